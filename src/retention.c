@@ -1,0 +1,8 @@
+/*
+ * Module start.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+
+PG_MODULE_MAGIC;
