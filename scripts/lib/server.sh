@@ -80,7 +80,8 @@ stage_postgres() {
 	# shellcheck disable=SC2034 # for the scripts that source this file
 	STAGE_PGXS=$STAGE$lib/pgxs
 	mkdir -p "$STAGE${include%/*}"
-	tar -C / -c --exclude bitcode --exclude man --exclude terminfo --exclude 'retention[.-]*' \
+	tar -C / -c --exclude bitcode --exclude man --exclude terminfo \
+		--exclude retention.so --exclude retention.control --exclude 'retention--*' \
 		"${bin#/}" "${lib#/}" "${share#/}" | tar -C "$STAGE" -x
 	ln -s "$include" "$STAGE$include"
 	[[ ! ${SANITIZE-} ]] || preload_sanitizer
