@@ -54,17 +54,31 @@ remove_workspace() {
 	rm -rf "$WORK"
 }
 
-# The sanitizers' runtime must be loaded before all else, and into the server alone.
+# The sanitizers' runtime must be loaded before all else, and into the server alone.  It must
+# also start first: started from within p11-kit's constructor, it deadlocks on the locale's lock.
 preload_sanitizer() {
+	echo 'void __asan_init(void); __attribute__((constructor)) static void start(void) { __asan_init(); }' |
+		gcc -x c -shared -fPIC -Wl,-z,initfirst -o "$STAGE/asan_first.so" -
 	mv "$STAGE_BIN/postgres" "$STAGE_BIN/postgres.real"
 	cat >"$STAGE_BIN/postgres" <<-EOT
 		#!/bin/sh
-		export LD_PRELOAD='$(gcc -print-file-name=libasan.so)'
+		export LD_PRELOAD='$(gcc -print-file-name=libasan.so):$STAGE/asan_first.so'
 		export ASAN_OPTIONS=detect_leaks=0:abort_on_error=1:detect_stack_use_after_return=0
 		export UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1
 		exec '$STAGE_BIN/postgres.real' "\$@"
 	EOT
 	chmod 755 "$STAGE_BIN/postgres"
+}
+
+# conda-forge's programs cannot find their files relative to themselves.  Their paths are compiled
+# in, padded with NULs so that an installer can rewrite them, and we do the same.
+rewrite_prefix() {
+	# shellcheck disable=SC2016 # the variables are Perl's
+	grep -rlFZ "$1" "$STAGE_BIN" | OLD=$1 NEW=$STAGE$1 xargs -0 perl -0777 -pi -e '
+		s{(\Q$ENV{OLD}\E[^\0]*\0+)}{
+			my $field = $1;
+			pack "Z" . length $field, $field =~ s/\Q$ENV{OLD}\E/$ENV{NEW}/gr
+		}ge'
 }
 
 # stage_postgres DIRECTORY: copies PG_CONFIG's installation there, less any copy of this extension.
@@ -84,6 +98,7 @@ stage_postgres() {
 		--exclude retention.so --exclude retention.control --exclude 'retention--*' \
 		"${bin#/}" "${lib#/}" "${share#/}" | tar -C "$STAGE" -x
 	ln -s "$include" "$STAGE$include"
+	[[ $bin == "$DEBIAN_PREFIX"/* ]] || rewrite_prefix "${bin%/bin}"
 	[[ ! ${SANITIZE-} ]] || preload_sanitizer
 }
 
