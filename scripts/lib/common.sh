@@ -16,6 +16,11 @@ die() {
 	exit 1
 }
 
+# report STATUS NAME [REMARK]
+report() {
+	printf '%-4s  %s%s\n' "$1" "${2#"$ROOT"/}" "${3:+  ($3)}"
+}
+
 # Prints the comment at the top of the running script.
 usage() {
 	sed -n '2,/^[^#]/s/^# \?//p' "$0"
@@ -68,4 +73,24 @@ ensure_packages() {
 # makefile_value NAME: the value of a plain assignment in the Makefile.
 makefile_value() {
 	sed -n "s/^$1 = //p" "$ROOT/Makefile" | sed 's/[$](EXTENSION)/retention/g'
+}
+
+# The project's files, less what builds and tests leave behind.  A source archive has no git to ask.
+project_files() {
+	local pattern ignored=(-name .git)
+	while read -r pattern; do
+		case $pattern in
+		'' | '#'*) ;;
+		/*) ignored+=(-o -path ".${pattern%/}") ;;
+		*) ignored+=(-o -name "${pattern%/}") ;;
+		esac
+	done <"$ROOT/.gitignore"
+	(cd "$ROOT" && find . \( "${ignored[@]}" \) -prune -o -type f -printf '%P\n' | sort)
+}
+
+# copy_project DIRECTORY: a copy that everyone can read.
+copy_project() {
+	mkdir -p "$1"
+	project_files | tar -C "$ROOT" -c --mode u+w,go=rX --verbatim-files-from -T - |
+		tar -C "$1" -x --no-same-owner
 }

@@ -89,20 +89,15 @@ find_postgres() {
 	fi
 }
 
-source_files() {
-	(cd "$ROOT" && find Makefile retention.control src -type f \
-		! -name '*.o' ! -name '*.bc' ! -name '.*' | sort)
-}
-
 # Links the sources into BUILD.  A VPATH build would pick up the objects of a plain "make".
 link_sources() {
-	local files
-	files=$(source_files)
+	local file files
+	files=$(project_files | grep -E '^(Makefile$|retention.control$|src/)')
 	[[ $files == "$(cat "$BUILD/sources" 2>/dev/null)" && $BUILD/Makefile -ef $ROOT/Makefile ]] && return
 	find "$BUILD" -type l -delete
 	rm -f "$BUILD"/retention.so "$BUILD"/retention--*.sql
-	(cd "$ROOT" && xargs -d '\n' dirname <<<"$files" | sort -u | (cd "$BUILD" && xargs -d '\n' mkdir -p))
 	while read -r file; do
+		mkdir -p "$(dirname "$BUILD/$file")"
 		ln -sr "$ROOT/$file" "$BUILD/$file"
 	done <<<"$files"
 	echo "$files" >"$BUILD/sources"

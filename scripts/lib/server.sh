@@ -84,6 +84,7 @@ rewrite_prefix() {
 # stage_postgres DIRECTORY: copies PG_CONFIG's installation there, less any copy of this extension.
 # PostgreSQL finds its files relative to its programs, so the copy is an installation of its own.
 # Sets STAGE, STAGE_BIN, STAGE_EXTENSIONS and STAGE_PGXS.
+# shellcheck disable=SC2034 # they are for the scripts that source this file
 stage_postgres() {
 	local bin lib share include
 	{ read -r bin && read -r lib && read -r share && read -r include; } \
@@ -91,7 +92,6 @@ stage_postgres() {
 	STAGE=$1
 	STAGE_BIN=$STAGE$bin
 	STAGE_EXTENSIONS=$STAGE$share/extension
-	# shellcheck disable=SC2034 # for the scripts that source this file
 	STAGE_PGXS=$STAGE$lib/pgxs
 	mkdir -p "$STAGE${include%/*}"
 	tar -C / -c --exclude bitcode --exclude man --exclude terminfo \

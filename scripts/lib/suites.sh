@@ -27,20 +27,13 @@ stage_pgtap() {
 
 # Perl tests run as the servers' user, who may be unable to read the checkout.
 stage_checkout() {
-	mkdir "$WORK/checkout"
-	tar -C "$ROOT" -c --exclude ./.git --exclude ./build --exclude '*.o' --exclude '*.bc' \
-		--mode a+rX . | tar -C "$WORK/checkout" -x
+	copy_project "$WORK/checkout"
 }
 
 # create_test_database NAME: one with the extension, pgTAP and the prelude.
 create_test_database() {
 	createdb "$1"
 	sql -d "$1" -c 'CREATE EXTENSION retention' -f "$ROOT/test/lib/prelude.sql"
-}
-
-# report STATUS NAME [REMARK]
-report() {
-	printf '%-4s  %s%s\n' "$1" "${2#"$ROOT"/}" "${3:+  ($3)}"
 }
 
 # directive NAME FILE: the values of the file's "-- NAME: value" lines.
