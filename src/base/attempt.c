@@ -1,0 +1,95 @@
+/*
+ * Catching errors: subtransactions, and rewording what the server raised.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/resowner.h"
+
+#include "base/attempt.h"
+#include "base/store.h"
+
+/*
+ * Run "body" in a subtransaction.  If it fails, undo it, close the stores that it opened and
+ * return its error; otherwise return NULL.  A cancel is never caught.  "body" allocates in the
+ * caller's memory context.
+ */
+ErrorData *
+attempt(AttemptBody body, void *arg)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	StoreMark mark = store_mark();
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		body(arg);
+		/* A lock timeout that fired as the lock was granted belongs to this attempt. */
+		CHECK_FOR_INTERRUPTS();
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL)
+	{
+		store_close_since(mark);
+		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+			ReThrowError(error);
+	}
+	return error;
+}
+
+/* Might the same work succeed once another transaction has ended? */
+bool
+error_is_lock_conflict(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE;
+}
+
+/* The error on one line, for a column that says why something failed. */
+char *
+error_text(const ErrorData *error)
+{
+	if (error->detail == NULL && error->hint == NULL)
+		return pstrdup(error->message);
+	return psprintf("%s.%s%s%s%s", error->message, error->detail ? " " : "",
+					error->detail ? error->detail : "", error->hint ? " " : "",
+					error->hint ? error->hint : "");
+}
+
+/*
+ * In PG_CATCH: raise the pending error again as "prefix: message", with "hint" unless it has one.
+ * Its position is dropped, because it points into text that the client did not send as SQL.
+ */
+void
+error_rethrow_within(MemoryContext context, const char *prefix, const char *hint)
+{
+	ErrorData *error;
+
+	MemoryContextSwitchTo(context);
+	error = CopyErrorData();
+	FlushErrorState();
+	if (error->sqlerrcode != ERRCODE_QUERY_CANCELED && !error_is_lock_conflict(error))
+	{
+		error->message = psprintf("%s: %s", prefix, error->message);
+		if (error->hint == NULL && hint != NULL)
+			error->hint = pstrdup(hint);
+	}
+	error->cursorpos = 0;
+	ReThrowError(error);
+}

@@ -1,0 +1,15 @@
+/*
+ * Catching errors.
+ */
+#ifndef RETENTION_ATTEMPT_H
+#define RETENTION_ATTEMPT_H
+
+typedef void (*AttemptBody)(void *arg);
+
+extern ErrorData *attempt(AttemptBody body, void *arg);
+extern bool error_is_lock_conflict(const ErrorData *error);
+extern char *error_text(const ErrorData *error);
+extern void error_rethrow_within(MemoryContext context, const char *prefix, const char *hint)
+	__attribute__((noreturn));
+
+#endif

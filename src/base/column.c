@@ -1,0 +1,252 @@
+/*
+ * Columns, and the lists in which users name them.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
+#include "catalog/pg_index.h"
+#include "access/table.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+#include "utils/varlena.h"
+
+#include "base/column.h"
+#include "base/sqltext.h"
+
+/* NULL for a dropped or absent column. */
+Column *
+column_by_number(Oid relid, AttrNumber number)
+{
+	HeapTuple tuple = SearchSysCacheAttNum(relid, number);
+	Form_pg_attribute form;
+	Column *column;
+
+	if (!HeapTupleIsValid(tuple))
+		return NULL;
+	form = (Form_pg_attribute) GETSTRUCT(tuple);
+	column = palloc(sizeof(Column));
+	column->name = pstrdup(NameStr(form->attname));
+	column->quoted = quote_identifier(column->name);
+	column->number = number;
+	column->type = form->atttypid;
+	column->typmod = form->atttypmod;
+	column->collation = form->attcollation;
+	column->not_null = form->attnotnull;
+	column->generated = form->attgenerated != '\0';
+	ReleaseSysCache(tuple);
+	return column;
+}
+
+/* The user column of exactly this name, or NULL. */
+Column *
+column_by_name(Oid relid, const char *name)
+{
+	AttrNumber number = strlen(name) < NAMEDATALEN ? get_attnum(relid, name) : InvalidAttrNumber;
+
+	if (number <= 0)
+		return NULL;
+	return column_by_number(relid, number);
+}
+
+/* The column that "typed" names, exactly or as SQL would spell it; or NULL. */
+Column *
+column_find(Oid relid, const char *typed)
+{
+	char *trimmed = string_trim(typed);
+	Column *column = column_by_name(relid, trimmed);
+	List *names;
+
+	if (column == NULL && SplitIdentifierString(trimmed, ',', &names) && list_length(names) == 1)
+		column = column_by_name(relid, linitial(names));
+	return column;
+}
+
+Column *
+column_require(Oid relid, const char *typed, const char *option)
+{
+	Column *column = column_find(relid, typed);
+
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in %s does not exist in table %s", string_trim(typed),
+					   option, sql_relation(relid)),
+				errhint("The table's columns are: %s.", columns_spelling(columns_of(relid))));
+	return column;
+}
+
+/* The plainest text that column_find() and list_split() read back as this name. */
+char *
+column_spelling(const char *name)
+{
+	for (const char *c = name; *c != '\0'; c++)
+	{
+		if (!isalnum((unsigned char) *c) && *c != '_')
+			return pstrdup(quote_identifier(name));
+	}
+	return pstrdup(name);
+}
+
+/* The operators that GROUP BY and ORDER BY use for the column; InvalidOid if it has none. */
+Oid
+column_equality(const Column *column)
+{
+	return lookup_type_cache(column->type, TYPECACHE_EQ_OPR)->eq_opr;
+}
+
+Oid
+column_less_than(const Column *column)
+{
+	return lookup_type_cache(column->type, TYPECACHE_LT_OPR)->lt_opr;
+}
+
+char *
+column_sql(const char *alias, const Column *column)
+{
+	return psprintf("%s.%s", alias, column->quoted);
+}
+
+/* Equality of two values of the column's type. */
+char *
+column_equals_sql(const Column *column, const char *left, const char *right)
+{
+	return sql_operator(left, column->type, column_equality(column), right, column->type);
+}
+
+List *
+columns_of(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	List *columns = NIL;
+	AttrNumber count;
+
+	if (!HeapTupleIsValid(tuple))
+		return NIL;
+	count = ((Form_pg_class) GETSTRUCT(tuple))->relnatts;
+	ReleaseSysCache(tuple);
+	for (AttrNumber number = 1; number <= count; number++)
+	{
+		Column *column = column_by_number(relid, number);
+
+		if (column != NULL)
+			columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* In the key's order; NIL if the table has none. */
+List *
+columns_primary_key(Oid relid)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(table))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		for (int i = 0; index->indisprimary && i < index->indnkeyatts; i++)
+			columns = lappend(columns, column_by_number(relid, index->indkey.values[i]));
+		ReleaseSysCache(tuple);
+	}
+	table_close(table, NoLock);
+	return columns;
+}
+
+/* Split at each separator outside double quotes.  The items are trimmed, and none is empty. */
+List *
+list_split(const char *typed, char separator, const char *option)
+{
+	List *items = NIL;
+	const char *start = typed;
+	bool quoted = false;
+
+	for (const char *c = typed;; c++)
+	{
+		if (*c == '"')
+			quoted = !quoted;
+		else if (*c == '\0' || (*c == separator && !quoted))
+		{
+			char *item = string_trim(pnstrdup(start, c - start));
+
+			if (quoted || item[0] == '\0')
+				ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+						quoted ? errmsg("%s has an unclosed quote: %s", option, typed)
+							   : errmsg("%s has an empty name: \"%s\"", option, typed),
+						errhint("Separate names by commas, as in 'year, month'."));
+			items = lappend(items, item);
+			if (*c == '\0')
+				return items;
+			start = c + 1;
+		}
+	}
+}
+
+/* A list of distinct columns that can be grouped and sorted.  NULL gives NIL. */
+List *
+columns_parse(Oid relid, const char *typed, const char *option)
+{
+	List *columns = NIL;
+	List *items;
+	ListCell *cell;
+
+	if (typed == NULL)
+		return NIL;
+	items = column_by_name(relid, typed) != NULL ? list_make1(pstrdup(quote_identifier(typed)))
+												 : list_split(typed, ',', option);
+	if (list_length(items) > MAX_KEY_COLUMNS)
+		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+				errmsg("%s has %d columns, but the limit is %d key columns", option,
+					   list_length(items), MAX_KEY_COLUMNS));
+	foreach(cell, items)
+	{
+		Column *column = column_require(relid, lfirst(cell), option);
+
+		if (columns_position(columns, column->name) >= 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("%s names column \"%s\" twice", option, column->name));
+		if (!OidIsValid(column_equality(column)) || !OidIsValid(column_less_than(column)))
+			ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+					errmsg("column \"%s\" named in %s has type %s, which cannot be sorted",
+						   column->name, option, format_type_be(column->type)),
+					errhint("Name a column that GROUP BY and ORDER BY accept."));
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* From 0; -1 if absent. */
+int
+columns_position(const List *columns, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (strcmp(((Column *) lfirst(cell))->name, name) == 0)
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+char *
+columns_spelling(const List *columns)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		names = lappend(names, column_spelling(((Column *) lfirst(cell))->name));
+	return strings_join(names, ", ");
+}

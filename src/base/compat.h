@@ -1,0 +1,41 @@
+/*
+ * The newest spelling of each server interface that changed between PostgreSQL 14 and 18.
+ */
+#ifndef RETENTION_COMPAT_H
+#define RETENTION_COMPAT_H
+
+#include "access/genam.h"
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
+#include "storage/lock.h"
+#include "utils/acl.h"
+
+#if PG_VERSION_NUM < 140000
+#error "retention needs PostgreSQL 14 or later"
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define parse_analyze_fixedparams parse_analyze
+#define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#endif
+
+#if PG_VERSION_NUM < 160000
+#define object_ownercheck(class, object, role)                                                     \
+	((class) == RelationRelationId ? pg_class_ownercheck(object, role)                             \
+								   : pg_namespace_ownercheck(object, role))
+#else
+#include "varatt.h"
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define TransamVariables ShmemVariableCache
+#define LockHeldByMe(tag, mode, stronger) LockHeldByMe(tag, mode)
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define ExecutorRun(query, direction, count) ExecutorRun(query, direction, count, true)
+#define index_beginscan(heap, index, snapshot, instrument, keys, orders)                           \
+	index_beginscan(heap, index, snapshot, keys, orders)
+#endif
+
+#endif

@@ -1,0 +1,469 @@
+/*
+ * SQL that users write in options: conditions, values, SET lists and queries.
+ *
+ * Users' text never becomes part of a statement.  It is parsed and analysed on its own, under the
+ * search path in force, and printed back with every name qualified.  So it cannot close a bracket,
+ * and no name of the surrounding statement can capture one of its own.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "access/xact.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/analyze.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/ruleutils.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/compat.h"
+#include "base/expression.h"
+#include "base/role.h"
+#include "base/sqltext.h"
+
+#define SET_PREFIX "UPDATE t SET "
+
+typedef struct Reader
+{
+	const Scope *scope;
+	const char *text;
+	ParseState *state;
+	Relation table;
+} Reader;
+
+typedef struct Survey
+{
+	const Scope *scope;
+	Expression *expression;
+	Index depth;
+} Survey;
+
+static TimestampTz current_as_of = DT_NOBEGIN;
+
+PG_FUNCTION_INFO_V1(retention_as_of);
+
+/* Set what retention_as_of() returns, DT_NOBEGIN outside a pass.  Returns the previous value. */
+TimestampTz
+as_of_exchange(TimestampTz as_of)
+{
+	TimestampTz previous = current_as_of;
+
+	current_as_of = as_of;
+	return previous;
+}
+
+Datum
+retention_as_of(PG_FUNCTION_ARGS)
+{
+	(void) fcinfo;
+	PG_RETURN_TIMESTAMPTZ(current_as_of != DT_NOBEGIN ? current_as_of
+													  : GetCurrentTransactionStartTimestamp());
+}
+
+static bool
+is_as_of(Oid function)
+{
+	return function >= FirstNormalObjectId && get_func_nargs(function) == 0 &&
+		   strcmp(get_func_name(function), "retention_as_of") == 0 &&
+		   strcmp(quote_identifier(get_namespace_name(get_func_namespace(function))),
+				  extension_schema()) == 0;
+}
+
+/* A constant lets the planner estimate and prune, and can be sent to another server. */
+static Node *
+replace_as_of(Node *node, void *scope)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, FuncExpr) && is_as_of(((FuncExpr *) node)->funcid))
+		return (Node *) makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(TimestampTz),
+								  TimestampTzGetDatum(((Scope *) scope)->as_of), false,
+								  FLOAT8PASSBYVAL);
+	if (IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, replace_as_of, scope, 0);
+	return expression_tree_mutator(node, replace_as_of, scope);
+}
+
+/* Any function of a user's that is not immutable may run queries. */
+static bool
+function_looks_around(Oid function, void *arg)
+{
+	char volatility = func_volatile(function);
+
+	(void) arg;
+	return volatility == PROVOLATILE_VOLATILE ||
+		   (volatility == PROVOLATILE_STABLE && function >= FirstNormalObjectId);
+}
+
+static bool
+function_is_users(Oid function, void *arg)
+{
+	(void) arg;
+	return function >= FirstNormalObjectId;
+}
+
+static bool
+survey_node(Node *node, void *arg)
+{
+	Survey *survey = arg;
+	Expression *expression = survey->expression;
+
+	if (node == NULL)
+		return false;
+	if (check_functions_in_node(node, function_looks_around, NULL))
+		expression->looks_around = true;
+	if (IsA(node, CoerceToDomain) || check_functions_in_node(node, function_is_users, NULL))
+		expression->users_code = true;
+	if (IsA(node, Var) && ((Var *) node)->varlevelsup == survey->depth)
+	{
+		AttrNumber number = ((Var *) node)->varattno;
+		Column *column = number > 0 ? column_by_number(survey->scope->relid, number) : NULL;
+
+		if (column == NULL)
+			expression->whole_row = true;
+		else if (columns_position(expression->columns, column->name) < 0)
+			expression->columns = lappend(expression->columns, column);
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+			expression->relations =
+				list_append_unique_oid(expression->relations, ((RangeTblEntry *) node)->relid);
+		return false;
+	}
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, survey_node, survey);
+	expression->looks_around = true;
+	survey->depth++;
+	(void) query_tree_walker((Query *) node, survey_node, survey, QTW_EXAMINE_RTES_BEFORE);
+	survey->depth--;
+	return false;
+}
+
+static Expression *
+finish(const Reader *reader, Node *node)
+{
+	Oid relid = reader->scope->relid;
+	Expression *expression = palloc0(sizeof(Expression));
+	Survey survey = {reader->scope, expression, 0};
+	bool stable;
+	int level;
+
+	assign_expr_collations(reader->state, node);
+	expression->fingerprint = fingerprint_of(node, relid, reader->text);
+	stable = !contain_mutable_functions(node);
+	node = replace_as_of(node, unconstify(Scope *, reader->scope));
+	(void) survey_node(node, &survey);
+	expression->immutable = stable && !expression->looks_around;
+	expression->type = exprType(node);
+	expression->collation = exprCollation(node);
+	if (IsA(node, Var) && !expression->whole_row)
+		expression->column = linitial(expression->columns);
+
+	level = settings_push();
+	settings_set("search_path", SYSTEM_SEARCH_PATH);
+	expression->sql =
+		psprintf("(%s)", deparse_expression(node, deparse_context_for("t", relid), true, false));
+	settings_pop(level);
+	return expression;
+}
+
+/* Let "old_name.column" go on meaning the table's column after the table is renamed. */
+static Node *
+resolve_old_name(ParseState *state, ColumnRef *reference, Node *resolved)
+{
+	const Reader *reader = state->p_ref_hook_state;
+	int length = list_length(reference->fields);
+	char *name = RelationGetRelationName(reader->table);
+	ColumnRef *renamed;
+	const char *qualifier;
+
+	if (resolved != NULL || length < 2 || reader->scope->old_name == NULL)
+		return NULL;
+	qualifier = strVal(list_nth(reference->fields, length - 2));
+	if (strcmp(qualifier, reader->scope->old_name) != 0 ||
+		(length == 2 && strcmp(qualifier, name) == 0))
+		return NULL;
+	renamed = makeNode(ColumnRef);
+	renamed->fields = list_make2(makeString(name), llast(reference->fields));
+	renamed->location = reference->location;
+	return transformExpr(state, (Node *) renamed, state->p_expr_kind);
+}
+
+static void
+check_length(const char *option, const char *text)
+{
+	if (strlen(text) > MAX_EXPRESSION_BYTES)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("%s is longer than the limit of 64 kB", option),
+				errhint("Move part of it into a table or a function."));
+	if (string_trim(text)[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s is empty", option),
+				errhint("Leave it out, or clear it with reset => '%s'.", option));
+}
+
+/* Does the SELECT have nothing but its list of values? */
+static bool
+is_bare_select(const SelectStmt *select)
+{
+	return select->distinctClause == NIL && select->fromClause == NIL &&
+		   select->whereClause == NULL && select->groupClause == NIL &&
+		   select->havingClause == NULL && select->windowClause == NIL &&
+		   select->sortClause == NIL && select->limitOffset == NULL && select->limitCount == NULL &&
+		   select->lockingClause == NIL;
+}
+
+static Node *
+analyze_one(const Reader *reader)
+{
+	RawStmt *parsed = linitial(raw_parser(reader->text, RAW_PARSE_PLPGSQL_EXPR));
+	SelectStmt *select = castNode(SelectStmt, parsed->stmt);
+
+	if (!is_bare_select(select) || list_length(select->targetList) != 1 ||
+		linitial_node(ResTarget, select->targetList)->name != NULL)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("it must be exactly one expression"));
+	return transformExpr(reader->state, linitial_node(ResTarget, select->targetList)->val,
+						 EXPR_KIND_WHERE);
+}
+
+static void *
+read_value(const Reader *reader)
+{
+	Node *node = analyze_one(reader);
+
+	if (exprType(node) == UNKNOWNOID)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH), errmsg("it is a constant"),
+				errhint("Write a column's name without single quotes."));
+	return finish(reader, node);
+}
+
+static void *
+read_condition(const Reader *reader)
+{
+	return finish(reader,
+				  coerce_to_boolean(reader->state, analyze_one(reader), reader->scope->option));
+}
+
+/* The value that a SET item assigns; for "(a, b) = (1, 2)", its own part. */
+static Node *
+assigned_value(const ResTarget *target)
+{
+	const MultiAssignRef *multiple = (MultiAssignRef *) target->val;
+
+	if (target->indirection != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("it assigns to a part of column \"%s\"", target->name),
+				errhint("Assign the whole column, as in \"data = jsonb_set(data, ...)\"."));
+	if (!IsA(multiple, MultiAssignRef))
+		return target->val;
+	if (!IsA(multiple->source, RowExpr) ||
+		list_length(((RowExpr *) multiple->source)->args) != multiple->ncolumns)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("each column needs a value of its own"),
+				errhint("Write \"a = ..., b = ...\"."));
+	return list_nth(((RowExpr *) multiple->source)->args, multiple->colno - 1);
+}
+
+static Assignment *
+read_assignment(const Reader *reader, const ResTarget *target)
+{
+	Assignment *assignment = palloc(sizeof(Assignment));
+	Column *column =
+		column_require(reader->scope->relid, quote_identifier(target->name), "the SET list");
+	Node *value = assigned_value(target);
+	Node *cast;
+
+	if (column->generated)
+		ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+				errmsg("column \"%s\" is a generated column", column->name));
+	if (IsA(value, SetToDefault))
+		value = build_column_default(reader->table, column->number);
+	else
+		value = transformExpr(reader->state, value, EXPR_KIND_UPDATE_SOURCE);
+	if (value == NULL)
+		value = (Node *) makeNullConst(column->type, -1, column->collation);
+
+	/* Without the length, which UPDATE enforces and a printed cast would cut down to. */
+	cast = coerce_to_target_type(reader->state, value, exprType(value), getBaseType(column->type),
+								 -1, COERCION_ASSIGNMENT, COERCE_EXPLICIT_CAST, -1);
+	if (cast == NULL)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" is of type %s but expression is of type %s", column->name,
+					   format_type_be(column->type), format_type_be(exprType(value))),
+				errhint("Cast the expression."));
+	assignment->column = column;
+	assignment->value = finish(reader, cast);
+	return assignment;
+}
+
+static void *
+read_assignments(const Reader *reader)
+{
+	List *parsed = raw_parser(reader->text, RAW_PARSE_DEFAULT);
+	UpdateStmt *update = castNode(UpdateStmt, linitial_node(RawStmt, parsed)->stmt);
+	List *assignments = NIL;
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (list_length(parsed) != 1 || !equal(update, &(UpdateStmt){.type = T_UpdateStmt,
+																 .relation = update->relation,
+																 .targetList = update->targetList}))
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("it must be exactly one SET list"),
+				errhint("Write \"a = ..., b = ...\", and put conditions in only_where."));
+	foreach(cell, update->targetList)
+	{
+		Assignment *assignment = read_assignment(reader, lfirst(cell));
+
+		if (columns_position(columns, assignment->column->name) >= 0)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("it assigns column \"%s\" twice", assignment->column->name));
+		columns = lappend(columns, assignment->column);
+		assignments = lappend(assignments, assignment);
+	}
+	return assignments;
+}
+
+/* Run "read" with the table in scope, naming the option in any error. */
+static void *
+read_in_scope(const Scope *scope, const char *text, void *(*read)(const Reader *) )
+{
+	MemoryContext context = CurrentMemoryContext;
+	Reader reader = {scope, text, make_parsestate(NULL),
+					 relation_open(scope->relid, AccessShareLock)};
+	void *volatile result = NULL;
+
+	reader.state->p_sourcetext = text;
+	reader.state->p_post_columnref_hook = resolve_old_name;
+	reader.state->p_ref_hook_state = &reader;
+	addNSItemToQuery(reader.state,
+					 addRangeTableEntryForRelation(reader.state, reader.table, AccessShareLock,
+												   NULL, true, true),
+					 false, true, true);
+	PG_TRY();
+	{
+		result = read(&reader);
+	}
+	PG_CATCH();
+	{
+		error_rethrow_within(context, psprintf("invalid %s", scope->option),
+							 geterrcode() == ERRCODE_UNDEFINED_COLUMN
+								 ? psprintf("The table's columns are: %s.",
+											columns_spelling(columns_of(scope->relid)))
+								 : NULL);
+	}
+	PG_END_TRY();
+	relation_close(reader.table, NoLock);
+	free_parsestate(reader.state);
+	return result;
+}
+
+Expression *
+expression_of_column(Column *column, Oid relid)
+{
+	Expression *expression = palloc0(sizeof(Expression));
+
+	expression->sql = column_sql("t", column);
+	expression->type = column->type;
+	expression->collation = column->collation;
+	expression->column = column;
+	expression->columns = list_make1(column);
+	expression->immutable = true;
+	expression->fingerprint = fingerprint_of_column(column, relid);
+	return expression;
+}
+
+/* A column, by any of its spellings, or an expression of any type. */
+Expression *
+expression_value(const Scope *scope, const char *text)
+{
+	Column *column;
+
+	check_length(scope->option, text);
+	column = column_find(scope->relid, text);
+	if (column != NULL)
+		return expression_of_column(column, scope->relid);
+	return read_in_scope(scope, text, read_value);
+}
+
+Expression *
+expression_condition(const Scope *scope, const char *text)
+{
+	Column *column;
+
+	check_length(scope->option, text);
+	column = column_find(scope->relid, text);
+	if (column != NULL && column->type == BOOLOID)
+		return expression_of_column(column, scope->relid);
+	return read_in_scope(scope, text, read_condition);
+}
+
+/* A list of Assignment. */
+List *
+expression_assignments(const Scope *scope, const char *text)
+{
+	check_length(scope->option, text);
+	return read_in_scope(scope, psprintf(SET_PREFIX "%s", text), read_assignments);
+}
+
+/* Make sure that "text" is one query that changes nothing, and return it analysed. */
+Query *
+expression_check_query(const char *option, const char *text)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Query *volatile query = NULL;
+
+	check_length(option, text);
+	PG_TRY();
+	{
+		List *parsed = raw_parser(text, RAW_PARSE_DEFAULT);
+
+		if (list_length(parsed) == 1 && IsA(linitial_node(RawStmt, parsed)->stmt, SelectStmt))
+			query = parse_analyze_fixedparams(linitial(parsed), text, NULL, 0, NULL);
+		if (query == NULL || query->commandType != CMD_SELECT || query->hasModifyingCTE ||
+			query->rowMarks != NIL)
+			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+					errmsg("it must be exactly one query that changes nothing"),
+					errhint("Write one SELECT."));
+	}
+	PG_CATCH();
+	{
+		error_rethrow_within(context, psprintf("invalid %s", option), NULL);
+	}
+	PG_END_TRY();
+	return query;
+}
+
+/* Do these columns settle its value?  True of a NULL expression. */
+bool
+expression_reads_only(const Expression *expression, const List *columns)
+{
+	ListCell *cell;
+
+	if (expression == NULL)
+		return true;
+	foreach(cell, expression->columns)
+	{
+		if (columns_position(columns, ((Column *) lfirst(cell))->name) < 0)
+			return false;
+	}
+	return !expression->whole_row;
+}
+
+bool
+expression_reads(const Expression *expression, const Column *column)
+{
+	return expression != NULL &&
+		   (expression->whole_row || columns_position(expression->columns, column->name) >= 0);
+}

@@ -1,0 +1,57 @@
+/*
+ * SQL that users write in options: conditions, values, SET lists and queries.
+ */
+#ifndef RETENTION_EXPRESSION_H
+#define RETENTION_EXPRESSION_H
+
+#include "datatype/timestamp.h"
+#include "nodes/parsenodes.h"
+
+#include "base/column.h"
+
+#define MAX_EXPRESSION_BYTES 65536
+
+/* Where an expression is read. */
+typedef struct Scope
+{
+	Oid relid;
+	const char *old_name; /* the table's name when the expression was written, or NULL */
+	const char *option;	  /* names the expression in errors */
+	TimestampTz as_of;
+} Scope;
+
+typedef struct Expression
+{
+	char *sql; /* fully qualified and bracketed; the table is "t" */
+	Oid type;
+	Oid collation;
+	Column *column;	   /* if it is just that */
+	List *columns;	   /* the table's columns that it reads */
+	List *relations;   /* the OIDs of the tables that its subqueries read */
+	bool whole_row;	   /* it reads the whole row, or a system column */
+	bool immutable;	   /* the same row always gives the same value */
+	bool looks_around; /* its value may depend on other rows, or on chance */
+	bool users_code;   /* it may run functions that are not the server's own */
+	char *fingerprint; /* what its names resolved to */
+} Expression;
+
+typedef struct Assignment
+{
+	Column *column;
+	Expression *value; /* of the column's type */
+} Assignment;
+
+extern Expression *expression_of_column(Column *column, Oid relid);
+extern Expression *expression_value(const Scope *scope, const char *text);
+extern Expression *expression_condition(const Scope *scope, const char *text);
+extern List *expression_assignments(const Scope *scope, const char *text);
+extern Query *expression_check_query(const char *option, const char *text);
+extern bool expression_reads_only(const Expression *expression, const List *columns);
+extern bool expression_reads(const Expression *expression, const Column *column);
+
+extern char *fingerprint_of(Node *node, Oid relid, const char *text);
+extern char *fingerprint_of_column(const Column *column, Oid relid);
+
+extern TimestampTz as_of_exchange(TimestampTz as_of);
+
+#endif

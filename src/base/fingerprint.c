@@ -1,0 +1,159 @@
+/*
+ * What the names in an expression resolved to.
+ *
+ * Adding a column to another table, or a function to a schema, can change what an expression
+ * means while its text stays the same.  A fingerprint changes with it.  It uses only what
+ * pg_upgrade preserves: the OIDs of tables and types, column numbers, and functions' names.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "lib/stringinfo.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
+#include "utils/regproc.h"
+
+#include "base/expression.h"
+
+typedef struct Resolved
+{
+	int location;
+	char *meaning;
+} Resolved;
+
+typedef struct Walk
+{
+	Oid relid; /* the table outside all queries */
+	const char *text;
+	List *range_tables; /* of the enclosing queries, innermost first */
+	List *names;
+	int location;
+} Walk;
+
+static void
+add_name(Walk *walk, int location, char *meaning)
+{
+	Resolved *name = palloc(sizeof(Resolved));
+
+	name->location = location;
+	name->meaning = meaning;
+	walk->names = lappend(walk->names, name);
+}
+
+static char *
+column_meaning(Oid relid, AttrNumber number, Oid type)
+{
+	return psprintf("%u.%d:%u", relid, number, type);
+}
+
+/* Was the column written out, rather than brought in by "*", which grows with its table? */
+static bool
+is_named(const Walk *walk, const Var *var)
+{
+	const char *c;
+	bool quoted = false;
+
+	if (var->location < 0 || (size_t) var->location >= strlen(walk->text))
+		return false;
+	for (c = walk->text + var->location; *c != '\0'; c++)
+	{
+		if (*c == '"')
+			quoted = !quoted;
+		else if (!quoted && !isalnum((unsigned char) *c) && !IS_HIGHBIT_SET(*c) && *c != '_' &&
+				 *c != '.')
+			break;
+	}
+	return !(*c == '*' && (c == walk->text + var->location || c[-1] == '.'));
+}
+
+static void
+add_column(Walk *walk, const Var *var)
+{
+	Oid relid = walk->relid;
+
+	if (!is_named(walk, var))
+		return;
+	if ((int) var->varlevelsup < list_length(walk->range_tables))
+	{
+		RangeTblEntry *entry =
+			rt_fetch(var->varno, (List *) list_nth(walk->range_tables, (int) var->varlevelsup));
+
+		if (entry->rtekind != RTE_RELATION)
+			return;
+		relid = entry->relid;
+	}
+	add_name(walk, var->location, column_meaning(relid, var->varattno, var->vartype));
+}
+
+static bool
+add_function(Oid function, void *arg)
+{
+	Walk *walk = arg;
+
+	if (function >= FirstNormalObjectId)
+		add_name(walk, walk->location, format_procedure_qualified(function));
+	return false;
+}
+
+static bool
+walk_node(Node *node, void *arg)
+{
+	Walk *walk = arg;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
+			add_name(walk, -1, psprintf("%u", ((RangeTblEntry *) node)->relid));
+		return false;
+	}
+	if (IsA(node, Query))
+	{
+		walk->range_tables = lcons(((Query *) node)->rtable, walk->range_tables);
+		(void) query_tree_walker((Query *) node, walk_node, walk,
+								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
+		walk->range_tables = list_delete_first(walk->range_tables);
+		return false;
+	}
+	if (IsA(node, Var))
+		add_column(walk, (Var *) node);
+	walk->location = exprLocation(node);
+	(void) check_functions_in_node(node, add_function, walk);
+	return expression_tree_walker(node, walk_node, walk);
+}
+
+static int
+compare_names(const ListCell *left, const ListCell *right)
+{
+	const Resolved *a = lfirst(left);
+	const Resolved *b = lfirst(right);
+
+	return a->location != b->location ? a->location - b->location : strcmp(a->meaning, b->meaning);
+}
+
+/* "node" was analysed from "text": an expression over "relid", or a query. */
+char *
+fingerprint_of(Node *node, Oid relid, const char *text)
+{
+	Walk walk = {.relid = relid, .text = text};
+	StringInfoData print;
+	ListCell *cell;
+
+	(void) walk_node(node, &walk);
+	list_sort(walk.names, compare_names);
+	initStringInfo(&print);
+	foreach(cell, walk.names)
+	{
+		if (foreach_current_index(cell) == 0 || compare_names(cell - 1, cell) != 0)
+			appendStringInfo(&print, "%s%s", print.len > 0 ? " " : "",
+							 ((Resolved *) lfirst(cell))->meaning);
+	}
+	return print.data;
+}
+
+char *
+fingerprint_of_column(const Column *column, Oid relid)
+{
+	return column_meaning(relid, column->number, column->type);
+}

@@ -1,0 +1,159 @@
+/*
+ * Facts about a table, from the system catalogs.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/transam.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+
+/* The table's pg_class row, or zeros if it does not exist. */
+static FormData_pg_class
+class_form(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	FormData_pg_class form = {0};
+
+	if (HeapTupleIsValid(tuple))
+	{
+		memcpy(&form, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
+		ReleaseSysCache(tuple);
+	}
+	return form;
+}
+
+/* InvalidOid if the table does not exist. */
+Oid
+relation_owner(Oid relid)
+{
+	return class_form(relid).relowner;
+}
+
+/* Changes whenever the table is rewritten, which gives its rows new ctids. */
+Oid
+relation_file(Oid relid)
+{
+	return class_form(relid).relfilenode;
+}
+
+bool
+relation_is_callers(Oid relid)
+{
+	Oid owner = relation_owner(relid);
+
+	return OidIsValid(owner) && has_privs_of_role(GetUserId(), owner);
+}
+
+void
+relation_require_owner(Oid relid)
+{
+	if (!relation_is_callers(relid))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("must be owner of table %s", sql_relation(relid)),
+			errhint("Run this as role \"%s\".", GetUserNameFromId(relation_owner(relid), false)));
+}
+
+/* Refuse anything but a user's lasting table.  "argument" names it in the error. */
+void
+relation_require_table(Oid relid, const char *argument)
+{
+	FormData_pg_class form = class_form(relid);
+	const char *name = sql_relation(relid);
+	const char *schema = get_namespace_name(form.relnamespace);
+
+	if (form.relkind != RELKIND_RELATION && form.relkind != RELKIND_PARTITIONED_TABLE &&
+		form.relkind != RELKIND_FOREIGN_TABLE)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s %s is %s", argument, name,
+					   form.relkind == RELKIND_VIEW		 ? "a view, not a table"
+					   : form.relkind == RELKIND_MATVIEW ? "a materialized view, not a table"
+														 : "not a table"),
+				errhint("Name the table that holds the rows."));
+	if (form.relpersistence == RELPERSISTENCE_TEMP)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s \"%s\" is a temporary table", argument, NameStr(form.relname)),
+				errhint("Use a permanent or unlogged table."));
+	if (relid < FirstNormalObjectId || strcmp(schema, "_retention") == 0)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("%s %s is %s", argument, name,
+					   relid < FirstNormalObjectId ? "a system catalog"
+												   : "a private table of the extension"));
+}
+
+/* Lock a table until the transaction ends, and make sure that it still exists. */
+void
+relation_lock(Oid relid, LOCKMODE mode)
+{
+	LockRelationOid(relid, mode);
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+}
+
+/* The tables that this one inherits from or is a partition of, at any distance, nearest first. */
+List *
+relation_ancestors(Oid relid)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	List *found = list_make1_oid(relid);
+
+	for (int i = 0; i < list_length(found); i++)
+	{
+		ScanKeyData key;
+		SysScanDesc scan;
+		HeapTuple tuple;
+
+		ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(list_nth_oid(found, i)));
+		scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+			found = list_append_unique_oid(found, ((Form_pg_inherits) GETSTRUCT(tuple))->inhparent);
+		systable_endscan(scan);
+	}
+	table_close(catalog, AccessShareLock);
+	return list_delete_first(found);
+}
+
+/* The table and its descendants, except temporary ones.  Takes no lock, so some may be gone. */
+List *
+relation_family(Oid relid)
+{
+	List *family = NIL;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(relid, NoLock, NULL))
+	{
+		if (class_form(lfirst_oid(cell)).relpersistence != RELPERSISTENCE_TEMP)
+			family = lappend_oid(family, lfirst_oid(cell));
+	}
+	return family;
+}
+
+/* The members of the table's family that hold rows: all that "tableoid" can name. */
+List *
+relation_heaps(Oid relid)
+{
+	List *heaps = NIL;
+	ListCell *cell;
+
+	foreach(cell, relation_family(relid))
+	{
+		char kind = get_rel_relkind(lfirst_oid(cell));
+
+		if (kind == RELKIND_RELATION || kind == RELKIND_FOREIGN_TABLE)
+			heaps = lappend_oid(heaps, lfirst_oid(cell));
+	}
+	return heaps;
+}

@@ -1,0 +1,21 @@
+/*
+ * Facts about a table, from the system catalogs.
+ */
+#ifndef RETENTION_RELATION_H
+#define RETENTION_RELATION_H
+
+#include "nodes/pg_list.h"
+#include "storage/lockdefs.h"
+
+extern Oid relation_owner(Oid relid);
+extern Oid relation_file(Oid relid);
+extern bool relation_is_callers(Oid relid);
+extern void relation_require_owner(Oid relid);
+extern void relation_require_table(Oid relid, const char *argument);
+extern void relation_lock(Oid relid, LOCKMODE mode);
+
+extern List *relation_ancestors(Oid relid);
+extern List *relation_family(Oid relid);
+extern List *relation_heaps(Oid relid);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * Arguments and results of SQL-callable functions.
+ */
+#ifndef RETENTION_SRF_H
+#define RETENTION_SRF_H
+
+#include "fmgr.h"
+
+extern void argument_require(FunctionCallInfo fcinfo, int position, const char *name);
+extern char *argument_text(FunctionCallInfo fcinfo, int position);
+extern char *argument_required_text(FunctionCallInfo fcinfo, int position, const char *name);
+extern bool argument_flag(FunctionCallInfo fcinfo, int position, const char *name);
+
+extern void srf_begin(FunctionCallInfo fcinfo);
+extern void srf_put(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
+
+#endif

@@ -1,0 +1,48 @@
+/*
+ * Running generated SQL over users' tables, as the current role.
+ */
+#ifndef RETENTION_STATEMENT_H
+#define RETENTION_STATEMENT_H
+
+#include "nodes/plannodes.h"
+#include "utils/queryenvironment.h"
+
+#include "base/store.h"
+
+/* How the planner may read tables. */
+typedef enum Access
+{
+	ACCESS_ANY,
+	ACCESS_TID,	 /* by ctid, wherever a condition allows it */
+	ACCESS_INDEX /* by plain index scans, wherever a condition allows it */
+} Access;
+
+typedef struct Statement
+{
+	Access access;
+	void (*check_plan)(PlannedStmt *plan); /* may raise an error before anything runs */
+
+	List *parameters; /* of Const */
+	List *sources;	  /* of Store */
+	QueryEnvironment *environment;
+} Statement;
+
+/* Gets each result row, with all columns extracted.  It must not run SQL or change settings. */
+typedef void (*RowCallback)(TupleTableSlot *row, void *arg);
+
+extern Statement *statement_create(void);
+extern char *statement_bind(Statement *statement, Oid type, Datum value);
+extern char *statement_source(Statement *statement, Store *store);
+
+/* "statement" may be NULL where the SQL has no parameters or sources. */
+extern uint64 statement_run(Statement *statement, const char *sql, RowCallback callback, void *arg);
+extern Store *statement_store(Statement *statement, const char *sql);
+extern void statement_append(Statement *statement, const char *sql, Store *store);
+extern Rows *statement_rows(Statement *statement, const char *sql);
+extern int64 statement_int(Statement *statement, const char *sql);
+extern PlannedStmt *statement_plan(Statement *statement, const char *sql);
+
+extern Store *statement_store_user_query(const char *sql);
+extern void statement_utility(const char *sql);
+
+#endif

@@ -1,0 +1,213 @@
+/*
+ * Sets of rows.
+ *
+ * A store spills to a temporary file beyond work_mem.  The file outlives transactions, so no
+ * abort closes it: whoever starts a piece of work takes a store_mark() and calls
+ * store_close_since() in PG_FINALLY.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "base/store.h"
+
+static dlist_head open_stores = DLIST_STATIC_INIT(open_stores);
+static StoreMark last_serial = 0;
+
+Store *
+store_open(TupleDesc desc)
+{
+	MemoryContext context =
+		AllocSetContextCreate(TopMemoryContext, "retention store", ALLOCSET_START_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Store *store = palloc0(sizeof(Store));
+
+	store->context = context;
+	store->desc = CreateTupleDescCopy(desc);
+	store->row = MakeSingleTupleTableSlot(store->desc, &TTSOpsMinimalTuple);
+	store->tuples = tuplestore_begin_heap(false, true, work_mem);
+	store->serial = ++last_serial;
+	dlist_push_head(&open_stores, &store->link);
+	MemoryContextSwitchTo(caller);
+	return store;
+}
+
+/* Accepts NULL.  Never fails, since it also runs while an error unwinds. */
+void
+store_close(Store *store)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	int limit = temp_file_limit;
+
+	if (store == NULL)
+		return;
+	dlist_delete(&store->link);
+
+	/* Closing flushes the last buffer, which fails again if a full disk brought us here. */
+	temp_file_limit = -1;
+	PG_TRY();
+	{
+		tuplestore_end(store->tuples);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	temp_file_limit = limit;
+	MemoryContextDelete(store->context);
+}
+
+StoreMark
+store_mark(void)
+{
+	return last_serial;
+}
+
+void
+store_close_since(StoreMark mark)
+{
+	while (!dlist_is_empty(&open_stores))
+	{
+		Store *newest = dlist_head_element(Store, link, &open_stores);
+
+		if (newest->serial <= mark)
+			break;
+		store_close(newest);
+	}
+}
+
+void
+store_put(Store *store, Datum *values, bool *nulls)
+{
+	tuplestore_putvalues(store->tuples, store->desc, values, nulls);
+	store->count++;
+}
+
+void
+store_put_row(Store *store, TupleTableSlot *row)
+{
+	tuplestore_puttupleslot(store->tuples, row);
+	store->count++;
+}
+
+void
+store_rewind(Store *store)
+{
+	tuplestore_select_read_pointer(store->tuples, 0);
+	tuplestore_rescan(store->tuples);
+}
+
+/* Read the next row into store->row.  Queries that scan the store do not move this position. */
+bool
+store_next(Store *store)
+{
+	MemoryContext caller = MemoryContextSwitchTo(store->context);
+	bool found;
+
+	CHECK_FOR_INTERRUPTS();
+	tuplestore_select_read_pointer(store->tuples, 0);
+	found = tuplestore_gettupleslot(store->tuples, true, false, store->row);
+	if (found)
+		slot_getallattrs(store->row);
+	MemoryContextSwitchTo(caller);
+	return found;
+}
+
+void
+store_clear(Store *store)
+{
+	ExecClearTuple(store->row);
+	tuplestore_clear(store->tuples);
+	store->count = 0;
+}
+
+Datum
+rows_datum(const Rows *rows, int row, int column, bool *isnull)
+{
+	if (row >= rows->count)
+		elog(ERROR, "the query returned no row %d", row);
+	return heap_getattr(rows->tuples[row], column + 1, rows->desc, isnull);
+}
+
+bool
+rows_null(const Rows *rows, int row, int column)
+{
+	bool isnull;
+
+	(void) rows_datum(rows, row, column, &isnull);
+	return isnull;
+}
+
+/* A value of any type, as its output function prints it. */
+char *
+rows_text(const Rows *rows, int row, int column)
+{
+	bool isnull;
+	Datum value = rows_datum(rows, row, column, &isnull);
+	Oid output;
+	bool varlena;
+
+	if (isnull)
+		return NULL;
+	getTypeOutputInfo(TupleDescAttr(rows->desc, column)->atttypid, &output, &varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+/* An integer, a bigint or a timestamptz. */
+int64
+rows_int(const Rows *rows, int row, int column)
+{
+	bool isnull;
+	Datum value = rows_datum(rows, row, column, &isnull);
+
+	if (isnull)
+		return 0;
+	return TupleDescAttr(rows->desc, column)->atttypid == INT4OID ? DatumGetInt32(value)
+																  : DatumGetInt64(value);
+}
+
+Oid
+rows_oid(const Rows *rows, int row, int column)
+{
+	bool isnull;
+	Datum value = rows_datum(rows, row, column, &isnull);
+
+	return isnull ? InvalidOid : DatumGetObjectId(value);
+}
+
+bool
+rows_bool(const Rows *rows, int row, int column)
+{
+	bool isnull;
+	Datum value = rows_datum(rows, row, column, &isnull);
+
+	return !isnull && DatumGetBool(value);
+}
+
+/* A text[] without NULL elements, as a list of strings. */
+List *
+rows_text_list(const Rows *rows, int row, int column)
+{
+	bool isnull;
+	Datum value = rows_datum(rows, row, column, &isnull);
+	List *list = NIL;
+	Datum *items;
+	int count;
+
+	if (isnull)
+		return NIL;
+	deconstruct_array(DatumGetArrayTypeP(value), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
+					  &count);
+	for (int i = 0; i < count; i++)
+		list = lappend(list, TextDatumGetCString(items[i]));
+	return list;
+}

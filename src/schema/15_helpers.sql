@@ -1,0 +1,12 @@
+-- Functions that generated SQL calls.  None reads a table.
+
+CREATE FUNCTION _retention.time_of(value anyelement, format text) RETURNS timestamptz
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_time_of';
+
+CREATE FUNCTION retention_as_of() RETURNS timestamptz
+	LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'retention_as_of';
+COMMENT ON FUNCTION retention_as_of IS 'the instant at which the running pass judges; otherwise now()';
+
+CREATE FUNCTION _retention.pass_is_alive(pass_id bigint) RETURNS boolean
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'retention_pass_is_alive';
+
