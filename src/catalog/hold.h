@@ -1,0 +1,33 @@
+/*
+ * Stored holds.
+ */
+#ifndef RETENTION_HOLD_H
+#define RETENTION_HOLD_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+typedef struct Hold
+{
+	int64 id;
+	Oid relid;
+	char *reason;
+	char *condition;   /* NULL for the whole table */
+	TimestampTz until; /* NO_TIME for no end */
+	Oid owner;		   /* the table's owner who approved the condition */
+	char *search_path;
+	char *time_zone;
+	char *table_name;
+	char *fingerprint; /* NULL after a restore */
+	bool released;
+} Hold;
+
+extern List *holds_in_force(void);
+extern List *holds_on(const List *holds, Oid relid);
+extern Hold *hold_find(int64 id);
+extern int64 hold_find_same(const Hold *hold);
+extern int64 hold_insert(const Hold *hold);
+extern void hold_approve(const Hold *hold);
+extern void hold_release(int64 id);
+
+#endif

@@ -1,0 +1,173 @@
+/*
+ * The locks by which passes, holds and changes of policy keep out of each other's way.
+ *
+ * They are object locks with a sub-id that the server never uses, so they conflict with no
+ * application's lock, advisory or not.  An abort releases those held for the session too.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "catalog/pg_class.h"
+#include "common/hashfn.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "tcop/utility.h"
+#include "utils/inval.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "catalog/locks.h"
+
+typedef enum LockKind
+{
+	LOCK_NAME = 0x7201,
+	LOCK_HOLD,
+	LOCK_PASS,
+	LOCK_ALIVE
+} LockKind;
+
+typedef struct HeldLock
+{
+	LOCKTAG tag;
+	LOCKMODE mode;
+	bool for_session;
+} HeldLock;
+
+PG_FUNCTION_INFO_V1(retention_pass_is_alive);
+
+static LOCKTAG
+make_tag(LockKind kind, uint32 object)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, object, kind);
+	return tag;
+}
+
+static void
+wait_for(LockKind kind, uint32 object, LOCKMODE mode)
+{
+	LOCKTAG tag = make_tag(kind, object);
+
+	(void) LockAcquire(&tag, mode, false, false);
+	AcceptInvalidationMessages();
+}
+
+static bool
+try_for(HeldLock lock, List **held)
+{
+	HeldLock *copy = palloc(sizeof(HeldLock));
+
+	if (LockAcquire(&lock.tag, lock.mode, lock.for_session, true) == LOCKACQUIRE_NOT_AVAIL)
+		return false;
+	*copy = lock;
+	if (lock.for_session)
+		*held = lappend(*held, copy);
+	return true;
+}
+
+/* Changes to one policy take turns.  Passes do not take this lock. */
+void
+lock_policy_name(const char *name)
+{
+	PreventCommandIfReadOnly("a change of policy");
+	wait_for(LOCK_NAME, hash_bytes((const unsigned char *) name, (int) strlen(name)),
+			 ExclusiveLock);
+}
+
+/* Add the topmost ancestors of the table, or the table itself, to "roots". */
+List *
+lock_roots(List *roots, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, lappend_oid(relation_ancestors(relid), relid))
+	{
+		if (relation_ancestors(lfirst_oid(cell)) == NIL)
+			roots = list_append_unique_oid(roots, lfirst_oid(cell));
+	}
+	return roots;
+}
+
+/*
+ * Wait for the batches that may remove rows of this table, and keep new ones out until commit.
+ * An inheritance child may have parents of its own.
+ */
+void
+lock_for_placing_hold(Oid relid)
+{
+	List *roots = NIL;
+	ListCell *cell;
+
+	foreach(cell, relation_family(relid))
+		roots = lock_roots(roots, lfirst_oid(cell));
+	list_sort(roots, list_oid_cmp);
+	foreach(cell, roots)
+		wait_for(LOCK_HOLD, lfirst_oid(cell), RowExclusiveLock);
+}
+
+/* After this, the catalog shows every hold that can commit before this transaction does. */
+void
+lock_against_holds(const List *roots)
+{
+	ListCell *cell;
+
+	foreach(cell, roots)
+		wait_for(LOCK_HOLD, lfirst_oid(cell), ShareLock);
+}
+
+/*
+ * False if another pass is working on the table, or on one above or below it.  Locks taken for
+ * the session are added to "held", for locks_release().
+ */
+bool
+lock_table_for_pass(Oid relid, bool for_session, List **held)
+{
+	ListCell *cell;
+
+	foreach(cell, relation_ancestors(relid))
+	{
+		if (!try_for((HeldLock){make_tag(LOCK_PASS, lfirst_oid(cell)), RowShareLock, for_session},
+					 held))
+			return false;
+	}
+	return try_for((HeldLock){make_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
+}
+
+/* A pass that is marked as running and does not hold this lock was interrupted. */
+void
+lock_pass_alive(int64 pass_id, List **held)
+{
+	(void) try_for((HeldLock){make_tag(LOCK_ALIVE, (uint32) pass_id), AccessExclusiveLock, true},
+				   held);
+}
+
+void
+locks_release(List **held)
+{
+	ListCell *cell;
+
+	foreach(cell, *held)
+	{
+		HeldLock *lock = lfirst(cell);
+
+		/* An abort may have released it already. */
+		if (LockHeldByMe(&lock->tag, lock->mode, false))
+			(void) LockRelease(&lock->tag, lock->mode, true);
+	}
+	*held = NIL;
+}
+
+/* _retention.pass_is_alive(pass_id).  A standby cannot tell, and says yes. */
+Datum
+retention_pass_is_alive(PG_FUNCTION_ARGS)
+{
+	LOCKTAG tag = make_tag(LOCK_ALIVE, (uint32) PG_GETARG_INT64(0));
+
+	if (RecoveryInProgress() || LockHeldByMe(&tag, AccessExclusiveLock, false) ||
+		LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+		PG_RETURN_BOOL(true);
+	(void) LockRelease(&tag, AccessShareLock, false);
+	PG_RETURN_BOOL(false);
+}

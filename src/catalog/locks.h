@@ -1,0 +1,19 @@
+/*
+ * The locks by which passes, holds and changes of policy keep out of each other's way.
+ */
+#ifndef RETENTION_LOCKS_H
+#define RETENTION_LOCKS_H
+
+#include "nodes/pg_list.h"
+
+extern void lock_policy_name(const char *name);
+
+extern void lock_for_placing_hold(Oid relid);
+extern void lock_against_holds(const List *roots);
+extern List *lock_roots(List *roots, Oid relid);
+
+extern bool lock_table_for_pass(Oid relid, bool for_session, List **held);
+extern void lock_pass_alive(int64 pass_id, List **held);
+extern void locks_release(List **held);
+
+#endif

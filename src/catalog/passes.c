@@ -1,0 +1,106 @@
+/*
+ * The record of a pass, and what it leaves in its policy's status.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/passes.h"
+#include "catalog/private.h"
+
+const char *const pass_status_names[] = {"done",	"more",	  "busy",	"paused",
+										 "stopped", "failed", "running"};
+
+/* Call it as the role that starts the pass. */
+PassRecord *
+pass_record_create(const Policy *policy, TimestampTz as_of)
+{
+	PassRecord *pass = palloc0(sizeof(PassRecord));
+
+	pass->policy = pstrdup(policy->name);
+	pass->relation = sql_relation(policy->relid);
+	pass->owner = relation_owner(policy->relid);
+	pass->action = policy->action;
+	pass->run_by = GetUserNameFromId(GetUserId(), false);
+	pass->started_at = GetCurrentTimestamp();
+	pass->as_of = as_of;
+	pass->status = PASS_RUNNING;
+	pass->rows_estimated = -1;
+	pass->overdue_since = NO_TIME;
+	return pass;
+}
+
+void
+pass_record_number(PassRecord *pass)
+{
+	if (pass->id == 0)
+		pass->id = rows_int(catalog_query("SELECT nextval('_retention.pass_id')", ""), 0, 0);
+}
+
+/* Insert or update its row. */
+void
+pass_record_save(PassRecord *pass)
+{
+	pass_record_number(pass);
+	catalog_query(
+		"INSERT INTO _retention.pass VALUES ($1, $2, $3, $4, "
+		"CASE WHEN $6 <> 'running' THEN clock_timestamp() END, $5, $6, $7, $8, $9, $10, $11, "
+		"$12, $13, $14, nullif($15, -1)) ON CONFLICT (id) DO UPDATE SET (finished_at, status, "
+		"partition_count, row_count, related_count, skipped_count, batch_count, detail, phase, "
+		"rows_estimated) = (excluded.finished_at, $6, $7, $8, $9, $10, $11, $12, $14, "
+		"excluded.rows_estimated)",
+		"itozztiiiiitnti", pass->id, pass->policy, pass->owner, pass->started_at, pass->as_of,
+		pass_status_names[pass->status], pass->counts.partitions, pass->counts.rows,
+		pass->counts.related, pass->counts.skipped, pass->counts.batches, pass->detail, MyProcPid,
+		pass->phase, pass->rows_estimated);
+}
+
+/* Mark the policy's passes that a cancel or a crash ended. */
+void
+passes_close_interrupted(const char *policy)
+{
+	catalog_query(
+		"WITH p AS (UPDATE _retention.pass SET status = 'interrupted' WHERE policy = $1 AND "
+		"status = 'running' AND NOT _retention.pass_is_alive(id) RETURNING row_count) "
+		"UPDATE _retention.policy_status SET rows_total = rows_total + n, "
+		"last_status = 'interrupted', last_detail = NULL "
+		"FROM (SELECT sum(row_count) AS n FROM p) s WHERE policy = $1 AND n IS NOT NULL",
+		"t", policy);
+}
+
+/* For a pass that commits as it goes.  The caller holds lock_pass_alive(). */
+void
+pass_record_start(PassRecord *pass)
+{
+	pass_record_save(pass);
+	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
+				  "tz", pass->policy, pass->started_at);
+}
+
+/* Store its outcome.  One that did not get to work says nothing of the policy's health. */
+void
+pass_record_finish(PassRecord *pass)
+{
+	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED;
+
+	pass->phase = NULL;
+	pass_record_save(pass);
+	if (!worked && pass->counts.rows == 0)
+		return;
+	catalog_query(
+		"INSERT INTO _retention.policy_status AS s SELECT name, $2, clock_timestamp(), $3, $4, "
+		"CASE $3 WHEN 'done' THEN clock_timestamp() END, $5, $6, ($3 = 'failed')::int, $7 "
+		"FROM _retention.policy WHERE name = $1 "
+		"ON CONFLICT (policy) DO UPDATE SET last_started_at = $2, "
+		"last_finished_at = excluded.last_finished_at, last_status = $3, last_detail = $4, "
+		"last_success = coalesce(excluded.last_success, s.last_success), skipped_count = $5, "
+		"overdue_since = CASE $3 WHEN 'failed' THEN coalesce($6, s.overdue_since) ELSE $6 END, "
+		"consecutive_failures = CASE $3 WHEN 'failed' THEN s.consecutive_failures + 1 ELSE 0 END, "
+		"rows_total = s.rows_total + $7",
+		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status], pass->detail,
+		pass->counts.skipped, pass->overdue_since, pass->counts.rows);
+}

@@ -1,0 +1,31 @@
+/*
+ * Stored runs: what is known of a partition beyond its rows.
+ */
+#ifndef RETENTION_RUN_H
+#define RETENTION_RUN_H
+
+#include "datatype/timestamp.h"
+
+#include "base/store.h"
+
+/* jsonb objects by column name, as text.  NULL where the policy has no such columns. */
+typedef struct RunKey
+{
+	char *dataset;
+	char *partition;
+} RunKey;
+
+extern Store *runs_store(const char *policy);
+extern bool runs_exist(const char *policy);
+extern void runs_note_arrivals(const char *policy, Store *keys);
+extern void runs_forget(Store *ids);
+extern void runs_delete(const List *ids);
+extern Store *runs_times(const List *ids);
+
+extern int64 run_start_purge(const char *policy, const RunKey *key, const char *reason,
+							 int64 checksum);
+extern void run_continue_purge(int64 id, int64 checksum);
+extern void run_stop_purge(int64 id);
+extern void runs_stop_purges(const char *policy);
+
+#endif

@@ -1,0 +1,199 @@
+-- The private tables.  They hold regclass and regrole, never oid, and column names, never numbers,
+-- so that a dump restores into a new database.  There are no foreign keys between them: the C code
+-- removes dependent rows.
+
+-- The option columns are those of src/catalog/options.c.  NULL is "not set".
+CREATE TABLE _retention.policy (
+	name text PRIMARY KEY,
+	relation regclass NOT NULL,
+	owner regrole NOT NULL,			-- the table's owner who last approved it
+	action text NOT NULL,
+	paused boolean NOT NULL,
+	created_at timestamptz NOT NULL,
+	revision bigint NOT NULL,		-- rises whenever the rule changes
+	search_path text NOT NULL,
+	table_name text NOT NULL,		-- as its expressions know it
+	ttl interval,
+	keep_parent boolean NOT NULL,
+	partition_by text,
+	dataset_by text,
+	only_where text,
+	time_column text,
+	time_format text,
+	time_zone text,
+	by_arrival boolean,
+	expire_after interval,
+	max_total_rows bigint,
+	shrink_to bigint,
+	min_dataset_rows bigint,
+	export_only boolean,
+	keep_last integer,
+	keep_if text,
+	overrides_from text,
+	archive_set text,
+	move_to regclass,				-- 0 once the target is dropped
+	leaves text,
+	stop_above_percent numeric,
+	mask_first boolean,
+	run_every interval,
+	manual boolean,
+	after_write boolean,
+	batch_rows integer,
+	rows_per_second integer,
+	workers integer,
+	artifact_type text
+);
+CREATE INDEX ON _retention.policy (relation);
+
+-- What a policy's names resolved to when it was approved.  Not dumped: a policy without a row here
+-- was restored.
+CREATE TABLE _retention.policy_binding (
+	policy text PRIMARY KEY,
+	fingerprint text[] NOT NULL
+);
+
+-- How a policy's passes went.  Not dumped.  Only passes write it.
+CREATE TABLE _retention.policy_status (
+	policy text PRIMARY KEY,
+	last_started_at timestamptz,
+	last_finished_at timestamptz,
+	last_status text,
+	last_detail text,
+	last_success timestamptz,
+	skipped_count bigint NOT NULL DEFAULT 0,
+	overdue_since timestamptz,
+	consecutive_failures bigint NOT NULL DEFAULT 0,
+	rows_total bigint NOT NULL DEFAULT 0	-- less those of passes still marked as running
+) WITH (fillfactor = 50);
+
+CREATE TABLE _retention.related (
+	policy text,
+	relation regclass,
+	position integer NOT NULL,		-- a table comes after its parent
+	via regclass,
+	columns text[] NOT NULL,
+	parent_columns text[] NOT NULL,
+	only_where text,
+	table_name text NOT NULL,
+	move_to regclass,				-- 0 once the target is dropped
+	discard boolean NOT NULL,
+	PRIMARY KEY (policy, relation)
+);
+
+-- Keys may be longer than an index entry.
+CREATE FUNCTION _retention.key_digest(dataset_key jsonb, partition_key jsonb) RETURNS bytea
+	LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+	RETURN pg_catalog.sha256(pg_catalog.byteacat(pg_catalog.jsonb_send(dataset_key),
+												 pg_catalog.jsonb_send(partition_key)));
+
+CREATE SEQUENCE _retention.entry_id;
+
+CREATE TABLE _retention.override (
+	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
+	policy text NOT NULL,
+	dataset_key jsonb NOT NULL,
+	keep_last integer,
+	expire_after interval,
+	forever boolean NOT NULL
+);
+CREATE UNIQUE INDEX ON _retention.override (policy, _retention.key_digest(dataset_key, '{}'));
+
+-- What is known of a partition beyond its rows.  A policy without dataset_by has the key {}.
+CREATE TABLE _retention.run (
+	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
+	policy text NOT NULL,
+	dataset_key jsonb NOT NULL,
+	partition_key jsonb NOT NULL,
+	at timestamptz NOT NULL,
+	recorded boolean NOT NULL DEFAULT false,	-- a unit even without rows
+	exported boolean NOT NULL DEFAULT false,
+	partly_purged boolean NOT NULL DEFAULT false,
+	-- While the verdict of a partly purged run stands: its reason, and a checksum of the row
+	-- versions that are left.
+	verdict_reason text,
+	verdict_checksum bigint
+);
+CREATE UNIQUE INDEX ON _retention.run (policy, _retention.key_digest(dataset_key, partition_key));
+
+CREATE SEQUENCE _retention.hold_id;
+
+CREATE TABLE _retention.hold (
+	id bigint PRIMARY KEY DEFAULT nextval('_retention.hold_id'),
+	relation regclass NOT NULL,
+	reason text NOT NULL,
+	condition text,
+	until timestamptz,
+	owner regrole NOT NULL,			-- the table's owner who last approved the condition
+	search_path text NOT NULL,
+	time_zone text NOT NULL,
+	table_name text NOT NULL,
+	placed_by text NOT NULL,
+	placed_at timestamptz NOT NULL,
+	released_at timestamptz
+);
+CREATE INDEX ON _retention.hold (relation) WHERE released_at IS NULL;
+
+-- Not dumped.
+CREATE TABLE _retention.hold_binding (
+	hold_id bigint PRIMARY KEY,
+	fingerprint text NOT NULL
+);
+
+CREATE SEQUENCE _retention.pass_id;
+
+CREATE TABLE _retention.pass (
+	id bigint PRIMARY KEY,
+	policy text NOT NULL,
+	owner regrole NOT NULL,
+	started_at timestamptz NOT NULL,
+	finished_at timestamptz,
+	as_of timestamptz NOT NULL,
+	status text NOT NULL,
+	partition_count bigint NOT NULL,
+	row_count bigint NOT NULL,
+	related_count bigint NOT NULL,
+	skipped_count bigint NOT NULL,
+	batch_count bigint NOT NULL,
+	detail text,
+	pid integer NOT NULL,
+	phase text,
+	rows_estimated bigint
+) WITH (fillfactor = 80);
+CREATE INDEX ON _retention.pass (policy) WHERE status = 'running';
+CREATE INDEX ON _retention.pass (started_at);
+
+-- Holds and changes of policy take a number from pass_id too.
+CREATE TABLE _retention.audit (
+	pass_id bigint,
+	unit bigint,					-- the partition's number in the pass; 0 without partitions
+	relation text,
+	at timestamptz NOT NULL,
+	policy text,
+	owner regrole NOT NULL,
+	action text NOT NULL,
+	reason text,
+	dataset_key jsonb,
+	partition_key jsonb,
+	target jsonb,
+	row_count bigint NOT NULL,
+	run_by text NOT NULL,
+	detail text,
+	PRIMARY KEY (pass_id, unit, relation)
+);
+
+-- A dropped table's regclass would be dumped as a bare number, and could name another table after
+-- the restore.
+SELECT pg_catalog.pg_extension_config_dump('_retention.policy',
+	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
+SELECT pg_catalog.pg_extension_config_dump('_retention.related',
+	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
+SELECT pg_catalog.pg_extension_config_dump('_retention.hold',
+	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
+SELECT pg_catalog.pg_extension_config_dump('_retention.override', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.run', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.pass', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.audit', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.entry_id', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.hold_id', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.pass_id', '');
+

@@ -1,0 +1,32 @@
+-- Undo whatever ALTER DEFAULT PRIVILEGES granted on the private tables and the views, or withheld
+-- from the functions.  Views filter their own rows, and functions check ownership.
+DO $$
+DECLARE
+	member record;
+BEGIN
+	FOR member IN
+		SELECT DISTINCT c.oid::regclass AS relation, a.grantee
+		FROM pg_class c
+		JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.deptype = 'e'
+		JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'retention',
+			aclexplode(c.relacl) a
+		WHERE a.grantee <> c.relowner
+	LOOP
+		EXECUTE format('REVOKE ALL ON %s FROM %s', member.relation,
+					   CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
+	END LOOP;
+
+	FOR member IN
+		SELECT o.type, o.identity
+		FROM pg_depend d
+		JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'retention',
+			pg_identify_object(d.classid, d.objid, 0) o
+		WHERE d.deptype = 'e'
+			AND (o.type IN ('function', 'procedure') OR o.type = 'view' AND o.schema <> '_retention')
+	LOOP
+		EXECUTE format('GRANT %s %s TO PUBLIC',
+					   CASE member.type WHEN 'view' THEN 'SELECT ON' ELSE 'EXECUTE ON ROUTINE' END,
+					   member.identity);
+	END LOOP;
+END
+$$;
