@@ -23,13 +23,19 @@
 #define object_ownercheck(class, object, role)                                                     \
 	((class) == RelationRelationId ? pg_class_ownercheck(object, role)                             \
 								   : pg_namespace_ownercheck(object, role))
+#define server_aclcheck pg_foreign_server_aclcheck
 #else
 #include "varatt.h"
+#define server_aclcheck(server, role, mode)                                                        \
+	object_aclcheck(ForeignServerRelationId, server, role, mode)
 #endif
 
 #if PG_VERSION_NUM < 170000
+#define process_of_transaction(vxid) BackendIdGetProc((vxid).backendId)
 #define TransamVariables ShmemVariableCache
 #define LockHeldByMe(tag, mode, stronger) LockHeldByMe(tag, mode)
+#else
+#define process_of_transaction(vxid) ProcNumberGetProc((vxid).procNumber)
 #endif
 
 #if PG_VERSION_NUM < 180000

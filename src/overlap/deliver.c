@@ -1,0 +1,438 @@
+/*
+ * Sending a request to query nodes, all at once, with retries and a deadline.
+ *
+ * libpq is used without blocking, so a node that hangs costs the others nothing.  No cancel is sent
+ * when time runs out, because sending one can block: the node has the deadline too, and the
+ * request's generation makes it harmless if it lands late.
+ */
+#include "postgres.h"
+
+#include "libpq-fe.h"
+#include "storage/latch.h"
+#include "utils/builtins.h"
+#include "utils/wait_event.h"
+
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "overlap/deliver.h"
+#include "overlap/reroute.h"
+
+#define FIRST_RETRY_MS 250
+#define LONGEST_RETRY_MS 5000
+#define REPLY_MARGIN_MS 250 /* a node gives up this much earlier, so that its reason arrives */
+#define HEAD_START_MS 250	/* for remote calls to get under way before the local one blocks */
+
+typedef enum CallState
+{
+	CALL_IDLE, /* before an attempt */
+	CALL_CONNECTING,
+	CALL_WAITING,
+	CALL_OVER
+} CallState;
+
+typedef struct Call
+{
+	Answer answer;
+	const Sender *sender;
+	Login *login; /* NULL for the local node */
+	CallState state;
+	int attempts;
+	Deadline next_attempt;
+
+	PGconn *connection;
+	PostgresPollingStatusType polling;
+	bool reached_before; /* by an earlier attempt */
+} Call;
+
+typedef struct Delivery
+{
+	const Sender *sender;
+	const Request *request;
+	char *members; /* as an array literal */
+	long wait;	   /* milliseconds, in all */
+	List *calls;
+} Delivery;
+
+/* Generations follow the clock, so they still rise on a data node that was rebuilt. */
+Request *
+request_create(RequestKind kind, const List *members)
+{
+	Request *request = palloc(sizeof(Request));
+
+	request->kind = kind;
+	request->texts = members_texts(members);
+	request->generation =
+		rows_int(catalog_query("SELECT setval('_retention.mask_generation',"
+							   " greatest(nextval('_retention.mask_generation'),"
+							   "  (extract(epoch FROM clock_timestamp()) * 1000000)::bigint))",
+							   ""),
+				 0, 0);
+	return request;
+}
+
+/* Would the node refuse again?  It raises all of these before it commits anything. */
+static bool
+is_refusal(int code)
+{
+	switch (ERRCODE_TO_CATEGORY(code))
+	{
+		case ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION:
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_FEATURE_NOT_SUPPORTED:
+		case ERRCODE_INVALID_SCHEMA_NAME:
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+		case ERRCODE_SQL_ROUTINE_EXCEPTION:
+			return true;
+		default:
+			return code == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
+				   code == ERRCODE_READ_ONLY_SQL_TRANSACTION;
+	}
+}
+
+static void
+hang_up(Call *call)
+{
+	PQfinish(call->connection);
+	call->connection = NULL;
+	call->state = CALL_OVER;
+}
+
+static void
+succeed(Call *call)
+{
+	call->answer.failure = NULL;
+	hang_up(call);
+}
+
+static void
+refuse(Call *call, const char *reason)
+{
+	call->answer.failure = psprintf("forbidden: %s", reason);
+	call->answer.reached = call->reached_before;
+	hang_up(call);
+}
+
+/* libpq's messages run over several lines. */
+static char *
+one_line(const char *message)
+{
+	char *line = string_trim(message);
+	char *end = line;
+
+	for (const char *c = line; *c != '\0'; c++)
+	{
+		if (*c != '\t')
+			*end++ = *c == '\n' ? ' ' : *c;
+	}
+	*end = '\0';
+	return line;
+}
+
+/* Pauses double, but stay short enough for all retries to fit into the wait. */
+static void
+fail(const Delivery *delivery, Call *call, const char *reason)
+{
+	int64 pause = Min((int64) FIRST_RETRY_MS << Min(call->attempts - 1, 8), LONGEST_RETRY_MS);
+
+	call->answer.failure = one_line(reason);
+	if (call->attempts > 1)
+		call->answer.failure = psprintf("%s (%d attempts)", call->answer.failure, call->attempts);
+	hang_up(call);
+	pause = Min(pause, delivery->wait / ((int64) delivery->sender->retries + 1));
+	if (call->attempts <= delivery->sender->retries &&
+		pause + Min(delivery->wait / 10, REPLY_MARGIN_MS) <
+			deadline_left(&delivery->sender->deadline))
+	{
+		call->state = CALL_IDLE;
+		call->next_attempt = deadline_in(pause);
+	}
+}
+
+static void
+conclude(const Delivery *delivery, Call *call, const ErrorData *error)
+{
+	if (error == NULL)
+		succeed(call);
+	else if (is_refusal(error->sqlerrcode))
+		refuse(call, error_text(error));
+	else
+		fail(delivery, call, error_text(error));
+}
+
+static void
+begin_attempt(Call *call)
+{
+	call->attempts++;
+	call->reached_before = call->answer.reached;
+}
+
+static void
+start_connecting(const Delivery *delivery, Call *call)
+{
+	begin_attempt(call);
+	call->connection = PQconnectStartParams(call->login->keywords, call->login->values, false);
+	call->polling = PGRES_POLLING_WRITING;
+	call->state = CALL_CONNECTING;
+	if (PQstatus(call->connection) == CONNECTION_BAD)
+		fail(delivery, call, PQerrorMessage(call->connection));
+}
+
+static void
+send_request(const Delivery *delivery, Call *call)
+{
+	long left = deadline_left(&delivery->sender->deadline);
+	const char *values[] = {call->answer.node->source,
+							call->answer.node->column,
+							request_names[delivery->request->kind],
+							delivery->members,
+							psprintf(INT64_FORMAT, delivery->request->generation),
+							psprintf("%ld", left - Min(left / 10, REPLY_MARGIN_MS))};
+
+	if (call->login->needs_password && !PQconnectionUsedPassword(call->connection))
+	{
+		refuse(call, node_password_complaint());
+		return;
+	}
+	call->answer.reached = true;
+	call->state = CALL_WAITING;
+	if (PQsetnonblocking(call->connection, true) != 0 ||
+		!PQsendQueryParams(call->connection,
+						   "CALL _retention.receive_request($1, $2, $3, $4, $5, $6)",
+						   lengthof(values), NULL, values, NULL, NULL, 0))
+		fail(delivery, call, PQerrorMessage(call->connection));
+}
+
+static void
+continue_connecting(const Delivery *delivery, Call *call)
+{
+	int event = call->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+
+	if ((WaitLatchOrSocket(NULL, event | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						   PQsocket(call->connection), 0, PG_WAIT_EXTENSION) &
+		 event) == 0)
+		return;
+	call->polling = PQconnectPoll(call->connection);
+	if (call->polling == PGRES_POLLING_FAILED)
+		fail(delivery, call, PQerrorMessage(call->connection));
+	else if (call->polling == PGRES_POLLING_OK)
+		send_request(delivery, call);
+}
+
+static char *
+result_field(const PGresult *result, int field)
+{
+	const char *value = PQresultErrorField(result, field);
+
+	return value != NULL ? pstrdup(value) : NULL;
+}
+
+static ErrorData *
+result_error(const PGresult *result, const PGconn *connection)
+{
+	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+	ErrorData *error = palloc0(sizeof(ErrorData));
+
+	error->sqlerrcode = code != NULL && strlen(code) == 5
+							? MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])
+							: ERRCODE_CONNECTION_FAILURE;
+	error->message = result_field(result, PG_DIAG_MESSAGE_PRIMARY);
+	error->detail = result_field(result, PG_DIAG_MESSAGE_DETAIL);
+	error->hint = result_field(result, PG_DIAG_MESSAGE_HINT);
+	if (error->message == NULL)
+		error->message = pstrdup(PQerrorMessage(connection));
+	if (error->sqlerrcode == ERRCODE_INVALID_SCHEMA_NAME)
+		error->hint = pstrdup("The query node needs CREATE EXTENSION retention.");
+	return error;
+}
+
+static void
+continue_waiting(const Delivery *delivery, Call *call)
+{
+	PGresult *result;
+	ErrorData *error = NULL;
+
+	if (PQflush(call->connection) < 0 || !PQconsumeInput(call->connection))
+	{
+		fail(delivery, call, PQerrorMessage(call->connection));
+		return;
+	}
+	if (PQisBusy(call->connection))
+		return;
+	result = PQgetResult(call->connection);
+	if (PQresultStatus(result) != PGRES_COMMAND_OK)
+		error = result_error(result, call->connection);
+	PQclear(result);
+	conclude(delivery, call, error);
+}
+
+/* Take each remote call as far as it goes without waiting. */
+static void
+advance_remote_calls(void *arg)
+{
+	const Delivery *delivery = arg;
+	ListCell *cell;
+
+	foreach(cell, delivery->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (call->login == NULL)
+			continue;
+		if (call->state == CALL_IDLE && deadline_left(&call->next_attempt) == 0)
+			start_connecting(delivery, call);
+		if (call->state == CALL_CONNECTING)
+			continue_connecting(delivery, call);
+		if (call->state == CALL_WAITING)
+			continue_waiting(delivery, call);
+	}
+}
+
+static bool
+any_call_is(const Delivery *delivery, CallState state)
+{
+	ListCell *cell;
+
+	foreach(cell, delivery->calls)
+	{
+		if (((Call *) lfirst(cell))->state == state)
+			return true;
+	}
+	return false;
+}
+
+/* Remote calls go on whenever this one pauses. */
+static void
+advance_local_call(const Delivery *delivery, const Deadline *deadline)
+{
+	ListCell *cell;
+
+	if (any_call_is(delivery, CALL_CONNECTING) &&
+		delivery->wait - deadline_left(deadline) < Min(delivery->wait / 4, HEAD_START_MS))
+		return;
+	foreach(cell, delivery->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (call->login != NULL || call->state != CALL_IDLE ||
+			deadline_left(&call->next_attempt) > 0)
+			continue;
+		begin_attempt(call);
+		call->answer.reached = true;
+		conclude(delivery, call,
+				 reroute_request(delivery->sender->relid, call->answer.node->column,
+								 delivery->request, deadline));
+	}
+}
+
+static void
+run_calls(Delivery *delivery)
+{
+	Deadline deadline = {delivery->sender->deadline.at, advance_remote_calls, delivery};
+	ListCell *cell;
+
+	do
+	{
+		advance_remote_calls(delivery);
+		advance_local_call(delivery, &deadline);
+	} while ((any_call_is(delivery, CALL_IDLE) || any_call_is(delivery, CALL_CONNECTING) ||
+			  any_call_is(delivery, CALL_WAITING)) &&
+			 deadline_pause(&deadline));
+
+	foreach(cell, delivery->calls)
+	{
+		Call *call = lfirst(cell);
+
+		if (call->state == CALL_WAITING)
+			continue_waiting(delivery, call);
+		if (call->state == CALL_CONNECTING)
+			fail(delivery, call, "timed out connecting");
+		else if (call->state == CALL_WAITING)
+			fail(delivery, call, "timed out waiting for its answer");
+	}
+}
+
+static void
+look_up_login(void *arg)
+{
+	Call *call = arg;
+
+	call->login = node_login(call->answer.node->name, call->sender->role, call->sender->relid);
+}
+
+static Call *
+call_create(const Sender *sender, QueryNode *node)
+{
+	Call *call = palloc0(sizeof(Call));
+	ErrorData *error = NULL;
+
+	call->answer = (Answer){.node = node, .failure = pstrdup("timed out before its turn")};
+	call->sender = sender;
+	call->next_attempt = deadline_in(0);
+	if (node->source != NULL)
+		error = attempt(look_up_login, call);
+	if (error != NULL)
+		refuse(call, error_text(error));
+	return call;
+}
+
+/* An Answer for each node.  If the local node is among them this commits, as step.h describes. */
+List *
+deliver(const Sender *sender, const List *nodes, const Request *request)
+{
+	Delivery delivery = {sender, request,
+						 rows_text(catalog_query("SELECT $1", "T", request->texts), 0, 0),
+						 deadline_left(&sender->deadline), NIL};
+	List *answers = NIL;
+	ListCell *cell;
+
+	foreach(cell, nodes)
+		delivery.calls = lappend(delivery.calls, call_create(sender, lfirst(cell)));
+	PG_TRY();
+	{
+		run_calls(&delivery);
+	}
+	PG_FINALLY();
+	{
+		for (int i = 0; i < list_length(delivery.calls); i++)
+			hang_up(list_nth(delivery.calls, i));
+	}
+	PG_END_TRY();
+	for (int i = 0; i < list_length(delivery.calls); i++)
+		answers = lappend(answers, &((Call *) list_nth(delivery.calls, i))->answer);
+	return answers;
+}
+
+/* For messages; NULL if every node acknowledged. */
+char *
+answers_failures(const List *answers)
+{
+	List *failures = NIL;
+	ListCell *cell;
+
+	foreach(cell, answers)
+	{
+		Answer *answer = lfirst(cell);
+
+		if (answer->failure != NULL)
+			failures = lappend(
+				failures, psprintf("query node \"%s\": %s", answer->node->name, answer->failure));
+	}
+	return failures != NIL ? strings_join(failures, "; ") : NULL;
+}
+
+/* The nodes at which the request may have taken effect. */
+List *
+answers_reached(const List *answers)
+{
+	List *nodes = NIL;
+	ListCell *cell;
+
+	foreach(cell, answers)
+	{
+		Answer *answer = lfirst(cell);
+
+		if (answer->reached)
+			nodes = lappend(nodes, answer->node);
+	}
+	return nodes;
+}

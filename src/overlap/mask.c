@@ -1,0 +1,345 @@
+/*
+ * A data node's side of the protocol: its masks, and telling its query nodes of them.
+ *
+ * A mask is committed before any node hears of it, and deleted only when all have let go of it.
+ * So whenever this node stops, its records name every mask that another node may hold.
+ */
+#include "postgres.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "overlap/mask.h"
+
+#define FUNCTION_LOCK_WAIT_MS 2000
+
+static const char *const state_names[] = {"masking", "masked", "purging", "lifting", "clearing"};
+
+typedef struct Change
+{
+	const Masker *masker;
+	RequestKind kind;
+	List *members;
+	List *masks; /* those that wait for the nodes' answers */
+	List *fresh; /* the members whose masks are new */
+	List *nodes;
+	Request *request;
+	List *answers;
+} Change;
+
+/* All masks on the column, whoever placed them. */
+List *
+masks_of(const Routing *routing)
+{
+	Rows *rows = catalog_query("SELECT id, member, row_count, policy, state FROM _retention.mask"
+							   " WHERE relation = $1::regclass AND member_column = $2",
+							   "ot", routing->relid, routing->column->name);
+	List *masks = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Mask *mask = palloc0(sizeof(Mask));
+
+		mask->id = rows_int(rows, i, 0);
+		mask->member = member_of_text(routing, rows_text(rows, i, 1));
+		mask->member->rows = rows_int(rows, i, 2);
+		mask->policy = rows_text(rows, i, 3);
+		while (mask->state < MASK_CLEARING &&
+			   strcmp(state_names[mask->state], rows_text(rows, i, 4)) != 0)
+			mask->state++;
+		masks = lappend(masks, mask);
+	}
+	return masks;
+}
+
+bool
+masks_exist(Oid relid)
+{
+	return catalog_query("SELECT FROM _retention.mask WHERE relation = $1::regclass LIMIT 1", "o",
+						 relid)
+			   ->count > 0;
+}
+
+/* The names of the table's columns on which the policy has masks. */
+List *
+masks_columns(Oid relid, const char *policy)
+{
+	return rows_text_list(catalog_query("SELECT array_agg(DISTINCT member_column)"
+										" FROM _retention.mask"
+										" WHERE relation = $1::regclass AND policy = $2",
+										"ot", relid, policy),
+						  0, 0);
+}
+
+/* A NULL "policy" selects those of retention_mask(). */
+List *
+masks_held_by(const List *masks, const char *policy)
+{
+	List *held = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+	{
+		Mask *mask = lfirst(cell);
+
+		if (mask->policy != NULL && policy != NULL ? strcmp(mask->policy, policy) == 0
+												   : mask->policy == policy)
+			held = lappend(held, mask);
+	}
+	return held;
+}
+
+List *
+masks_among(const Routing *routing, const List *masks, const List *members)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+	{
+		if (members_find(routing, members, ((Mask *) lfirst(cell))->member) != NULL)
+			found = lappend(found, lfirst(cell));
+	}
+	return found;
+}
+
+List *
+masks_members(const Routing *routing, const List *masks)
+{
+	List *members = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+		members = lappend(members, ((Mask *) lfirst(cell))->member);
+	return members_sort(routing, members);
+}
+
+List *
+masks_in_force(const List *masks)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+	{
+		if (((Mask *) lfirst(cell))->state <= MASK_PURGING)
+			found = lappend(found, lfirst(cell));
+	}
+	return found;
+}
+
+/* The masks whose members have lost some rows but not all.  "present" is from members_count(). */
+List *
+masks_partly_purged(const Routing *routing, const List *masks, const List *present)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks_in_force(masks))
+	{
+		Mask *mask = lfirst(cell);
+		Member *now = members_find(routing, present, mask->member);
+
+		if (now != NULL && (mask->state == MASK_PURGING || now->rows < mask->member->rows))
+			found = lappend(found, mask);
+	}
+	return found;
+}
+
+static List *
+ids_of(const List *masks)
+{
+	List *ids = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+		ids = lappend(ids, psprintf(INT64_FORMAT, ((Mask *) lfirst(cell))->id));
+	return ids;
+}
+
+void
+masks_set_state(const List *masks, MaskState state)
+{
+	ListCell *cell;
+
+	catalog_query("UPDATE _retention.mask SET state = $2 WHERE id = ANY ($1::bigint[])", "Tt",
+				  ids_of(masks), state_names[state]);
+	foreach(cell, masks)
+		((Mask *) lfirst(cell))->state = state;
+}
+
+static void
+delete_masks(const List *masks)
+{
+	catalog_query("DELETE FROM _retention.mask WHERE id = ANY ($1::bigint[])", "T", ids_of(masks));
+}
+
+static void
+report_busy(Oid relid)
+{
+	ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+			errmsg("another session is changing the masks or query nodes of table %s",
+				   sql_relation(relid)),
+			errhint("Try again when it has finished."));
+}
+
+/* Commits first, to wait without a snapshot. */
+void
+masks_lock(const Sender *sender)
+{
+	step_commit();
+	if (!step_lock(ROUTE_LOCK_MASKS, sender->relid, &sender->deadline))
+		report_busy(sender->relid);
+}
+
+void
+masks_unlock(const Sender *sender)
+{
+	step_unlock(ROUTE_LOCK_MASKS, sender->relid);
+}
+
+/* A function gives way soon, because the lock's holder may be waiting for its snapshot. */
+void
+masks_lock_until_commit(Oid relid)
+{
+	Deadline deadline = deadline_in(FUNCTION_LOCK_WAIT_MS);
+
+	if (!step_lock_until_commit(ROUTE_LOCK_MASKS, relid, &deadline) ||
+		!step_lock_until_commit(ROUTE_LOCK_SOURCE, relid, &deadline))
+		report_busy(relid);
+}
+
+static void
+enter_as_owner(const Masker *masker, RoleSwitch *sw)
+{
+	relation_lock(masker->routing->relid, AccessShareLock);
+	routing_enter(sw, relation_owner(masker->routing->relid));
+}
+
+static void
+insert_masks(const Masker *masker, const List *members)
+{
+	const Routing *routing = masker->routing;
+	List *present = members_count(routing, members);
+	List *counts = NIL;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		Member *found = members_find(routing, present, lfirst(cell));
+
+		counts = lappend(counts, psprintf(INT64_FORMAT, found != NULL ? found->rows : 0));
+	}
+	catalog_query(
+		"INSERT INTO _retention.mask"
+		" (relation, member_column, member, row_count, policy, state, masked_at)"
+		" SELECT $1, $2, unnest($3), unnest($4)::bigint, $5, 'masking', clock_timestamp()",
+		"otTTt", routing->relid, routing->column->name, members_texts(members), counts,
+		masker->policy);
+}
+
+/* The masker's masks on the members of the change. */
+static List *
+own_masks(const Change *change)
+{
+	const Routing *routing = change->masker->routing;
+
+	return masks_among(routing, masks_held_by(masks_of(routing), change->masker->policy),
+					   change->members);
+}
+
+static void
+record_placing(void *arg)
+{
+	Change *change = arg;
+	const Routing *routing = change->masker->routing;
+	List *leaving = NIL;
+	RoleSwitch sw;
+	List *own;
+	ListCell *cell;
+
+	enter_as_owner(change->masker, &sw);
+	own = own_masks(change);
+	foreach(cell, own)
+	{
+		if (((Mask *) lfirst(cell))->state > MASK_PURGING)
+			leaving = lappend(leaving, lfirst(cell));
+	}
+	delete_masks(leaving);
+	insert_masks(change->masker, members_except(routing, change->members,
+												masks_members(routing, masks_in_force(own))));
+	change->fresh = members_except(routing, change->members, masks_members(routing, own));
+	foreach(cell, own_masks(change))
+	{
+		if (((Mask *) lfirst(cell))->state == MASK_MASKING)
+			change->masks = lappend(change->masks, lfirst(cell));
+	}
+	change->nodes = nodes_of(routing->relid, routing->column->name);
+	change->request = request_create(change->kind, change->members);
+	role_leave(&sw);
+}
+
+static void
+record_placed(void *arg)
+{
+	Change *change = arg;
+
+	if (answers_failures(change->answers) == NULL)
+		masks_set_state(change->masks, MASK_MASKED);
+	else if (answers_reached(change->answers) == NIL)
+		delete_masks(masks_among(change->masker->routing, change->masks, change->fresh));
+}
+
+/* Mask the members at every node of the column.  What succeeds at some nodes is not undone. */
+List *
+masks_place(const Masker *masker, List *members, RequestKind kind)
+{
+	Change change = {.masker = masker, .kind = kind, .members = members};
+
+	step_run(&masker->sender.deadline, "counting the rows of the members to mask", record_placing,
+			 &change);
+	change.answers = deliver(&masker->sender, change.nodes, change.request);
+	step_run(NULL, NULL, record_placed, &change);
+	return change.answers;
+}
+
+/* A mask whose member another holder still needs goes at once, and no node hears of it. */
+static void
+record_withdrawing(void *arg)
+{
+	Change *change = arg;
+	const Routing *routing = change->masker->routing;
+	List *members = masks_members(routing, change->masks);
+	RoleSwitch sw;
+	List *needed;
+
+	routing_enter(&sw, relation_owner(routing->relid));
+	masks_set_state(change->masks, change->kind == REQUEST_CLEAR ? MASK_CLEARING : MASK_LIFTING);
+	needed = masks_members(routing, masks_in_force(masks_of(routing)));
+	delete_masks(masks_among(routing, change->masks, needed));
+	members = members_sort(routing, list_concat(members, change->members));
+	change->request = request_create(change->kind, members_except(routing, members, needed));
+	role_leave(&sw);
+}
+
+static void
+record_withdrawn(void *arg)
+{
+	delete_masks(((Change *) arg)->masks);
+}
+
+/*
+ * Take the masks off these nodes, which must be all that can have them, and with them any masks on
+ * "strays", members that have none here.  If a node fails, the masks stay on record as leaving.
+ */
+List *
+masks_withdraw(const Masker *masker, List *masks, List *strays, RequestKind kind, const List *nodes)
+{
+	Change change = {.masker = masker, .kind = kind, .members = strays, .masks = masks};
+
+	step_run(NULL, NULL, record_withdrawing, &change);
+	change.answers = deliver(&masker->sender, nodes, change.request);
+	if (answers_failures(change.answers) == NULL)
+		step_run(NULL, NULL, record_withdrawn, &change);
+	return change.answers;
+}

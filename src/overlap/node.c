@@ -1,0 +1,191 @@
+/*
+ * The query nodes that a data node knows, and the right to connect to them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_foreign_server.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
+#include "libpq-fe.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "overlap/node.h"
+
+/* The table's nodes for this column, or for any if it is NULL, in order of name. */
+List *
+nodes_of(Oid relid, const char *column)
+{
+	Rows *rows = catalog_query(
+		"SELECT * FROM (SELECT server, member_column, source FROM _retention.query_node"
+		"  WHERE relation = $1::regclass"
+		" UNION SELECT '" LOCAL_NODE "', member_column, NULL FROM _retention.overlap_source"
+		"  WHERE relation = $1::regclass) n"
+		" WHERE $2 IS NULL OR member_column = $2 ORDER BY 1, 2, 3",
+		"ot", relid, column);
+	List *nodes = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		QueryNode *node = palloc(sizeof(QueryNode));
+
+		*node = (QueryNode){rows_text(rows, i, 0), rows_text(rows, i, 1), rows_text(rows, i, 2)};
+		nodes = lappend(nodes, node);
+	}
+	return nodes;
+}
+
+/* The names of the columns by which any node routes the table. */
+List *
+nodes_columns(Oid relid)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, nodes_of(relid, NULL))
+	{
+		QueryNode *node = lfirst(cell);
+
+		if (!strings_contain(columns, node->column))
+			columns = lappend(columns, node->column);
+	}
+	return columns;
+}
+
+void
+node_register(Oid relid, const QueryNode *node)
+{
+	catalog_query("INSERT INTO _retention.query_node VALUES ($1, $2, $3, $4)"
+				  " ON CONFLICT DO NOTHING",
+				  "ottt", relid, node->column, node->name, node->source);
+}
+
+/* False if it was not registered. */
+bool
+node_unregister(Oid relid, const char *server)
+{
+	return catalog_query("DELETE FROM _retention.query_node"
+						 " WHERE relation = $1::regclass AND server = $2",
+						 "ot", relid, server)
+			   ->processed > 0;
+}
+
+/* Only postgres_fdw's validator keeps ordinary roles from waiving the password. */
+static ForeignServer *
+require_server(const char *name)
+{
+	ForeignServer *server = GetForeignServerByName(name, true);
+	Oid validator;
+
+	if (server == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("server \"%s\" does not exist", name),
+				errhint("Name a foreign server of postgres_fdw that leads to the query node."));
+	validator = GetForeignDataWrapper(server->fdwid)->fdwvalidator;
+	if (!OidIsValid(validator) || strcmp(get_func_name(validator), "postgres_fdw_validator") != 0)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("server \"%s\" does not use postgres_fdw", name),
+				errhint("Name a foreign server of postgres_fdw that leads to the query node."));
+	return server;
+}
+
+static bool
+has_mapping(const ForeignServer *server, Oid role)
+{
+	return SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(role),
+								 ObjectIdGetDatum(server->serverid)) ||
+		   SearchSysCacheExists2(USERMAPPINGUSERSERVER, ObjectIdGetDatum(InvalidOid),
+								 ObjectIdGetDatum(server->serverid));
+}
+
+static UserMapping *
+require_mapping(const ForeignServer *server, Oid role)
+{
+	const char *user = GetUserNameFromId(role, false);
+
+	if (server_aclcheck(server->serverid, role, ACL_USAGE) != ACLCHECK_OK)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for foreign server %s", server->servername),
+				errhint("GRANT USAGE ON FOREIGN SERVER %s TO %s;",
+						quote_identifier(server->servername), quote_identifier(user)));
+	if (!has_mapping(server, role))
+		ereport(
+			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+			errmsg("user mapping not found for role \"%s\" and server \"%s\"", user,
+				   server->servername),
+			errhint("CREATE USER MAPPING FOR %s SERVER %s OPTIONS (user '...', password '...');",
+					quote_identifier(user), quote_identifier(server->servername)));
+	return GetUserMapping(role, server->serverid);
+}
+
+static List *
+libpq_keywords(void)
+{
+	PQconninfoOption *options = PQconndefaults();
+	List *keywords = NIL;
+
+	if (options == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("cannot list libpq's options"));
+	for (PQconninfoOption *option = options; option->keyword != NULL; option++)
+		keywords = lappend(keywords, pstrdup(option->keyword));
+	PQconninfoFree(options);
+	return keywords;
+}
+
+char *
+node_password_complaint(void)
+{
+	return pstrdup("password is required. A role that is not a superuser needs a password in its "
+				   "user mapping, and the query node must ask for it");
+}
+
+/*
+ * How "role", which owns the table or has its owner's rights, reaches the server: by its own user
+ * mapping, or, lacking one, by the owner's, as a pass would.  As in postgres_fdw, only a superuser
+ * may connect without a password, since that would borrow the identity of the server's process.
+ */
+Login *
+node_login(const char *name, Oid role, Oid relid)
+{
+	ForeignServer *server = require_server(name);
+	Oid user = has_mapping(server, role) ? role : relation_owner(relid);
+	List *options = list_concat_copy(server->options, require_mapping(server, user)->options);
+	List *keywords = libpq_keywords();
+	Login *login = palloc(sizeof(Login));
+	bool has_password = false;
+	int count = 0;
+	ListCell *cell;
+
+	login->keywords = palloc0(sizeof(char *) * (list_length(options) + 3));
+	login->values = palloc0(sizeof(char *) * (list_length(options) + 3));
+	login->needs_password = !superuser_arg(user);
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (strcmp(option->defname, "password_required") == 0 && !defGetBoolean(option))
+			login->needs_password = false;
+		if (strcmp(option->defname, "password") == 0 && defGetString(option)[0] != '\0')
+			has_password = true;
+		if (strings_contain(keywords, option->defname))
+		{
+			login->keywords[count] = option->defname;
+			login->values[count++] = defGetString(option);
+		}
+	}
+	if (login->needs_password && !has_password)
+		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg("%s", node_password_complaint()));
+	login->keywords[count] = "fallback_application_name";
+	login->values[count++] = "retention";
+	login->keywords[count] = "client_encoding";
+	login->values[count] = GetDatabaseEncodingName();
+	return login;
+}

@@ -1,0 +1,34 @@
+/*
+ * The query nodes that a data node knows, and the right to connect to them.
+ */
+#ifndef RETENTION_NODE_H
+#define RETENTION_NODE_H
+
+#include "nodes/pg_list.h"
+
+#define LOCAL_NODE "local"
+
+typedef struct QueryNode
+{
+	char *name; /* a foreign server's, or LOCAL_NODE */
+	char *column;
+	char *source; /* its name for the table; NULL for the local node */
+} QueryNode;
+
+/* What libpq needs to connect as one role. */
+typedef struct Login
+{
+	const char **keywords;
+	const char **values;
+	bool needs_password;
+} Login;
+
+extern List *nodes_of(Oid relid, const char *column);
+extern List *nodes_columns(Oid relid);
+extern void node_register(Oid relid, const QueryNode *node);
+extern bool node_unregister(Oid relid, const char *server);
+
+extern Login *node_login(const char *server, Oid role, Oid relid);
+extern char *node_password_complaint(void);
+
+#endif

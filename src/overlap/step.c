@@ -1,0 +1,191 @@
+/*
+ * The steps of a protocol that commits as it goes and must end by a deadline.
+ *
+ * Between two steps a backend holds no snapshot and no table lock.  It does all its waiting there:
+ * otherwise readers, passes and masks would wait for each other across nodes, where no deadlock
+ * detector can see it.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/latch.h"
+#include "storage/lock.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/snapmgr.h"
+#include "utils/timeout.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "base/role.h"
+#include "overlap/step.h"
+
+#define PAUSE_MS 3
+
+typedef struct TimedBody
+{
+	TimestampTz until;
+	AttemptBody body;
+	void *arg;
+} TimedBody;
+
+Deadline
+deadline_in(int64 milliseconds)
+{
+	return (Deadline){.at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds)};
+}
+
+/* In milliseconds; 0 once it has passed. */
+long
+deadline_left(const Deadline *deadline)
+{
+	return TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline->at);
+}
+
+/* Sleep for a moment, unless the time is up. */
+bool
+deadline_pause(const Deadline *deadline)
+{
+	if (deadline_left(deadline) == 0)
+		return false;
+	if (deadline->meanwhile != NULL)
+		deadline->meanwhile(deadline->arg);
+	InvalidateCatalogSnapshot();
+	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PAUSE_MS,
+					 PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+	return true;
+}
+
+/* An error to return, which ThrowErrorData() can raise. */
+ErrorData *
+deadline_error(const char *message, const char *hint)
+{
+	ErrorData *error = palloc0(sizeof(ErrorData));
+
+	error->elevel = ERROR;
+	error->sqlerrcode = ERRCODE_LOCK_NOT_AVAILABLE;
+	error->message = pstrdup(message);
+	error->hint = hint != NULL ? pstrdup(hint) : NULL;
+	error->filename = __FILE__;
+	error->lineno = __LINE__;
+	error->funcname = __func__;
+	return error;
+}
+
+/* Other nodes act on what a step has stored, so it must survive a crash. */
+void
+step_commit(void)
+{
+	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
+		(void) set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
+	SPI_commit();
+	XactIsoLevel = XACT_READ_COMMITTED;
+}
+
+/*
+ * The timer of lock_timeout, armed by hand, also interrupts a wait for a foreign server, and its
+ * error can be told from a user's cancel.  The setting is cleared so that lock waits leave it be.
+ */
+static void
+run_timed(void *arg)
+{
+	TimedBody *timed = arg;
+	int level = settings_push();
+
+	settings_set_lock_timeout(0);
+	enable_timeout_at(LOCK_TIMEOUT, timed->until);
+	PG_TRY();
+	{
+		timed->body(timed->arg);
+	}
+	PG_FINALLY();
+	{
+		disable_timeout(LOCK_TIMEOUT, true);
+	}
+	PG_END_TRY();
+	settings_pop(level);
+}
+
+/*
+ * Run "body" and commit.  If it fails, undo it and return its error.  "doing" completes the words
+ * "timed out".  Without a deadline it takes as long as it needs.
+ */
+ErrorData *
+step_try(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
+{
+	ErrorData *error;
+
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (deadline != NULL)
+		error = attempt(run_timed, &(TimedBody){deadline->at, body, arg});
+	else
+		error = attempt(body, arg);
+	PopActiveSnapshot();
+	step_commit();
+	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && deadline != NULL &&
+		deadline_left(deadline) == 0)
+		return deadline_error(psprintf("timed out %s", doing), NULL);
+	return error;
+}
+
+/* The same, raising the error. */
+void
+step_run(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
+{
+	ErrorData *error = step_try(deadline, doing, body, arg);
+
+	if (error != NULL)
+		ThrowErrorData(error);
+}
+
+/* Object locks with a sub-id that the server never uses, as in catalog/locks.c. */
+static LOCKTAG
+make_tag(RouteLock lock, Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, lock);
+	return tag;
+}
+
+static bool
+acquire(RouteLock lock, Oid relid, bool for_session, const Deadline *deadline)
+{
+	LOCKTAG tag = make_tag(lock, relid);
+
+	while (LockAcquire(&tag, ExclusiveLock, for_session, true) == LOCKACQUIRE_NOT_AVAIL)
+	{
+		if (!deadline_pause(deadline))
+			return false;
+	}
+	AcceptInvalidationMessages();
+	return true;
+}
+
+/* Held across commits, until step_unlock() or an abort.  False if the time ran out. */
+bool
+step_lock(RouteLock lock, Oid relid, const Deadline *deadline)
+{
+	return acquire(lock, relid, true, deadline);
+}
+
+void
+step_unlock(RouteLock lock, Oid relid)
+{
+	LOCKTAG tag = make_tag(lock, relid);
+
+	(void) LockRelease(&tag, ExclusiveLock, true);
+}
+
+/* For a function, which cannot commit. */
+bool
+step_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline)
+{
+	return acquire(lock, relid, false, deadline);
+}

@@ -1,0 +1,43 @@
+/*
+ * The steps of a protocol that commits as it goes and must end by a deadline.
+ */
+#ifndef RETENTION_STEP_H
+#define RETENTION_STEP_H
+
+#include "datatype/timestamp.h"
+
+#include "base/attempt.h"
+
+typedef struct Deadline
+{
+	TimestampTz at;
+	void (*meanwhile)(void *arg); /* called during each pause; may be NULL */
+	void *arg;
+} Deadline;
+
+typedef enum RouteLock
+{
+	ROUTE_LOCK_MASKS = 0x7211, /* on a data node: a table's masks and query nodes */
+	ROUTE_LOCK_SOURCE,		   /* on a query node: the masks that a source has received */
+	ROUTE_LOCK_OVERLAP		   /* on a query node: a view's routes */
+} RouteLock;
+
+extern Deadline deadline_in(int64 milliseconds);
+extern long deadline_left(const Deadline *deadline);
+extern bool deadline_pause(const Deadline *deadline);
+extern ErrorData *deadline_error(const char *message, const char *hint);
+
+/*
+ * These commit, so the caller must be connected to SPI non-atomically, in its own role, with no
+ * snapshot of its own pushed, and in a memory context that outlives transactions.
+ */
+extern void step_commit(void);
+extern ErrorData *step_try(const Deadline *deadline, const char *doing, AttemptBody body,
+						   void *arg);
+extern void step_run(const Deadline *deadline, const char *doing, AttemptBody body, void *arg);
+
+extern bool step_lock(RouteLock lock, Oid relid, const Deadline *deadline);
+extern void step_unlock(RouteLock lock, Oid relid);
+extern bool step_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline);
+
+#endif
