@@ -24,6 +24,7 @@
 	((class) == RelationRelationId ? pg_class_ownercheck(object, role)                             \
 								   : pg_namespace_ownercheck(object, role))
 #define server_aclcheck pg_foreign_server_aclcheck
+#define i64abs(value) ((value) < 0 ? -(value) : (value))
 #else
 #include "varatt.h"
 #define server_aclcheck(server, role, mode)                                                        \

@@ -30,7 +30,7 @@ typedef struct Reading
 static bool
 skip(const char **cursor, char wanted)
 {
-	if (pg_ascii_toupper(**cursor) != wanted)
+	if (pg_ascii_toupper(**cursor) != (unsigned char) wanted)
 		return false;
 	(*cursor)++;
 	return true;

@@ -20,11 +20,14 @@ runs_store(const char *policy)
 						 "t", policy);
 }
 
-bool
-runs_exist(const char *policy)
+RunUse
+runs_in_use(const char *policy)
 {
-	return catalog_query("SELECT FROM _retention.run WHERE policy = $1 LIMIT 1", "t", policy)
-			   ->count > 0;
+	Rows *rows = catalog_query(
+		"SELECT count(*) > 0, count(verdict_reason) > 0 FROM _retention.run WHERE policy = $1", "t",
+		policy);
+
+	return (RunUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1)};
 }
 
 /* "keys" has the jsonb columns dataset_key and partition_key. */

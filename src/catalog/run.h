@@ -15,8 +15,14 @@ typedef struct RunKey
 	char *partition;
 } RunKey;
 
+typedef struct RunUse
+{
+	bool any;
+	bool started; /* some run is partly purged, under a verdict that stands */
+} RunUse;
+
 extern Store *runs_store(const char *policy);
-extern bool runs_exist(const char *policy);
+extern RunUse runs_in_use(const char *policy);
 extern void runs_note_arrivals(const char *policy, Store *keys);
 extern void runs_forget(Store *ids);
 extern void runs_delete(const List *ids);

@@ -10,3 +10,6 @@ COMMENT ON FUNCTION retention_as_of IS 'the instant at which the running pass ju
 CREATE FUNCTION _retention.pass_is_alive(pass_id bigint) RETURNS boolean
 	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'retention_pass_is_alive';
 
+CREATE FUNCTION _retention.row_weight(xmin xid) RETURNS integer
+	LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_row_weight';
+

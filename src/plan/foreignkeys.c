@@ -1,0 +1,90 @@
+/*
+ * Foreign keys and triggers, from the system catalogs.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_class.h"
+#include "utils/syscache.h"
+
+#include "catalog/private.h"
+#include "plan/foreignkeys.h"
+
+/* Those that have, or once had, a trigger or a rule.  A referenced table has triggers. */
+static List *
+with_triggers(const List *relids)
+{
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_class form;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		form = (Form_pg_class) GETSTRUCT(tuple);
+		if (form->relhastriggers || form->relhasrules)
+			found = lappend_oid(found, lfirst_oid(cell));
+		ReleaseSysCache(tuple);
+	}
+	return found;
+}
+
+#define COLUMN_NAMES(table, numbers)                                                               \
+	"ARRAY(SELECT attname::text FROM unnest(" numbers ") WITH ORDINALITY k (number, place) "       \
+	"JOIN pg_attribute ON attrelid = " table " AND attnum = number ORDER BY place)"
+
+/* The keys that point to any of these tables, without the copies that partitions have. */
+List *
+foreign_keys_to(const List *family)
+{
+	List *keys = NIL;
+	Rows *rows;
+
+	if (with_triggers(family) == NIL)
+		return NIL;
+	/* clang-format off */
+	rows = catalog_query(
+		"SELECT c.conname, c.conrelid, c.confrelid, " COLUMN_NAMES("c.conrelid", "c.conkey") ", "
+		COLUMN_NAMES("c.confrelid", "c.confkey") ", c.conpfeqop::text[], c.confdeltype, c.confupdtype "
+		"FROM pg_constraint c LEFT JOIN pg_constraint p ON p.oid = c.conparentid "
+		"WHERE c.contype = 'f' AND c.confrelid = ANY ($1) AND (p.confrelid = ANY ($1)) IS NOT TRUE "
+		"ORDER BY c.oid",
+		"O", family);
+	/* clang-format on */
+	for (int i = 0; i < rows->count; i++)
+	{
+		ForeignKey *key = palloc0(sizeof(ForeignKey));
+		ListCell *cell;
+
+		key->name = rows_text(rows, i, 0);
+		key->child = rows_oid(rows, i, 1);
+		key->parent = rows_oid(rows, i, 2);
+		key->child_columns = rows_text_list(rows, i, 3);
+		key->parent_columns = rows_text_list(rows, i, 4);
+		foreach(cell, rows_text_list(rows, i, 5))
+			key->operators = lappend_oid(key->operators, atooid(lfirst(cell)));
+		key->on_delete = rows_text(rows, i, 6)[0];
+		key->on_update = rows_text(rows, i, 7)[0];
+		keys = lappend(keys, key);
+	}
+	return keys;
+}
+
+/* Might writing these tables run code that is neither the server's nor this extension's? */
+bool
+tables_have_users_triggers(const List *relids)
+{
+	List *candidates = with_triggers(relids);
+
+	return candidates != NIL &&
+		   catalog_query(
+			   "SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid "
+			   "WHERE t.tgrelid = ANY ($1) AND t.tgenabled <> 'D' AND p.pronamespace NOT IN "
+			   "('pg_catalog'::regnamespace, '_retention'::regnamespace) "
+			   "UNION ALL SELECT FROM pg_rewrite WHERE ev_class = ANY ($1) LIMIT 1",
+			   "O", candidates)
+				   ->count > 0;
+}

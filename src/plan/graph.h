@@ -1,0 +1,79 @@
+/*
+ * The tables that a pass reaches from the policy's: related tables, and foreign keys.
+ */
+#ifndef RETENTION_GRAPH_H
+#define RETENTION_GRAPH_H
+
+#include "base/expression.h"
+#include "catalog/related.h"
+
+struct Rule;
+
+typedef struct Table
+{
+	int number; /* its place in Graph.tables */
+	Oid relid;
+	char *name; /* in SQL */
+	char *held; /* a condition on "t" that is never NULL; or NULL if no hold covers it */
+
+	const Related *related; /* NULL unless it is declared */
+	Expression *only_where;
+	bool terminal;	  /* its rows are only changed, by SET NULL or SET DEFAULT */
+	bool matters;	  /* a row of it may keep a unit, or goes by the pass's own statement */
+	bool cascaded_to; /* a foreign key deletes or changes rows of it */
+	bool followed;	  /* a foreign key does to its rows what the pass does to their parents */
+	List *columns;	  /* those that its links read */
+	List *changed;	  /* in an archive: the columns that get new values */
+
+	char *move_to;		/* in a move: the target's name, or NULL */
+	List *move_columns; /* quoted names */
+} Table;
+
+typedef enum LinkKind
+{
+	LINK_RELATED, /* the pass removes the child's rows itself */
+	LINK_CASCADE, /* PostgreSQL deletes or changes them */
+	LINK_RESTRICT /* they keep their parent, unless they go too */
+} LinkKind;
+
+typedef struct Link
+{
+	LinkKind kind;
+	Table *parent;
+	Table *child;
+	List *parent_columns; /* of Column */
+	List *child_columns;
+	List *operators;	/* OIDs; InvalidOid for the built-in "=" */
+	char *source;		/* the child in FROM: it may be one member of the child's family */
+	List *parent_heaps; /* NIL if it binds all the parent's rows */
+	bool parent_is_unique;
+} Link;
+
+typedef struct Graph
+{
+	List *tables;	 /* the policy's, the related ones, then the others */
+	List *links;	 /* those that matter, related ones first */
+	List *holds;	 /* of HoldTest: the conditions in use */
+	List *written;	 /* the OIDs of all tables that a batch may write */
+	List *read;		 /* and of those that its foreign keys only check */
+	List *cascading; /* the OIDs of undeclared tables that a cascade deletes from */
+
+	int related_count;
+	bool referenced;   /* some foreign key points to the policy's table */
+	bool loops;		   /* some foreign key leads back to it */
+	bool side_effects; /* users' triggers or rules run */
+	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
+	bool in_order;	   /* related rows cannot go in batches before their parents */
+	char *shape;	   /* changes when the links or the holds do */
+} Graph;
+
+extern Graph *graph_build(struct Rule *rule);
+extern Table *graph_root(const Graph *graph);
+extern Table *graph_table(const Graph *graph, int number);
+extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
+
+/* move.c */
+extern void graph_bind_moves(struct Rule *rule, Graph *graph);
+extern void graph_require_move_targets(const struct Rule *rule);
+
+#endif

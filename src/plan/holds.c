@@ -1,0 +1,141 @@
+/*
+ * Holds as SQL.
+ *
+ * A condition that cannot be trusted or evaluated holds its whole table.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "base/statement.h"
+#include "plan/holds.h"
+
+typedef struct Binding
+{
+	const Hold *hold;
+	TimestampTz as_of;
+	Expression *condition;
+} Binding;
+
+/* As the table's owner, under the settings that the hold was placed with. */
+Expression *
+hold_bind_condition(const Hold *hold, TimestampTz as_of)
+{
+	Scope scope = {hold->relid, hold->table_name, "condition", as_of};
+	RoleSwitch role;
+	Expression *condition;
+
+	role_enter(&role, relation_owner(hold->relid), hold->search_path, hold->time_zone);
+	condition = expression_condition(&scope, hold->condition);
+	role_leave(&role);
+	return condition;
+}
+
+static void
+bind_body(void *arg)
+{
+	Binding *binding = arg;
+
+	binding->condition = hold_bind_condition(binding->hold, binding->as_of);
+}
+
+/* Did "body" succeed?  A lock conflict says nothing of a condition, and is raised. */
+static bool
+succeeds(AttemptBody body, void *arg)
+{
+	ErrorData *error = attempt(body, arg);
+
+	if (error != NULL && error_is_lock_conflict(error))
+		ReThrowError(error);
+	return error == NULL;
+}
+
+/* The hold's condition for use on rows of "relid", or NULL if it holds them all. */
+static Expression *
+usable_condition(const Rule *rule, const Hold *hold, Oid relid)
+{
+	Binding binding = {hold, rule->terms.as_of, NULL};
+	Oid role = GetUserId();
+
+	if (hold->condition == NULL || hold->owner != role || relation_owner(hold->relid) != role ||
+		relation_owner(relid) != role ||
+		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)) ||
+		!succeeds(bind_body, &binding))
+		return NULL;
+	if (hold->fingerprint != NULL && strcmp(hold->fingerprint, binding.condition->fingerprint) != 0)
+		return NULL;
+	return binding.condition;
+}
+
+/* The hold's table may have columns that "relid" lacks; then the row is looked up there. */
+static char *
+condition_sql(const Hold *hold, const Expression *condition, Oid relid)
+{
+	if (hold->relid == relid || expression_reads_only(condition, columns_of(relid)))
+		return psprintf("(%s IS TRUE)", condition->sql);
+	return psprintf(
+		"EXISTS (SELECT FROM (SELECT t.tableoid AS heap, t.ctid AS tid FROM %s t WHERE %s) h "
+		"WHERE h.heap = t.tableoid AND h.tid = t.ctid)",
+		sql_relation(hold->relid), condition->sql);
+}
+
+/*
+ * A condition that is true of the held rows "t" of the table, or NULL if none of "holds" covers
+ * it.  The conditions that it uses are added to "tests".
+ */
+char *
+holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
+{
+	char *held = NULL;
+	ListCell *cell;
+
+	foreach(cell, holds_on(holds, relid))
+	{
+		const Hold *hold = lfirst(cell);
+		Expression *condition = usable_condition(rule, hold, relid);
+		char *covers = NULL;
+
+		if (hold->relid != relid && !list_member_oid(relation_ancestors(relid), hold->relid))
+			covers = psprintf("(%s)", sql_oid_in("t.tableoid", relation_heaps(hold->relid)));
+		if (condition != NULL)
+		{
+			HoldTest *test = palloc(sizeof(HoldTest));
+
+			*test = (HoldTest){hold, condition};
+			*tests = lappend(*tests, test);
+			rule->relations = list_concat_unique_oid(rule->relations, condition->relations);
+			rule->looks_around |= condition->looks_around;
+			covers = sql_and(covers, condition_sql(hold, condition, relid));
+		}
+		held = sql_or(held, sql_or_else(covers, "true"));
+	}
+	return held;
+}
+
+static void
+evaluate(void *arg)
+{
+	const HoldTest *test = arg;
+
+	(void) statement_int(NULL, psprintf("SELECT count(%s) FROM %s t", test->condition->sql,
+										sql_relation(test->hold->relid)));
+}
+
+/* After an error: the ids, as text, of the holds whose conditions fail on some row. */
+List *
+holds_find_failing(const List *tests)
+{
+	List *failing = NIL;
+	ListCell *cell;
+
+	foreach(cell, tests)
+	{
+		if (!succeeds(evaluate, lfirst(cell)))
+			failing =
+				lappend(failing, psprintf(INT64_FORMAT, ((HoldTest *) lfirst(cell))->hold->id));
+	}
+	return failing;
+}

@@ -1,0 +1,20 @@
+/*
+ * Holds as SQL.
+ */
+#ifndef RETENTION_HOLDS_H
+#define RETENTION_HOLDS_H
+
+#include "catalog/hold.h"
+#include "plan/rule.h"
+
+typedef struct HoldTest
+{
+	const Hold *hold;
+	const Expression *condition;
+} HoldTest;
+
+extern Expression *hold_bind_condition(const Hold *hold, TimestampTz as_of);
+extern char *holds_bind(Rule *rule, const List *holds, Oid relid, List **tests);
+extern List *holds_find_failing(const List *tests);
+
+#endif

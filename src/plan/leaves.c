@@ -1,0 +1,246 @@
+/*
+ * Native partitions whose range key is the policy's time.
+ *
+ * Bounds come from the catalog.  They only say which leaves are worth trying: a leaf's rows are
+ * judged again, under a lock, before it is dropped.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "nodes/parsenodes.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/period.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "plan/leaves.h"
+
+typedef struct Survey
+{
+	const Rule *rule;
+	Leaves *leaves;
+	bool may_wait;
+} Survey;
+
+/* NULL if the table is gone, or is no partition. */
+char *
+leaf_bound(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	bool isnull = true;
+	Datum bound = HeapTupleIsValid(tuple)
+					  ? SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull)
+					  : (Datum) 0;
+	char *printed = isnull ? NULL : TextDatumGetCString(bound);
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return printed;
+}
+
+static TimeSpan
+bound_time(const Rule *rule, const List *datums, TimestampTz unbounded)
+{
+	const PartitionRangeDatum *datum = linitial(datums);
+	TimeSpan span;
+
+	if (datum->kind != PARTITION_RANGE_DATUM_VALUE ||
+		!time_format_read(rule->time_format, ((Const *) datum->value)->constvalue, &span))
+		return (TimeSpan){unbounded, unbounded};
+	return span;
+}
+
+static bool
+is_split_by_time(const Rule *rule, Oid relid)
+{
+	const Column *key = rule_range_key(relid);
+
+	return key != NULL && strcmp(key->name, rule->time->column->name) == 0;
+}
+
+static Range
+narrow(const Rule *rule, Range range, const char *bound)
+{
+	const PartitionBoundSpec *spec = stringToNode(bound);
+
+	range.is_default |= spec->is_default;
+	if (!spec->is_default)
+	{
+		TimeSpan lower = bound_time(rule, spec->lowerdatums, DT_NOBEGIN);
+		TimeSpan upper = bound_time(rule, spec->upperdatums, DT_NOEND);
+
+		range.lower = Max(range.lower, lower.start);
+		range.upper = Min(range.upper, upper.start);
+		range.spans |= lower.end > lower.start;
+	}
+	return range;
+}
+
+static void
+classify_heap(Survey *survey, Oid heap, const Range *range)
+{
+	const Rule *rule = survey->rule;
+	Leaves *leaves = survey->leaves;
+
+	if (range->lower > rule->cutoff)
+		leaves->unexpired = lappend_oid(leaves->unexpired, heap);
+	else if (survey->may_wait && !range->is_default && range->upper > rule->cutoff &&
+			 range->lower != DT_NOBEGIN &&
+			 range->upper <=
+				 period_after(range->lower, policy_period(rule->policy, OPT_EXPIRE_AFTER)))
+	{
+		leaves->waiting = lappend_oid(leaves->waiting, heap);
+
+		/* The time of a day is its end, which is the start of the next leaf. */
+		leaves->waiting_from = Min(leaves->waiting_from, range->lower + range->spans);
+	}
+}
+
+static int
+compare_age(const ListCell *left, const ListCell *right)
+{
+	const Leaf *a = lfirst(left);
+	const Leaf *b = lfirst(right);
+
+	return a->range.upper < b->range.upper ? -1 : a->range.upper > b->range.upper;
+}
+
+static void
+walk(Survey *survey, Oid relid, const Range *range)
+{
+	bool by_time = is_split_by_time(survey->rule, relid);
+	List *children = find_inheritance_children(relid, NoLock);
+	TimestampTz latest = DT_NOBEGIN;
+	List *found = NIL;
+	ListCell *cell;
+
+	survey->leaves->apply |= by_time;
+	foreach(cell, children)
+	{
+		Leaf *leaf = palloc(sizeof(Leaf));
+		Range *own = &leaf->range;
+
+		*leaf = (Leaf){lfirst_oid(cell), relid, leaf_bound(lfirst_oid(cell)), *range};
+		if (leaf->bound == NULL)
+			continue;
+		if (by_time)
+			*own = narrow(survey->rule, *range, leaf->bound);
+		if (!own->is_default)
+			latest = Max(latest, own->upper);
+		found = lappend(found, leaf);
+	}
+	list_sort(found, compare_age);
+	foreach(cell, found)
+	{
+		Leaf *leaf = lfirst(cell);
+		Range *own = &leaf->range;
+
+		own->newest &= own->upper >= latest;
+		if (own->upper <= survey->rule->cutoff && !own->newest && !own->is_default)
+			survey->leaves->expired = lappend(survey->leaves->expired, leaf);
+		if (get_rel_relkind(leaf->relid) == RELKIND_PARTITIONED_TABLE)
+			walk(survey, leaf->relid, own);
+		else
+			classify_heap(survey, leaf->relid, own);
+	}
+}
+
+/* Rows (table, cause) for the members of the family whose drop would differ from a delete. */
+static Rows *
+find_obstacles(const Rule *rule)
+{
+	return catalog_query(
+		"SELECT tgrelid, format('%s has the delete trigger %I', tgrelid::regclass, tgname) "
+		"FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = ANY ($1) AND tgtype & 8 <> 0 AND "
+		"tgenabled <> 'D' AND p.pronamespace NOT IN ('pg_catalog'::regnamespace, '_retention'::regnamespace) "
+		"UNION ALL SELECT ev_class, format('%s has a delete rule', ev_class::regclass) FROM pg_rewrite "
+		"WHERE ev_class = ANY ($1) AND ev_type = '4' "
+		"UNION ALL SELECT CASE WHEN t.relid = ANY ($1) THEN t.relid ELSE $2 END, "
+		"format('%s is in the publication %I', t.relid::regclass, pubname) "
+		"FROM pg_publication, pg_get_publication_tables(pubname::text) t WHERE t.relid = ANY ($1 || $3) "
+		"UNION ALL SELECT c.oid, format(CASE c.relkind WHEN 'f' THEN '%s is a foreign table' "
+		"ELSE '%s has another owner' END, c.oid::regclass) FROM pg_class c "
+		"WHERE c.oid = ANY ($1) AND (c.relkind = 'f' OR c.relowner <> $4) "
+		"UNION ALL SELECT c.oid, format('%s depends on %s', pg_describe_object(d.classid, d.objid, 0), "
+		"c.oid::regclass) FROM pg_class c JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND "
+		"d.refobjid = c.oid WHERE c.oid = ANY ($1) AND c.oid <> $2 AND d.deptype = 'n' AND "
+		"d.classid IN ('pg_rewrite'::regclass, 'pg_proc'::regclass)",
+		"OoOo", relation_family(rule->relid), rule->relid, relation_ancestors(rule->relid),
+		relation_owner(rule->relid));
+}
+
+/* Nothing waits where some leaf cannot be dropped; the leaves that can be, still are. */
+static void
+remove_obstructed(const Rule *rule, Leaves *leaves)
+{
+	Rows *obstacles = NULL;
+	List *unobstructed = NIL;
+	ListCell *cell;
+
+	if (rule->graph->related_count > 0)
+		leaves->obstacle = "it has related tables";
+	else if (rule->graph->referenced)
+		leaves->obstacle = "a foreign key references it";
+	else
+		obstacles = find_obstacles(rule);
+	if (obstacles != NULL && obstacles->count == 0)
+		return;
+	leaves->waiting = NIL;
+	foreach(cell, obstacles != NULL ? leaves->expired : NIL)
+	{
+		Oid relid = ((Leaf *) lfirst(cell))->relid;
+		List *line = list_concat(relation_ancestors(relid), relation_family(relid));
+		bool obstructed = false;
+
+		for (int i = 0; i < obstacles->count && !obstructed; i++)
+			obstructed = list_member_oid(line, rows_oid(obstacles, i, 0));
+		if (!obstructed)
+			unobstructed = lappend(unobstructed, lfirst(cell));
+	}
+	leaves->expired = unobstructed;
+	if (obstacles != NULL)
+		leaves->obstacle = rows_text(obstacles, 0, 1);
+}
+
+/* With "explain", finds the obstacle even if no leaf is ready to go or to wait. */
+Leaves *
+leaves_survey(const Rule *rule, bool explain)
+{
+	const Policy *policy = rule->policy;
+	Leaves *leaves = palloc0(sizeof(Leaves));
+	bool whole = policy->action == ACTION_PURGE &&
+				 strcmp(policy_text(policy, OPT_LEAVES), "delete_rows") != 0;
+	Survey survey = {rule, leaves,
+					 whole && !rule->has_overrides && !policy_has(policy, OPT_MAX_TOTAL_ROWS)};
+	const TimeFormat *format = rule->time_format;
+
+	leaves->waiting_from = DT_NOEND;
+	if (rule->cutoff == NO_TIME || rule->time == NULL || rule->time->column == NULL ||
+		get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE ||
+		(format->kind == TIME_PATTERN && !time_pattern_sorts(format->pattern)))
+		return leaves;
+	walk(&survey, rule->relid, &(Range){DT_NOBEGIN, DT_NOEND, false, false, true});
+
+	/* Other values need not lie between the times of their leaf's bounds. */
+	if (format->kind != TIME_NATIVE && !format->is_number)
+		leaves->unexpired = NIL;
+	leaves->apply &= whole;
+	if (!leaves->apply)
+		leaves->expired = NIL;
+	else if (explain || leaves->expired != NIL || leaves->waiting != NIL)
+		remove_obstructed(rule, leaves);
+	return leaves;
+}
+
+/* For a row, give its heap; for a partition, InvalidOid. */
+bool
+leaves_make_wait(const Leaves *leaves, Oid heap, TimestampTz time)
+{
+	if (leaves->waiting == NIL)
+		return false;
+	return OidIsValid(heap) ? list_member_oid(leaves->waiting, heap) : time >= leaves->waiting_from;
+}

@@ -1,0 +1,42 @@
+/*
+ * Native partitions whose range key is the policy's time.
+ */
+#ifndef RETENTION_LEAVES_H
+#define RETENTION_LEAVES_H
+
+#include "plan/rule.h"
+
+/* What the bounds above and of a table say of its rows' times. */
+typedef struct Range
+{
+	TimestampTz lower;
+	TimestampTz upper;
+	bool spans; /* its values are days or the like, not instants */
+	bool is_default;
+	bool newest; /* partition managers need it to stay */
+} Range;
+
+/* A leaf, or a partitioned table between the policy's and its leaves. */
+typedef struct Leaf
+{
+	Oid relid;
+	Oid parent;
+	char *bound; /* as the catalog has it */
+	Range range;
+} Leaf;
+
+typedef struct Leaves
+{
+	bool apply;		/* a purge removes whole leaves of this table */
+	char *obstacle; /* why a drop would differ from a delete, for some leaf; or NULL */
+	List *expired;	/* of Leaf: those that may go whole, each before its own leaves */
+	List *waiting;	/* the OIDs of heaps whose expired rows wait for the rest */
+	TimestampTz waiting_from;
+	List *unexpired; /* the OIDs of heaps that start after the cutoff */
+} Leaves;
+
+extern Leaves *leaves_survey(const Rule *rule, bool explain);
+extern bool leaves_make_wait(const Leaves *leaves, Oid heap, TimestampTz time);
+extern char *leaf_bound(Oid relid);
+
+#endif

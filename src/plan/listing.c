@@ -1,0 +1,270 @@
+/*
+ * Listing a policy's units with the facts that a verdict needs.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "catalog/run.h"
+#include "plan/listing.h"
+#include "plan/overrides.h"
+#include "plan/skipscan.h"
+#include "plan/terms.h"
+
+/* Of Column: the dataset's, then those by which units are ordered within it. */
+List *
+listing_keys(const Rule *rule)
+{
+	List *keys;
+	ListCell *cell;
+
+	if (rule->partition != NIL)
+		return rule->keys;
+	keys = rule_ranks(rule) || rule->has_overrides ? list_copy(rule->dataset) : NIL;
+	foreach(cell, rule->order)
+		keys = lappend(keys, ((OrderKey *) lfirst(cell))->column);
+	return keys;
+}
+
+/* Leaves out the dated rows after "cutoff", unless that is NO_TIME. */
+char *
+listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
+{
+	const char *time = rule->time != NULL ? terms_time(rule) : "NULL::timestamptz";
+	char *expired = cutoff != NO_TIME ? terms_expired(rule, cutoff) : NULL;
+	char *flags = terms_keep_flags(rule);
+	List *keys = NIL;
+	const char *order = "";
+	ListCell *cell;
+
+	/* archive_set may fail on a row that it is not meant for. */
+	if (rule->assignments != NIL)
+		flags =
+			terms_flag(flags,
+					   psprintf("CASE WHEN %s THEN false WHEN %s THEN %s END",
+								sql_or_else(sql_or(terms_kept(rule), terms_undated(rule)), "false"),
+								rule->cutoff != NO_TIME && !rule->has_overrides &&
+										!policy_has(rule->policy, OPT_MAX_TOTAL_ROWS)
+									? terms_expired(rule, rule->cutoff)
+									: "true",
+								rule_at_target_sql(rule)),
+					   FLAG_AT_TARGET);
+
+	foreach(cell, rule_ranks(rule) || rule->has_overrides ? rule->dataset : NIL)
+		keys = lappend(keys, column_sql("t", lfirst(cell)));
+	foreach(cell, rule->order)
+		keys = lappend(keys, ((OrderKey *) lfirst(cell))->sql);
+	if (keys != NIL)
+		order = psprintf(" ORDER BY %s%s", strings_join(keys, ", "),
+						 oldest_first && rule->order == NIL ? ", 1" : "");
+	else if (oldest_first && rule->time != NULL)
+		order = " ORDER BY 1";
+
+	return psprintf("SELECT %s, %s, t.tableoid, t.xmin, t.ctid%s%s FROM %s t%s%s", time,
+					sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
+					rule->table,
+					sql_where(sql_and(terms_scope(rule),
+									  expired ? sql_or(expired, terms_undated(rule)) : NULL)),
+					order);
+}
+
+static char *
+key_list(const Rule *rule, const char *prefix)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->keys)
+		names = lappend(names, psprintf("%s%s", prefix, ((Column *) lfirst(cell))->quoted));
+	return strings_join(names, ", ");
+}
+
+static char *
+numbered_keys(const Rule *rule)
+{
+	List *names = NIL;
+
+	for (int i = 1; i <= list_length(rule->keys); i++)
+		names = lappend(names, psprintf("k%d", i));
+	return strings_join(names, ", ");
+}
+
+/* The partitions as "t": their keys, and what takes reading their rows. */
+static char *
+group_sql(const Rule *rule, bool weigh)
+{
+	const char *time = "NULL::timestamptz";
+	char *flags = terms_flag(NULL, terms_held(rule), FLAG_HELD);
+
+	if (!expression_reads_only(rule->time, rule->keys))
+		time = psprintf("CASE WHEN NOT bool_or(%s) THEN max(%s) END",
+						sql_or_else(terms_undated(rule), "false"), terms_time(rule));
+	if (!expression_reads_only(rule->keep_if, rule->keys))
+		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
+	return psprintf(
+		"(SELECT %s, %s AS \"row time\", %s AS \"row flags\", count(*) AS \"row count\", "
+		"%s AS \"row weight\" FROM %s t%s GROUP BY %s)",
+		key_list(rule, "t."), time, flags != NULL ? psprintf("bit_or(%s)", flags) : "0",
+		weigh ? "sum(_retention.row_weight(t.xmin))" : "NULL::bigint", rule->table,
+		sql_where(terms_scope(rule)), key_list(rule, "t."));
+}
+
+/*
+ * Can the partitions be listed from an index, without reading their rows?  Holds, and keep_if on
+ * other columns, are then left to the batches; but a unit that is taken to go when it does not
+ * would mislead the search for referencing rows.
+ */
+static bool
+keys_suffice(const Rule *rule)
+{
+	return !rule->foreign && expression_reads_only(rule->time, rule->keys) &&
+		   expression_reads_only(rule->only_where, rule->keys) &&
+		   ((terms_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
+			(rule->graph->links == NIL && rule->assignments == NIL));
+}
+
+/* Columns: time, flags, rows, weight, k1, k2, ... */
+static Store *
+list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
+{
+	Store *keys =
+		!count && !weigh && keys_suffice(rule) ? skip_scan(rule->heaps, rule->keys) : NULL;
+	Statement *statement = statement_create();
+	const char *time = "t.\"row time\"";
+	char *flags = "t.\"row flags\"";
+	const char *source;
+	Store *listed;
+
+	plan->counted = keys == NULL;
+	if (keys == NULL)
+		source = group_sql(rule, weigh);
+	else
+		source =
+			psprintf("(SELECT %s *, NULL::timestamptz AS \"row time\", 0 AS \"row flags\", "
+					 "NULL::bigint AS \"row count\", NULL::bigint AS \"row weight\" FROM %s t%s)",
+					 list_length(rule->heaps) > 1 ? "DISTINCT" : "",
+					 statement_source(statement, keys), sql_where(terms_scope(rule)));
+	if (rule->time != NULL && expression_reads_only(rule->time, rule->keys))
+		time = terms_time(rule);
+	if (expression_reads_only(rule->keep_if, rule->keys))
+		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
+	listed = statement_store(
+		statement,
+		psprintf("SELECT * FROM (SELECT %s, %s, t.\"row count\", t.\"row weight\", %s FROM %s t) "
+				 "p (time, flags, rows, weight, %s)",
+				 time, flags, key_list(rule, "t."), source, numbered_keys(rule)));
+	store_close(keys);
+	return listed;
+}
+
+/* The stored partitions "u", with what their runs add.  "stored" is false for a run without rows.
+ */
+static Store *
+merge_runs(const Rule *rule, Store *stored)
+{
+	Statement *statement = statement_create();
+	Store *runs = runs_store(rule->policy->name);
+	char *keys = numbered_keys(rule);
+	List *values;
+	char *record = key_record_sql("r.key", rule->keys, &values);
+	Store *merged = statement_store(
+		statement,
+		psprintf(
+			"SELECT bool_or(stored) AS stored, max(time) AS time, bit_or(flags) AS flags, "
+			"max(rows) AS rows, max(weight) AS weight, min(run) AS run, max(at) AS at, "
+			"bool_or(recorded) AS recorded, max(verdict) AS verdict, max(checksum) AS checksum, %s "
+			"FROM (SELECT true, time, flags, rows, weight, NULL::bigint, NULL::timestamptz, false, "
+			"NULL::text, NULL::bigint, %s FROM %s UNION ALL "
+			"SELECT false, NULL, r.exported::int * %d, NULL, NULL, r.id, r.at, r.recorded, "
+			"r.verdict_reason, r.verdict_checksum, %s FROM %s r, %s%s) "
+			"a (stored, time, flags, rows, weight, run, at, recorded, verdict, checksum, %s) GROUP BY %s",
+			keys, keys, statement_source(statement, stored), FLAG_EXPORTED,
+			strings_join(values, ", "), statement_source(statement, runs), record,
+			rule->terms.supersede == NULL
+				? ""
+				: psprintf(" WHERE (SELECT %s FROM (SELECT k.*) t)", rule->terms.supersede),
+			keys, keys));
+
+	store_close(runs);
+	return merged;
+}
+
+/* Make the stored runs match the table.  Returns true if there are new ones. */
+static bool
+update_runs(const Rule *rule, Store *merged)
+{
+	Statement *statement = statement_create();
+	char *source = statement_source(statement, merged);
+	Store *found = statement_store(
+		statement, psprintf("SELECT run AS id FROM %s WHERE NOT stored AND NOT recorded", source));
+	bool arrivals = false;
+
+	if (found->count > 0)
+		runs_forget(found);
+	store_close(found);
+	if (policy_has(rule->policy, OPT_BY_ARRIVAL) || policy_has(rule->policy, OPT_EXPORT_ONLY))
+	{
+		found = statement_store(statement, psprintf("SELECT %s FROM %s u WHERE run IS NULL",
+													units_keys_sql(rule), source));
+		arrivals = found->count > 0;
+		if (arrivals)
+			runs_note_arrivals(rule->policy->name, found);
+		store_close(found);
+	}
+	return arrivals;
+}
+
+static char *
+with_runs_sql(const Rule *rule, const char *source)
+{
+	const char *time = "NULL::timestamptz";
+
+	if (policy_has(rule->policy, OPT_BY_ARRIVAL))
+		time = psprintf("coalesce(at, %s)", sql_time(GetCurrentTimestamp()));
+	else if (rule->has_time)
+		time = "CASE WHEN stored THEN time ELSE at END";
+	return psprintf(
+		"SELECT %s AS time, flags | (weight <> checksum IS TRUE)::int * %d, "
+		"CASE WHEN stored THEN rows ELSE 0 END, run, verdict, %s FROM %s WHERE stored OR recorded",
+		time, FLAG_REWRITTEN, numbered_keys(rule), source);
+}
+
+/* Counts every partition's rows if "count" is set, and may if it is not: see plan->counted. */
+Store *
+listing_partitions(const Rule *rule, PassPlan *plan, bool count)
+{
+	RunUse runs = runs_in_use(rule->policy->name);
+	Store *source = list_stored(rule, plan, count, runs.started);
+	Statement *statement = statement_create();
+	int split = list_length(rule->dataset);
+	List *order = NIL;
+	char *sql;
+	Store *listed;
+
+	if (runs.any || policy_has(rule->policy, OPT_BY_ARRIVAL) ||
+		policy_has(rule->policy, OPT_EXPORT_ONLY))
+	{
+		Store *stored = source;
+
+		source = merge_runs(rule, stored);
+		if (plan->purpose == PLAN_TO_APPLY && update_runs(rule, source))
+		{
+			store_close(source);
+			source = merge_runs(rule, stored);
+		}
+		store_close(stored);
+		sql = with_runs_sql(rule, statement_source(statement, source));
+	}
+	else
+		sql = psprintf("SELECT time, flags, rows, NULL::bigint, NULL::text, %s FROM %s",
+					   numbered_keys(rule), statement_source(statement, source));
+
+	for (int i = 0; i < list_length(rule->keys); i++)
+		order = lappend(order, psprintf("%sk%d%s", i == split ? "1, " : "", i + 1,
+										i >= split ? " NULLS FIRST" : ""));
+	listed = statement_store(statement, psprintf("%s ORDER BY %s", sql, strings_join(order, ", ")));
+	store_close(source);
+	return listed;
+}

@@ -1,0 +1,166 @@
+/*
+ * The targets of a move.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "plan/foreignkeys.h"
+#include "plan/rule.h"
+
+/* Would assigning one type to the other round a value without a word? */
+static bool
+cast_loses(Oid from, Oid to)
+{
+	bool fractions = from == NUMERICOID || from == FLOAT4OID || from == FLOAT8OID;
+
+	if (fractions && (to == INT2OID || to == INT4OID || to == INT8OID))
+		return true;
+	if (from == FLOAT8OID && to == FLOAT4OID)
+		return true;
+	return (from == TIMESTAMPTZOID || from == TIMESTAMPOID) &&
+		   (to == DATEOID || to == TIMEOID || to == TIMETZOID);
+}
+
+static Column *
+target_column(const Table *table, Oid target, const Column *column)
+{
+	Column *found = column_by_name(target, column->name);
+
+	if (found == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("move_to table %s lacks column \"%s\" of %s", table->move_to, column->name,
+					   table->name),
+				errhint("ALTER TABLE %s ADD COLUMN %s %s;", table->move_to, column->quoted,
+						format_type_with_typemod(column->type, column->typmod)));
+	if (!can_coerce_type(1, &column->type, &found->type, COERCION_ASSIGNMENT) ||
+		cast_loses(getBaseType(column->type), getBaseType(found->type)))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" of move_to table %s has type %s, which cannot hold %s",
+					   column->name, table->move_to, format_type_be(found->type),
+					   format_type_be(column->type)),
+				errhint("Give the two columns the same type."));
+	return found;
+}
+
+/* The rows of an inheritance child are read through its parent, without their own columns. */
+static void
+check_children(const Table *table)
+{
+	ListCell *heap;
+	ListCell *cell;
+
+	if (get_rel_relkind(table->relid) == RELKIND_PARTITIONED_TABLE)
+		return;
+	foreach(heap, relation_heaps(table->relid))
+	{
+		foreach(cell, columns_of(lfirst_oid(heap)))
+		{
+			const char *name = ((Column *) lfirst(cell))->name;
+
+			if (column_by_name(table->relid, name) == NULL)
+				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("move_to would lose column \"%s\" of %s, which inherits from %s",
+							   name, sql_relation(lfirst_oid(heap)), table->name),
+						errhint("Give each inheritance child a policy of its own."));
+		}
+	}
+}
+
+static void
+check_apart(const Graph *graph, const Table *table, Oid target)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->tables)
+	{
+		const Table *source = lfirst(cell);
+
+		if ((source->number == 0 || source->related != NULL) &&
+			(list_member_oid(relation_family(source->relid), target) ||
+			 (get_rel_relkind(target) == RELKIND_PARTITIONED_TABLE &&
+			  list_member_oid(relation_ancestors(source->relid), target))))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("move_to table %s would put the rows back into %s", table->move_to,
+						   source->name),
+					errhint("Move to a separate table."));
+	}
+}
+
+static void
+bind_target(Graph *graph, Table *table, Oid target)
+{
+	ListCell *cell;
+
+	if (get_rel_name(target) == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("the move_to table of %s no longer exists", table->name));
+	relation_require_table(target, "move_to");
+	table->move_to = sql_relation(target);
+	check_apart(graph, table, target);
+	check_children(table);
+	foreach(cell, columns_of(table->relid))
+	{
+		const Column *column = lfirst(cell);
+
+		if (!target_column(table, target, column)->generated)
+			table->move_columns = lappend(table->move_columns, pstrdup(column->quoted));
+		else if (!column->generated)
+			ereport(
+				ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+				errmsg(
+					"column \"%s\" of move_to table %s is generated, so its values would be lost",
+					column->name, table->move_to));
+	}
+	graph->written = list_append_unique_oid(graph->written, target);
+
+	/* A moved child cannot arrive before the parent that it references. */
+	graph->in_order |= foreign_keys_to(relation_family(target)) != NIL;
+}
+
+void
+graph_bind_moves(Rule *rule, Graph *graph)
+{
+	ListCell *cell;
+
+	bind_target(graph, graph_root(graph),
+				DatumGetObjectId(rule->policy->options[OPT_MOVE_TO].value));
+	foreach(cell, graph->tables)
+	{
+		Table *table = lfirst(cell);
+
+		if (table->related != NULL && table->related->moves)
+			bind_target(graph, table, table->related->move_to);
+	}
+}
+
+/* A move loses no row without being told to. */
+void
+graph_require_move_targets(const Rule *rule)
+{
+	List *unsettled = list_copy(rule->graph->cascading);
+	ListCell *cell;
+
+	if (rule->policy->action != ACTION_MOVE)
+		return;
+	foreach(cell, rule->graph->tables)
+	{
+		const Related *related = ((Table *) lfirst(cell))->related;
+
+		if (related != NULL && !related->moves && !related->discard)
+			unsettled = lappend_oid(unsettled, related->relid);
+	}
+	if (unsettled != NIL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("moving rows of %s would delete rows of %s, which has no move_to",
+					   rule->table, sql_relation(linitial_oid(unsettled))),
+				errhint("Call retention_add_related(%s, %s) with move_to, or with discard => true.",
+						quote_literal_cstr(rule->policy->name),
+						quote_literal_cstr(sql_relation(linitial_oid(unsettled)))));
+}

@@ -1,0 +1,23 @@
+/*
+ * The values that single datasets have of their own, by call or from a query.
+ */
+#ifndef RETENTION_OVERRIDES_H
+#define RETENTION_OVERRIDES_H
+
+#include "plan/rule.h"
+
+/* The columns of overrides_resolve().  NULL inherits. */
+enum
+{
+	OVERRIDE_KEEP_LAST,
+	OVERRIDE_CUTOFF,
+	OVERRIDE_FOREVER,
+	OVERRIDE_UNREADABLE,
+	OVERRIDE_KEYS
+};
+
+extern void overrides_bind(Rule *rule);
+extern Store *overrides_resolve(const Rule *rule);
+extern char *key_record_sql(const char *object, const List *columns, List **values);
+
+#endif

@@ -1,0 +1,334 @@
+/*
+ * The plan of a pass: which units go, and why the others stay.
+ *
+ * A preview, a dry run and a real pass all make the same plan, under one snapshot.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "plan/listing.h"
+#include "plan/overrides.h"
+#include "plan/reach.h"
+#include "plan/size.h"
+#include "plan/terms.h"
+#include "plan/verdict.h"
+
+static void
+tally_merge(Tally *tally, const Tally *more)
+{
+	tally->units += more->units;
+	tally->rows += more->rows;
+	if (!more->dated)
+		return;
+	tally->oldest = tally->dated ? Min(tally->oldest, more->oldest) : more->oldest;
+	tally->newest = tally->dated ? Max(tally->newest, more->newest) : more->newest;
+	tally->dated = true;
+}
+
+void
+tally_add(Tally *tally, const Unit *unit)
+{
+	tally_merge(tally, &(Tally){1, Max(unit->rows, 0), unit->dated, unit->time, unit->time});
+}
+
+/* Bring the tallies up to date after marking units. */
+void
+plan_recount(PassPlan *plan)
+{
+	memcpy(plan->tally, plan->passed_over, sizeof(plan->tally));
+	store_rewind(plan->units);
+	while (store_next(plan->units))
+	{
+		Unit unit;
+
+		units_read(plan->units->row, &unit);
+		tally_add(&plan->tally[unit.reason], &unit);
+	}
+	store_rewind(plan->units);
+}
+
+Tally
+plan_due(const PassPlan *plan)
+{
+	Tally due = {0};
+
+	for (Reason reason = REASON_FIRST_DUE; reason < REASON_COUNT; reason++)
+		tally_merge(&due, &plan->tally[reason]);
+	return due;
+}
+
+static int64
+count_rows(const Rule *rule)
+{
+	return statement_int(
+		NULL, psprintf("SELECT count(*) FROM %s t%s", rule->table, sql_where(terms_scope(rule))));
+}
+
+/* The time after which a dated row can neither go nor be counted as skipped; or NO_TIME. */
+static TimestampTz
+latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
+{
+	TimestampTz latest = rule->cutoff;
+	bool all = plan->purpose == PLAN_TO_PREVIEW || rule_ranks(rule) || rule->time == NULL;
+
+	while (overrides != NULL && store_next(overrides))
+	{
+		const TupleTableSlot *row = overrides->row;
+
+		all |= !row->tts_isnull[OVERRIDE_UNREADABLE] &&
+			   DatumGetBool(row->tts_values[OVERRIDE_UNREADABLE]);
+		if (!row->tts_isnull[OVERRIDE_CUTOFF])
+			latest = Max(latest, DatumGetTimestampTz(row->tts_values[OVERRIDE_CUTOFF]));
+	}
+	if (overrides != NULL)
+		store_rewind(overrides);
+	return all ? NO_TIME : latest;
+}
+
+static void
+judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool oldest_first)
+{
+	Store *overrides = rule->has_overrides ? overrides_resolve(rule) : NULL;
+	TimestampTz cutoff = latest_cutoff(rule, plan, overrides);
+	Judge *judge = judge_create(rule, leaves, plan, overrides);
+
+	if (rule->partition == NIL)
+	{
+		plan->counted = true;
+		statement_run(NULL, listing_rows_sql(rule, cutoff, oldest_first), judge_listed, judge);
+	}
+	else
+	{
+		Store *listed = listing_partitions(rule, plan,
+										   plan->purpose != PLAN_TO_APPLY || plan->sized ||
+											   policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT));
+
+		while (store_next(listed))
+			judge_listed(listed->row, judge);
+		store_close(listed);
+	}
+	judge_finish(judge);
+	store_close(overrides);
+	if (rule->partition != NIL && rule->dataset != NIL && rule->has_time && plan->units->count > 1)
+		plan->units = units_by_time(plan->units);
+}
+
+/* A query for "list" over the rows of the units that meet "which". */
+static char *
+rows_of_units_sql(const Rule *rule, const PassPlan *plan, Statement *statement, const char *list,
+				  const char *which)
+{
+	return units_join_sql(rule, plan->patterns, list, statement_source(statement, plan->units),
+						  rule->table, which);
+}
+
+static Reach *
+reach_units(const Rule *rule, const PassPlan *plan, const char *which)
+{
+	Statement *statement = statement_create();
+	const Table *root = graph_root(rule->graph);
+
+	if (rule->assignments != NIL && rule->partition != NIL)
+		which =
+			psprintf("CASE WHEN %s THEN NOT %s END AND %s", which, rule_at_target_sql(rule), which);
+	return reach_from(
+		rule, root,
+		statement_store(statement,
+						rows_of_units_sql(rule, plan, statement,
+										  reach_select_list(rule, root, "u.number"), which)));
+}
+
+/* Can a row of another table, or another row of this one, keep a unit? */
+static bool
+others_may_keep(const Graph *graph)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->kind != LINK_RELATED || link->child->held != NULL)
+			return true;
+	}
+	return false;
+}
+
+static void
+mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
+{
+	Reach *reach;
+
+	if (plan->units->count == 0 || !others_may_keep(rule->graph))
+		return;
+	reach = reach_units(rule, plan, which);
+	plan->units = units_mark(plan->units, reach_find_kept(reach, REACH_UNIT));
+	reach_close(reach);
+}
+
+/* Find the partitions that are at their target already, or whose target is no good. */
+static void
+mark_archived(const Rule *rule, PassPlan *plan)
+{
+	Statement *statement = statement_create();
+	char *source = statement_source(statement, plan->units);
+	char *list = psprintf("u.number, NOT %s AS pending, CASE WHEN NOT %s THEN %s END AS bad",
+						  rule_at_target_sql(rule), rule_at_target_sql(rule),
+						  sql_or_else(rule_bad_target_sql(rule), "false"));
+	bool by_key = rule_archives_by_key(rule);
+	char *rows = by_key ? psprintf("SELECT %s FROM %s WHERE %s AND u.rows IS DISTINCT FROM 0", list,
+								   units_as_rows_sql(rule, source), units_due_sql())
+						: rows_of_units_sql(rule, plan, statement, list, units_due_sql());
+
+	plan->units = units_mark(
+		plan->units,
+		statement_store(
+			statement,
+			psprintf(
+				"SELECT u.number, CASE WHEN bool_or(r.pending) IS NOT TRUE THEN %d "
+				"WHEN bool_or(r.bad) THEN %d END, %s FROM %s u LEFT JOIN (%s) r USING (number) "
+				"WHERE %s GROUP BY 1 ORDER BY 1",
+				REASON_ARCHIVED, REASON_REFUSED,
+				by_key ? "NULL::bigint" : "nullif(count(*) FILTER (WHERE r.pending), 0)", source,
+				rows, units_due_sql())));
+}
+
+/* Count the rows of the uncounted partitions that meet "which". */
+static void
+count_partitions(const Rule *rule, PassPlan *plan, const char *which)
+{
+	Statement *statement = statement_create();
+
+	plan->units = units_mark(
+		plan->units,
+		statement_store(
+			statement,
+			psprintf("SELECT number, NULL::integer, count(*) FROM (%s) r GROUP BY 1 ORDER BY 1",
+					 rows_of_units_sql(rule, plan, statement, "u.number",
+									   sql_and("u.rows IS NULL", which)))));
+	plan_recount(plan);
+}
+
+static void
+count_skipped(const Rule *rule, PassPlan *plan)
+{
+	char *which = NULL;
+
+	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
+	{
+		if (reason_is_skip(reason) && plan->tally[reason].units > 0)
+			which = sql_or(which, psprintf("u.reason = %d", reason));
+	}
+	if (which != NULL)
+		count_partitions(rule, plan, which);
+}
+
+static void
+check_share(const Rule *rule, PassPlan *plan)
+{
+	Datum limit = rule->policy->options[OPT_STOP_ABOVE_PERCENT].value;
+	char *percent = DatumGetCString(DirectFunctionCall1(numeric_out, limit));
+	int64 due = plan_due(plan).rows;
+	int64 all = count_rows(rule);
+
+	if (statement_int(NULL, psprintf("SELECT (" INT64_FORMAT "::numeric * 100 > %s * " INT64_FORMAT
+									 "::numeric)::integer",
+									 due, percent, all)))
+		plan->stopped = psprintf(
+			"it would take " INT64_FORMAT " of %s (%.1f%%), and stop_above_percent is %s", due,
+			count_text(all, "row", "rows"), 100.0 * (double) due / (double) Max(all, 1), percent);
+}
+
+/*
+ * The caller has entered the policy's role and pushed a snapshot.  With "oldest_first", the rows
+ * of a row policy are in order of time even where the rule does not need that.
+ */
+PassPlan *
+plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool oldest_first)
+{
+	const Policy *policy = rule->policy;
+	PassPlan *plan = palloc0(sizeof(PassPlan));
+
+	plan->purpose = purpose;
+	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) &&
+				  count_rows(rule) > policy_int(policy, OPT_MAX_TOTAL_ROWS);
+	plan->units = units_open(rule->partition != NIL || plan->sized ? listing_keys(rule) : NIL);
+	plan->keepers = units_open(listing_keys(rule));
+	judge_units(rule, leaves, plan, oldest_first);
+
+	if (plan->sized)
+	{
+		mark_kept_by_others(rule, plan, sql_or(units_due_sql(), size_candidate_sql()));
+		size_apply(rule, plan);
+	}
+	if (rule->assignments != NIL && rule->partition != NIL && plan->units->count > 0)
+		mark_archived(rule, plan);
+	mark_kept_by_others(rule, plan, units_due_sql());
+	plan_recount(plan);
+	if (!plan->counted)
+		count_skipped(rule, plan);
+	if (policy_has(policy, OPT_STOP_ABOVE_PERCENT) && plan_due(plan).rows > 0)
+		check_share(rule, plan);
+	return plan;
+}
+
+/* Accepts NULL. */
+void
+plan_close(PassPlan *plan)
+{
+	if (plan == NULL)
+		return;
+	store_close(plan->units);
+	store_close(plan->keepers);
+}
+
+/* Take out the due units after the one that reaches "row_limit".  Their rows are counted. */
+void
+plan_limit(PassPlan *plan, int64 row_limit)
+{
+	Store *taken = store_open(plan->units->desc);
+	int64 rows = 0;
+
+	store_rewind(plan->units);
+	while (store_next(plan->units))
+	{
+		Unit unit;
+
+		units_read(plan->units->row, &unit);
+		if (reason_is_due(unit.reason) && rows >= row_limit)
+			continue;
+		rows += reason_is_due(unit.reason) ? unit.rows : 0;
+		store_put_row(taken, plan->units->row);
+	}
+	store_close(plan->units);
+	plan->units = taken;
+	plan_recount(plan);
+}
+
+/* The rows of related tables that go with the due units. */
+int64
+plan_count_related(const Rule *rule, const PassPlan *plan)
+{
+	Reach *reach;
+	int64 count;
+
+	if (rule->graph->related_count == 0)
+		return 0;
+	reach = reach_units(rule, plan, units_due_sql());
+	count = reach_count_related(reach);
+	reach_close(reach);
+	return count;
+}
+
+/* Start the clocks of the partitions that the table has now. */
+void
+plan_note_arrivals(const Rule *rule)
+{
+	PassPlan plan = {.purpose = PLAN_TO_APPLY};
+
+	store_close(listing_partitions(rule, &plan, false));
+}

@@ -1,0 +1,57 @@
+/*
+ * The plan of a pass: which units go, and why the others stay.
+ */
+#ifndef RETENTION_PLAN_H
+#define RETENTION_PLAN_H
+
+#include "plan/leaves.h"
+#include "plan/units.h"
+
+typedef enum PlanPurpose
+{
+	PLAN_TO_APPLY,	 /* may leave rows uncounted, and records arrivals */
+	PLAN_TO_PREDICT, /* counts what goes and what is skipped */
+	PLAN_TO_PREVIEW	 /* counts everything, and keeps every partition */
+} PlanPurpose;
+
+typedef struct Tally
+{
+	int64 units;
+	int64 rows;
+	bool dated; /* the times are known */
+	TimestampTz oldest;
+	TimestampTz newest;
+} Tally;
+
+typedef struct PassPlan
+{
+	PlanPurpose purpose;
+	Store *units;	/* at least those that are due */
+	List *patterns; /* the patterns of NULLs among their keys */
+
+	/*
+	 * What keep_last counted, in the form of units.  For partitions: each that it keeps.  For
+	 * rows: the oldest in each dataset, with the count in "rows".
+	 */
+	Store *keepers;
+
+	List *rewritten_runs; /* ids, as text, of started partitions that have changed since */
+
+	Tally passed_over[REASON_COUNT]; /* the units that are not in the store */
+	Tally tally[REASON_COUNT];		 /* all of them */
+	bool counted;					 /* every tally has its rows */
+	bool sized;						 /* the size rule has started */
+	char *stopped;					 /* why stop_above_percent forbids the pass, or NULL */
+} PassPlan;
+
+extern PassPlan *plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose,
+						   bool oldest_first);
+extern void plan_close(PassPlan *plan);
+extern Tally plan_due(const PassPlan *plan);
+extern void plan_recount(PassPlan *plan);
+extern void plan_limit(PassPlan *plan, int64 row_limit);
+extern int64 plan_count_related(const Rule *rule, const PassPlan *plan);
+extern void plan_note_arrivals(const Rule *rule);
+extern void tally_add(Tally *tally, const Unit *unit);
+
+#endif

@@ -1,0 +1,88 @@
+/*
+ * A policy, resolved against the schema as it is now.
+ */
+#ifndef RETENTION_RULE_H
+#define RETENTION_RULE_H
+
+#include "base/expression.h"
+#include "base/timeformat.h"
+#include "catalog/override.h"
+#include "catalog/policy.h"
+#include "plan/graph.h"
+
+/* What one pass adds to the stored policy. */
+typedef struct RuleTerms
+{
+	TimestampTz as_of;
+	List *failed_holds; /* ids, as text, of holds whose condition fails: they hold their table */
+
+	/*
+	 * For replacing a dataset's runs: a condition on the key columns of "t".  The partitions that
+	 * meet it go, whatever the policy's rule is; the rest are not looked at.
+	 */
+	const char *supersede;
+} RuleTerms;
+
+/* One of the values by which units are ordered within a dataset. */
+typedef struct OrderKey
+{
+	char *sql;
+	Column *column; /* its type and collation */
+} OrderKey;
+
+typedef struct Rule
+{
+	Policy *policy;
+	RuleTerms terms;
+	Oid relid;
+	char *table; /* its name in SQL */
+	List *heaps;
+	bool foreign; /* some heap is a foreign table */
+
+	List *dataset; /* of Column */
+	List *partition;
+	List *keys; /* the dataset's, then the partition's */
+
+	Expression *only_where;
+	Expression *keep_if;
+	Expression *time; /* NULL if there is none, or if it is by arrival */
+	TimeFormat *time_format;
+	bool has_time;
+	TimestampTz cutoff; /* as_of - expire_after, or NO_TIME */
+	OverrideUse overrides;
+	bool has_overrides; /* by call or by query */
+
+	/* For a row policy that ranks its rows: the time, then the primary key. */
+	List *order; /* of OrderKey */
+	bool order_is_total;
+
+	List *assignments; /* archive_set */
+	bool repeats;	   /* archiving a row again might change it again */
+
+	Graph *graph;
+	bool looks_around; /* some expression may depend on other rows */
+	List *relations;   /* the OIDs of the tables that expressions read */
+	List *fingerprint; /* of "label=meaning" */
+	bool users_code;
+} Rule;
+
+extern Rule *rule_bind(Policy *policy, const RuleTerms *terms);
+extern Rule *rule_bind_approved(Policy *policy, const RuleTerms *terms);
+extern void rule_note(Rule *rule, const char *label, const Expression *expression);
+extern bool rule_ranks(const Rule *rule);
+
+/* rule_time.c */
+extern void rule_bind_time(Rule *rule);
+extern Column *rule_range_key(Oid relid);
+extern void rule_check_epoch(const Rule *rule);
+
+/* rule_archive.c */
+extern void rule_bind_archive(Rule *rule);
+extern const Assignment *rule_assignment(const Rule *rule, const Column *column);
+extern bool rule_archives_keys(const Rule *rule);
+extern bool rule_archives_by_key(const Rule *rule);
+extern char *rule_new_value_sql(const Assignment *assignment);
+extern char *rule_at_target_sql(const Rule *rule);
+extern char *rule_bad_target_sql(const Rule *rule);
+
+#endif

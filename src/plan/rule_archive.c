@@ -1,0 +1,191 @@
+/*
+ * The option archive_set: what it may assign, and when a row has reached its target.
+ */
+#include "postgres.h"
+
+#include "base/sqltext.h"
+#include "plan/rule.h"
+
+static bool
+is_key(const Rule *rule, const Assignment *assignment)
+{
+	return rule->partition != NIL && columns_position(rule->keys, assignment->column->name) >= 0;
+}
+
+/* NULL if the column is not assigned. */
+const Assignment *
+rule_assignment(const Rule *rule, const Column *column)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		if (((Assignment *) lfirst(cell))->column->number == column->number)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* Does it give partitions new keys? */
+bool
+rule_archives_keys(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		if (is_key(rule, lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+/* Does it read and assign nothing but the key? */
+bool
+rule_archives_by_key(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+
+		if (!is_key(rule, assignment) || !expression_reads_only(assignment->value, rule->keys))
+			return false;
+	}
+	return true;
+}
+
+/* Might doing it again change the row again?  Keys are checked one by one: see bad_target. */
+static bool
+repeats(const Rule *rule, const Assignment *assignment)
+{
+	ListCell *cell;
+
+	if (is_key(rule, assignment))
+		return false;
+	foreach(cell, rule->assignments)
+	{
+		if (expression_reads(assignment->value, ((Assignment *) lfirst(cell))->column))
+			return true;
+	}
+	return !assignment->value->immutable;
+}
+
+void
+rule_bind_archive(Rule *rule)
+{
+	const Policy *policy = rule->policy;
+	Scope scope = {rule->relid, policy->table_name, "archive_set", rule->terms.as_of};
+	bool everything = !policy_expires(policy) && !policy_keeps(policy);
+	ListCell *cell;
+
+	rule->assignments = expression_assignments(&scope, policy_text(policy, OPT_ARCHIVE_SET));
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+		const char *name = assignment->column->name;
+		Expression noted = *assignment->value;
+
+		noted.fingerprint = psprintf(
+			"%s %s", fingerprint_of_column(assignment->column, rule->relid), noted.fingerprint);
+		rule_note(rule, psprintf("archive_set#%d", foreach_current_index(cell)), &noted);
+		if (everything && columns_position(rule->partition, name) < 0)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("archive_set would change column \"%s\" in every row", name),
+				errdetail(
+					"With no expiring or keep option, it may assign only partition_by columns."),
+				errhint("Add expire_after or keep_last."));
+		if (!repeats(rule, assignment))
+			continue;
+		rule->repeats = true;
+		if (rule->only_where == NULL && !rule_archives_keys(rule))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("archive_set would change column \"%s\" again in every pass", name),
+					errdetail("Its value reads a column that is assigned, or is not immutable."),
+					errhint("Add an only_where that excludes finished rows, such as '%s IS NULL'.",
+							assignment->column->quoted));
+	}
+}
+
+/* The value that the column of "t" would have after the UPDATE. */
+char *
+rule_new_value_sql(const Assignment *assignment)
+{
+	const Column *column = assignment->column;
+
+	return sql_collate(
+		psprintf("CAST(%s AS %s)", assignment->value->sql, sql_type(column->type, column->typmod)),
+		column->collation);
+}
+
+static char *
+same_values_sql(const Rule *rule, bool keys_only)
+{
+	List *before = NIL;
+	List *after = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+
+		/* Without only_where, the key alone tells whether such a value has been assigned. */
+		if (!is_key(rule, assignment) &&
+			(keys_only || (rule->only_where == NULL && repeats(rule, assignment))))
+			continue;
+		before = lappend(before, column_sql("t", assignment->column));
+		after = lappend(after, rule_new_value_sql(assignment));
+	}
+
+	/* This compares any types, also those without "=", and takes NULL as a value. */
+	return psprintf("record_image_eq(ROW(%s), ROW(%s))", strings_join(before, ", "),
+					strings_join(after, ", "));
+}
+
+/* True if "t" has its target values already. */
+char *
+rule_at_target_sql(const Rule *rule)
+{
+	return same_values_sql(rule, false);
+}
+
+/*
+ * True if the target key of "t" has a NULL, or would itself be mapped elsewhere.  NULL if no key
+ * is assigned.
+ */
+char *
+rule_bad_target_sql(const Rule *rule)
+{
+	List *columns = NIL;
+	List *archived = NIL;
+	char *null_key = NULL;
+	ListCell *cell;
+
+	if (!rule_archives_keys(rule))
+		return NULL;
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+
+		if (!is_key(rule, assignment))
+			continue;
+		null_key = sql_or(null_key, psprintf("%s IS NULL", assignment->value->sql));
+		columns = list_concat(lappend(columns, assignment->column), assignment->value->columns);
+	}
+	foreach(cell, columns)
+	{
+		const Column *column = lfirst(cell);
+		const Assignment *assignment = rule_assignment(rule, column);
+
+		if (columns_position(columns, column->name) == foreach_current_index(cell))
+			archived =
+				lappend(archived, psprintf("%s AS %s",
+										   assignment != NULL ? rule_new_value_sql(assignment)
+															  : column_sql("t", column),
+										   column->quoted));
+	}
+	return psprintf("CASE WHEN %s THEN true ELSE (SELECT NOT %s FROM (SELECT %s) t) END", null_key,
+					same_values_sql(rule, true), strings_join(archived, ", "));
+}

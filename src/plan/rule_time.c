@@ -1,0 +1,180 @@
+/*
+ * Where a policy finds its time.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/parsenodes.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "base/period.h"
+#include "base/sqltext.h"
+#include "base/statement.h"
+#include "catalog/private.h"
+#include "plan/terms.h"
+
+/* Seconds from 1970 to the starts of 1980 and of 2201. */
+#define EARLIEST_EPOCH 315532800.0
+#define LATEST_EPOCH 7289654400.0
+
+/* The table's native range key, if that is one column. */
+Column *
+rule_range_key(Oid relid)
+{
+	Relation table;
+	PartitionKey key;
+	Column *column = NULL;
+
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+		return NULL;
+	table = table_open(relid, AccessShareLock);
+	key = RelationGetPartitionKey(table);
+	if (key->strategy == PARTITION_STRATEGY_RANGE && key->partnatts == 1 && key->partattrs[0] > 0)
+		column = column_by_number(relid, key->partattrs[0]);
+	table_close(table, NoLock);
+	return column;
+}
+
+static Column *
+implied_column(const Rule *rule)
+{
+	Column *column = list_length(rule->partition) == 1 ? linitial(rule->partition) : NULL;
+
+	if (column != NULL &&
+		(time_type_is_native(column->type) || policy_has(rule->policy, OPT_TIME_FORMAT)))
+		return column;
+	column = rule_range_key(rule->relid);
+	return column != NULL && time_type_is_native(column->type) ? column : NULL;
+}
+
+static void
+refuse_timeless(const Rule *rule, const char *option)
+{
+	List *likely = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns_of(rule->relid))
+	{
+		if (time_type_is_native(((Column *) lfirst(cell))->type))
+			likely = lappend(likely, lfirst(cell));
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("%s needs time_column", option),
+			likely != NIL
+				? errdetail("Likely columns of %s: %s.", rule->table, columns_spelling(likely))
+				: errdetail("Table %s has no date or timestamp column; its columns are: %s.",
+							rule->table, columns_spelling(columns_of(rule->relid))),
+			likely != NIL
+				? errhint("Use time_column => %s.",
+						  quote_literal_cstr(column_spelling(((Column *) linitial(likely))->name)))
+				: errhint("Give time_column with time_format, such as 'epoch' or 'YYYYMMDD'."));
+}
+
+/* Values that sort as their times do are ordered as they are, so that an index can serve. */
+static OrderKey *
+time_order(const Rule *rule)
+{
+	OrderKey *order = palloc(sizeof(OrderKey));
+	bool raw = terms_time_is_ordered(rule);
+
+	order->column = palloc0(sizeof(Column));
+	order->column->type = raw ? rule->time->type : TIMESTAMPTZOID;
+	order->sql = raw ? rule->time->sql : terms_time(rule);
+	return order;
+}
+
+void
+rule_bind_time(Rule *rule)
+{
+	const Policy *policy = rule->policy;
+	Scope scope = {rule->relid, policy->table_name, "time_column", rule->terms.as_of};
+	const char *typed = policy_text(policy, OPT_TIME_COLUMN);
+	Column *implied = NULL;
+
+	if (typed == NULL && !policy_has(policy, OPT_BY_ARRIVAL) && rule->terms.supersede == NULL)
+		implied = implied_column(rule);
+	if (typed != NULL)
+		rule->time = expression_value(&scope, typed);
+	else if (implied != NULL)
+		rule->time = expression_of_column(implied, rule->relid);
+	rule->has_time = rule->time != NULL || policy_has(policy, OPT_BY_ARRIVAL);
+
+	if (rule->time != NULL)
+	{
+		rule->time_format = time_format_make(
+			policy_has(policy, OPT_TIME_FORMAT) ? policy_text(policy, OPT_TIME_FORMAT) : NULL,
+			rule->time->type, psprintf("\"%s\"", typed != NULL ? typed : implied->name));
+		rule_note(rule, "time_column", rule->time);
+		if (rule->partition == NIL && rule_ranks(rule))
+			rule->order = list_make1(time_order(rule));
+	}
+	else if (!rule->has_time && rule->terms.supersede == NULL)
+	{
+		if (policy_has(policy, OPT_EXPIRE_AFTER) || rule->overrides.age)
+			refuse_timeless(rule, "expire_after");
+		if (policy_has(policy, OPT_OVERRIDES_FROM))
+			refuse_timeless(rule, "overrides_from");
+		if (policy_has(policy, OPT_TIME_FORMAT))
+			refuse_timeless(rule, "time_format");
+	}
+
+	rule->cutoff = NO_TIME;
+	if (policy_has(policy, OPT_EXPIRE_AFTER))
+		rule->cutoff = period_before(rule->terms.as_of, policy_period(policy, OPT_EXPIRE_AFTER));
+}
+
+static char *
+epoch_hint(double value)
+{
+	for (int i = 0; i < EPOCH_UNIT_COUNT; i++)
+	{
+		double seconds = value / (double) epoch_units[i].per_second;
+
+		if (seconds >= EARLIEST_EPOCH && seconds < LATEST_EPOCH)
+			return psprintf("Use time_format => '%s'.", epoch_units[i].name);
+	}
+	if (value >= 19000101 && value <= 22001231)
+		return "Use time_format => 'YYYYMMDD'.";
+	return "No epoch unit fits it; check time_column.";
+}
+
+/* Refuse an epoch unit under which all the data would be absurdly old, or absurdly young. */
+void
+rule_check_epoch(const Rule *rule)
+{
+	const TimeFormat *format = rule->time_format;
+	const char *value;
+	Rows *range;
+	double oldest;
+	double newest;
+	bool too_old;
+
+	if (format == NULL || format->kind != TIME_EPOCH)
+		return;
+	value = format->is_number
+				? rule->time->sql
+				: psprintf("btrim(%s::text, E' \\t\\r\\n\\f\\x0b')::numeric", rule->time->sql);
+	range = statement_rows(
+		NULL, psprintf("SELECT min(%s)::text, max(%s)::text FROM %s t%s", value, value, rule->table,
+					   sql_where(sql_and(terms_scope(rule), terms_finite_epoch(rule)))));
+	if (rows_null(range, 0, 0))
+		return;
+	oldest = strtod(rows_text(range, 0, 0), NULL);
+	newest = strtod(rows_text(range, 0, 1), NULL);
+	too_old = newest / (double) format->unit->per_second < EARLIEST_EPOCH;
+	if (too_old || oldest / (double) format->unit->per_second >= LATEST_EPOCH)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("time_column \"%s\" does not hold epoch %s",
+				   rule->time->column != NULL ? rule->time->column->name
+											  : policy_text(rule->policy, OPT_TIME_COLUMN),
+				   format->unit->words),
+			too_old
+				? errdetail("Its newest value, %s, would be before 1980.", rows_text(range, 0, 1))
+				: errdetail("Its oldest value, %s, would be after 2200.", rows_text(range, 0, 0)),
+			errhint("%s", epoch_hint(too_old ? newest : oldest)));
+}

@@ -1,0 +1,299 @@
+/*
+ * Units and their verdicts, and the store that holds them.  In SQL, a unit is "u".
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "utils/timestamp.h"
+
+#include "base/sqltext.h"
+#include "plan/terms.h"
+#include "plan/units.h"
+
+const char *const reason_names[REASON_COUNT] = {
+	[REASON_UNDATED] = "undated",
+	[REASON_FOREVER] = "override",
+	[REASON_UNREADABLE] = "override",
+	[REASON_NOT_EXPIRED] = "not expired",
+	[REASON_KEEP_LAST] = "keep_last",
+	[REASON_KEEP_IF] = "keep_if",
+	[REASON_HOLD] = "hold",
+	[REASON_REFERENCED] = "referenced",
+	[REASON_LEAF_WAITS] = "leaf waits",
+	[REASON_ARCHIVED] = "archived",
+	[REASON_REFUSED] = "refused",
+	[REASON_LOCKED] = "locked",
+	[REASON_CHANGED] = "changed",
+	[REASON_DEFERRED] = "referenced",
+	[REASON_EXPIRE_AFTER] = "expire_after",
+	[REASON_EXPORT_ONLY] = "export_only",
+	[REASON_MAX_TOTAL_ROWS] = "max_total_rows",
+	[REASON_NOT_KEPT] = "not kept",
+};
+
+static const struct
+{
+	const char *name;
+	Oid type;
+} fields[UNIT_KEYS] = {
+	{"number", INT8OID},	  {"reason", INT4OID},	{"kept_by", INT4OID}, {"rows", INT8OID},
+	{"time", TIMESTAMPTZOID}, {"dataset", INT8OID}, {"newest", BOOLOID},  {"nulls", INT4OID},
+	{"run", INT8OID},		  {"started", BOOLOID}, {"heap", OIDOID},	  {"version", XIDOID},
+	{"tid", TIDOID},
+};
+
+PG_FUNCTION_INFO_V1(retention_row_weight);
+
+/* Do its rows count in skipped_count? */
+bool
+reason_is_skip(Reason reason)
+{
+	return reason == REASON_UNDATED || reason == REASON_UNREADABLE || reason == REASON_HOLD ||
+		   reason == REASON_REFERENCED || reason == REASON_REFUSED || reason == REASON_LOCKED ||
+		   reason == REASON_DEFERRED;
+}
+
+/* "keys" is a list of Column. */
+Store *
+units_open(const List *keys)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(UNIT_KEYS + list_length(keys));
+	AttrNumber number = 0;
+	ListCell *cell;
+
+	for (int i = 0; i < UNIT_KEYS; i++)
+		TupleDescInitEntry(desc, ++number, fields[i].name, fields[i].type, -1, 0);
+	foreach(cell, keys)
+	{
+		const Column *column = lfirst(cell);
+
+		number++;
+		TupleDescInitEntry(desc, number, psprintf("k%d", number - UNIT_KEYS), column->type, -1, 0);
+		TupleDescInitEntryCollation(desc, number, column->collation);
+	}
+	return store_open(desc);
+}
+
+void
+units_put(Store *units, const Unit *unit, const Datum *keys, const bool *nulls)
+{
+	int count = units->desc->natts - UNIT_KEYS;
+	bool no_row = !OidIsValid(unit->row.heap);
+	Datum values[UNIT_KEYS + MAX_UNIT_KEYS];
+	bool isnull[UNIT_KEYS + MAX_UNIT_KEYS];
+
+	memset(isnull, 0, UNIT_KEYS);
+	values[UNIT_NUMBER] = Int64GetDatum(unit->number);
+	values[UNIT_REASON] = Int32GetDatum(unit->reason);
+	values[UNIT_KEPT_BY] = Int32GetDatum(unit->kept_by);
+	values[UNIT_ROWS] = Int64GetDatum(unit->rows);
+	values[UNIT_TIME] = TimestampTzGetDatum(unit->time);
+	values[UNIT_DATASET] = Int64GetDatum(unit->dataset);
+	values[UNIT_NEWEST] = BoolGetDatum(unit->newest);
+	values[UNIT_NULLS] = Int32GetDatum(unit->nulls);
+	values[UNIT_RUN] = Int64GetDatum(unit->run);
+	values[UNIT_STARTED] = BoolGetDatum(unit->started);
+	values[UNIT_HEAP] = ObjectIdGetDatum(unit->row.heap);
+	values[UNIT_XMIN] = TransactionIdGetDatum(unit->row.xmin);
+	values[UNIT_TID] = PointerGetDatum(&unit->row.tid);
+	isnull[UNIT_ROWS] = unit->rows == UNKNOWN_ROWS;
+	isnull[UNIT_TIME] = !unit->dated;
+	isnull[UNIT_RUN] = unit->run == 0;
+	isnull[UNIT_HEAP] = isnull[UNIT_XMIN] = isnull[UNIT_TID] = no_row;
+	memcpy(values + UNIT_KEYS, keys, count * sizeof(Datum));
+	memcpy(isnull + UNIT_KEYS, nulls, count * sizeof(bool));
+	store_put(units, values, isnull);
+}
+
+void
+units_read(TupleTableSlot *row, Unit *unit)
+{
+	const Datum *values = row->tts_values;
+	const bool *nulls = row->tts_isnull;
+
+	*unit = (Unit){
+		.number = DatumGetInt64(values[UNIT_NUMBER]),
+		.reason = DatumGetInt32(values[UNIT_REASON]),
+		.kept_by = DatumGetInt32(values[UNIT_KEPT_BY]),
+		.rows = nulls[UNIT_ROWS] ? UNKNOWN_ROWS : DatumGetInt64(values[UNIT_ROWS]),
+		.dated = !nulls[UNIT_TIME],
+		.time = nulls[UNIT_TIME] ? 0 : DatumGetTimestampTz(values[UNIT_TIME]),
+		.dataset = DatumGetInt64(values[UNIT_DATASET]),
+		.newest = DatumGetBool(values[UNIT_NEWEST]),
+		.nulls = DatumGetInt32(values[UNIT_NULLS]),
+		.run = nulls[UNIT_RUN] ? 0 : DatumGetInt64(values[UNIT_RUN]),
+		.started = DatumGetBool(values[UNIT_STARTED]),
+	};
+	if (!nulls[UNIT_HEAP])
+		unit->row =
+			(RowId){DatumGetObjectId(values[UNIT_HEAP]), DatumGetTransactionId(values[UNIT_XMIN]),
+					*(ItemPointer) DatumGetPointer(values[UNIT_TID]), 0};
+}
+
+/*
+ * Apply marks (number, reason, rows), which are in order of number; NULL leaves a value alone.  A
+ * mark that keeps a unit which is not expired only says what would keep it.  Closes both stores,
+ * and returns the new units.
+ */
+Store *
+units_mark(Store *units, Store *marks)
+{
+	const Datum *mark = marks->row->tts_values;
+	const bool *unmarked = marks->row->tts_isnull;
+	bool more = store_next(marks);
+	Store *marked = more ? store_open(units->desc) : units;
+
+	store_rewind(units);
+	while (marked != units && store_next(units))
+	{
+		Unit unit;
+
+		units_read(units->row, &unit);
+		if (more && DatumGetInt64(mark[0]) == unit.number)
+		{
+			Reason reason = unmarked[1] ? unit.reason : (Reason) DatumGetInt32(mark[1]);
+
+			if (unit.reason != REASON_NOT_EXPIRED || reason_is_due(reason) ||
+				unit.kept_by != REASON_NONE)
+				unit.reason = reason;
+			else if (reason != unit.reason)
+				unit.kept_by = reason;
+			if (!unmarked[2])
+				unit.rows = DatumGetInt64(mark[2]);
+			more = store_next(marks);
+		}
+		units_put(marked, &unit, units->row->tts_values + UNIT_KEYS,
+				  units->row->tts_isnull + UNIT_KEYS);
+	}
+	if (marked != units)
+		store_close(units);
+	store_close(marks);
+	return marked;
+}
+
+/* Renumber them oldest first across datasets.  Closes the store, and returns the new one. */
+Store *
+units_by_time(Store *units)
+{
+	Statement *statement = statement_create();
+	List *columns = NIL;
+	Store *sorted;
+
+	for (int i = UNIT_NUMBER + 1; i < units->desc->natts; i++)
+		columns =
+			lappend(columns, psprintf("u.%s", NameStr(TupleDescAttr(units->desc, i)->attname)));
+	sorted = statement_store(
+		statement,
+		psprintf("SELECT row_number() OVER (ORDER BY u.time, u.number) AS number, %s FROM %s u "
+				 "ORDER BY u.time, u.number",
+				 strings_join(columns, ", "), statement_source(statement, units)));
+	store_close(units);
+	return sorted;
+}
+
+/* "alias.k3", "alias.k4", ...; "first" counts from 0. */
+List *
+units_key_values(const char *alias, int first, int count)
+{
+	List *values = NIL;
+
+	for (int i = first; i < first + count; i++)
+		values = lappend(values, psprintf("%s.k%d", alias, i + 1));
+	return values;
+}
+
+char *
+units_due_sql(void)
+{
+	return psprintf("u.reason >= %d", REASON_FIRST_DUE);
+}
+
+/* The columns dataset_key and partition_key of a partition "u". */
+char *
+units_keys_sql(const Rule *rule)
+{
+	int split = list_length(rule->dataset);
+
+	return psprintf("%s AS dataset_key, %s AS partition_key",
+					terms_key_object(rule->dataset, units_key_values("u", 0, split)),
+					terms_key_object(rule->partition,
+									 units_key_values("u", split, list_length(rule->partition))));
+}
+
+/* A FROM list of the partitions "u" in "source", each with a row "t" that has just its key. */
+char *
+units_as_rows_sql(const Rule *rule, const char *source)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->keys)
+		columns = lappend(columns, psprintf("u.k%d AS %s", foreach_current_index(cell) + 1,
+											((Column *) lfirst(cell))->quoted));
+	return psprintf("%s u, LATERAL (SELECT %s) t", source, strings_join(columns, ", "));
+}
+
+/* "t" has the key of "u", which is NULL exactly in the columns whose bits are set in "nulls". */
+char *
+units_match_sql(const List *columns, int nulls)
+{
+	char *match = NULL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		int i = foreach_current_index(cell);
+		char *value = column_sql("t", lfirst(cell));
+
+		match =
+			sql_and(match, ((uint32) nulls >> i & 1)
+							   ? psprintf("%s IS NOT DISTINCT FROM NULL", value)
+							   : column_equals_sql(lfirst(cell), value, psprintf("u.k%d", i + 1)));
+	}
+	return match;
+}
+
+/*
+ * A query for "list" over the units "u" in "source" and their rows "t" in "table".
+ *
+ * IS NOT DISTINCT FROM can use neither an index nor a hash, so there is one branch for each
+ * pattern of NULLs that occurs among the keys.
+ */
+char *
+units_join_sql(const Rule *rule, const List *patterns, const char *list, const char *source,
+			   const char *table, const char *condition)
+{
+	List *branches = NIL;
+	ListCell *cell;
+
+	if (rule->partition == NIL)
+		return psprintf(
+			"SELECT %s FROM %s u JOIN %s t ON t.ctid = u.tid AND t.tableoid = u.heap AND "
+			"t.xmin = u.version%s",
+			list, source, table, sql_where(condition));
+	foreach(cell, patterns != NIL ? patterns : list_make1_int(0))
+	{
+		char *pattern =
+			list_length(patterns) > 1 ? psprintf("u.nulls = %d", lfirst_int(cell)) : NULL;
+
+		branches = lappend(
+			branches, psprintf("SELECT %s FROM %s u JOIN %s t ON %s%s", list, source, table,
+							   units_match_sql(rule->keys, lfirst_int(cell)),
+							   sql_where(sql_and(sql_and(pattern, terms_scope(rule)), condition))));
+	}
+	return strings_join(branches, " UNION ALL ");
+}
+
+/* The sum of these over a partition changes when a row of it is written or deleted. */
+uint32
+row_weight(TransactionId xmin)
+{
+	return (murmurhash32(xmin) >> 2) + 1;
+}
+
+Datum
+retention_row_weight(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_INT32((int32) row_weight(DatumGetTransactionId(PG_GETARG_DATUM(0))));
+}

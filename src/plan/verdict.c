@@ -1,0 +1,387 @@
+/*
+ * The rule itself: a unit goes when something expires it and nothing keeps it.
+ *
+ * The judge reads a listing once.  Where units are ranked, it sets each dataset aside until it
+ * knows the dataset's length, so memory stays within work_mem however large a dataset is.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/sortsupport.h"
+#include "utils/timestamp.h"
+
+#include "catalog/private.h"
+#include "plan/listing.h"
+#include "plan/overrides.h"
+#include "plan/terms.h"
+#include "plan/verdict.h"
+
+/* The values that apply to one dataset. */
+typedef struct Dataset
+{
+	int64 number;
+	int64 keep_last;
+	TimestampTz cutoff;
+	Reason exempt;	  /* REASON_FOREVER, REASON_UNREADABLE or REASON_NONE */
+	bool all_expired; /* it has keep options, and no expiring one */
+	bool loses_units;
+} Dataset;
+
+struct Judge
+{
+	const Rule *rule;
+	const Leaves *leaves;
+	PassPlan *plan;
+	Dataset inherited;
+	bool export_only;
+	bool ranks;
+
+	int width; /* of a dataset's key in the listing */
+	SortSupport order;
+	Store *overrides;
+	bool override_read;
+
+	Dataset dataset;
+	TupleTableSlot *first; /* of the dataset */
+	Store *waiting;		   /* its units that take a place in its ranking */
+	int64 unit_number;
+	MemoryContext context;
+	MemoryContext scratch;
+};
+
+static int
+compare_keys(const Judge *judge, const TupleTableSlot *a, int a_first, const TupleTableSlot *b,
+			 int b_first, int from, int to)
+{
+	int order = 0;
+
+	for (int i = from; i < to && order == 0; i++)
+		order = ApplySortComparator(a->tts_values[a_first + i], a->tts_isnull[a_first + i],
+									b->tts_values[b_first + i], b->tts_isnull[b_first + i],
+									&judge->order[i]);
+	return order;
+}
+
+static void
+apply_override(Judge *judge, const TupleTableSlot *override)
+{
+	Dataset *dataset = &judge->dataset;
+	const Datum *values = override->tts_values;
+	const bool *nulls = override->tts_isnull;
+
+	if (!nulls[OVERRIDE_FOREVER] && DatumGetBool(values[OVERRIDE_FOREVER]))
+		dataset->exempt = REASON_FOREVER;
+	else if (!nulls[OVERRIDE_UNREADABLE] && DatumGetBool(values[OVERRIDE_UNREADABLE]))
+		dataset->exempt = REASON_UNREADABLE;
+	if (judge->rule->terms.supersede != NULL)
+		return;
+	if (!nulls[OVERRIDE_KEEP_LAST])
+	{
+		dataset->keep_last = DatumGetInt32(values[OVERRIDE_KEEP_LAST]);
+		dataset->all_expired = dataset->keep_last > 0 && !policy_expires(judge->rule->policy);
+	}
+	if (!nulls[OVERRIDE_CUTOFF])
+	{
+		dataset->cutoff = DatumGetTimestampTz(values[OVERRIDE_CUTOFF]);
+		dataset->all_expired = false;
+	}
+}
+
+/* The overrides are in the listing's order, so one walk over both finds each dataset's. */
+static void
+start_dataset(Judge *judge, TupleTableSlot *listed)
+{
+	int64 number = judge->dataset.number + 1;
+
+	judge->dataset = judge->inherited;
+	judge->dataset.number = number;
+	ExecCopySlot(judge->first, listed);
+	slot_getallattrs(judge->first);
+	while (judge->override_read)
+	{
+		int order = compare_keys(judge, judge->overrides->row, OVERRIDE_KEYS, listed, LISTED_KEYS,
+								 0, judge->width);
+
+		if (order == 0)
+			apply_override(judge, judge->overrides->row);
+		if (order >= 0)
+			break;
+		judge->override_read = store_next(judge->overrides);
+	}
+}
+
+static void
+read_unit(const Judge *judge, const TupleTableSlot *listed, Unit *unit)
+{
+	const Datum *values = listed->tts_values;
+	const bool *nulls = listed->tts_isnull;
+	int width = judge->rule->partition != NIL ? list_length(judge->rule->keys) : judge->width;
+
+	*unit = (Unit){.rows = 1, .dated = !nulls[LISTED_TIME], .dataset = judge->dataset.number};
+	if (unit->dated)
+		unit->time = DatumGetTimestampTz(values[LISTED_TIME]);
+	for (int i = 0; i < width; i++)
+		unit->nulls |= (int32) ((uint32) nulls[LISTED_KEYS + i] << i);
+	if (judge->rule->partition == NIL)
+	{
+		unit->row = (RowId){DatumGetObjectId(values[LISTED_HEAP]),
+							DatumGetTransactionId(values[LISTED_XMIN]),
+							*(ItemPointer) DatumGetPointer(values[LISTED_TID]), 0};
+		return;
+	}
+	unit->rows = nulls[LISTED_ROWS] ? UNKNOWN_ROWS : DatumGetInt64(values[LISTED_ROWS]);
+	unit->run = nulls[LISTED_RUN] ? 0 : DatumGetInt64(values[LISTED_RUN]);
+	unit->started = !nulls[LISTED_VERDICT];
+}
+
+static Reason
+started_reason(const TupleTableSlot *listed)
+{
+	char *name = TextDatumGetCString(listed->tts_values[LISTED_VERDICT]);
+	Reason reason = REASON_FIRST_DUE;
+
+	while (reason < REASON_NOT_KEPT && strcmp(reason_names[reason], name) != 0)
+		reason++;
+	pfree(name);
+	return reason;
+}
+
+/* What expires the unit, the size rule aside. */
+static Reason
+expired_by(const Judge *judge, const Unit *unit, int flags)
+{
+	const Dataset *dataset = &judge->dataset;
+
+	if (dataset->cutoff != NO_TIME && unit->dated && unit->time <= dataset->cutoff)
+		return REASON_EXPIRE_AFTER;
+	if (judge->export_only && (flags & FLAG_EXPORTED) != 0)
+		return REASON_EXPORT_ONLY;
+	return dataset->all_expired ? REASON_NOT_KEPT : REASON_NOT_EXPIRED;
+}
+
+static Reason
+kept_by(const Judge *judge, const Unit *unit, int flags, bool among_newest)
+{
+	if (among_newest)
+		return REASON_KEEP_LAST;
+	if ((flags & FLAG_KEPT) != 0)
+		return REASON_KEEP_IF;
+	if ((flags & FLAG_HELD) != 0)
+		return REASON_HOLD;
+	if (!unit->started && leaves_make_wait(judge->leaves, unit->row.heap, unit->time))
+		return REASON_LEAF_WAITS;
+	if ((flags & FLAG_AT_TARGET) != 0)
+		return REASON_ARCHIVED;
+
+	/* Rows written since it was started do not go in the pass that ends the old verdict. */
+	return (flags & FLAG_REWRITTEN) != 0 ? REASON_REFUSED : REASON_NONE;
+}
+
+static bool
+is_undated(const Judge *judge, const TupleTableSlot *listed)
+{
+	return judge->rule->has_time && listed->tts_isnull[LISTED_TIME];
+}
+
+/* Is it being finished under the verdict of an earlier pass? */
+static bool
+is_continued(const Judge *judge, const TupleTableSlot *listed)
+{
+	return judge->rule->partition != NIL && !listed->tts_isnull[LISTED_VERDICT] &&
+		   (DatumGetInt32(listed->tts_values[LISTED_FLAGS]) & FLAG_REWRITTEN) == 0;
+}
+
+static void
+put(Judge *judge, Store *store, const Unit *unit, const TupleTableSlot *listed)
+{
+	units_put(store, unit, listed->tts_values + LISTED_KEYS, listed->tts_isnull + LISTED_KEYS);
+	if (!list_member_int(judge->plan->patterns, unit->nulls))
+	{
+		MemoryContext scratch = MemoryContextSwitchTo(judge->context);
+
+		judge->plan->patterns = lappend_int(judge->plan->patterns, unit->nulls);
+		MemoryContextSwitchTo(scratch);
+	}
+}
+
+/* Units that no later step needs are only counted. */
+static bool
+is_needed(const Judge *judge, const Unit *unit)
+{
+	const PassPlan *plan = judge->plan;
+
+	if (reason_is_due(unit->reason) || plan->sized || unit->started)
+		return true;
+	return judge->rule->partition != NIL &&
+		   (plan->purpose == PLAN_TO_PREVIEW ||
+			(unit->rows == UNKNOWN_ROWS && reason_is_skip(unit->reason)));
+}
+
+static void
+decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newest)
+{
+	int flags = DatumGetInt32(listed->tts_values[LISTED_FLAGS]);
+	Unit unit;
+
+	read_unit(judge, listed, &unit);
+	unit.number = ++judge->unit_number;
+	unit.newest = newest;
+	if (is_undated(judge, listed))
+		unit.reason = REASON_UNDATED;
+	else if (judge->dataset.exempt != REASON_NONE)
+		unit.reason = judge->dataset.exempt;
+	else
+	{
+		unit.reason =
+			is_continued(judge, listed) ? started_reason(listed) : expired_by(judge, &unit, flags);
+		unit.kept_by = kept_by(judge, &unit, flags, among_newest);
+		if (reason_is_due(unit.reason) && unit.kept_by != REASON_NONE)
+			unit.reason = unit.kept_by;
+	}
+	if (unit.started && !is_continued(judge, listed))
+	{
+		MemoryContext scratch = MemoryContextSwitchTo(judge->context);
+
+		judge->plan->rewritten_runs =
+			lappend(judge->plan->rewritten_runs, psprintf(INT64_FORMAT, unit.run));
+		unit.started = false;
+		MemoryContextSwitchTo(scratch);
+	}
+
+	judge->dataset.loses_units |= reason_is_due(unit.reason) || judge->plan->sized;
+	if (is_needed(judge, &unit))
+		put(judge, judge->plan->units, &unit, listed);
+	else
+		tally_add(&judge->plan->passed_over[unit.reason], &unit);
+}
+
+static void
+add_keeper(Judge *judge, const TupleTableSlot *listed, int64 count)
+{
+	Unit unit;
+
+	read_unit(judge, listed, &unit);
+	if (judge->rule->partition == NIL)
+		unit.rows = count;
+	if (judge->dataset.loses_units && unit.rows != 0)
+		put(judge, judge->plan->keepers, &unit, listed);
+}
+
+/* Without a key, rows that tie with the oldest of the newest N stay with it.  Where do they start?
+ */
+static int64
+first_tied(Judge *judge, int64 place)
+{
+	Store *waiting = judge->waiting;
+	int width = judge->width + list_length(judge->rule->order);
+	TupleTableSlot *leader = MakeSingleTupleTableSlot(waiting->desc, &TTSOpsMinimalTuple);
+	int64 first = 0;
+
+	store_rewind(waiting);
+	for (int64 i = 0; i <= place && store_next(waiting); i++)
+	{
+		if (i > 0 && compare_keys(judge, leader, LISTED_KEYS, waiting->row, LISTED_KEYS,
+								  judge->width, width) == 0)
+			continue;
+		ExecCopySlot(leader, waiting->row);
+		slot_getallattrs(leader);
+		first = i;
+	}
+	ExecDropSingleTupleTableSlot(leader);
+	return first;
+}
+
+static void
+finish_dataset(Judge *judge)
+{
+	Store *waiting = judge->waiting;
+	int64 count = waiting != NULL ? waiting->count : 0;
+	int64 first_kept = Max(count - judge->dataset.keep_last, 0);
+	bool by_rows = judge->rule->partition == NIL;
+
+	if (count == 0)
+		return;
+	if (by_rows && !judge->rule->order_is_total && first_kept > 0 && first_kept < count)
+		first_kept = first_tied(judge, first_kept);
+	store_rewind(waiting);
+	for (int64 place = 0; store_next(waiting); place++)
+	{
+		decide(judge, waiting->row, place >= first_kept, place == count - 1);
+		if (by_rows ? place == first_kept : place >= first_kept)
+			add_keeper(judge, waiting->row, judge->dataset.keep_last);
+	}
+	store_clear(waiting);
+}
+
+/* A RowCallback for a listing. */
+void
+judge_listed(TupleTableSlot *listed, void *arg)
+{
+	Judge *judge = arg;
+	MemoryContext caller = MemoryContextSwitchTo(judge->context);
+
+	if (judge->first == NULL)
+	{
+		judge->waiting = store_open(listed->tts_tupleDescriptor);
+		judge->first = MakeSingleTupleTableSlot(judge->waiting->desc, &TTSOpsMinimalTuple);
+	}
+	MemoryContextSwitchTo(judge->scratch);
+	if (TTS_EMPTY(judge->first) ||
+		compare_keys(judge, judge->first, LISTED_KEYS, listed, LISTED_KEYS, 0, judge->width) != 0)
+	{
+		finish_dataset(judge);
+		start_dataset(judge, listed);
+	}
+	if (judge->ranks && !is_undated(judge, listed) && !is_continued(judge, listed))
+		store_put_row(judge->waiting, listed);
+	else
+		decide(judge, listed, false, false);
+	MemoryContextReset(judge->scratch);
+	MemoryContextSwitchTo(caller);
+}
+
+/* "overrides" is the result of overrides_resolve(), or NULL. */
+Judge *
+judge_create(const Rule *rule, const Leaves *leaves, PassPlan *plan, Store *overrides)
+{
+	const Policy *policy = rule->policy;
+	Judge *judge = palloc0(sizeof(Judge));
+	List *keys = listing_keys(rule);
+	ListCell *cell;
+
+	judge->rule = rule;
+	judge->leaves = leaves;
+	judge->plan = plan;
+	judge->inherited.keep_last = policy_int(policy, OPT_KEEP_LAST);
+	judge->inherited.cutoff = rule->cutoff;
+	judge->inherited.all_expired =
+		rule->terms.supersede != NULL ||
+		(!policy_expires(policy) && (policy_keeps(policy) || policy->action == ACTION_ARCHIVE));
+	judge->export_only = policy_has(policy, OPT_EXPORT_ONLY);
+	judge->ranks = rule_ranks(rule);
+	judge->width = Min(list_length(rule->dataset), list_length(keys));
+	judge->order = palloc0(sizeof(SortSupportData) * list_length(keys));
+	foreach(cell, keys)
+	{
+		SortSupport order = &judge->order[foreach_current_index(cell)];
+
+		order->ssup_cxt = CurrentMemoryContext;
+		order->ssup_collation = ((Column *) lfirst(cell))->collation;
+		PrepareSortSupportFromOrderingOp(column_less_than(lfirst(cell)), order);
+	}
+	judge->overrides = overrides;
+	judge->override_read = overrides != NULL && store_next(overrides);
+	judge->context = CurrentMemoryContext;
+	judge->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention judge", ALLOCSET_SMALL_SIZES);
+	return judge;
+}
+
+void
+judge_finish(Judge *judge)
+{
+	finish_dataset(judge);
+	store_close(judge->waiting);
+	MemoryContextDelete(judge->scratch);
+}
