@@ -10,6 +10,7 @@
 #include "base/sqltext.h"
 #include "catalog/passes.h"
 #include "catalog/private.h"
+#include "catalog/schedule.h"
 
 const char *const pass_status_names[] = {"done",	"more",	  "busy",	"paused",
 										 "stopped", "failed", "running"};
@@ -66,7 +67,8 @@ passes_close_interrupted(const char *policy)
 		"WITH p AS (UPDATE _retention.pass SET status = 'interrupted' WHERE policy = $1 AND "
 		"status = 'running' AND NOT _retention.pass_is_alive(id) RETURNING row_count) "
 		"UPDATE _retention.policy_status SET rows_total = rows_total + n, "
-		"last_status = 'interrupted', last_detail = NULL "
+		"last_status = 'interrupted', last_detail = NULL, "
+		"consecutive_stalls = CASE n WHEN 0 THEN consecutive_stalls + 1 ELSE 0 END "
 		"FROM (SELECT sum(row_count) AS n FROM p) s WHERE policy = $1 AND n IS NOT NULL",
 		"t", policy);
 }
@@ -79,6 +81,7 @@ pass_record_start(PassRecord *pass)
 	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
 				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
 				  "tz", pass->policy, pass->started_at);
+	schedule_announce_change();
 }
 
 /* Store its outcome.  One that did not get to work says nothing of the policy's health. */
@@ -100,7 +103,10 @@ pass_record_finish(PassRecord *pass)
 		"last_success = coalesce(excluded.last_success, s.last_success), skipped_count = $5, "
 		"overdue_since = CASE $3 WHEN 'failed' THEN coalesce($6, s.overdue_since) ELSE $6 END, "
 		"consecutive_failures = CASE $3 WHEN 'failed' THEN s.consecutive_failures + 1 ELSE 0 END, "
-		"rows_total = s.rows_total + $7",
+		"consecutive_stalls = CASE WHEN $3 = 'more' AND $7 = 0 THEN s.consecutive_stalls + 1 "
+		"ELSE 0 END, rows_total = s.rows_total + $7",
 		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status], pass->detail,
 		pass->counts.skipped, pass->overdue_since, pass->counts.rows);
+	if (pass->status != PASS_DONE)
+		schedule_announce_change();
 }

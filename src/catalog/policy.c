@@ -18,6 +18,7 @@
 #include "catalog/locks.h"
 #include "catalog/policy.h"
 #include "catalog/private.h"
+#include "catalog/schedule.h"
 
 const char *const action_names[] = {"purge", "archive", "move", "drop"};
 
@@ -250,6 +251,7 @@ policy_save(Policy *policy)
 					  "ON CONFLICT (policy) DO UPDATE SET fingerprint = excluded.fingerprint",
 					  "tT", policy->name, policy->fingerprint);
 	catalog_announce_change();
+	schedule_announce_change();
 }
 
 /* Remove it with all that it owns.  Its passes and its audit stay. */
@@ -258,6 +260,7 @@ policy_delete(const char *name)
 {
 	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
 				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "
+				  "write AS (DELETE FROM _retention.policy_write WHERE policy = $1), "
 				  "related AS (DELETE FROM _retention.related WHERE policy = $1), "
 				  "override AS (DELETE FROM _retention.override WHERE policy = $1), "
 				  "run AS (DELETE FROM _retention.run WHERE policy = $1) "

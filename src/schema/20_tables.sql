@@ -63,7 +63,8 @@ CREATE TABLE _retention.policy_status (
 	skipped_count bigint NOT NULL DEFAULT 0,
 	overdue_since timestamptz,
 	consecutive_failures bigint NOT NULL DEFAULT 0,
-	rows_total bigint NOT NULL DEFAULT 0	-- less those of passes still marked as running
+	rows_total bigint NOT NULL DEFAULT 0,	-- less those of passes still marked as running
+	consecutive_stalls bigint NOT NULL DEFAULT 0	-- passes that left work and took no row
 ) WITH (fillfactor = 50);
 
 CREATE TABLE _retention.related (

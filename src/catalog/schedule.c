@@ -1,0 +1,88 @@
+/*
+ * Which policies are due.  The view _retention.schedule has the definition.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/relation.h"
+#include "catalog/private.h"
+#include "catalog/schedule.h"
+
+void (*schedule_change_hook)(void) = NULL;
+
+/* The names of the due policies that the caller may manage, the most overdue first. */
+List *
+schedule_due_policies(void)
+{
+	Rows *rows = catalog_query("SELECT policy FROM _retention.schedule WHERE NOT running AND "
+							   "next_run - slack <= clock_timestamp() AND "
+							   "pg_has_role($1, owner, 'USAGE') ORDER BY next_run, policy",
+							   "o", GetUserId());
+	List *names = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+		names = lappend(names, rows_text(rows, i, 0));
+	return names;
+}
+
+/* An Appointment for every policy that has a next run, the earliest first. */
+List *
+schedule_appointments(void)
+{
+	Rows *rows =
+		catalog_query("SELECT policy, relation, next_run, running FROM _retention.schedule "
+					  "WHERE next_run IS NOT NULL ORDER BY next_run, policy",
+					  "");
+	List *appointments = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Appointment *appointment = palloc(sizeof(Appointment));
+
+		*appointment = (Appointment){rows_text(rows, i, 0), rows_oid(rows, i, 1),
+									 rows_int(rows, i, 2), rows_bool(rows, i, 3)};
+		appointments = lappend(appointments, appointment);
+	}
+	return appointments;
+}
+
+bool
+schedule_is_due(const char *policy)
+{
+	return catalog_query("SELECT FROM _retention.schedule WHERE policy = $1 AND NOT running AND "
+						 "next_run <= clock_timestamp()",
+						 "t", policy)
+			   ->count > 0;
+}
+
+/*
+ * Make the policies with after_write due, if writes to these tables may have reached their rows.
+ * InvalidOid stands for every table.
+ */
+void
+schedule_note_writes(const List *relids)
+{
+	List *reached = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (OidIsValid(lfirst_oid(cell)))
+			reached = list_concat(list_concat(reached, relation_ancestors(lfirst_oid(cell))),
+								  relation_family(lfirst_oid(cell)));
+	}
+	catalog_query(
+		"INSERT INTO _retention.policy_write SELECT name, clock_timestamp() "
+		"FROM _retention.policy WHERE after_write AND ($2 OR relation::oid = ANY ($1)) "
+		"ORDER BY name ON CONFLICT (policy) DO UPDATE SET written_at = excluded.written_at",
+		"Ob", reached, list_member_oid(relids, InvalidOid));
+}
+
+/* Call it after a change that may bring a next run forward: on commit, the launcher hears of it. */
+void
+schedule_announce_change(void)
+{
+	if (schedule_change_hook != NULL)
+		schedule_change_hook();
+}

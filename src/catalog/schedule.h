@@ -1,0 +1,27 @@
+/*
+ * Which policies are due.  The view _retention.schedule has the definition.
+ */
+#ifndef RETENTION_SCHEDULE_H
+#define RETENTION_SCHEDULE_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+typedef struct Appointment
+{
+	char *policy;
+	Oid relid;
+	TimestampTz next_run;
+	bool running;
+} Appointment;
+
+/* Set where the worker runs. */
+extern void (*schedule_change_hook)(void);
+
+extern List *schedule_due_policies(void);
+extern List *schedule_appointments(void);
+extern bool schedule_is_due(const char *policy);
+extern void schedule_note_writes(const List *relids);
+extern void schedule_announce_change(void);
+
+#endif
