@@ -118,14 +118,15 @@ retention_mask(PG_FUNCTION_ARGS)
 	Masker *masker = argument_masker(fcinfo, "retention_mask()", &members);
 	Routing *routing = masker->routing;
 	bool require_copy = argument_flag(fcinfo, 5, "require_copy");
-	List *answers;
+	List *answers = NIL;
 
 	if (nodes_of(routing->relid, routing->column->name) == NIL)
 		return report(fcinfo, refusals(routing));
 
 	procedure_begin(fcinfo, "retention_mask()");
-	masks_lock(&masker->sender);
-	answers = masks_place(masker, members, require_copy ? REQUEST_MASK_COPY : REQUEST_MASK);
+	stage_require(masks_lock(&masker->sender));
+	stage_require(
+		masks_place(masker, members, require_copy ? REQUEST_MASK_COPY : REQUEST_MASK, &answers));
 	masks_unlock(&masker->sender);
 	SPI_finish();
 	return report(fcinfo, answers);
@@ -134,7 +135,7 @@ retention_mask(PG_FUNCTION_ARGS)
 static void
 refuse_partly_purged(const Routing *routing, const List *masks)
 {
-	List *present = members_count(routing, masks_members(routing, masks));
+	List *present = members_weigh(routing, masks_members(routing, masks));
 	List *partial = masks_partly_purged(routing, masks, present);
 
 	if (partial != NIL)
@@ -179,20 +180,22 @@ retention_unmask(PG_FUNCTION_ARGS)
 {
 	Unmasking unmasking = {.force = argument_flag(fcinfo, 8, "force")};
 	Masker *masker = argument_masker(fcinfo, "retention_unmask()", &unmasking.members);
-	List *answers;
+	List *answers = NIL;
 
 	unmasking.masker = masker;
 	procedure_begin(fcinfo, "retention_unmask()");
-	masks_lock(&masker->sender);
-	step_run(&masker->sender.deadline, "counting the rows of the members to unmask", find_masks,
-			 &unmasking);
+	stage_require(masks_lock(&masker->sender));
+	stage_require(stage_try(&masker->sender.deadline, "counting the rows of the members to unmask",
+							find_masks, &unmasking));
 	if (unmasking.masks == NIL && unmasking.nodes == NIL &&
 		nodes_of(masker->routing->relid, NULL) != NIL)
 		answers = refusals(masker->routing);
 	else
-		answers = masks_withdraw(masker, unmasking.masks, unmasking.members,
-								 unmasking.masks != NIL ? REQUEST_UNMASK : REQUEST_LIFT_STRAY,
-								 unmasking.nodes);
+		stage_require(masks_withdraw(
+			masker,
+			&(Withdrawal){unmasking.masks != NIL ? REQUEST_UNMASK : REQUEST_LIFT_STRAY,
+						  unmasking.masks, unmasking.members, unmasking.nodes},
+			&answers));
 	locks_release(&unmasking.locks);
 	masks_unlock(&masker->sender);
 	SPI_finish();

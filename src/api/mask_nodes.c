@@ -94,7 +94,7 @@ retention_add_query_node(PG_FUNCTION_ARGS)
 	require_read_committed("retention_add_query_node()");
 	(void) node_login(node.name, sender.role, sender.relid);
 	relation_lock(routing->relid, AccessShareLock);
-	masks_lock_until_commit(routing->relid);
+	masks_admit_node(routing);
 	routing_enter(&sw, relation_owner(routing->relid));
 	masked = masks_members(routing, masks_in_force(masks_of(routing)));
 	role_leave(&sw);

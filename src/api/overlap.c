@@ -132,7 +132,7 @@ retention_create_overlap(PG_FUNCTION_ARGS)
 	require_read_committed("retention_create_overlap()");
 	foreach(cell, sources)
 	{
-		masks_lock_until_commit(((Routing *) lfirst(cell))->relid);
+		masks_admit_node(lfirst(cell));
 		adopt_local_masks(lfirst(cell));
 	}
 	overlap = overlap_create(schema, name->relname, sources);
@@ -148,7 +148,6 @@ retention_refresh_overlap(PG_FUNCTION_ARGS)
 {
 	Oid view = PG_GETARG_OID(0);
 	Deadline deadline = deadline_in(argument_wait(fcinfo, 1));
-	ErrorData *error;
 
 	argument_require(fcinfo, 0, "overlap");
 	PreventCommandIfReadOnly("retention_refresh_overlap()");
@@ -156,10 +155,8 @@ retention_refresh_overlap(PG_FUNCTION_ARGS)
 	require_view_owner(view);
 
 	procedure_begin(fcinfo, "retention_refresh_overlap()");
-	step_commit();
-	error = reroute_refresh(view, &deadline);
-	if (error != NULL)
-		ThrowErrorData(error);
+	stage_commit();
+	stage_require(reroute_refresh(view, &deadline));
 	SPI_finish();
 	PG_RETURN_VOID();
 }
@@ -250,7 +247,6 @@ retention_receive_request(PG_FUNCTION_ARGS)
 	Deadline deadline = deadline_in(PG_GETARG_INT32(5));
 	bool takes_off = request.kind == REQUEST_UNMASK || request.kind == REQUEST_LIFT ||
 					 request.kind == REQUEST_CLEAR;
-	ErrorData *error;
 
 	argument_require(fcinfo, 4, "generation");
 	argument_require(fcinfo, 5, "wait_ms");
@@ -264,10 +260,8 @@ retention_receive_request(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	procedure_begin(fcinfo, "a change of routes");
-	step_commit();
-	error = reroute_request(source, column, &request, &deadline);
-	if (error != NULL)
-		ThrowErrorData(error);
+	stage_commit();
+	stage_require(reroute_request(source, column, &request, &deadline));
 	SPI_finish();
 	PG_RETURN_VOID();
 }

@@ -375,7 +375,7 @@ call_create(const Sender *sender, QueryNode *node)
 	return call;
 }
 
-/* An Answer for each node.  If the local node is among them this commits, as step.h describes. */
+/* An Answer for each node.  If the local node is among them this commits, as stage.h describes. */
 List *
 deliver(const Sender *sender, const List *nodes, const Request *request)
 {

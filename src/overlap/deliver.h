@@ -6,7 +6,7 @@
 
 #include "overlap/node.h"
 #include "overlap/route.h"
-#include "overlap/step.h"
+#include "overlap/stage.h"
 
 /* On whose behalf a table's nodes are contacted, and how patiently. */
 typedef struct Sender

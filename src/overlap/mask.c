@@ -8,6 +8,8 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "catalog/locks.h"
+#include "catalog/policy.h"
 #include "catalog/private.h"
 #include "overlap/mask.h"
 
@@ -31,9 +33,10 @@ typedef struct Change
 List *
 masks_of(const Routing *routing)
 {
-	Rows *rows = catalog_query("SELECT id, member, row_count, policy, state FROM _retention.mask"
-							   " WHERE relation = $1::regclass AND member_column = $2",
-							   "ot", routing->relid, routing->column->name);
+	Rows *rows =
+		catalog_query("SELECT id, member, row_count, policy, state, checksum"
+					  " FROM _retention.mask WHERE relation = $1::regclass AND member_column = $2",
+					  "ot", routing->relid, routing->column->name);
 	List *masks = NIL;
 
 	for (int i = 0; i < rows->count; i++)
@@ -43,6 +46,7 @@ masks_of(const Routing *routing)
 		mask->id = rows_int(rows, i, 0);
 		mask->member = member_of_text(routing, rows_text(rows, i, 1));
 		mask->member->rows = rows_int(rows, i, 2);
+		mask->member->checksum = rows_int(rows, i, 5);
 		mask->policy = rows_text(rows, i, 3);
 		while (mask->state < MASK_CLEARING &&
 			   strcmp(state_names[mask->state], rows_text(rows, i, 4)) != 0)
@@ -128,7 +132,7 @@ masks_in_force(const List *masks)
 	return found;
 }
 
-/* The masks whose members have lost some rows but not all.  "present" is from members_count(). */
+/* The masks whose members have lost some rows but not all.  "present" is from members_weigh(). */
 List *
 masks_partly_purged(const Routing *routing, const List *masks, const List *present)
 {
@@ -140,7 +144,9 @@ masks_partly_purged(const Routing *routing, const List *masks, const List *prese
 		Mask *mask = lfirst(cell);
 		Member *now = members_find(routing, present, mask->member);
 
-		if (now != NULL && (mask->state == MASK_PURGING || now->rows < mask->member->rows))
+		if (now != NULL &&
+			(now->rows < mask->member->rows ||
+			 (mask->state == MASK_PURGING && now->checksum != mask->member->checksum)))
 			found = lappend(found, mask);
 	}
 	return found;
@@ -157,8 +163,8 @@ ids_of(const List *masks)
 	return ids;
 }
 
-void
-masks_set_state(const List *masks, MaskState state)
+static void
+set_state(const List *masks, MaskState state)
 {
 	ListCell *cell;
 
@@ -168,34 +174,63 @@ masks_set_state(const List *masks, MaskState state)
 		((Mask *) lfirst(cell))->state = state;
 }
 
+/*
+ * Note what the members hold before their first row goes.  Whatever then interrupts the purge, a
+ * member that still holds just that is whole.
+ */
+void
+masks_begin_purge(const Routing *routing, const List *masks)
+{
+	List *present = members_weigh(routing, masks_members(routing, masks));
+	List *beginning = NIL;
+	List *counts = NIL;
+	List *checksums = NIL;
+	ListCell *cell;
+
+	foreach(cell, masks)
+	{
+		Mask *mask = lfirst(cell);
+		Member *now = members_find(routing, present, mask->member);
+
+		if (mask->state != MASK_MASKED || now == NULL)
+			continue;
+		beginning = lappend(beginning, mask);
+		counts = lappend(counts, psprintf(INT64_FORMAT, now->rows));
+		checksums = lappend(checksums, psprintf(INT64_FORMAT, now->checksum));
+	}
+	catalog_query(
+		"UPDATE _retention.mask m"
+		" SET state = 'purging', row_count = n.row_count, checksum = n.checksum"
+		" FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) n (id, row_count, checksum)"
+		" WHERE m.id = n.id",
+		"TTT", ids_of(beginning), counts, checksums);
+}
+
 static void
 delete_masks(const List *masks)
 {
 	catalog_query("DELETE FROM _retention.mask WHERE id = ANY ($1::bigint[])", "T", ids_of(masks));
 }
 
-static void
-report_busy(Oid relid)
+static ErrorData *
+busy(void)
 {
-	ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-			errmsg("another session is changing the masks or query nodes of table %s",
-				   sql_relation(relid)),
-			errhint("Try again when it has finished."));
+	return deadline_error("another session is changing the table's masks, routes or query nodes",
+						  "Try again when it has finished.");
 }
 
 /* Commits first, to wait without a snapshot. */
-void
+ErrorData *
 masks_lock(const Sender *sender)
 {
-	step_commit();
-	if (!step_lock(ROUTE_LOCK_MASKS, sender->relid, &sender->deadline))
-		report_busy(sender->relid);
+	stage_commit();
+	return stage_lock(ROUTE_LOCK_MASKS, sender->relid, &sender->deadline) ? NULL : busy();
 }
 
 void
 masks_unlock(const Sender *sender)
 {
-	step_unlock(ROUTE_LOCK_MASKS, sender->relid);
+	stage_unlock(ROUTE_LOCK_MASKS, sender->relid);
 }
 
 /* A function gives way soon, because the lock's holder may be waiting for its snapshot. */
@@ -204,9 +239,34 @@ masks_lock_until_commit(Oid relid)
 {
 	Deadline deadline = deadline_in(FUNCTION_LOCK_WAIT_MS);
 
-	if (!step_lock_until_commit(ROUTE_LOCK_MASKS, relid, &deadline) ||
-		!step_lock_until_commit(ROUTE_LOCK_SOURCE, relid, &deadline))
-		report_busy(relid);
+	if (!stage_lock_until_commit(ROUTE_LOCK_MASKS, relid, &deadline) ||
+		!stage_lock_until_commit(ROUTE_LOCK_SOURCE, relid, &deadline))
+		ReThrowError(busy());
+}
+
+/*
+ * Lock, for a node that joins.  It can be given the masks of a running pass, but if it routes by a
+ * new column, that pass has none for it and would delete under its readers.
+ */
+void
+masks_admit_node(const Routing *routing)
+{
+	ListCell *cell;
+
+	masks_lock_until_commit(routing->relid);
+	if (nodes_of(routing->relid, routing->column->name) != NIL)
+		return;
+	foreach(cell, policy_names_of_table(routing->relid))
+	{
+		Policy *policy = policy_find(lfirst(cell));
+
+		if (policy != NULL && policy_has(policy, OPT_MASK_FIRST) &&
+			!lock_table_for_pass(routing->relid, false, NULL))
+			ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+					errmsg("cannot start to route table %s by \"%s\" while a pass is working on it",
+						   sql_relation(routing->relid), routing->column->name),
+					errhint("Try again when the pass has finished."));
+	}
 }
 
 static void
@@ -216,11 +276,12 @@ enter_as_owner(const Masker *masker, RoleSwitch *sw)
 	routing_enter(sw, relation_owner(masker->routing->relid));
 }
 
+/* A pass counts later, in masks_begin_purge(). */
 static void
 insert_masks(const Masker *masker, const List *members)
 {
 	const Routing *routing = masker->routing;
-	List *present = members_count(routing, members);
+	List *present = masker->policy == NULL ? members_count(routing, members) : NIL;
 	List *counts = NIL;
 	ListCell *cell;
 
@@ -285,22 +346,23 @@ record_placed(void *arg)
 	Change *change = arg;
 
 	if (answers_failures(change->answers) == NULL)
-		masks_set_state(change->masks, MASK_MASKED);
+		set_state(change->masks, MASK_MASKED);
 	else if (answers_reached(change->answers) == NIL)
 		delete_masks(masks_among(change->masker->routing, change->masks, change->fresh));
 }
 
 /* Mask the members at every node of the column.  What succeeds at some nodes is not undone. */
-List *
-masks_place(const Masker *masker, List *members, RequestKind kind)
+ErrorData *
+masks_place(const Masker *masker, List *members, RequestKind kind, List **answers)
 {
 	Change change = {.masker = masker, .kind = kind, .members = members};
+	ErrorData *error =
+		stage_try(&masker->sender.deadline, "reading the table to mask", record_placing, &change);
 
-	step_run(&masker->sender.deadline, "counting the rows of the members to mask", record_placing,
-			 &change);
-	change.answers = deliver(&masker->sender, change.nodes, change.request);
-	step_run(NULL, NULL, record_placed, &change);
-	return change.answers;
+	if (error != NULL)
+		return error;
+	*answers = change.answers = deliver(&masker->sender, change.nodes, change.request);
+	return stage_try(NULL, NULL, record_placed, &change);
 }
 
 /* A mask whose member another holder still needs goes at once, and no node hears of it. */
@@ -314,7 +376,7 @@ record_withdrawing(void *arg)
 	List *needed;
 
 	routing_enter(&sw, relation_owner(routing->relid));
-	masks_set_state(change->masks, change->kind == REQUEST_CLEAR ? MASK_CLEARING : MASK_LIFTING);
+	set_state(change->masks, change->kind == REQUEST_CLEAR ? MASK_CLEARING : MASK_LIFTING);
 	needed = masks_members(routing, masks_in_force(masks_of(routing)));
 	delete_masks(masks_among(routing, change->masks, needed));
 	members = members_sort(routing, list_concat(members, change->members));
@@ -328,18 +390,19 @@ record_withdrawn(void *arg)
 	delete_masks(((Change *) arg)->masks);
 }
 
-/*
- * Take the masks off these nodes, which must be all that can have them, and with them any masks on
- * "strays", members that have none here.  If a node fails, the masks stay on record as leaving.
- */
-List *
-masks_withdraw(const Masker *masker, List *masks, List *strays, RequestKind kind, const List *nodes)
+/* Take masks off.  If a node fails, they stay on record as leaving. */
+ErrorData *
+masks_withdraw(const Masker *masker, const Withdrawal *withdrawal, List **answers)
 {
-	Change change = {.masker = masker, .kind = kind, .members = strays, .masks = masks};
+	Change change = {.masker = masker,
+					 .kind = withdrawal->kind,
+					 .members = withdrawal->strays,
+					 .masks = withdrawal->masks};
+	ErrorData *error = stage_try(NULL, NULL, record_withdrawing, &change);
 
-	step_run(NULL, NULL, record_withdrawing, &change);
-	change.answers = deliver(&masker->sender, nodes, change.request);
-	if (answers_failures(change.answers) == NULL)
-		step_run(NULL, NULL, record_withdrawn, &change);
-	return change.answers;
+	if (error != NULL)
+		return error;
+	*answers = deliver(&masker->sender, withdrawal->nodes, change.request);
+	return answers_failures(*answers) == NULL ? stage_try(NULL, NULL, record_withdrawn, &change)
+											  : NULL;
 }

@@ -11,7 +11,7 @@ typedef enum MaskState
 {
 	MASK_MASKING, /* some node has not acknowledged it */
 	MASK_MASKED,
-	MASK_PURGING, /* a pass has deleted rows under it */
+	MASK_PURGING, /* a pass may have deleted rows under it */
 	MASK_LIFTING,
 	MASK_CLEARING
 } MaskState;
@@ -19,7 +19,7 @@ typedef enum MaskState
 typedef struct Mask
 {
 	int64 id;
-	Member *member; /* its rows are those that it had when it was masked */
+	Member *member; /* with its rows when it was masked; for a policy, when the purge began */
 	char *policy;	/* NULL if retention_mask() placed it */
 	MaskState state;
 } Mask;
@@ -32,6 +32,14 @@ typedef struct Masker
 	const char *policy;
 } Masker;
 
+typedef struct Withdrawal
+{
+	RequestKind kind;
+	List *masks;
+	List *strays; /* members that a node may have masked, though they have no mask here */
+	List *nodes;  /* all that can have the masks */
+} Withdrawal;
+
 /* These run in the caller's transaction, inside routing_enter(). */
 extern List *masks_of(const Routing *routing);
 extern List *masks_held_by(const List *masks, const char *policy);
@@ -39,17 +47,22 @@ extern List *masks_among(const Routing *routing, const List *masks, const List *
 extern List *masks_members(const Routing *routing, const List *masks);
 extern List *masks_in_force(const List *masks);
 extern List *masks_partly_purged(const Routing *routing, const List *masks, const List *present);
-extern void masks_set_state(const List *masks, MaskState state);
+extern void masks_begin_purge(const Routing *routing, const List *masks);
 extern bool masks_exist(Oid relid);
 extern List *masks_columns(Oid relid, const char *policy);
 
 extern void masks_lock_until_commit(Oid relid);
+extern void masks_admit_node(const Routing *routing);
 
-/* These commit, as step.h describes.  The last two need the lock, and return Answers. */
-extern void masks_lock(const Sender *sender);
+/*
+ * These commit, as stage.h describes, and return the error that stopped them here, or NULL.  What
+ * the nodes said is in "answers".  The last two need the lock.
+ */
+extern ErrorData *masks_lock(const Sender *sender);
 extern void masks_unlock(const Sender *sender);
-extern List *masks_place(const Masker *masker, List *members, RequestKind kind);
-extern List *masks_withdraw(const Masker *masker, List *masks, List *strays, RequestKind kind,
-							const List *nodes);
+extern ErrorData *masks_place(const Masker *masker, List *members, RequestKind kind,
+							  List **answers);
+extern ErrorData *masks_withdraw(const Masker *masker, const Withdrawal *withdrawal,
+								 List **answers);
 
 #endif

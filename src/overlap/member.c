@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -14,6 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "overlap/member.h"
@@ -183,14 +185,10 @@ members_as_typed(const Routing *routing, const List *texts)
 	return members;
 }
 
-/* GROUP BY, unlike DISTINCT, runs on the remote server. */
-static List *
-count_where(const Routing *routing, const char *condition)
+/* The set of a query's rows (member, rows, checksum). */
+List *
+members_of_counts(const Routing *routing, const Rows *rows)
 {
-	Rows *rows = statement_rows(
-		NULL, psprintf("SELECT %s, count(*) FROM %s t%s GROUP BY 1 LIMIT %d",
-					   column_sql("t", routing->column), sql_relation(routing->relid),
-					   sql_where(condition), MAX_MEMBERS + 1));
 	List *members = NIL;
 
 	for (int i = 0; i < rows->count; i++)
@@ -200,22 +198,49 @@ count_where(const Routing *routing, const char *condition)
 		Member *member = member_of_value(routing, value, isnull);
 
 		member->rows = rows_int(rows, i, 1);
+		member->checksum = rows_int(rows, i, 2);
 		members = lappend(members, member);
 	}
 	return members_sort(routing, members);
+}
+
+/* GROUP BY, unlike DISTINCT, runs on the remote server. */
+static List *
+count_where(const Routing *routing, const char *condition, const char *checksum)
+{
+	char *sql = psprintf("SELECT %s, count(*), %s FROM %s t%s GROUP BY 1 LIMIT %d",
+						 column_sql("t", routing->column), checksum, sql_relation(routing->relid),
+						 sql_where(condition), MAX_MEMBERS + 1);
+
+	return members_of_counts(routing, statement_rows(NULL, sql));
 }
 
 /* Those of these members that the table has, each with its number of rows. */
 List *
 members_count(const Routing *routing, const List *among)
 {
-	return among == NIL ? NIL : count_where(routing, routing_among(routing, "t", among));
+	return among == NIL ? NIL : count_where(routing, routing_among(routing, "t", among), "0");
 }
 
 List *
 members_count_all(const Routing *routing)
 {
-	return count_where(routing, NULL);
+	return count_where(routing, NULL, "0");
+}
+
+/* The same, with checksums that change when a row is written.  A foreign row has no version. */
+List *
+members_weigh(const Routing *routing, const List *among)
+{
+	const char *checksum = "sum(_retention.row_weight(t.xmin))";
+	ListCell *cell;
+
+	foreach(cell, relation_heaps(routing->relid))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			checksum = "count(*)";
+	}
+	return among == NIL ? NIL : count_where(routing, routing_among(routing, "t", among), checksum);
 }
 
 /* NULL sorts last. */

@@ -25,7 +25,8 @@ typedef struct Member
 {
 	char *text; /* as it is stored and sent; NULL for the member NULL */
 	Datum value;
-	int64 rows; /* set by members_count() */
+	int64 rows;		/* set by members_count() */
+	int64 checksum; /* of its row versions; set by members_weigh() */
 } Member;
 
 extern Routing *routing_of(Oid relid, Column *column);
@@ -42,8 +43,10 @@ extern Member *member_of_text(const Routing *routing, const char *text);
 extern Member *member_of_value(const Routing *routing, Datum value, bool isnull);
 extern List *members_of_texts(const Routing *routing, const List *texts);
 extern List *members_of_rows(const Routing *routing, const Rows *rows, int column);
+extern List *members_of_counts(const Routing *routing, const Rows *rows);
 extern List *members_as_typed(const Routing *routing, const List *texts);
 extern List *members_count(const Routing *routing, const List *among);
+extern List *members_weigh(const Routing *routing, const List *among);
 extern List *members_count_all(const Routing *routing);
 
 extern List *members_sort(const Routing *routing, List *members);

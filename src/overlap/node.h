@@ -28,7 +28,7 @@ extern List *nodes_columns(Oid relid);
 extern void node_register(Oid relid, const QueryNode *node);
 extern bool node_unregister(Oid relid, const char *server);
 
-extern Login *node_login(const char *server, Oid role, Oid relid);
+extern Login *node_login(const char *name, Oid role, Oid relid);
 extern char *node_password_complaint(void);
 
 #endif

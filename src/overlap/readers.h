@@ -6,7 +6,7 @@
 
 #include "nodes/pg_list.h"
 
-#include "overlap/step.h"
+#include "overlap/stage.h"
 
 extern List *readers_relations(Oid view, const List *sources);
 extern void readers_enlist(Oid view);

@@ -102,7 +102,7 @@ change_routes(Reroute *reroute, const Deadline *deadline)
 
 	foreach(cell, reroute->views)
 	{
-		if (!step_lock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell), deadline))
+		if (!stage_lock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell), deadline))
 		{
 			error = other_change_in_progress();
 			break;
@@ -110,13 +110,13 @@ change_routes(Reroute *reroute, const Deadline *deadline)
 		locked = lappend_oid(locked, lfirst_oid(cell));
 	}
 	if (error == NULL)
-		error = step_try(deadline, "reading the overlap's sources", plan_changes, reroute);
+		error = stage_try(deadline, "reading the overlap's sources", plan_changes, reroute);
 	if (error == NULL)
 		error = readers_await_lockers(reroute->relations, deadline);
 	if (error == NULL)
-		error = step_try(deadline, "storing the routes", store_changes, reroute);
+		error = stage_try(deadline, "storing the routes", store_changes, reroute);
 	foreach(cell, locked)
-		step_unlock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell));
+		stage_unlock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell));
 	return error;
 }
 
@@ -154,12 +154,12 @@ reroute_request(Oid source, const char *column, const Request *request, const De
 	Reroute reroute = {.request = request, .source = source, .column = column};
 	ErrorData *error;
 
-	if (!step_lock(ROUTE_LOCK_SOURCE, source, deadline))
+	if (!stage_lock(ROUTE_LOCK_SOURCE, source, deadline))
 		return other_change_in_progress();
-	error = step_try(NULL, NULL, find_views, &reroute);
+	error = stage_try(NULL, NULL, find_views, &reroute);
 	if (error == NULL)
 		error = change_routes(&reroute, deadline);
-	step_unlock(ROUTE_LOCK_SOURCE, source);
+	stage_unlock(ROUTE_LOCK_SOURCE, source);
 
 	if (error == NULL && (request_masks(request) || request->kind == REQUEST_UNMASK))
 		error = readers_await_snapshots(deadline);

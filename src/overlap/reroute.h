@@ -5,9 +5,9 @@
 #define RETENTION_REROUTE_H
 
 #include "overlap/route.h"
-#include "overlap/step.h"
+#include "overlap/stage.h"
 
-/* Both commit, as step.h describes, and return the error that stopped them, or NULL. */
+/* Both commit, as stage.h describes, and return the error that stopped them, or NULL. */
 extern ErrorData *reroute_refresh(Oid view, const Deadline *deadline);
 extern ErrorData *reroute_request(Oid source, const char *column, const Request *request,
 								  const Deadline *deadline);

@@ -37,7 +37,7 @@ extern bool request_masks(const Request *request);
 
 /* These read the sources, as the view's owner.  They return NULL if no route needs to change. */
 extern RouteChange *routes_plan_all(Overlap *overlap);
-extern RouteChange *routes_plan_request(Overlap *overlap, Oid source, const Request *request);
+extern RouteChange *routes_plan_request(Overlap *overlap, Oid relid, const Request *request);
 extern void routes_store(const RouteChange *change);
 
 extern List *received_masks(const Routing *source);

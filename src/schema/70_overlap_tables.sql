@@ -55,7 +55,8 @@ CREATE TABLE _retention.mask (
 	member text,
 	policy text,					-- NULL if retention_mask() placed it
 	state text NOT NULL,			-- see src/overlap/mask.h
-	row_count bigint NOT NULL,		-- of the member, when it was masked
+	row_count bigint NOT NULL,		-- of the member when it was masked, or when its purge began
+	checksum bigint,				-- of its row versions, when its purge began
 	masked_at timestamptz NOT NULL
 );
 CREATE INDEX ON _retention.mask (relation);

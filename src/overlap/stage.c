@@ -1,7 +1,7 @@
 /*
- * The steps of a protocol that commits as it goes and must end by a deadline.
+ * The stages of a protocol that commits as it goes and must end by a deadline.
  *
- * Between two steps a backend holds no snapshot and no table lock.  It does all its waiting there:
+ * Between two stages a backend holds no snapshot and no table lock.  It does all its waiting there:
  * otherwise readers, passes and masks would wait for each other across nodes, where no deadlock
  * detector can see it.
  */
@@ -21,7 +21,7 @@
 #include "utils/wait_event.h"
 
 #include "base/role.h"
-#include "overlap/step.h"
+#include "overlap/stage.h"
 
 #define PAUSE_MS 3
 
@@ -61,25 +61,33 @@ deadline_pause(const Deadline *deadline)
 	return true;
 }
 
-/* An error to return, which ThrowErrorData() can raise. */
+static void
+raise_error(void *arg)
+{
+	const ErrorData *error = arg;
+
+	ereport(ERROR, errcode(error->sqlerrcode), errmsg("%s", error->message),
+			error->hint != NULL ? errhint("%s", error->hint) : 0);
+}
+
+/* An error to return.  It is raised and caught, so that ReThrowError() can raise it again. */
+ErrorData *
+stage_error(int code, const char *message, const char *hint)
+{
+	return attempt(raise_error, &(ErrorData){.sqlerrcode = code,
+											 .message = unconstify(char *, message),
+											 .hint = unconstify(char *, hint)});
+}
+
 ErrorData *
 deadline_error(const char *message, const char *hint)
 {
-	ErrorData *error = palloc0(sizeof(ErrorData));
-
-	error->elevel = ERROR;
-	error->sqlerrcode = ERRCODE_LOCK_NOT_AVAILABLE;
-	error->message = pstrdup(message);
-	error->hint = hint != NULL ? pstrdup(hint) : NULL;
-	error->filename = __FILE__;
-	error->lineno = __LINE__;
-	error->funcname = __func__;
-	return error;
+	return stage_error(ERRCODE_LOCK_NOT_AVAILABLE, message, hint);
 }
 
-/* Other nodes act on what a step has stored, so it must survive a crash. */
+/* Other nodes act on what a stage has stored, so it must survive a crash. */
 void
-step_commit(void)
+stage_commit(void)
 {
 	if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF)
 		(void) set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION,
@@ -117,7 +125,7 @@ run_timed(void *arg)
  * "timed out".  Without a deadline it takes as long as it needs.
  */
 ErrorData *
-step_try(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
+stage_try(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
 {
 	ErrorData *error;
 
@@ -127,21 +135,18 @@ step_try(const Deadline *deadline, const char *doing, AttemptBody body, void *ar
 	else
 		error = attempt(body, arg);
 	PopActiveSnapshot();
-	step_commit();
+	stage_commit();
 	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && deadline != NULL &&
 		deadline_left(deadline) == 0)
 		return deadline_error(psprintf("timed out %s", doing), NULL);
 	return error;
 }
 
-/* The same, raising the error. */
 void
-step_run(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
+stage_require(ErrorData *error)
 {
-	ErrorData *error = step_try(deadline, doing, body, arg);
-
 	if (error != NULL)
-		ThrowErrorData(error);
+		ReThrowError(error);
 }
 
 /* Object locks with a sub-id that the server never uses, as in catalog/locks.c. */
@@ -168,15 +173,15 @@ acquire(RouteLock lock, Oid relid, bool for_session, const Deadline *deadline)
 	return true;
 }
 
-/* Held across commits, until step_unlock() or an abort.  False if the time ran out. */
+/* Held across commits, until stage_unlock() or an abort.  False if the time ran out. */
 bool
-step_lock(RouteLock lock, Oid relid, const Deadline *deadline)
+stage_lock(RouteLock lock, Oid relid, const Deadline *deadline)
 {
 	return acquire(lock, relid, true, deadline);
 }
 
 void
-step_unlock(RouteLock lock, Oid relid)
+stage_unlock(RouteLock lock, Oid relid)
 {
 	LOCKTAG tag = make_tag(lock, relid);
 
@@ -185,7 +190,7 @@ step_unlock(RouteLock lock, Oid relid)
 
 /* For a function, which cannot commit. */
 bool
-step_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline)
+stage_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline)
 {
 	return acquire(lock, relid, false, deadline);
 }
