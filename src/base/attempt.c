@@ -18,6 +18,20 @@
 ErrorData *
 attempt(AttemptBody body, void *arg)
 {
+	return attempt_if(body, arg, &(bool){true});
+}
+
+/* Like attempt(), but always undone. */
+ErrorData *
+rehearse(AttemptBody body, void *arg)
+{
+	return attempt_if(body, arg, &(bool){false});
+}
+
+/* Like attempt(), but also undone if "body" leaves "keep" false. */
+ErrorData *
+attempt_if(AttemptBody body, void *arg, const bool *keep)
+{
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
 	StoreMark mark = store_mark();
@@ -30,7 +44,10 @@ attempt(AttemptBody body, void *arg)
 		body(arg);
 		/* A lock timeout that fired as the lock was granted belongs to this attempt. */
 		CHECK_FOR_INTERRUPTS();
-		ReleaseCurrentSubTransaction();
+		if (*keep)
+			ReleaseCurrentSubTransaction();
+		else
+			RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -43,12 +60,10 @@ attempt(AttemptBody body, void *arg)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 
-	if (error != NULL)
-	{
+	if (error != NULL || !*keep)
 		store_close_since(mark);
-		if (error->sqlerrcode == ERRCODE_QUERY_CANCELED)
-			ReThrowError(error);
-	}
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
 	return error;
 }
 

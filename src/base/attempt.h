@@ -7,6 +7,8 @@
 typedef void (*AttemptBody)(void *arg);
 
 extern ErrorData *attempt(AttemptBody body, void *arg);
+extern ErrorData *attempt_if(AttemptBody body, void *arg, const bool *keep);
+extern ErrorData *rehearse(AttemptBody body, void *arg);
 extern bool error_is_lock_conflict(const ErrorData *error);
 extern char *error_text(const ErrorData *error);
 extern void error_rethrow_within(MemoryContext context, const char *prefix, const char *hint)

@@ -180,7 +180,8 @@ plan_query(const Statement *statement, Query *query, const char *sql, ParamListI
 	PlannedStmt *plan;
 
 	if (statement->access == ACCESS_ANY)
-		plan = pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK, parameters);
+		plan = pg_plan_query(query, sql, CURSOR_OPT_PARALLEL_OK,
+							 statement->generic ? NULL : parameters);
 	else
 	{
 		const char *by_index = statement->access == ACCESS_INDEX ? "on" : "off";
@@ -190,6 +191,9 @@ plan_query(const Statement *statement, Query *query, const char *sql, ParamListI
 		settings_set("enable_indexscan", by_index);
 		settings_set("enable_indexonlyscan", by_index);
 		settings_set("enable_tidscan", "on");
+		settings_set("enable_nestloop", "on");
+		settings_set("enable_mergejoin", "off");
+		settings_set("enable_hashjoin", "off");
 		plan = pg_plan_query(query, sql, 0, NULL);
 	}
 	settings_pop(level);
@@ -317,6 +321,25 @@ statement_plan(Statement *statement, const char *sql)
 		statement = statement_create();
 	return plan_query(statement, linitial(QueryRewrite(analyze(statement, sql, true))), sql,
 					  make_parameters(statement));
+}
+
+/* Raise what planning the statement and checking its privileges would, without running it. */
+void
+statement_check(const char *sql, bool generated)
+{
+	Statement *statement = statement_create();
+	ListCell *cell;
+
+	foreach(cell, QueryRewrite(analyze(statement, sql, generated)))
+	{
+		QueryDesc *query =
+			CreateQueryDesc(plan_query(statement, lfirst(cell), sql, NULL), sql,
+							GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+
+		ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
+		ExecutorEnd(query);
+		FreeQueryDesc(query);
+	}
 }
 
 /* Run a user's own query, checked by expression_check_query(), under the path in force. */

@@ -20,6 +20,7 @@ typedef enum Access
 typedef struct Statement
 {
 	Access access;
+	bool generic;						   /* plan without the parameters' values */
 	void (*check_plan)(PlannedStmt *plan); /* may raise an error before anything runs */
 
 	List *parameters; /* of Const */
@@ -42,6 +43,7 @@ extern Rows *statement_rows(Statement *statement, const char *sql);
 extern int64 statement_int(Statement *statement, const char *sql);
 extern PlannedStmt *statement_plan(Statement *statement, const char *sql);
 
+extern void statement_check(const char *sql, bool generated);
 extern Store *statement_store_user_query(const char *sql);
 extern void statement_utility(const char *sql);
 

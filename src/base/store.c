@@ -193,21 +193,30 @@ rows_bool(const Rows *rows, int row, int column)
 	return !isnull && DatumGetBool(value);
 }
 
-/* A text[] without NULL elements, as a list of strings. */
+/* A text[] as a list of strings, without its NULL elements. */
+List *
+text_array_list(Datum array)
+{
+	List *list = NIL;
+	Datum *items;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(DatumGetArrayTypeP(array), TEXTOID, -1, false, TYPALIGN_INT, &items, &nulls,
+					  &count);
+	for (int i = 0; i < count; i++)
+	{
+		if (!nulls[i])
+			list = lappend(list, TextDatumGetCString(items[i]));
+	}
+	return list;
+}
+
 List *
 rows_text_list(const Rows *rows, int row, int column)
 {
 	bool isnull;
 	Datum value = rows_datum(rows, row, column, &isnull);
-	List *list = NIL;
-	Datum *items;
-	int count;
 
-	if (isnull)
-		return NIL;
-	deconstruct_array(DatumGetArrayTypeP(value), TEXTOID, -1, false, TYPALIGN_INT, &items, NULL,
-					  &count);
-	for (int i = 0; i < count; i++)
-		list = lappend(list, TextDatumGetCString(items[i]));
-	return list;
+	return isnull ? NIL : text_array_list(value);
 }

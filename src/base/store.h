@@ -48,5 +48,6 @@ extern int64 rows_int(const Rows *rows, int row, int column);
 extern Oid rows_oid(const Rows *rows, int row, int column);
 extern bool rows_bool(const Rows *rows, int row, int column);
 extern List *rows_text_list(const Rows *rows, int row, int column);
+extern List *text_array_list(Datum array);
 
 #endif

@@ -10,9 +10,8 @@
 #include "catalog/pg_class.h"
 #include "common/hashfn.h"
 #include "fmgr.h"
-#include "miscadmin.h"
 #include "storage/lock.h"
-#include "tcop/utility.h"
+#include "miscadmin.h"
 #include "utils/inval.h"
 
 #include "base/compat.h"

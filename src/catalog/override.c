@@ -11,16 +11,27 @@
 #define SELECT_OVERRIDES                                                                           \
 	"SELECT dataset_key, keep_last, expire_after, forever FROM _retention.override WHERE policy = $1"
 
+#define ANY_OVERRIDE "EXISTS (SELECT FROM _retention.override WHERE policy = $1"
+
 OverrideUse
 overrides_in_use(const char *policy)
 {
-	Rows *rows = catalog_query(
-		"SELECT count(*) > 0, bool_or(expire_after IS NOT NULL), bool_or(keep_last > 0), "
-		"bool_or(keep_last = 0 AND expire_after IS NULL) FROM _retention.override WHERE policy = $1",
-		"t", policy);
+	Rows *rows =
+		catalog_query("SELECT " ANY_OVERRIDE "), " ANY_OVERRIDE
+					  " AND expire_after IS NOT NULL), " ANY_OVERRIDE " AND keep_last > 0)",
+					  "t", policy);
 
-	return (OverrideUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1), rows_bool(rows, 0, 2),
-						 rows_bool(rows, 0, 3)};
+	return (OverrideUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1), rows_bool(rows, 0, 2)};
+}
+
+/* Does some override have keep_last 0, and no period of its own? */
+bool
+overrides_lift_floor(const char *policy)
+{
+	return rows_bool(catalog_query("SELECT " ANY_OVERRIDE
+								   " AND keep_last = 0 AND expire_after IS NULL)",
+								   "t", policy),
+					 0, 0);
 }
 
 List *

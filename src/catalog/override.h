@@ -23,10 +23,10 @@ typedef struct OverrideUse
 	bool any;
 	bool age;		/* some override has a period */
 	bool keep_last; /* some override has a floor */
-	bool bare_lift; /* some override has keep_last 0 and no period */
 } OverrideUse;
 
 extern OverrideUse overrides_in_use(const char *policy);
+extern bool overrides_lift_floor(const char *policy);
 extern List *overrides_load(const char *policy);
 extern Store *overrides_store(const char *policy);
 extern bool override_save(const char *policy, const Override *override);

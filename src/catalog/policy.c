@@ -254,6 +254,16 @@ policy_save(Policy *policy)
 	schedule_announce_change();
 }
 
+/* Raise its revision, once a transaction: that may set thousands of overrides. */
+void
+policy_revise(const char *name)
+{
+	catalog_query("UPDATE _retention.policy SET revision = revision + 1 "
+				  "WHERE name = $1 AND xmin <> pg_current_xact_id()::xid",
+				  "t", name);
+	catalog_announce_change();
+}
+
 /* Remove it with all that it owns.  Its passes and its audit stay. */
 void
 policy_delete(const char *name)

@@ -11,6 +11,10 @@
 #include "catalog/options.h"
 
 #define ALL_POLICIES "*"
+#define MAX_POLICY_NAME 512
+
+/* In the place of a fingerprint: the policy could not be bound when it was resumed. */
+#define FINGERPRINT_UNFIT "*"
 
 typedef enum Action
 {
@@ -38,7 +42,7 @@ typedef struct Policy
 	NullableDatum options[OPTION_COUNT];
 
 	bool restored;	   /* from a dump, and not yet resumed */
-	List *fingerprint; /* of char *; see rule_fingerprint() */
+	List *fingerprint; /* of char *; see rule_note() */
 } Policy;
 
 extern Policy *policy_create(Oid relid, const char *name);
@@ -49,6 +53,7 @@ extern Policy *policy_require_for_change(const char *name);
 extern List *policy_names(bool automatic_only);
 extern List *policy_names_of_table(Oid relid);
 extern void policy_save(Policy *policy);
+extern void policy_revise(const char *name);
 extern void policy_delete(const char *name);
 
 extern const char *policy_why_inactive(const Policy *policy);

@@ -57,12 +57,14 @@ runs_delete(const List *ids)
 		catalog_query("DELETE FROM _retention.run WHERE id = ANY ($1::bigint[])", "T", ids);
 }
 
-/* Columns: id, at. */
-Store *
-runs_times(const List *ids)
+/* The ids, in order, of those runs that exist and whose time is not after the one given for each.
+ */
+Rows *
+runs_not_after(const List *ids, const List *times)
 {
-	return catalog_store("SELECT id, at FROM _retention.run WHERE id = ANY ($1::bigint[])", "T",
-						 ids);
+	return catalog_query("SELECT r.id FROM unnest($1::bigint[], $2::timestamptz[]) g (id, at) "
+						 "JOIN _retention.run r ON r.id = g.id AND r.at <= g.at ORDER BY 1",
+						 "TT", ids, times);
 }
 
 /* Record that a partition's removal takes more than this batch.  Returns the run's id. */
@@ -96,10 +98,20 @@ run_stop_purge(int64 id)
 				  "i", id);
 }
 
+/* Of one dataset, or of all if that is NULL. */
 void
-runs_stop_purges(const char *policy)
+runs_stop_purges(const char *policy, const char *dataset)
 {
 	catalog_query("UPDATE _retention.run SET verdict_reason = NULL, verdict_checksum = NULL "
-				  "WHERE policy = $1 AND verdict_reason IS NOT NULL",
-				  "t", policy);
+				  "WHERE policy = $1 AND verdict_reason IS NOT NULL AND "
+				  "(dataset_key = $2::jsonb) IS NOT FALSE",
+				  "tt", policy, dataset);
+}
+
+/* False if it had none. */
+bool
+runs_delete_all(const char *policy)
+{
+	return catalog_query("DELETE FROM _retention.run WHERE policy = $1", "t", policy)->processed >
+		   0;
 }

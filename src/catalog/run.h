@@ -26,12 +26,13 @@ extern RunUse runs_in_use(const char *policy);
 extern void runs_note_arrivals(const char *policy, Store *keys);
 extern void runs_forget(Store *ids);
 extern void runs_delete(const List *ids);
-extern Store *runs_times(const List *ids);
+extern Rows *runs_not_after(const List *ids, const List *times);
 
 extern int64 run_start_purge(const char *policy, const RunKey *key, const char *reason,
 							 int64 checksum);
 extern void run_continue_purge(int64 id, int64 checksum);
 extern void run_stop_purge(int64 id);
-extern void runs_stop_purges(const char *policy);
+extern void runs_stop_purges(const char *policy, const char *dataset);
+extern bool runs_delete_all(const char *policy);
 
 #endif

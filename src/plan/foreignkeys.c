@@ -7,6 +7,8 @@
 #include "catalog/pg_class.h"
 #include "utils/syscache.h"
 
+#include "base/column.h"
+#include "base/relation.h"
 #include "catalog/private.h"
 #include "plan/foreignkeys.h"
 
@@ -87,4 +89,24 @@ tables_have_users_triggers(const List *relids)
 			   "UNION ALL SELECT FROM pg_rewrite WHERE ev_class = ANY ($1) LIMIT 1",
 			   "O", candidates)
 				   ->count > 0;
+}
+
+/* Might a constraint or a unique index refuse new values of these columns in some rows only? */
+bool
+table_constrains(Oid relid, const List *columns)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		names = lappend(names, ((Column *) lfirst(cell))->name);
+	return catalog_query(
+			   "SELECT FROM pg_attribute WHERE attrelid = ANY ($1) AND attname = ANY ($2::name[]) AND ("
+			   "EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND "
+			   "attnum = ANY (conkey) AND contype <> 'n') OR "
+			   "EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND "
+			   "(indisunique OR indisexclusion) AND "
+			   "(attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL))) LIMIT 1",
+			   "OT", relation_family(relid), names)
+			   ->count > 0;
 }

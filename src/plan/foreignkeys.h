@@ -19,6 +19,7 @@ typedef struct ForeignKey
 } ForeignKey;
 
 extern List *foreign_keys_to(const List *family);
+extern bool table_constrains(Oid relid, const List *columns);
 extern bool tables_have_users_triggers(const List *relids);
 
 #endif

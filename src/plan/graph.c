@@ -158,6 +158,7 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 {
 	Link *link = palloc0(sizeof(Link));
 	Scope scope = {related->relid, related->table_name, "only_where", rule->terms.as_of};
+	ListCell *cell;
 
 	link->kind = LINK_RELATED;
 	link->parent =
@@ -169,6 +170,14 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 				   "the policy",
 				   sql_relation(related->relid)),
 			errhint("Remove it with retention_remove_related()."));
+	foreach(cell, relation_heaps(related->relid))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("related table %s has rows in a foreign table",
+						   sql_relation(related->relid)),
+					errhint("Give it a policy of its own."));
+	}
 	link->child = add_table(graph, related->relid, false);
 	link->child->related = related;
 	link->source = link->child->name;
@@ -284,6 +293,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 	}
 
 	graph->loops |= link->child->number == 0;
+	graph->in_order |= changes && link->child->number == 0 && parent->number > 0;
 	if (changes)
 		link->child = child_table(graph, key->child, true);
 	link->kind = key_kind(rule, effect, link->child);
@@ -356,7 +366,7 @@ prune(Graph *graph)
 static char *
 describe_shape(const Graph *graph)
 {
-	List *parts = NIL;
+	List *parts = list_make1(psprintf("%d %d", graph->referenced, graph->side_effects));
 	ListCell *cell;
 
 	foreach(cell, graph->tables)
@@ -391,7 +401,7 @@ graph_build(Rule *rule)
 	foreach(cell, related_load(rule->policy->name))
 		add_related(rule, graph, lfirst(cell));
 	follow_foreign_keys(rule, graph);
-	graph->in_order = rule->policy->action == ACTION_ARCHIVE;
+	graph->in_order |= rule->policy->action == ACTION_ARCHIVE;
 	if (rule->policy->action == ACTION_MOVE)
 		graph_bind_moves(rule, graph);
 

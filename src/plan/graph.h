@@ -64,6 +64,7 @@ typedef struct Graph
 	bool side_effects; /* users' triggers or rules run */
 	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
 	bool in_order;	   /* related rows cannot go in batches before their parents */
+	bool moves_abroad; /* some target of a move is a foreign table */
 	char *shape;	   /* changes when the links or the holds do */
 } Graph;
 

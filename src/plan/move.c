@@ -118,6 +118,8 @@ bind_target(Graph *graph, Table *table, Oid target)
 					"column \"%s\" of move_to table %s is generated, so its values would be lost",
 					column->name, table->move_to));
 	}
+	foreach(cell, relation_heaps(target))
+		graph->moves_abroad |= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE;
 	graph->written = list_append_unique_oid(graph->written, target);
 
 	/* A moved child cannot arrive before the parent that it references. */

@@ -17,7 +17,7 @@
 #include "plan/terms.h"
 #include "plan/verdict.h"
 
-static void
+void
 tally_merge(Tally *tally, const Tally *more)
 {
 	tally->units += more->units;
@@ -274,16 +274,6 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool olde
 	if (policy_has(policy, OPT_STOP_ABOVE_PERCENT) && plan_due(plan).rows > 0)
 		check_share(rule, plan);
 	return plan;
-}
-
-/* Accepts NULL. */
-void
-plan_close(PassPlan *plan)
-{
-	if (plan == NULL)
-		return;
-	store_close(plan->units);
-	store_close(plan->keepers);
 }
 
 /* Take out the due units after the one that reaches "row_limit".  Their rows are counted. */

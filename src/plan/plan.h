@@ -28,6 +28,7 @@ typedef struct PassPlan
 	PlanPurpose purpose;
 	Store *units;	/* at least those that are due */
 	List *patterns; /* the patterns of NULLs among their keys */
+	int64 numbered; /* the greatest number of a unit */
 
 	/*
 	 * What keep_last counted, in the form of units.  For partitions: each that it keeps.  For
@@ -46,12 +47,12 @@ typedef struct PassPlan
 
 extern PassPlan *plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose,
 						   bool oldest_first);
-extern void plan_close(PassPlan *plan);
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);
 extern int64 plan_count_related(const Rule *rule, const PassPlan *plan);
 extern void plan_note_arrivals(const Rule *rule);
+extern void tally_merge(Tally *tally, const Tally *more);
 extern void tally_add(Tally *tally, const Unit *unit);
 
 #endif

@@ -178,7 +178,7 @@ check_fingerprint(const Rule *rule)
 	ListCell *now;
 	ListCell *then;
 
-	if (strings_contain(rule->policy->fingerprint, "*"))
+	if (strings_contain(rule->policy->fingerprint, FINGERPRINT_UNFIT))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("it did not fit its table when it was resumed"));
 	foreach(now, rule->fingerprint)

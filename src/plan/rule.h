@@ -83,6 +83,7 @@ extern bool rule_archives_keys(const Rule *rule);
 extern bool rule_archives_by_key(const Rule *rule);
 extern char *rule_new_value_sql(const Assignment *assignment);
 extern char *rule_at_target_sql(const Rule *rule);
+extern char *rule_target_key_sql(const Rule *rule);
 extern char *rule_bad_target_sql(const Rule *rule);
 
 #endif

@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "base/sqltext.h"
-#include "plan/rule.h"
+#include "plan/terms.h"
 
 static bool
 is_key(const Rule *rule, const Assignment *assignment)
@@ -188,4 +188,25 @@ rule_bad_target_sql(const Rule *rule)
 	}
 	return psprintf("CASE WHEN %s THEN true ELSE (SELECT NOT %s FROM (SELECT %s) t) END", null_key,
 					same_values_sql(rule, true), strings_join(archived, ", "));
+}
+
+/* The new key of "t" as the audit shows it: its partition_by columns, and others that change. */
+char *
+rule_target_key_sql(const Rule *rule)
+{
+	List *columns = NIL;
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->keys)
+	{
+		const Assignment *assignment = rule_assignment(rule, lfirst(cell));
+
+		if (assignment == NULL && foreach_current_index(cell) < list_length(rule->dataset))
+			continue;
+		columns = lappend(columns, lfirst(cell));
+		values = lappend(values, assignment != NULL ? rule_new_value_sql(assignment)
+													: column_sql("t", lfirst(cell)));
+	}
+	return terms_key_object(columns, values);
 }

@@ -126,9 +126,7 @@ units_read(TupleTableSlot *row, Unit *unit)
 		.started = DatumGetBool(values[UNIT_STARTED]),
 	};
 	if (!nulls[UNIT_HEAP])
-		unit->row =
-			(RowId){DatumGetObjectId(values[UNIT_HEAP]), DatumGetTransactionId(values[UNIT_XMIN]),
-					*(ItemPointer) DatumGetPointer(values[UNIT_TID]), 0};
+		unit->row = row_id_read(values + UNIT_HEAP);
 }
 
 /*

@@ -51,6 +51,14 @@ typedef struct RowId
 	int32 tag; /* for its user */
 } RowId;
 
+/* From three columns: tableoid, xmin and ctid. */
+static inline RowId
+row_id_read(const Datum *values)
+{
+	return (RowId){DatumGetObjectId(values[0]), DatumGetTransactionId(values[1]),
+				   *(ItemPointer) DatumGetPointer(values[2]), 0};
+}
+
 #define UNKNOWN_ROWS (-1)
 
 typedef struct Unit

@@ -45,7 +45,6 @@ struct Judge
 	Dataset dataset;
 	TupleTableSlot *first; /* of the dataset */
 	Store *waiting;		   /* its units that take a place in its ranking */
-	int64 unit_number;
 	MemoryContext context;
 	MemoryContext scratch;
 };
@@ -125,9 +124,7 @@ read_unit(const Judge *judge, const TupleTableSlot *listed, Unit *unit)
 		unit->nulls |= (int32) ((uint32) nulls[LISTED_KEYS + i] << i);
 	if (judge->rule->partition == NIL)
 	{
-		unit->row = (RowId){DatumGetObjectId(values[LISTED_HEAP]),
-							DatumGetTransactionId(values[LISTED_XMIN]),
-							*(ItemPointer) DatumGetPointer(values[LISTED_TID]), 0};
+		unit->row = row_id_read(values + LISTED_HEAP);
 		return;
 	}
 	unit->rows = nulls[LISTED_ROWS] ? UNKNOWN_ROWS : DatumGetInt64(values[LISTED_ROWS]);
@@ -225,7 +222,7 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 	Unit unit;
 
 	read_unit(judge, listed, &unit);
-	unit.number = ++judge->unit_number;
+	unit.number = ++judge->plan->numbered;
 	unit.newest = newest;
 	if (is_undated(judge, listed))
 		unit.reason = REASON_UNDATED;

@@ -13,3 +13,6 @@ CREATE FUNCTION _retention.pass_is_alive(pass_id bigint) RETURNS boolean
 CREATE FUNCTION _retention.row_weight(xmin xid) RETURNS integer
 	LANGUAGE c IMMUTABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_row_weight';
 
+CREATE FUNCTION _retention.picked(picks bytea, tableoid oid, ctid tid, xmin xid) RETURNS integer
+	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'retention_picked';
+

@@ -98,6 +98,8 @@ CREATE TABLE _retention.override (
 	forever boolean NOT NULL
 );
 CREATE UNIQUE INDEX ON _retention.override (policy, _retention.key_digest(dataset_key, '{}'));
+CREATE INDEX ON _retention.override (policy) WHERE expire_after IS NOT NULL;
+CREATE INDEX ON _retention.override (policy) WHERE keep_last > 0;
 
 -- What is known of a partition beyond its rows.  A policy without dataset_by has the key {}.
 CREATE TABLE _retention.run (

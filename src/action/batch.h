@@ -1,0 +1,56 @@
+/*
+ * One attempt to apply the policy's action to some rows, and to all that goes with them.
+ */
+#ifndef RETENTION_BATCH_H
+#define RETENTION_BATCH_H
+
+#include "action/change.h"
+#include "action/feed.h"
+
+/* Rows that go together or not at all: a unit, or one row of a unit that is too large. */
+typedef struct Slot
+{
+	Pending *pending;
+	const RowId *rows;
+	int count;
+	Reason verdict; /* why it must stay, or REASON_NONE */
+} Slot;
+
+typedef enum Outcome
+{
+	BATCH_APPLIED,	  /* the first "taken" slots are done and audited */
+	BATCH_JUDGED,	  /* nothing has changed, and some slots have a verdict */
+	BATCH_OVERWEIGHT, /* nothing has changed: too much goes with the first slot; see "reach" */
+	BATCH_FAILED	  /* nothing has changed, and it is not known which slot is at fault */
+} Outcome;
+
+typedef struct Batch
+{
+	Work *work;
+	const Table *table; /* the policy's, or a related one that is being drained */
+	Slot *slots;
+	int count;
+	Picks anchor; /* when draining: the policy's rows that these go with, and that must stand */
+	bool trusted; /* the plan's search for holds and references still stands */
+	bool may_drain;
+	bool rehearsal;	 /* undo it even if it succeeds */
+	int64 unit_base; /* added to units' numbers in the audit */
+
+	Outcome outcome;
+	int taken;
+	int64 rows; /* of the policy's table */
+	int64 related;
+	int64 shortfall; /* slots that were taken, but whose one row did not go */
+	Reach *reach;
+	ErrorData *error; /* of a failure, if it has one */
+	bool keep;
+} Batch;
+
+extern void batch_attempt(Batch *batch);
+extern Reach *batch_reach(Batch *batch);
+extern Store *batch_lock_set(const Table *table, Store *set, bool skip_locked);
+
+/* conflict.c */
+extern bool conflict_resolve(Batch *batch, bool may_wait);
+
+#endif

@@ -1,0 +1,133 @@
+/*
+ * The one statement that purges, archives or moves a batch's rows.
+ *
+ * Foreign keys are checked when a statement ends, so changing all tables in one statement works
+ * whatever the keys between them are, cycles included.
+ */
+#include "postgres.h"
+
+#include "action/change.h"
+#include "base/sqltext.h"
+
+char *
+change_set_list(const Rule *rule)
+{
+	List *items = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+
+		items =
+			lappend(items, psprintf("%s = %s", assignment->column->quoted, assignment->value->sql));
+	}
+	return strings_join(items, ", ");
+}
+
+/* A related table's new values are in its set. */
+static char *
+update_related_sql(Statement *statement, const Table *table, const PickSql *pick, Store *set)
+{
+	List *items = NIL;
+	ListCell *cell;
+
+	foreach(cell, table->changed)
+		items = lappend(items, psprintf("%s = s.n%d", ((Column *) lfirst(cell))->quoted,
+										foreach_current_index(cell) + 1));
+	return psprintf("UPDATE %s t SET %s FROM %s s WHERE s.own AND t.ctid = s.tid AND "
+					"t.tableoid = s.heap AND %s IS NOT NULL",
+					pick->table, strings_join(items, ", "), statement_source(statement, set),
+					pick->tag);
+}
+
+static char *
+table_sql(Statement *statement, const Rule *rule, const Table *table, Picks *picks,
+		  const Reach *reach)
+{
+	PickSql pick = picks_sql(statement, picks, rule, table);
+
+	if (rule->policy->action != ACTION_ARCHIVE)
+		return psprintf("DELETE FROM %s t WHERE %s", pick.table, pick.condition);
+	if (table->number > 0)
+		return update_related_sql(statement, table, &pick, reach->sets[table->number]);
+	return psprintf("UPDATE %s t SET %s WHERE %s", pick.table, change_set_list(rule),
+					pick.condition);
+}
+
+/* Run the statements, each of which is for the table at its place in "tables", as one. */
+static int64
+run_together(Statement *statement, const List *tables, const List *changes)
+{
+	List *parts = NIL;
+	List *counts = NIL;
+	int64 total = 0;
+	int column = 0;
+	Rows *result;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		const Table *table = lfirst(cell);
+		int i = foreach_current_index(cell);
+		char *columns = table->move_to != NULL ? strings_join(table->move_columns, ", ") : "1";
+
+		parts = lappend(parts, psprintf("changed%d AS (%s RETURNING %s)", i,
+										(char *) list_nth(changes, i), columns));
+		if (table->move_to != NULL)
+		{
+			parts =
+				lappend(parts, psprintf("moved%d AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE "
+										"SELECT * FROM changed%d RETURNING 1)",
+										i, table->move_to, columns, i));
+			counts = lappend(counts, psprintf("(SELECT count(*) FROM moved%d)", i));
+		}
+		counts = lappend(counts, psprintf("(SELECT count(*) FROM changed%d)", i));
+	}
+	result = statement_rows(statement, psprintf("WITH %s SELECT %s", strings_join(parts, ", "),
+												strings_join(counts, ", ")));
+
+	foreach(cell, tables)
+	{
+		const Table *table = lfirst(cell);
+		int64 arrived = table->move_to != NULL ? rows_int(result, 0, column++) : 0;
+		int64 changed = rows_int(result, 0, column++);
+
+		if (table->move_to != NULL && arrived != changed)
+			ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+					errmsg("move_to table %s took " INT64_FORMAT " of %s", table->move_to, arrived,
+						   count_text(changed, "row", "rows")),
+					errdetail("A trigger on it skips rows, which would be lost."),
+					errhint("Move to a table that keeps what is inserted."));
+		total += changed;
+	}
+	return total;
+}
+
+/*
+ * "picks" has an entry for the policy's table and for each related one.  Returns how many rows were
+ * changed: fewer than were picked if a trigger swallowed one, or another transaction came first.
+ */
+int64
+change_rows(const Rule *rule, Picks *picks, const Reach *reach)
+{
+	Statement *statement = picks_statement(rule->assignments != NIL ? rule : NULL);
+	List *tables = NIL;
+	List *changes = NIL;
+
+	/* Children first, so that a parent's trigger that deletes them by hand finds none. */
+	for (int i = rule->graph->related_count; i >= 0; i--)
+	{
+		Table *table = graph_table(rule->graph, i);
+
+		if (picks[i].count == 0)
+			continue;
+		tables = lappend(tables, table);
+		changes = lappend(changes, table_sql(statement, rule, table, &picks[i], reach));
+	}
+	if (tables == NIL)
+		return 0;
+	if (list_length(tables) == 1 && ((Table *) linitial(tables))->move_to == NULL)
+		return (int64) statement_run(statement, linitial(changes), NULL, NULL);
+	return run_together(statement, tables, changes);
+}

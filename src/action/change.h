@@ -1,0 +1,13 @@
+/*
+ * The one statement that purges, archives or moves a batch's rows.
+ */
+#ifndef RETENTION_CHANGE_H
+#define RETENTION_CHANGE_H
+
+#include "action/picks.h"
+#include "plan/reach.h"
+
+extern char *change_set_list(const Rule *rule);
+extern int64 change_rows(const Rule *rule, Picks *picks, const Reach *reach);
+
+#endif

@@ -1,0 +1,28 @@
+/*
+ * The exact row versions that a statement may touch.
+ */
+#ifndef RETENTION_PICKS_H
+#define RETENTION_PICKS_H
+
+#include "plan/units.h"
+
+typedef struct Picks
+{
+	RowId *rows;
+	int count;
+	int room;
+} Picks;
+
+/* Parts of a statement over the picked rows "t". */
+typedef struct PickSql
+{
+	char *table;
+	char *condition;
+	char *tag; /* the row's tag, an integer */
+} PickSql;
+
+extern void picks_add(Picks *picks, const RowId *row, int32 tag);
+extern Statement *picks_statement(const Rule *rule);
+extern PickSql picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table);
+
+#endif

@@ -1,0 +1,219 @@
+/*
+ * What is checked again, on fresh data, before a unit's first batch.
+ *
+ * A partition's own rows are judged by the feed, and a row that is still the version that was
+ * planned needs no second look.  That leaves what depends on other rows.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "action/picks.h"
+#include "action/rejudge.h"
+#include "base/sqltext.h"
+#include "catalog/run.h"
+#include "plan/terms.h"
+
+/* "t" is not before the keeper "u" in the order of rows, from the key at "place" on. */
+static char *
+not_before_sql(const Rule *rule, int place)
+{
+	const OrderKey *key = list_nth(rule->order, place);
+	Oid type = key->column->type;
+	Oid less = column_less_than(key->column);
+	char *keeper = psprintf("u.k%d", list_length(rule->dataset) + place + 1);
+	char *not_before = sql_operator(key->sql, type, get_negator(less), keeper, type);
+
+	if (place + 1 == list_length(rule->order))
+		return not_before;
+	return sql_and(not_before,
+				   sql_or(sql_operator(key->sql, type, get_commutator(less), keeper, type),
+						  not_before_sql(rule, place + 1)));
+}
+
+static char *
+short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
+{
+	char *these = psprintf("(SELECT * FROM %s u WHERE u.nulls = %d)", keepers, pattern);
+	char *undated = terms_undated(rule);
+	char *counted;
+
+	if (rule->partition != NIL)
+		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
+						these, rule->table,
+						sql_and(units_match_sql(rule->keys, pattern), terms_scope(rule)));
+	counted =
+		sql_and(sql_and(units_match_sql(rule->dataset, pattern), not_before_sql(rule, 0)),
+				sql_and(terms_scope(rule), undated != NULL ? psprintf("NOT %s", undated) : NULL));
+	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
+					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
+					these, these, rule->table, counted);
+}
+
+/*
+ * The numbers of the datasets, in order, that have lost a unit which keep_last counted.
+ * "datasets" is a condition on "dataset", bound to "statement".
+ */
+Rows *
+rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
+					   Statement *statement)
+{
+	char *keepers = psprintf("(SELECT * FROM %s WHERE %s)",
+							 statement_source(statement, plan->keepers), datasets);
+	List *branches = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->patterns)
+		branches = lappend(branches, short_datasets_sql(rule, keepers, lfirst_int(cell)));
+	return statement_rows(statement, psprintf("SELECT DISTINCT * FROM (%s) s ORDER BY 1",
+											  strings_join(branches, " UNION ALL ")));
+}
+
+static bool
+is_ranked(const Pending *pending)
+{
+	return !pending->unit.started && !pending->under_way;
+}
+
+static bool
+rows_contain(const Rows *sorted, int64 value)
+{
+	int low = 0;
+
+	for (int high = sorted->count; low < high;)
+	{
+		int middle = (low + high) / 2;
+
+		if (rows_int(sorted, middle, 0) < value)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < sorted->count && rows_int(sorted, low, 0) == value;
+}
+
+static void
+check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
+{
+	Statement *statement = statement_create();
+	ArrayBuildState *datasets = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	int64 previous = 0;
+	Rows *failing;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		const Pending *pending = lfirst(cell);
+
+		if (!is_ranked(pending) || pending->unit.dataset == previous)
+			continue;
+		previous = pending->unit.dataset;
+		accumArrayResult(datasets, Int64GetDatum(previous), false, INT8OID, CurrentMemoryContext);
+	}
+	if (datasets->nelems == 0)
+		return;
+	failing = rejudge_short_datasets(
+		rule, plan,
+		psprintf("dataset = ANY (%s)",
+				 statement_bind(statement, INT8ARRAYOID,
+								makeArrayResult(datasets, CurrentMemoryContext))),
+		statement);
+	foreach(cell, failing->count > 0 ? units : NIL)
+	{
+		Pending *pending = lfirst(cell);
+
+		if (is_ranked(pending) && rows_contain(failing, pending->unit.dataset))
+			pending->unit.reason = REASON_KEEP_LAST;
+	}
+}
+
+/* Columns: tag, in scope, time, flags. */
+static void
+judge_row(TupleTableSlot *row, void *units)
+{
+	Unit *unit = &((Pending *) list_nth(units, DatumGetInt32(row->tts_values[0])))->unit;
+	int flags = DatumGetInt32(row->tts_values[3]);
+
+	if (!DatumGetBool(row->tts_values[1]) ||
+		(unit->dated &&
+		 (row->tts_isnull[2] || DatumGetTimestampTz(row->tts_values[2]) > unit->time)))
+		unit->reason = REASON_NOT_EXPIRED;
+	else if (flags != 0)
+		unit->reason = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+}
+
+static void
+check_rows(const Rule *rule, const List *units)
+{
+	Statement *statement = picks_statement(rule);
+	Picks picks = {0};
+	PickSql pick;
+	ListCell *cell;
+
+	foreach(cell, units)
+		picks_add(&picks, &((Pending *) lfirst(cell))->unit.row, foreach_current_index(cell));
+	pick = picks_sql(statement, &picks, rule, graph_root(rule->graph));
+	statement_run(statement,
+				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
+						   sql_or_else(terms_scope(rule), "true"),
+						   rule->time != NULL ? terms_time(rule) : "NULL::timestamptz",
+						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
+				  judge_row, unconstify(List *, units));
+}
+
+static bool
+is_timed_by_run(const Rule *rule, const Unit *unit)
+{
+	return unit->run != 0 && (unit->rows == 0 || policy_has(rule->policy, OPT_BY_ARRIVAL));
+}
+
+/* A run that has been recorded again is newer; one that is gone has nothing left to remove. */
+static void
+check_runs(const Rule *rule, const List *units)
+{
+	List *ids = NIL;
+	List *times = NIL;
+	Rows *standing;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		const Unit *unit = &((Pending *) lfirst(cell))->unit;
+
+		if (!is_timed_by_run(rule, unit))
+			continue;
+		ids = lappend(ids, psprintf(INT64_FORMAT, unit->run));
+		times = lappend(
+			times, DatumGetCString(DirectFunctionCall1(
+					   timestamptz_out, TimestampTzGetDatum(unit->dated ? unit->time : DT_NOEND))));
+	}
+	if (ids == NIL)
+		return;
+	standing = runs_not_after(ids, times);
+	foreach(cell, units)
+	{
+		Unit *unit = &((Pending *) lfirst(cell))->unit;
+
+		if (is_timed_by_run(rule, unit) && !rows_contain(standing, unit->run))
+			unit->reason = REASON_NOT_EXPIRED;
+	}
+}
+
+/* Changes the reason of each of these due units that must stay.  "quiet": since the plan was made.
+ */
+void
+rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
+{
+	const Rule *rule = work->rule;
+
+	if (rule->partition != NIL)
+		check_runs(rule, units);
+	else if (rule->looks_around)
+		check_rows(rule, units);
+	if (!quiet && plan->keepers->count > 0)
+		check_keepers(rule, plan, units);
+}

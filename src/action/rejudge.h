@@ -1,0 +1,13 @@
+/*
+ * What is checked again, on fresh data, before a unit's first batch.
+ */
+#ifndef RETENTION_REJUDGE_H
+#define RETENTION_REJUDGE_H
+
+#include "action/feed.h"
+
+extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
+									Statement *statement);
+extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
+
+#endif

@@ -1,0 +1,314 @@
+/*
+ * The pass of a policy that purges, archives or moves rows.
+ *
+ * In general: plan, remove whole leaves, then work through the plan in batches.  Where a row's own
+ * age decides, leaves go first and a sweep follows, and a plan is made only for what those leave.
+ * When a plan is void, or a new one would find more, the pass starts another round.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "action/batches.h"
+#include "action/leafdrop.h"
+#include "action/rules.h"
+#include "action/sweep.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/private.h"
+#include "catalog/run.h"
+
+#define MAX_IDLE_ROUNDS 10
+
+typedef enum Phase
+{
+	PHASE_SURVEY,
+	PHASE_LEAVES,
+	PHASE_SWEEP,
+	PHASE_PLAN,
+	PHASE_BATCHES,
+	PHASE_END
+} Phase;
+
+typedef struct Round
+{
+	Phase phase;
+	MemoryContext context;
+	StoreMark stores;
+	int number;
+	int idle;		 /* rounds in a row that changed nothing */
+	int64 progress;	 /* batches before this round */
+	int64 unit_base; /* units that earlier rounds numbered */
+	int64 leaves_removed;
+
+	Leaves *leaves;
+	Sweep *sweep;
+	PassPlan *plan;
+	Batches *batches;
+} Round;
+
+static void
+check_rule(const Rule *rule)
+{
+	if (rule->foreign)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s has rows in a foreign table", rule->table));
+	graph_require_move_targets(rule);
+	rule_check_epoch(rule);
+}
+
+/* For a dry run or a preview. */
+PassPlan *
+rules_plan(const Rule *rule, PlanPurpose purpose, bool oldest_first)
+{
+	check_rule(rule);
+	return plan_make(rule, leaves_survey(rule, false), purpose, oldest_first);
+}
+
+static void
+count_skipped(Work *work, const PassPlan *plan)
+{
+	memset(work->skipped, 0, sizeof(work->skipped));
+	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
+		work_skip(work, reason, &plan->tally[reason]);
+	if (plan->tally[REASON_REFUSED].units > 0)
+		work_note(work,
+				  plan->rewritten_runs != NIL
+					  ? NOTE_REWRITTEN
+					  : "a partition's target key has a NULL, or would itself be mapped elsewhere");
+}
+
+static void
+stop(Work *work, const PassPlan *plan)
+{
+	Tally due = plan_due(plan);
+
+	work->stopped = true;
+	work_note(work, plan->stopped);
+	work_note_overdue(work, &due);
+}
+
+static void
+predict(Work *work)
+{
+	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
+	Counts *counts = &work->record->counts;
+	int64 due = plan_due(plan).units;
+
+	count_skipped(work, plan);
+	if (plan->stopped != NULL)
+	{
+		stop(work, plan);
+		return;
+	}
+	if (work->row_limit != NO_LIMIT)
+		plan_limit(plan, work->row_limit);
+	work->more = plan_due(plan).units < due;
+	if (work->more)
+		work_note(work, NOTE_ROW_LIMIT);
+	counts->partitions = work->rule->partition != NIL ? plan_due(plan).units : 0;
+	counts->rows = plan_due(plan).rows;
+	counts->related = plan_count_related(work->rule, plan);
+}
+
+/* Does nothing but a row's own age expire it? */
+static bool
+goes_by_own_age(const Rule *rule)
+{
+	return rule->partition == NIL && rule->cutoff != NO_TIME && !rule_ranks(rule) &&
+		   !rule->has_overrides && !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
+}
+
+/* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
+static Phase
+next_round(Work *work, Round *round)
+{
+	int64 progress = work->record->counts.batches;
+
+	round->idle = progress == round->progress ? round->idle + 1 : 0;
+	round->progress = progress;
+	if (round->plan != NULL)
+		round->unit_base += round->plan->numbered;
+	store_close_since(round->stores);
+	MemoryContextReset(round->context);
+	round->sweep = NULL;
+	round->plan = NULL;
+	round->batches = NULL;
+	round->number++;
+	if (round->idle <= MAX_IDLE_ROUNDS && !(work->rule->repeats && progress > 0))
+	{
+		work->record->overdue_since = NO_TIME;
+		return PHASE_SURVEY;
+	}
+	work_note(work, "the table or its holds changed during the pass");
+	work->more = true;
+	return PHASE_END;
+}
+
+static Phase
+after_leaves(const Round *round)
+{
+	if (round->plan != NULL)
+		return round->batches != NULL ? PHASE_BATCHES : PHASE_END;
+	return round->sweep != NULL ? PHASE_SWEEP : PHASE_PLAN;
+}
+
+static Phase
+make_plan(Work *work, Round *round)
+{
+	MemoryContext step = MemoryContextSwitchTo(round->context);
+	PassPlan *plan =
+		plan_make(work->rule, round->leaves, PLAN_TO_APPLY, work->row_limit != NO_LIMIT);
+	Tally due = plan_due(plan);
+	bool stopped = plan->stopped != NULL && work->record->counts.batches == 0;
+	ListCell *cell;
+
+	round->plan = plan;
+	if (due.units > 0 && !stopped)
+		round->batches = batches_open(work, plan, round->unit_base);
+	MemoryContextSwitchTo(step);
+	count_skipped(work, plan);
+	if (stopped)
+	{
+		stop(work, plan);
+		return PHASE_END;
+	}
+	foreach(cell, plan->rewritten_runs)
+		run_stop_purge(strtoll(lfirst(cell), NULL, 10));
+	if (plan->counted)
+		work->record->rows_estimated = work->record->counts.rows + due.rows;
+	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
+}
+
+static Phase
+survey(Work *work, Round *round)
+{
+	const Rule *rule = work->rule;
+	MemoryContext step;
+
+	check_rule(rule);
+	step = MemoryContextSwitchTo(round->context);
+	round->leaves = leaves_survey(rule, false);
+	if (goes_by_own_age(rule) && sweep_suits(work))
+		round->sweep = sweep_open(work, round->leaves);
+	MemoryContextSwitchTo(step);
+	if (goes_by_own_age(rule) && round->leaves->expired != NIL)
+		return PHASE_LEAVES;
+	return round->sweep != NULL ? PHASE_SWEEP : make_plan(work, round);
+}
+
+/* Its rows are not deleted in its stead. */
+static void
+leave_leaf(Work *work, const Leaf *leaf)
+{
+	List *heaps = relation_heaps(leaf->relid);
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+
+	work->locked_heaps = list_concat(work->locked_heaps, heaps);
+	MemoryContextSwitchTo(step);
+	work->more = true;
+	work_note_overdue(work, &(Tally){1, 0, true, leaf->range.upper, leaf->range.upper});
+}
+
+static Phase
+remove_next_leaf(Work *work, Round *round)
+{
+	Leaves *leaves = round->leaves;
+	const Leaf *leaf = linitial(leaves->expired);
+	LeafOutcome outcome = leaf_remove(work, leaf, round->plan, round->unit_base);
+	ListCell *cell;
+
+	round->leaves_removed += outcome == LEAF_REMOVED;
+	if (outcome == LEAF_LATER)
+		leave_leaf(work, leaf);
+	foreach(cell, outcome == LEAF_PARENT_IN_USE ? leaves->expired : NIL)
+		leave_leaf(work, lfirst(cell));
+	leaves->expired = outcome == LEAF_PARENT_IN_USE ? NIL : list_delete_first(leaves->expired);
+	if (leaves->expired != NIL)
+		return PHASE_LEAVES;
+	if (round->leaves_removed > 0)
+		work_note(work, psprintf("%s %s", leaves_are_detached(work->rule) ? "detached" : "dropped",
+								 count_text(round->leaves_removed, "leaf", "leaves")));
+	return after_leaves(round);
+}
+
+/* A row that was updated after it was planned gets one more look. */
+static Phase
+run_batch(Work *work, Round *round)
+{
+	Progress progress = batches_step(round->batches);
+	bool advanced = work->record->counts.batches > round->progress;
+	bool missed = round->number == 0 && work->skipped[REASON_CHANGED] > 0 &&
+				  work->rule->partition == NIL && !work->more;
+
+	if (progress == PROGRESS_MORE)
+		return PHASE_BATCHES;
+	if (progress == PROGRESS_STALE ||
+		(!work->rule->repeats && (missed || (progress == PROGRESS_AGAIN && advanced))))
+		return next_round(work, round);
+	return PHASE_END;
+}
+
+static Round *
+current_round(Work *work)
+{
+	Round *round = work->state;
+
+	if (round == NULL)
+	{
+		round = work->state = MemoryContextAllocZero(work->context, sizeof(Round));
+		round->context =
+			AllocSetContextCreate(work->context, "retention round", ALLOCSET_DEFAULT_SIZES);
+		round->stores = store_mark();
+	}
+	else if (work->reshaped)
+		round->phase = next_round(work, round);
+	work->reshaped = false;
+	return round;
+}
+
+static bool
+step(Work *work)
+{
+	Round *round = current_round(work);
+
+	switch (round->phase)
+	{
+		case PHASE_SURVEY:
+			round->phase = survey(work, round);
+			break;
+		case PHASE_LEAVES:
+			round->phase = remove_next_leaf(work, round);
+			break;
+		case PHASE_SWEEP:
+			if (!sweep_step(round->sweep))
+				round->phase = sweep_left_rows(round->sweep) ? PHASE_PLAN : PHASE_END;
+			break;
+		case PHASE_PLAN:
+			round->phase = make_plan(work, round);
+			break;
+		case PHASE_BATCHES:
+			round->phase = run_batch(work, round);
+			break;
+		case PHASE_END:
+			break;
+	}
+	work->next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
+	work->record->phase = !work->next_writes			 ? "planning"
+						  : round->phase == PHASE_LEAVES ? "removing leaves"
+														 : "applying";
+	return round->phase != PHASE_END;
+}
+
+static void
+abandon(Work *work)
+{
+	const Round *round = work->state;
+
+	if (round != NULL && round->batches != NULL)
+		batches_abandon(round->batches);
+	else if (goes_by_own_age(work->rule))
+		sweep_note_overdue(work);
+}
+
+const Engine rules_engine = {step, abandon, predict};

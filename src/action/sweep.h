@@ -1,0 +1,17 @@
+/*
+ * The fast path of a plain row purge: forward cursors that delete range by range.
+ */
+#ifndef RETENTION_SWEEP_H
+#define RETENTION_SWEEP_H
+
+#include "action/work.h"
+
+typedef struct Sweep Sweep;
+
+extern bool sweep_suits(const Work *work);
+extern Sweep *sweep_open(Work *work, const Leaves *leaves);
+extern bool sweep_step(Sweep *sweep);
+extern bool sweep_left_rows(const Sweep *sweep);
+extern void sweep_note_overdue(Work *work);
+
+#endif

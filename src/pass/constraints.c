@@ -1,0 +1,67 @@
+/*
+ * Making deferred constraints and triggers fire within a batch.
+ *
+ * A deferred trigger would run at commit, as whoever started the pass; and in a security-restricted
+ * operation the server refuses to defer one at all.  A batched pass owns its transaction, and makes
+ * them all immediate.  A pass in its caller's transaction names only those of the tables that it
+ * writes, before it changes role, and gives them their declared mode back at its end.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "nodes/makefuncs.h"
+
+#include "base/relation.h"
+#include "pass/constraints.h"
+
+/* The check of a pending event runs as the caller, as it would have at commit. */
+static void
+set_mode(List *names, bool deferred)
+{
+	AfterTriggerSetState(&(ConstraintsSetStmt){T_ConstraintsSetStmt, names, deferred});
+}
+
+void
+constraints_make_immediate(Pass *pass)
+{
+	List *tables = NIL;
+	List *names = NIL;
+	MemoryContext step;
+	Rows *rows;
+	ListCell *cell;
+
+	if (pass->work.batched)
+	{
+		set_mode(NIL, false);
+		return;
+	}
+	if (pass->constraints_named)
+		return;
+	foreach(cell, pass->work.rule->graph->written)
+		tables = list_concat(tables, relation_family(lfirst_oid(cell)));
+	rows = catalog_query("SELECT n.nspname, c.conname, bool_or(c.condeferred) FROM pg_trigger t "
+						 "JOIN pg_constraint c ON c.oid = t.tgconstraint "
+						 "JOIN pg_namespace n ON n.oid = c.connamespace "
+						 "WHERE t.tgrelid = ANY ($1) AND t.tgdeferrable GROUP BY 1, 2",
+						 "O", tables);
+	step = MemoryContextSwitchTo(pass->work.context);
+	for (int i = 0; i < rows->count; i++)
+	{
+		RangeVar *name = makeRangeVar(rows_text(rows, i, 0), rows_text(rows, i, 1), -1);
+
+		names = lappend(names, name);
+		if (rows_bool(rows, i, 2))
+			pass->deferred = lappend(pass->deferred, name);
+	}
+	MemoryContextSwitchTo(step);
+	if (names != NIL)
+		set_mode(names, false);
+	pass->constraints_named = true;
+}
+
+void
+constraints_restore(Pass *pass)
+{
+	if (pass->deferred != NIL)
+		set_mode(pass->deferred, true);
+}

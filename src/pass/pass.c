@@ -1,0 +1,365 @@
+/*
+ * Running one pass of one policy.  Only this layer knows about transactions.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "action/rules.h"
+#include "base/attempt.h"
+#include "catalog/locks.h"
+#include "pass/constraints.h"
+#include "pass/pace.h"
+
+typedef ErrorData *(*PassBody)(Pass *pass, void *arg);
+
+typedef struct Reading
+{
+	PassReader reader;
+	void *arg;
+} Reading;
+
+typedef struct Advance
+{
+	Pass *pass;
+	bool unfinished;
+} Advance;
+
+PassRecord *
+pass_new_record(const Policy *policy, const PassRequest *request)
+{
+	return pass_record_create(policy,
+							  request->as_of != NO_TIME ? request->as_of : GetCurrentTimestamp());
+}
+
+static Pass *
+new_pass(const Policy *policy, const PassRequest *request)
+{
+	PassRecord *record = pass_new_record(policy, request);
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "retention pass", ALLOCSET_DEFAULT_SIZES);
+	Pass *pass = MemoryContextAllocZero(context, sizeof(Pass));
+
+	pass->work = (Work){.record = record, .row_limit = request->row_limit, .context = context};
+	pass->request = request;
+	pass->engine = &rules_engine;
+	pass->relid = policy->relid;
+	pass->created_at = policy->created_at;
+	pass->terms = (RuleTerms){.as_of = record->as_of, .supersede = request->supersede};
+	pass->caller = CurrentMemoryContext;
+	pass->step_context = AllocSetContextCreate(context, "retention step", ALLOCSET_DEFAULT_SIZES);
+	pass->halted = PASS_RUNNING;
+	return pass;
+}
+
+static PassRecord *
+free_pass(Pass *pass)
+{
+	PassRecord *record = pass->work.record;
+
+	MemoryContextDelete(pass->work.context);
+	return record;
+}
+
+/* Run "body", and give back what no abort would, whatever happens. */
+static ErrorData *
+with_pass(Pass *pass, PassBody body, void *arg)
+{
+	StoreMark stores = store_mark();
+	TimestampTz as_of = as_of_exchange(pass->work.record->as_of);
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		error = body(pass, arg);
+	}
+	PG_FINALLY();
+	{
+		(void) as_of_exchange(as_of);
+		locks_release(&pass->session_locks);
+		store_close_since(stores);
+	}
+	PG_END_TRY();
+	return error;
+}
+
+static void
+count_skipped(const Pass *pass)
+{
+	Counts *counts = &pass->work.record->counts;
+
+	counts->skipped = 0;
+	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
+		counts->skipped += reason_is_skip(reason) ? pass->work.skipped[reason] : 0;
+}
+
+/* Give the record its status and detail, in the caller's memory context. */
+static void
+conclude(const Pass *pass, const ErrorData *error)
+{
+	const Work *work = &pass->work;
+	PassRecord *record = work->record;
+
+	count_skipped(pass);
+	record->detail = error != NULL ? error_text(error) : work_detail(work);
+	if (error != NULL)
+		record->status = PASS_FAILED;
+	else if (pass->halted != PASS_RUNNING)
+		record->status = pass->halted;
+	else if (work->stopped)
+		record->status = PASS_STOPPED;
+	else
+		record->status = work->more || work->skipped[REASON_LOCKED] > 0 ? PASS_MORE : PASS_DONE;
+}
+
+static void
+advance(Work *work, void *arg)
+{
+	Advance *state = arg;
+
+	if (policy_has(work->rule->policy, OPT_MASK_FIRST))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("mask_first is not supported"));
+	state->unfinished = state->pass->engine->step(work);
+}
+
+static void
+abandon(Work *work, void *pass)
+{
+	((Pass *) pass)->engine->abandon(work);
+}
+
+static void
+give_way(Pass *pass, const char *why)
+{
+	pass->work.more = true;
+	pass->work.next_writes = false;
+	work_note(&pass->work, why);
+}
+
+/* The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
+ */
+static void
+commit_step(Pass *pass, const PassRecord *before)
+{
+	PassRecord *record = pass->work.record;
+	bool news = record->counts.batches != before->counts.batches ||
+				(record->rows_estimated > 0 && before->rows_estimated <= 0);
+
+	MemoryContextSwitchTo(pass->step_context);
+	count_skipped(pass);
+	if (news)
+		pass_record_save(record);
+	pass_commit(pass, news && before->counts.batches == 0);
+	MemoryContextSwitchTo(pass->caller);
+}
+
+/* Take steps until none is left.  Returns the error that failed the pass, or NULL. */
+static ErrorData *
+drive(Pass *pass)
+{
+	Work *work = &pass->work;
+	TimestampTz deadline = pass->request->deadline;
+	Advance state = {pass, true};
+	Pace pace = {0};
+
+	while (state.unfinished && pass->halted == PASS_RUNNING)
+	{
+		PassRecord before = *work->record;
+		ErrorData *error;
+
+		if (work->next_writes && deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
+		{
+			/* How overdue the rest is, is worth knowing but not worth failing for. */
+			give_way(pass, "time_limit was reached");
+			(void) pass_step(pass, abandon, pass);
+			break;
+		}
+		error = pass_step(pass, advance, &state);
+		if (error != NULL && error_is_lock_conflict(error))
+		{
+			give_way(pass, "a table that the pass needs is locked");
+			break;
+		}
+		if (error != NULL && !pass_excuse_holds(pass))
+			return error;
+		if (pass->halted != PASS_RUNNING)
+			break;
+		pace_adapt(&pace, work);
+		if (work->batched)
+			commit_step(pass, &before);
+		if (work->batched && state.unfinished)
+			pace_rest(&pace, work, deadline);
+	}
+	return NULL;
+}
+
+static bool
+is_inactive(Pass *pass, const Policy *policy)
+{
+	const char *why = policy_why_inactive(policy);
+
+	if (why == NULL)
+		return false;
+	pass->halted = PASS_PAUSED;
+	work_note(&pass->work, why);
+	conclude(pass, NULL);
+	if (pass->request->named)
+		pass_record_finish(pass->work.record);
+	return true;
+}
+
+static ErrorData *
+apply(Pass *pass, void *policy)
+{
+	ErrorData *error;
+
+	if (is_inactive(pass, policy))
+		return NULL;
+	pass_record_number(pass->work.record);
+	error = drive(pass);
+	if (error != NULL)
+		ReThrowError(error);
+	constraints_restore(pass);
+	conclude(pass, NULL);
+	if (pass->claimed)
+		passes_close_interrupted(pass->work.record->policy);
+	pass_record_finish(pass->work.record);
+	return NULL;
+}
+
+/* In the caller's transaction.  A failure is raised. */
+PassRecord *
+pass_apply(const Policy *policy, const PassRequest *request)
+{
+	Pass *pass;
+
+	if (policy_has(policy, OPT_MASK_FIRST))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("policy \"%s\" has mask_first, so it cannot run inside one transaction",
+					   policy->name),
+				errhint("CALL retention_apply_batched(%s);", quote_literal_cstr(policy->name)));
+	pass = new_pass(policy, request);
+	(void) with_pass(pass, apply, unconstify(Policy *, policy));
+	return free_pass(pass);
+}
+
+/* The table is claimed before the pass is marked as running, so a busy one never looks like a run.
+ */
+static ErrorData *
+apply_batched(Pass *pass, void *policy)
+{
+	PassRecord *record = pass->work.record;
+	ErrorData *error = NULL;
+
+	if (is_inactive(pass, policy))
+	{
+		pass_commit(pass, false);
+		return NULL;
+	}
+	MemoryContextSwitchTo(pass->work.context);
+	if (lock_table_for_pass(pass->relid, true, &pass->session_locks))
+	{
+		record->phase = "planning";
+		pass_record_number(record);
+		lock_pass_alive(record->id, &pass->session_locks);
+		passes_close_interrupted(record->policy);
+		pass_record_start(record);
+		pass_commit(pass, false);
+	}
+	else
+	{
+		pass->halted = PASS_BUSY;
+		work_note(&pass->work, psprintf(NOTE_BUSY, record->relation));
+	}
+	MemoryContextSwitchTo(pass->caller);
+	error = drive(pass);
+	conclude(pass, error);
+	MemoryContextSwitchTo(pass->work.context);
+	pass_record_finish(record);
+	pass_commit(pass, record->counts.batches > 0 || error != NULL);
+	MemoryContextSwitchTo(pass->caller);
+	return error;
+}
+
+/*
+ * Commit batch by batch.  Call it in a transaction with no snapshot but a portal's, in a memory
+ * context that outlives commits; it returns in a new, empty transaction.  A failure is recorded,
+ * and its error is put in "error".  NULL if the policy no longer exists.
+ */
+PassRecord *
+pass_apply_batched(const char *name, const PassRequest *request, ErrorData **error)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	Policy *policy = policy_find(name);
+	Pass *pass;
+
+	*error = NULL;
+	if (policy == NULL)
+		return NULL;
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	MemoryContextSwitchTo(caller);
+	pass = new_pass(policy, request);
+	pass->work.batched = true;
+	*error = with_pass(pass, apply_batched, policy);
+	SPI_finish();
+
+	/* The error lies in the last step's memory. */
+	if (*error != NULL)
+		MemoryContextSetParent(pass->step_context, caller);
+	return free_pass(pass);
+}
+
+static ErrorData *
+read_once(Pass *pass, void *arg)
+{
+	const Reading *reading = arg;
+	ErrorData *error;
+
+	do
+		error = pass_step(pass, reading->reader, reading->arg);
+	while (error != NULL && pass_excuse_holds(pass));
+	if (error != NULL)
+		ReThrowError(error);
+	conclude(pass, NULL);
+	return NULL;
+}
+
+static PassRecord *
+run_reader(Pass *pass, PassReader reader, void *arg)
+{
+	pass->read_only = true;
+	(void) with_pass(pass, read_once, &(Reading){reader, arg});
+	return free_pass(pass);
+}
+
+/* Run "reader" under the policy's rule, paused or not, writing nothing.  If it fails, it may be run
+ * again. */
+PassRecord *
+pass_read(const Policy *policy, const PassRequest *request, PassReader reader, void *arg)
+{
+	return run_reader(new_pass(policy, request), reader, arg);
+}
+
+static void
+predict(Work *work, void *pass)
+{
+	const char *inactive = policy_why_inactive(work->rule->policy);
+
+	((Pass *) pass)->engine->predict(work);
+	if (inactive != NULL)
+		work_note(work, inactive);
+}
+
+/* A dry run. */
+PassRecord *
+pass_predict(const Policy *policy, const PassRequest *request)
+{
+	Pass *pass = new_pass(policy, request);
+
+	return run_reader(pass, predict, pass);
+}

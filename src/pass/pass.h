@@ -1,0 +1,36 @@
+/*
+ * Running one pass of one policy.
+ */
+#ifndef RETENTION_PASS_H
+#define RETENTION_PASS_H
+
+#include "action/work.h"
+#include "catalog/private.h"
+
+typedef struct PassRequest
+{
+	TimestampTz as_of; /* NO_TIME for the moment at which the pass starts */
+	int64 row_limit;
+	TimestampTz deadline; /* NO_TIME for none */
+	bool named;			  /* the caller asked for this policy, so even "paused" is worth a record */
+	const char *supersede; /* see RuleTerms */
+} PassRequest;
+
+#define PASS_REQUEST_DEFAULTS                                                                      \
+	{                                                                                              \
+		.as_of = NO_TIME, .row_limit = NO_LIMIT, .deadline = NO_TIME                               \
+	}
+
+/* Gets a bound rule, as the table's owner, with a snapshot active, in a short-lived context. */
+typedef void (*PassReader)(Work *work, void *arg);
+
+/* The caller has checked its rights.  Results are allocated in the caller's memory context. */
+extern PassRecord *pass_apply(const Policy *policy, const PassRequest *request);
+extern PassRecord *pass_apply_batched(const char *name, const PassRequest *request,
+									  ErrorData **error);
+extern PassRecord *pass_predict(const Policy *policy, const PassRequest *request);
+extern PassRecord *pass_read(const Policy *policy, const PassRequest *request, PassReader reader,
+							 void *arg);
+extern PassRecord *pass_new_record(const Policy *policy, const PassRequest *request);
+
+#endif

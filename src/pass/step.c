@@ -1,0 +1,279 @@
+/*
+ * One step of a pass: its locks, its role and its snapshot.
+ *
+ * After a commit there is no lock, so anything may have changed.  A step locks what its rule
+ * names, and binds the rule again if the catalogs have moved since it was last bound.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "base/attempt.h"
+#include "base/quiet.h"
+#include "base/settings.h"
+#include "base/sqltext.h"
+#include "catalog/locks.h"
+#include "pass/constraints.h"
+#include "pass/step.h"
+#include "plan/holds.h"
+
+typedef struct Step
+{
+	Pass *pass;
+	PassReader body;
+	void *arg;
+} Step;
+
+static bool
+halt(Pass *pass, PassStatus status, const char *why)
+{
+	pass->halted = status;
+	work_note(&pass->work, why);
+	return false;
+}
+
+static void
+lock_all(const List *relids, LOCKMODE mode)
+{
+	ListCell *cell;
+
+	foreach(cell, relids)
+		LockRelationOid(lfirst_oid(cell), mode);
+}
+
+/* All that a batch will wait for, it waits for here, before it has locked any row. */
+static void
+lock_tables(const Pass *pass)
+{
+	const Rule *rule = pass->work.rule;
+
+	lock_all(rule->relations, AccessShareLock);
+	lock_all(rule->graph->written, pass->work.next_writes ? RowExclusiveLock : AccessShareLock);
+	if (!pass->work.next_writes)
+		return;
+	lock_all(rule->graph->read, RowShareLock);
+	lock_against_holds(pass->hold_roots);
+}
+
+static bool
+bind_rule(Pass *pass)
+{
+	Work *work = &pass->work;
+	MemoryContext context =
+		AllocSetContextCreate(work->context, "retention rule", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext step = MemoryContextSwitchTo(context);
+	Policy *policy = policy_find(work->record->policy);
+	List *roots = NIL;
+	RoleSwitch role;
+	Rule *rule;
+	ListCell *cell;
+
+	MemoryContextSwitchTo(step);
+	if (policy == NULL || policy->relid != pass->relid || policy->created_at != pass->created_at)
+		return halt(pass, PASS_MORE, "the policy was removed during the pass");
+	if (!pass->read_only && policy_why_inactive(policy) != NULL)
+		return halt(pass, PASS_PAUSED, policy_why_inactive(policy));
+	if (work->rule != NULL && policy->revision != work->rule->policy->revision)
+		return halt(pass, PASS_MORE, "the policy was changed during the pass");
+
+	MemoryContextSwitchTo(context);
+	policy_enter(policy, &role);
+	rule = rule_bind_approved(policy, &pass->terms);
+	role_leave(&role);
+	foreach(cell, rule->graph->written)
+		roots = lock_roots(roots, lfirst_oid(cell));
+	list_sort(roots, list_oid_cmp);
+	MemoryContextSwitchTo(step);
+
+	work->reshaped |=
+		work->rule != NULL && strcmp(rule->graph->shape, work->rule->graph->shape) != 0;
+	work->rule = rule;
+	pass->hold_roots = roots;
+	if (pass->rule_context != NULL)
+		MemoryContextDelete(pass->rule_context);
+	pass->rule_context = context;
+	return true;
+}
+
+/* Changes when the rule needs other locks. */
+static char *
+lock_signature(const Pass *pass)
+{
+	const Rule *rule = pass->work.rule;
+
+	if (rule == NULL)
+		return "";
+	return sql_oid_in(
+		"", list_concat(list_concat_copy(rule->graph->written, pass->hold_roots), rule->relations));
+}
+
+static bool
+refresh(Pass *pass)
+{
+	LockRelationOid(pass->relid, AccessShareLock);
+	for (;;)
+	{
+		uint64 generation;
+		char *locked;
+
+		if (pass->work.rule != NULL)
+			lock_tables(pass);
+		generation = catalog_generation();
+		if (generation == pass->generation)
+			return true;
+		locked = lock_signature(pass);
+		if (!bind_rule(pass))
+			return false;
+		pass->generation = generation;
+		if (!pass->work.next_writes || strcmp(locked, lock_signature(pass)) == 0)
+			return true;
+	}
+}
+
+/* Keep other passes off the policy's tables until this one ends. */
+static bool
+claim_tables(Pass *pass)
+{
+	const Graph *graph = pass->work.rule->graph;
+	MemoryContext step = MemoryContextSwitchTo(pass->work.context);
+	const Table *busy = NULL;
+
+	for (int i = 0; i <= graph->related_count && busy == NULL; i++)
+	{
+		if (!lock_table_for_pass(graph_table(graph, i)->relid, pass->work.batched,
+								 &pass->session_locks))
+			busy = graph_table(graph, i);
+	}
+	MemoryContextSwitchTo(step);
+	pass->claimed = busy == NULL;
+	return busy == NULL || halt(pass, PASS_BUSY, psprintf(NOTE_BUSY, busy->name));
+}
+
+/* In any cycle of waits, the pass looks for the deadlock first, and so is its victim. */
+static void
+bound_waits(void)
+{
+	settings_set_lock_timeout(setting_lock_timeout);
+	(void) set_config_option("deadlock_timeout", "10", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
+}
+
+static void
+run_as_owner(const Step *step)
+{
+	Work *work = &step->pass->work;
+	RoleSwitch role;
+
+	if (work->next_writes)
+		constraints_make_immediate(step->pass);
+	policy_enter(work->rule->policy, &role);
+	CommandCounterIncrement();
+	work->stamp_before = quiet_stamp();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	work->stamp_after = quiet_stamp();
+	step->body(work, step->arg);
+	PopActiveSnapshot();
+	role_leave(&role);
+}
+
+static void
+run(void *arg)
+{
+	const Step *step = arg;
+	Pass *pass = step->pass;
+	int level = settings_push();
+
+	if (!pass->read_only)
+		bound_waits();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	if (refresh(pass) && (pass->read_only || pass->claimed || claim_tables(pass)))
+		run_as_owner(step);
+	PopActiveSnapshot();
+	settings_pop(level);
+}
+
+/* Run "body", unless the pass turns out to be halted.  A step that fails is undone, counts and all.
+ */
+ErrorData *
+pass_step(Pass *pass, PassReader body, void *arg)
+{
+	Step step = {pass, body, arg};
+	Counts counts = pass->work.record->counts;
+	bool named = pass->constraints_named;
+	bool claimed = pass->claimed;
+	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
+	ErrorData *error;
+
+	MemoryContextReset(pass->step_context);
+	error = attempt(run, &step);
+	if (error != NULL)
+	{
+		pass->work.record->counts = counts;
+		pass->constraints_named = named;
+		pass->claimed = claimed;
+	}
+	MemoryContextSwitchTo(caller);
+	return error;
+}
+
+static void
+find_failing(Work *work, void *arg)
+{
+	Pass *pass = arg;
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+
+	pass->terms.failed_holds =
+		list_concat(pass->terms.failed_holds, holds_find_failing(work->rule->graph->holds));
+	MemoryContextSwitchTo(step);
+}
+
+/*
+ * After a step has failed: was a hold's condition to blame?  Then that hold covers its whole table
+ * from now on, and the step can be tried again.  The step's error stays valid.
+ */
+bool
+pass_excuse_holds(Pass *pass)
+{
+	int known = list_length(pass->terms.failed_holds);
+	Step step = {pass, find_failing, pass};
+
+	if (pass->work.rule == NULL || pass->work.rule->graph->holds == NIL)
+		return false;
+	pass->work.next_writes = false;
+	if (attempt(run, &step) != NULL || list_length(pass->terms.failed_holds) == known)
+		return false;
+	work_note(&pass->work, "a hold whose condition fails holds its whole table");
+	pass->generation = 0;
+	pass->work.reshaped = true;
+	return true;
+}
+
+/* Does the pass involve another server, whose commits do not wait for this one's? */
+static bool
+writes_elsewhere(const Rule *rule)
+{
+	return rule != NULL &&
+		   (rule->foreign || rule->graph->moves_abroad || policy_has(rule->policy, OPT_MASK_FIRST));
+}
+
+/*
+ * Commit, and start a new transaction.  A batch need not wait for the disk: its audit is lost with
+ * it or not at all, and the pass's last commit waits for them all.
+ */
+void
+pass_commit(const Pass *pass, bool durable)
+{
+	MemoryContext caller = CurrentMemoryContext;
+
+	if (!durable && !writes_elsewhere(pass->work.rule))
+		(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
+								 GUC_ACTION_LOCAL, true, 0, false);
+	SPI_commit();
+	SPI_start_transaction();
+	MemoryContextSwitchTo(caller);
+}

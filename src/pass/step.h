@@ -1,0 +1,36 @@
+/*
+ * One step of a pass: its locks, its role and its snapshot.
+ */
+#ifndef RETENTION_PASS_STEP_H
+#define RETENTION_PASS_STEP_H
+
+#include "pass/pass.h"
+
+typedef struct Pass
+{
+	Work work;
+	const PassRequest *request;
+	const Engine *engine;
+	Oid relid;
+	TimestampTz created_at;
+	bool read_only;
+
+	RuleTerms terms;
+	MemoryContext caller;
+	MemoryContext rule_context;
+	MemoryContext step_context;
+	uint64 generation; /* of the catalogs when the rule was bound; 0 to bind it again */
+	List *hold_roots;
+	bool claimed;
+	List *session_locks;
+	bool constraints_named;
+	List *deferred; /* constraints that the pass has made immediate in its caller's transaction */
+
+	PassStatus halted; /* why no more steps may be taken, or PASS_RUNNING */
+} Pass;
+
+extern ErrorData *pass_step(Pass *pass, PassReader body, void *arg);
+extern bool pass_excuse_holds(Pass *pass);
+extern void pass_commit(const Pass *pass, bool durable);
+
+#endif
