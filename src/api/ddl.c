@@ -1,0 +1,189 @@
+/*
+ * Following changes of schema.  A policy refuses no DDL.
+ *
+ * Only what cannot be seen later is handled here: a column's old name, and a dropped table's OID
+ * before it is used again.  Everything else shows when a pass binds the policy.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/event_trigger.h"
+#include "fmgr.h"
+#include "utils/lsyscache.h"
+
+#include "base/column.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "catalog/audit.h"
+#include "catalog/locks.h"
+#include "catalog/private.h"
+
+PG_FUNCTION_INFO_V1(retention_on_alter);
+PG_FUNCTION_INFO_V1(retention_on_drop);
+
+static Node *
+event_statement(FunctionCallInfo fcinfo)
+{
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is for event triggers"));
+	return ((EventTriggerData *) fcinfo->context)->parsetree;
+}
+
+/* Stored options spell a column in one way only: see column_spelling(). */
+static void
+rename_in_options(const char *name, const char *from, const char *to)
+{
+	Policy *policy;
+
+	lock_policy_name(name);
+	policy = policy_find(name);
+	for (OptionId id = 0; policy != NULL && id < OPTION_COUNT; id++)
+	{
+		char *typed = (options[id].flags & (OPTION_COLUMNS | OPTION_SQL)) != 0
+						  ? policy_text(policy, id)
+						  : NULL;
+		List *items;
+		ListCell *cell;
+
+		if (typed == NULL)
+			continue;
+		items = (options[id].flags & OPTION_COLUMNS) != 0 ? list_split(typed, ',', options[id].name)
+														  : list_make1(typed);
+		foreach(cell, items)
+		{
+			if (strcmp(lfirst(cell), column_spelling(from)) == 0)
+				lfirst(cell) = column_spelling(to);
+		}
+		policy_set_text(policy, id, strings_join(items, ", "));
+	}
+	if (policy != NULL)
+		policy_save(policy);
+}
+
+#define RENAMED_KEY(key)                                                                           \
+	"CASE WHEN " key " ? $2 THEN " key " - $2 || jsonb_build_object($3, " key " -> $2) ELSE " key  \
+	" END"
+
+static void
+rename_column(Oid relid, const char *from, const char *to)
+{
+	List *family = relation_family(relid);
+	Rows *policies = catalog_query(
+		"SELECT name FROM _retention.policy WHERE relation = ANY ($1) ORDER BY 1", "O", family);
+
+	for (int i = 0; i < policies->count; i++)
+	{
+		char *name = rows_text(policies, i, 0);
+
+		rename_in_options(name, from, to);
+		/* clang-format off */
+		catalog_query("WITH o AS (UPDATE _retention.override SET dataset_key = " RENAMED_KEY("dataset_key")
+					  " WHERE policy = $1 AND dataset_key ? $2) "
+					  "UPDATE _retention.run SET dataset_key = " RENAMED_KEY("dataset_key")
+					  ", partition_key = " RENAMED_KEY("partition_key")
+					  " WHERE policy = $1 AND dataset_key || partition_key ? $2",
+					  "ttt", name, from, to);
+		/* clang-format on */
+	}
+	catalog_query(
+		"UPDATE _retention.related SET columns = array_replace(columns, $2, $3), "
+		"only_where = CASE only_where WHEN $4 THEN $5 ELSE only_where END WHERE relation = ANY ($1)",
+		"Otttt", family, from, to, column_spelling(from), column_spelling(to));
+	catalog_query(
+		"UPDATE _retention.related r SET parent_columns = array_replace(parent_columns, $2, $3) "
+		"FROM _retention.policy p WHERE p.name = r.policy AND coalesce(r.via, p.relation) = ANY ($1)",
+		"Ott", family, from, to);
+}
+
+/* The pause is stored, so that handing the table back does not resume its policies. */
+static void
+pause_for_new_owner(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, policy_names_of_table(relid))
+	{
+		Policy *policy;
+
+		lock_policy_name(lfirst(cell));
+		policy = policy_find(lfirst(cell));
+		if (policy == NULL || policy->paused || policy->owner == relation_owner(relid))
+			continue;
+		policy->paused = true;
+		policy_save(policy);
+		audit_policy_change(policy, "paused", "the table has a new owner");
+		ereport(NOTICE,
+				errmsg("retention policy \"%s\" is paused, because its table has a new owner",
+					   policy->name),
+				errhint("The new owner resumes it with retention_resume()."));
+	}
+}
+
+Datum
+retention_on_alter(PG_FUNCTION_ARGS)
+{
+	Node *statement = event_statement(fcinfo);
+	RenameStmt *rename = IsA(statement, RenameStmt) ? (RenameStmt *) statement : NULL;
+	AlterTableStmt *alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
+	bool new_owner = false;
+	Oid relid;
+	ListCell *cell;
+
+	foreach(cell, alter != NULL ? alter->cmds : NIL)
+		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
+	if (!new_owner && (rename == NULL || rename->renameType != OBJECT_COLUMN))
+		PG_RETURN_VOID();
+	relid = RangeVarGetRelid(rename != NULL ? rename->relation : alter->relation, NoLock, true);
+	if (!OidIsValid(relid) || get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
+		PG_RETURN_VOID();
+	if (rename != NULL)
+		rename_column(relid, rename->subname, rename->newname);
+	else
+		pause_for_new_owner(relid);
+	PG_RETURN_VOID();
+}
+
+#define DROPPED_TABLES                                                                             \
+	"(SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() "                      \
+	"WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND NOT is_temporary AND object_type LIKE '%table') d"
+
+Datum
+retention_on_drop(PG_FUNCTION_ARGS)
+{
+	Rows *dropped;
+	List *relids = NIL;
+	Rows *policies;
+
+	(void) event_statement(fcinfo);
+	dropped = catalog_query("SELECT objid FROM " DROPPED_TABLES, "");
+	for (int i = 0; i < dropped->count; i++)
+		relids = lappend_oid(relids, rows_oid(dropped, i, 0));
+	if (relids == NIL)
+		PG_RETURN_VOID();
+
+	policies = catalog_query("SELECT name, object_identity, owner FROM " DROPPED_TABLES
+							 " JOIN _retention.policy ON relation = objid ORDER BY 1",
+							 "");
+	for (int i = 0; i < policies->count; i++)
+	{
+		audit_event(rows_text(policies, i, 0), rows_text(policies, i, 1), rows_oid(policies, i, 2),
+					"policy", "removed", "its table was dropped");
+		policy_delete(rows_text(policies, i, 0));
+	}
+
+	/* A move must not turn into a purge, or into a move to whichever table gets the OID next. */
+	catalog_query(
+		"WITH RECURSIVE gone AS (SELECT policy, relation FROM _retention.related WHERE relation = ANY ($1) "
+		"UNION SELECT r.policy, r.relation FROM gone g JOIN _retention.related r "
+		"ON r.policy = g.policy AND r.via = g.relation) "
+		"DELETE FROM _retention.related WHERE (policy, relation) IN (TABLE gone)",
+		"O", relids);
+	catalog_query("WITH r AS (UPDATE _retention.related SET move_to = 0 WHERE move_to = ANY ($1)), "
+				  "p AS (UPDATE _retention.policy SET move_to = 0 WHERE move_to = ANY ($1)), "
+				  "h AS (DELETE FROM _retention.hold WHERE relation = ANY ($1) RETURNING id) "
+				  "DELETE FROM _retention.hold_binding WHERE hold_id IN (TABLE h)",
+				  "O", relids);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,295 @@
+/*
+ * A policy in plain words, and as the SQL that recreates it.
+ */
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "api/describe.h"
+#include "base/period.h"
+#include "base/relation.h"
+#include "base/settings.h"
+#include "base/sqltext.h"
+#include "base/srf.h"
+#include "plan/leaves.h"
+
+PG_FUNCTION_INFO_V1(retention_describe);
+PG_FUNCTION_INFO_V1(retention_definition);
+PG_FUNCTION_INFO_V1(retention_join_text);
+
+static char *
+table_text(Oid relid)
+{
+	return get_rel_name(relid) != NULL ? sql_relation(relid) : "-";
+}
+
+/* What expires a unit, each as a clause that follows "rows" or "partitions". */
+static List *
+expiring_clauses(const Policy *policy, const char *time)
+{
+	List *clauses = NIL;
+	const char *basis = policy_has(policy, OPT_BY_ARRIVAL) ? " by arrival"
+						: time != NULL					   ? psprintf(" by %s", time)
+														   : "";
+	const char *own = policy_has(policy, OPT_OVERRIDES_FROM) ? "their dataset's own period" : NULL;
+
+	if (policy_has(policy, OPT_EXPIRE_AFTER))
+		own = psprintf("%s%s%s", sql_or_else(own, ""), own != NULL ? " or else " : "",
+					   period_text(policy_period(policy, OPT_EXPIRE_AFTER)));
+	if (own != NULL)
+		clauses = lappend(clauses, psprintf("once they are older than %s%s", own, basis));
+	if (policy_has(policy, OPT_EXPORT_ONLY))
+		clauses = lappend(clauses, "once they are marked exported");
+	if (policy_has(policy, OPT_MAX_TOTAL_ROWS))
+		clauses = lappend(
+			clauses,
+			psprintf("oldest first when there are more than %s, down to " INT64_FORMAT,
+					 count_text(policy_int(policy, OPT_MAX_TOTAL_ROWS), "row", "rows"),
+					 policy_int(policy, policy_has(policy, OPT_SHRINK_TO) ? OPT_SHRINK_TO
+																		  : OPT_MAX_TOTAL_ROWS)));
+	return clauses;
+}
+
+static List *
+keeping_clauses(const Policy *policy)
+{
+	const char *each = policy_has(policy, OPT_DATASET_BY)
+						   ? psprintf(" of each %s", policy_text(policy, OPT_DATASET_BY))
+						   : "";
+	List *clauses = NIL;
+
+	if (policy_has(policy, OPT_KEEP_LAST))
+		clauses = lappend(clauses, psprintf("the newest " INT64_FORMAT "%s",
+											policy_int(policy, OPT_KEEP_LAST), each));
+	if (policy_has(policy, OPT_KEEP_IF))
+		clauses = lappend(
+			clauses, psprintf("those for which %s is not false", policy_text(policy, OPT_KEEP_IF)));
+	return clauses;
+}
+
+/* A sentence without its subject.  "time" names the time, where that is known. */
+char *
+describe_policy(const Policy *policy, const char *time)
+{
+	static const char *const verbs[] = {"purges", "archives", "moves"};
+	List *expiring = expiring_clauses(policy, time);
+	List *keeping = keeping_clauses(policy);
+	StringInfoData words;
+
+	if (policy->action == ACTION_DROP)
+		return psprintf("drops %s after %s", sql_relation(policy->relid), period_text(policy->ttl));
+	if (expiring == NIL && keeping == NIL && policy->action != ACTION_ARCHIVE)
+		return psprintf("removes nothing from %s, since it has no rule",
+						sql_relation(policy->relid));
+	initStringInfo(&words);
+	appendStringInfo(&words, "%s %s", verbs[policy->action], expiring == NIL ? "all " : "");
+	if (policy_has(policy, OPT_PARTITION_BY))
+		appendStringInfo(&words, "partitions (%s) of %s", policy_text(policy, OPT_PARTITION_BY),
+						 sql_relation(policy->relid));
+	else
+		appendStringInfo(&words, "rows of %s", sql_relation(policy->relid));
+	if (policy_has(policy, OPT_ONLY_WHERE))
+		appendStringInfo(&words, " where %s", policy_text(policy, OPT_ONLY_WHERE));
+	if (policy->action == ACTION_MOVE)
+		appendStringInfo(&words, " to %s",
+						 table_text(DatumGetObjectId(policy->options[OPT_MOVE_TO].value)));
+	if (policy->action == ACTION_ARCHIVE)
+		appendStringInfo(&words, " by setting %s", policy_text(policy, OPT_ARCHIVE_SET));
+	if (expiring != NIL)
+		appendStringInfo(&words, " %s", strings_join(expiring, ", and "));
+	if (keeping != NIL)
+		appendStringInfo(&words, ", but keeps %s", strings_join(keeping, " and "));
+	return words.data;
+}
+
+static char *
+option_arguments(const Policy *policy)
+{
+	StringInfoData arguments;
+
+	initStringInfo(&arguments);
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		if (policy_has(policy, id))
+			appendStringInfo(&arguments, ", %s => %s", options[id].name,
+							 option_sql(id, policy->options[id].value));
+	}
+	return arguments.data;
+}
+
+static char *
+call_sql(const char *function, const char *first, const char *rest)
+{
+	return psprintf("SELECT %s.retention_%s(%s%s);", extension_schema(), function,
+					quote_literal_cstr(first), rest);
+}
+
+/* The call that adds it, without its overrides and related tables. */
+char *
+describe_call(const Policy *policy)
+{
+	char *table = sql_relation(policy->relid);
+
+	if (policy->action != ACTION_DROP)
+		return call_sql("add_policy", table,
+						psprintf("%s, name => %s%s", option_arguments(policy),
+								 quote_literal_cstr(policy->name),
+								 policy->paused ? ", paused => true" : ""));
+	return psprintf("%s\n%s%s",
+					call_sql("drop_table_after", table,
+							 psprintf(", %s%s", quote_literal_cstr(period_text(policy->ttl)),
+									  policy->keep_parent ? ", keep_parent => true" : "")),
+					call_sql("alter_policy", policy->name, option_arguments(policy)),
+					policy->paused ? psprintf("\n%s", call_sql("pause", policy->name, "")) : "");
+}
+
+static char *
+text_argument(const char *name, const char *value)
+{
+	return value != NULL ? psprintf(", %s => %s", name, quote_literal_cstr(value)) : "";
+}
+
+char *
+describe_related_call(const Policy *policy, const Related *related)
+{
+	return call_sql(
+		"add_related", policy->name,
+		psprintf(", %s%s%s%s%s%s", quote_literal_cstr(table_text(related->relid)),
+				 text_argument("join_on", related_join_text(related)),
+				 text_argument("only_where", related->only_where),
+				 text_argument("via", OidIsValid(related->via) ? table_text(related->via) : NULL),
+				 text_argument("move_to", related->moves ? table_text(related->move_to) : NULL),
+				 related->discard ? ", discard => true" : ""));
+}
+
+char *
+describe_override_call(const Policy *policy, const Override *override)
+{
+	return call_sql("set_override", policy->name,
+					psprintf(", %s%s%s%s", quote_literal_cstr(override->dataset),
+							 override->keep_last != INHERIT_KEEP_LAST
+								 ? psprintf(", keep_last => %d", override->keep_last)
+								 : "",
+							 text_argument("expire_after", override->expire_after != NULL
+															   ? period_text(override->expire_after)
+															   : NULL),
+							 override->forever ? ", forever => true" : ""));
+}
+
+static const char *
+first_run_text(const Policy *policy)
+{
+	char *every = period_text(policy_period(policy, OPT_RUN_EVERY));
+
+	if (policy_why_inactive(policy) != NULL)
+		return "it is paused, and first runs after retention_resume()";
+	if (policy_has(policy, OPT_MANUAL))
+		return "it is manual, and first runs when it is applied by name";
+	if (!setting_preloaded)
+		return psprintf(
+			"it is first due %s after it was added, but the worker is not loaded, so it runs only when it is applied",
+			every);
+	return psprintf("the worker first runs it %s after it was added, and then every %s%s", every,
+					every, policy_has(policy, OPT_AFTER_WRITE) ? " and soon after each write" : "");
+}
+
+static List *
+leaf_remarks(const Rule *rule)
+{
+	Leaves *leaves = leaves_survey(rule, true);
+
+	if (!leaves->apply)
+		return NIL;
+	if (leaves->obstacle != NULL)
+		return list_make1(
+			psprintf("Expired rows are deleted without waiting for their leaf, because %s.",
+					 leaves->obstacle));
+	if (rule->has_overrides || policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
+		return NIL;
+	return list_make1(psprintf(
+		"A leaf is %s when all of it has expired, so rows live up to one leaf's range longer.",
+		strcmp(policy_text(rule->policy, OPT_LEAVES), "drop") == 0 ? "dropped" : "detached"));
+}
+
+/* Tell the DBA what the policy will do, and what may come as a surprise. */
+void
+describe_in_notice(const Rule *rule)
+{
+	const Policy *policy = rule->policy;
+	const char *time = rule->time != NULL && rule->time->column != NULL
+						   ? rule->time->column->name
+						   : policy_text(policy, OPT_TIME_COLUMN);
+	List *remarks = leaf_remarks(rule);
+	List *cascading = NIL;
+	bool finishes = !rule->repeats || rule->only_where == NULL;
+	ListCell *cell;
+
+	foreach(cell, rule->graph->cascading)
+		cascading = lappend(cascading, sql_relation(lfirst_oid(cell)));
+	if (cascading != NIL)
+		remarks = lappend(
+			remarks,
+			psprintf(
+				policy->action == ACTION_MOVE
+					? "Passes are refused until retention_add_related() gives move_to or discard for %s."
+					: "Foreign keys cascade to %s; those rows are not counted.",
+				strings_join(cascading, ", ")));
+	ereport(NOTICE,
+			errmsg("policy \"%s\" %s; %s", policy->name, describe_policy(policy, time),
+				   first_run_text(policy)),
+			remarks != NIL ? errdetail("%s", strings_join(remarks, " ")) : 0);
+
+	foreach(cell, rule->assignments)
+		finishes |= expression_reads(rule->only_where, ((Assignment *) lfirst(cell))->column);
+	if (!finishes)
+		ereport(WARNING, errmsg("only_where reads no column that archive_set assigns"),
+				errhint("Unless it excludes finished rows, every pass will update them again."));
+}
+
+/* NULL unless the caller may manage it. */
+static Policy *
+visible_policy(FunctionCallInfo fcinfo)
+{
+	Policy *policy = policy_find(argument_text(fcinfo, 0));
+
+	return policy != NULL && relation_is_callers(policy->relid) ? policy : NULL;
+}
+
+Datum
+retention_describe(PG_FUNCTION_ARGS)
+{
+	Policy *policy = visible_policy(fcinfo);
+
+	if (policy == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(
+		cstring_to_text(describe_policy(policy, policy_text(policy, OPT_TIME_COLUMN))));
+}
+
+Datum
+retention_definition(PG_FUNCTION_ARGS)
+{
+	Policy *policy = visible_policy(fcinfo);
+	List *calls;
+	ListCell *cell;
+
+	if (policy == NULL)
+		PG_RETURN_NULL();
+	calls = list_make1(describe_call(policy));
+	foreach(cell, overrides_load(policy->name))
+		calls = lappend(calls, describe_override_call(policy, lfirst(cell)));
+	foreach(cell, related_load(policy->name))
+		calls = lappend(calls, describe_related_call(policy, lfirst(cell)));
+	PG_RETURN_TEXT_P(cstring_to_text(strings_join(calls, "\n")));
+}
+
+Datum
+retention_join_text(PG_FUNCTION_ARGS)
+{
+	Related related = {.columns = text_array_list(PG_GETARG_DATUM(0)),
+					   .parent_columns = text_array_list(PG_GETARG_DATUM(1))};
+
+	PG_RETURN_TEXT_P(cstring_to_text(related_join_text(&related)));
+}

@@ -1,0 +1,139 @@
+/*
+ * Pausing, resuming and removing policies.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "api/describe.h"
+#include "api/manage.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/srf.h"
+#include "catalog/audit.h"
+#include "catalog/locks.h"
+#include "plan/holds.h"
+
+PG_FUNCTION_INFO_V1(retention_remove_policy);
+PG_FUNCTION_INFO_V1(retention_pause);
+PG_FUNCTION_INFO_V1(retention_resume);
+
+Datum
+retention_remove_policy(PG_FUNCTION_ARGS)
+{
+	char *name = argument_required_text(fcinfo, 0, "policy");
+	Policy *policy;
+
+	if (argument_flag(fcinfo, 1, "if_exists") && policy_find(name) == NULL)
+	{
+		ereport(NOTICE, errmsg("retention policy \"%s\" does not exist, skipping", name));
+		PG_RETURN_VOID();
+	}
+	policy = policy_require_for_change(name);
+	audit_policy_change(policy, "removed", describe_call(policy));
+	policy_delete(name);
+	PG_RETURN_VOID();
+}
+
+/* Takes no lock on the tables: pausing must work while one of them is in trouble. */
+static void
+for_each_policy(FunctionCallInfo fcinfo, void (*change)(Policy *))
+{
+	char *name = argument_required_text(fcinfo, 0, "policy");
+	ListCell *cell;
+
+	foreach(cell, strcmp(name, ALL_POLICIES) == 0 ? policy_names(false)
+												  : list_make1(policy_require(name)->name))
+	{
+		Policy *policy;
+
+		lock_policy_name(lfirst(cell));
+		policy = policy_find(lfirst(cell));
+		if (policy != NULL && relation_is_callers(policy->relid))
+			change(policy);
+	}
+}
+
+static void
+pause_policy(Policy *policy)
+{
+	if (policy->paused)
+		return;
+	policy->paused = true;
+	manage_store(policy, "paused", NULL);
+}
+
+Datum
+retention_pause(PG_FUNCTION_ARGS)
+{
+	for_each_policy(fcinfo, pause_policy);
+	PG_RETURN_VOID();
+}
+
+static void
+approve_hold(void *arg)
+{
+	Hold *hold = arg;
+
+	if (hold->fingerprint == NULL)
+		hold->fingerprint = hold_bind_condition(hold, GetCurrentTimestamp())->fingerprint;
+	hold->owner = relation_owner(hold->relid);
+	hold_approve(hold);
+}
+
+/* A restore or a change of owner has left the conditions of holds unapproved too. */
+static void
+approve_holds(const Graph *graph)
+{
+	List *holds = holds_in_force();
+	ListCell *table;
+	ListCell *cell;
+
+	foreach(table, graph->tables)
+	{
+		foreach(cell, holds_on(holds, ((Table *) lfirst(table))->relid))
+		{
+			Hold *hold = lfirst(cell);
+
+			if (hold->condition != NULL && relation_is_callers(hold->relid) &&
+				(hold->fingerprint == NULL || hold->owner != relation_owner(hold->relid)))
+				(void) attempt(approve_hold, hold);
+		}
+	}
+}
+
+static void
+approve_policy(void *arg)
+{
+	Policy *policy = arg;
+
+	relation_lock(policy->relid, AccessShareLock);
+	approve_holds((policy->restored ? manage_bind_anew(policy) : manage_bind(policy))->graph);
+}
+
+static void
+resume_policy(Policy *policy)
+{
+	ErrorData *error;
+
+	if (policy_why_inactive(policy) == NULL)
+		return;
+	policy->owner = relation_owner(policy->relid);
+	error = attempt(approve_policy, policy);
+	if (error != NULL && error_is_lock_conflict(error))
+		ReThrowError(error);
+	if (error != NULL)
+		ereport(WARNING, errmsg("policy \"%s\" is resumed, but its passes will fail", policy->name),
+				errdetail("%s", error_text(error)));
+	if (error != NULL && policy->restored)
+		policy->fingerprint = list_make1(FINGERPRINT_UNFIT);
+	policy->paused = policy->restored = false;
+	manage_store(policy, "resumed", NULL);
+}
+
+Datum
+retention_resume(PG_FUNCTION_ARGS)
+{
+	for_each_policy(fcinfo, resume_policy);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,89 @@
+/*
+ * Giving one dataset its own values.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "api/describe.h"
+#include "api/keys.h"
+#include "api/manage.h"
+#include "base/srf.h"
+#include "catalog/audit.h"
+
+PG_FUNCTION_INFO_V1(retention_set_override);
+PG_FUNCTION_INFO_V1(retention_remove_override);
+
+static char *
+read_dataset(FunctionCallInfo fcinfo, Policy *policy)
+{
+	argument_require(fcinfo, 1, "dataset");
+	if (!policy_has(policy, OPT_DATASET_BY))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("policy \"%s\" has no dataset_by, so it has no overrides", policy->name),
+				errhint("Add dataset_by with retention_alter_policy()."));
+	return key_canonical(manage_bind(policy), PG_GETARG_DATUM(1), false).dataset;
+}
+
+static void
+check_override(const Policy *policy, const Override *override)
+{
+	if (override->forever &&
+		(override->keep_last != INHERIT_KEEP_LAST || override->expire_after != NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("forever cannot be combined with keep_last or expire_after"),
+				errhint("With forever, nothing of the dataset goes; leave out the others."));
+	if (override->keep_last == 0 && override->expire_after == NULL &&
+		!policy_has(policy, OPT_EXPIRE_AFTER) && !policy_has(policy, OPT_OVERRIDES_FROM))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("keep_last => 0 needs an age, or the whole dataset would go"),
+				errhint("Give expire_after too."));
+	if (override->expire_after != NULL && policy_has(policy, OPT_EXPORT_ONLY))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("expire_after cannot be combined with export_only"),
+				errhint("export_only takes no other expiring option."));
+}
+
+/* Binding checks that the policy has the time, or the order, that the new values need. */
+static void
+store_change(Policy *policy, const char *dataset, const char *reason, const char *detail)
+{
+	Policy copy = *policy;
+
+	(void) manage_bind_anew(&copy);
+	policy_revise(policy->name);
+	runs_stop_purges(policy->name, dataset);
+	audit_policy_change(policy, reason, detail);
+}
+
+Datum
+retention_set_override(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	Override override = {
+		read_dataset(fcinfo, policy), PG_ARGISNULL(2) ? INHERIT_KEEP_LAST : PG_GETARG_INT32(2),
+		PG_ARGISNULL(3) ? NULL : PG_GETARG_INTERVAL_P(3), argument_flag(fcinfo, 4, "forever")};
+
+	if (!PG_ARGISNULL(2) && override.keep_last < 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("keep_last must not be negative"));
+	check_override(policy, &override);
+	if (override_save(policy->name, &override))
+		store_change(policy, override.dataset, "override set",
+					 describe_override_call(policy, &override));
+	PG_RETURN_VOID();
+}
+
+Datum
+retention_remove_override(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	char *dataset = read_dataset(fcinfo, policy);
+
+	if (override_delete(policy->name, dataset))
+		store_change(policy, dataset, "override removed", dataset);
+	else
+		ereport(NOTICE,
+				errmsg("policy \"%s\" has no override for %s, skipping", policy->name, dataset));
+	PG_RETURN_VOID();
+}

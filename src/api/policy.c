@@ -1,0 +1,304 @@
+/*
+ * Adding and altering policies.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "pgtime.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "api/describe.h"
+#include "api/manage.h"
+#include "api/validate.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "base/srf.h"
+#include "catalog/locks.h"
+#include "catalog/run.h"
+#include "plan/plan.h"
+
+/* The first argument, then the options, then these. */
+enum
+{
+	ARG_NAME = OPTION_COUNT + 1,
+	ARG_PAUSED,
+	ARG_REPLACE,
+	ARG_RESET = OPTION_COUNT + 1
+};
+
+PG_FUNCTION_INFO_V1(retention_add_policy);
+PG_FUNCTION_INFO_V1(retention_alter_policy);
+
+static bool
+is_given(FunctionCallInfo fcinfo, OptionId id)
+{
+	return !PG_ARGISNULL(id + 1);
+}
+
+static void
+read_options(FunctionCallInfo fcinfo, Policy *policy)
+{
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		if (!is_given(fcinfo, id))
+			continue;
+		if (options[id].type == TEXTOID)
+			policy_set_text(policy, id, string_trim(argument_text(fcinfo, (int) id + 1)));
+		else
+			policy->options[id] = fcinfo->args[id + 1];
+	}
+	if (policy->action != ACTION_DROP)
+		policy->action = policy_has(policy, OPT_ARCHIVE_SET) ? ACTION_ARCHIVE
+						 : policy_has(policy, OPT_MOVE_TO)	 ? ACTION_MOVE
+															 : ACTION_PURGE;
+}
+
+static void
+respell_column(Policy *policy, OptionId id, const Expression *expression)
+{
+	if (policy_has(policy, id) && expression != NULL && expression->column != NULL)
+		policy_set_text(policy, id, column_spelling(expression->column->name));
+}
+
+/* Check all that can be checked.  Columns get one spelling, which a rename can then follow. */
+static Rule *
+approve(Policy *policy)
+{
+	RoleSwitch role;
+	Rule *rule;
+
+	validate_options(policy);
+	rule = manage_bind_anew(policy);
+	if (rule->dataset != NIL)
+		policy_set_text(policy, OPT_DATASET_BY, columns_spelling(rule->dataset));
+	if (rule->partition != NIL)
+		policy_set_text(policy, OPT_PARTITION_BY, columns_spelling(rule->partition));
+	respell_column(policy, OPT_TIME_COLUMN, rule->time);
+	respell_column(policy, OPT_ONLY_WHERE, rule->only_where);
+	respell_column(policy, OPT_KEEP_IF, rule->keep_if);
+	if (policy_has(policy, OPT_TIME_FORMAT))
+		policy_set_text(policy, OPT_TIME_FORMAT, rule->time_format->name);
+
+	if (policy->action != ACTION_DROP)
+		manage_check_rights(rule);
+	policy_enter(policy, &role);
+	validate_rule(rule);
+	rule_check_epoch(rule);
+	role_leave(&role);
+	return rule;
+}
+
+/* The names of the options with any of these flags, or of all, in which the two differ. */
+static List *
+differences(const Policy *a, const Policy *b, int flags)
+{
+	List *names = NIL;
+
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		if ((flags == 0 || (options[id].flags & flags) != 0) &&
+			!option_equal(id, a->options[id], b->options[id]))
+			names = lappend(names, pstrdup(options[id].name));
+	}
+	return names;
+}
+
+static void
+store(const Rule *rule, const char *reason)
+{
+	Policy *policy = rule->policy;
+	StoreMark stores = store_mark();
+	RoleSwitch role;
+
+	manage_store(policy, reason, describe_call(policy));
+	policy_enter(policy, &role);
+	PG_TRY();
+	{
+		if (policy_has(policy, OPT_BY_ARRIVAL) || policy_has(policy, OPT_EXPORT_ONLY))
+			plan_note_arrivals(rule);
+	}
+	PG_FINALLY();
+	{
+		store_close_since(stores);
+	}
+	PG_END_TRY();
+	role_leave(&role);
+	describe_in_notice(rule);
+}
+
+/* What was decided under the old rule does not bind the new one.  A new owner's pause stays. */
+static void
+store_change(const Policy *before, const Rule *rule, const char *reason)
+{
+	Policy *policy = rule->policy;
+
+	validate_change(before, policy);
+	policy->paused |= before->owner != policy->owner;
+	if (differences(before, policy, OPTION_RULE) != NIL)
+	{
+		policy->revision++;
+		runs_stop_purges(policy->name, NULL);
+	}
+	if (differences(before, policy, OPTION_COLUMNS) != NIL && runs_delete_all(policy->name))
+		ereport(NOTICE,
+				errmsg("policy \"%s\" has new key columns, so its stored runs are forgotten",
+					   policy->name));
+	store(rule, reason);
+}
+
+static char *
+read_name(FunctionCallInfo fcinfo, Oid relid)
+{
+	char *name = PG_ARGISNULL(ARG_NAME) ? policy_default_name(relid)
+										: string_trim(argument_text(fcinfo, ARG_NAME));
+
+	if (name[0] == '\0' || strcmp(name, ALL_POLICIES) == 0 || strlen(name) > MAX_POLICY_NAME)
+		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
+				errmsg("invalid policy name \"%.*s\"", pg_mbcliplen(name, (int) strlen(name), 64),
+					   name),
+				errhint("Give a name of 1 to %d bytes, other than '*'.", MAX_POLICY_NAME));
+	return name;
+}
+
+static void
+bind_stored(void *policy)
+{
+	(void) manage_bind(policy);
+}
+
+/* A migration that is run again changes nothing, but it does hear that its policy is broken. */
+static void
+add_again(Policy *stored, const Rule *rule, bool replace)
+{
+	Policy *policy = rule->policy;
+	List *different = differences(stored, policy, 0);
+	ErrorData *broken = different == NIL ? rehearse(bind_stored, stored) : NULL;
+
+	if (different != NIL && !replace && stored->action == policy->action)
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+			errmsg("policy \"%s\" exists with a different %s", policy->name,
+				   strings_join(different, ", ")),
+			errhint(
+				"Add replace => true to change it, or give another name to add a second policy."));
+	if (different != NIL || stored->action != policy->action ||
+		(replace && (broken != NULL || policy->paused != stored->paused)))
+		store_change(stored, rule, "replaced");
+	else if (broken != NULL)
+		ereport(WARNING, errmsg("%s", broken->message),
+				errhint("Add replace => true to confirm the policy as its names resolve now."));
+	else
+		ereport(NOTICE, errmsg("policy \"%s\" exists already with this definition", policy->name));
+}
+
+Datum
+retention_add_policy(PG_FUNCTION_ARGS)
+{
+	Oid relid = PG_GETARG_OID(0);
+	bool replace = argument_flag(fcinfo, ARG_REPLACE, "replace");
+	Policy *policy;
+	Policy *stored;
+
+	argument_require(fcinfo, 0, "relation");
+	relation_require_table(relid, "relation");
+	relation_require_owner(relid);
+	relation_lock(relid, AccessShareLock);
+	policy = policy_create(relid, read_name(fcinfo, relid));
+	policy->paused = argument_flag(fcinfo, ARG_PAUSED, "paused");
+	lock_policy_name(policy->name);
+	stored = policy_find(policy->name);
+	if (stored != NULL && stored->relid != relid)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
+				errmsg("policy \"%s\" exists on another table, %s", policy->name,
+					   sql_relation(stored->relid)),
+				errhint("Give this one another name, with name => '...'."));
+
+	if (stored == NULL)
+		policy_delete(policy->name); /* what a table that was dropped unnoticed has left */
+	else
+	{
+		policy->options[OPT_TIME_ZONE] = stored->options[OPT_TIME_ZONE];
+		policy->created_at = stored->created_at;
+		policy->revision = stored->revision;
+		policy->restored = stored->restored;
+		policy->paused |= stored->paused;
+
+		/* Its related tables' conditions were written under the old path. */
+		if (related_load(policy->name) != NIL)
+			policy->search_path = search_path_extend(stored->search_path);
+	}
+	read_options(fcinfo, policy);
+	if (stored == NULL)
+		store(approve(policy), "added");
+	else
+		add_again(stored, approve(policy), replace);
+	PG_RETURN_TEXT_P(cstring_to_text(policy->name));
+}
+
+static void
+reset_options(FunctionCallInfo fcinfo, Policy *policy)
+{
+	ListCell *cell;
+
+	foreach(cell, PG_ARGISNULL(ARG_RESET)
+					  ? NIL
+					  : list_split(argument_text(fcinfo, ARG_RESET), ',', "reset"))
+	{
+		int id = option_find(lfirst(cell));
+
+		if (id < 0)
+			ereport(
+				ERROR, errcode(ERRCODE_UNDEFINED_PARAMETER),
+				errmsg("reset names the unknown option \"%s\"", (char *) lfirst(cell)),
+				errhint(
+					"List options as the columns of retention_policies name them, such as 'keep_if, keep_last'."));
+		if (is_given(fcinfo, id))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s is both given and reset", options[id].name));
+		policy->options[id].isnull = true;
+	}
+	if (!policy_has(policy, OPT_TIME_ZONE))
+		policy_set_text(policy, OPT_TIME_ZONE, pg_get_timezone_name(session_timezone));
+}
+
+/* Expressions that stay keep their meaning, so the caller's schemas come after the stored ones. */
+static void
+update_scope(FunctionCallInfo fcinfo, Policy *policy)
+{
+	bool given = false;
+	bool staying = related_load(policy->name) != NIL;
+
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+	{
+		if ((options[id].flags & OPTION_SQL) == 0 || !policy_has(policy, id))
+			continue;
+		given |= is_given(fcinfo, id);
+		staying |=
+			!is_given(fcinfo, id) && column_find(policy->relid, policy_text(policy, id)) == NULL;
+	}
+	if (given)
+		policy->search_path = search_path_extend(staying ? policy->search_path : NULL);
+	if (!staying)
+		policy->table_name = get_rel_name(policy->relid);
+}
+
+Datum
+retention_alter_policy(PG_FUNCTION_ARGS)
+{
+	Policy *before = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	Policy *policy = palloc(sizeof(Policy));
+
+	*policy = *before;
+	policy->owner = relation_owner(policy->relid);
+	reset_options(fcinfo, policy);
+	read_options(fcinfo, policy);
+	update_scope(fcinfo, policy);
+	if (policy->action != before->action)
+		validate_change(before, policy);
+	validate_alter(before, policy);
+	store_change(before, approve(policy), "altered");
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,100 @@
+/*
+ * retention_preview: the plan of a pass, shown instead of applied.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "action/rules.h"
+#include "api/apply.h"
+#include "base/sqltext.h"
+#include "base/srf.h"
+
+enum
+{
+	SHOWN_DATASET_KEY,
+	SHOWN_PARTITION_KEY,
+	SHOWN_TIME,
+	SHOWN_ROWS,
+	SHOWN_VERDICT,
+	SHOWN_REASON,
+	SHOWN_COUNT
+};
+
+PG_FUNCTION_INFO_V1(retention_preview);
+
+/* The first columns are filled in. */
+static void
+put_verdict(FunctionCallInfo fcinfo, const Rule *rule, Reason reason, Datum *values, bool *nulls)
+{
+	values[SHOWN_VERDICT] =
+		CStringGetTextDatum(reason_is_due(reason) ? action_names[rule->policy->action] : "keep");
+	values[SHOWN_REASON] = CStringGetTextDatum(reason_names[reason]);
+	srf_put(fcinfo, values, nulls);
+	pfree(DatumGetPointer(values[SHOWN_VERDICT]));
+	pfree(DatumGetPointer(values[SHOWN_REASON]));
+}
+
+/* A row for each reason, with the time of its newest row. */
+static void
+show_rows(FunctionCallInfo fcinfo, const Rule *rule, PassPlan *plan)
+{
+	tally_merge(&plan->tally[REASON_FOREVER], &plan->tally[REASON_UNREADABLE]);
+	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
+	{
+		const Tally *tally = &plan->tally[reason];
+		Datum values[SHOWN_COUNT] = {[SHOWN_TIME] = TimestampTzGetDatum(tally->newest),
+									 [SHOWN_ROWS] = Int64GetDatum(tally->rows)};
+		bool nulls[SHOWN_COUNT] = {true, true, !tally->dated};
+
+		if (tally->units > 0 && reason != REASON_UNREADABLE)
+			put_verdict(fcinfo, rule, reason, values, nulls);
+	}
+}
+
+static void
+show_partitions(FunctionCallInfo fcinfo, const Rule *rule, const PassPlan *plan)
+{
+	Statement *statement = statement_create();
+	Store *shown = statement_store(
+		statement,
+		psprintf("SELECT %s, u.time, u.rows, u.reason FROM %s u ORDER BY u.dataset, u.number",
+				 units_keys_sql(rule), statement_source(statement, plan->units)));
+
+	while (store_next(shown))
+	{
+		Datum values[SHOWN_COUNT];
+		bool nulls[SHOWN_COUNT] = {false};
+
+		memcpy(values, shown->row->tts_values, sizeof(Datum) * SHOWN_VERDICT);
+		memcpy(nulls, shown->row->tts_isnull, sizeof(bool) * SHOWN_VERDICT);
+		put_verdict(fcinfo, rule, DatumGetInt32(shown->row->tts_values[SHOWN_VERDICT]), values,
+					nulls);
+	}
+}
+
+static void
+show(Work *work, void *fcinfo)
+{
+	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREVIEW, false);
+
+	if (plan->stopped != NULL)
+		ereport(NOTICE, errmsg("a pass would stop and change nothing: %s", plan->stopped));
+	if (work->rule->partition == NIL)
+		show_rows(fcinfo, work->rule, plan);
+	else
+		show_partitions(fcinfo, work->rule, plan);
+}
+
+Datum
+retention_preview(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_require(argument_required_text(fcinfo, 0, "policy"));
+	PassRequest request = PASS_REQUEST_DEFAULTS;
+
+	request.as_of = argument_as_of(fcinfo, 1);
+	srf_begin(fcinfo);
+	(void) pass_read(policy, &request, show, fcinfo);
+	return (Datum) 0;
+}
