@@ -80,7 +80,9 @@ rename_column(Oid relid, const char *from, const char *to)
 		rename_in_options(name, from, to);
 		/* clang-format off */
 		catalog_query("WITH o AS (UPDATE _retention.override SET dataset_key = " RENAMED_KEY("dataset_key")
-					  " WHERE policy = $1 AND dataset_key ? $2) "
+					  " WHERE policy = $1 AND dataset_key ? $2), "
+					  "i AS (UPDATE _retention.ingest SET dataset_key = " RENAMED_KEY("dataset_key")
+					  ", marks = " RENAMED_KEY("marks") " WHERE policy = $1) "
 					  "UPDATE _retention.run SET dataset_key = " RENAMED_KEY("dataset_key")
 					  ", partition_key = " RENAMED_KEY("partition_key")
 					  " WHERE policy = $1 AND dataset_key || partition_key ? $2",

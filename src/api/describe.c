@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "catalog/pg_class.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -69,6 +70,18 @@ keeping_clauses(const Policy *policy)
 	return clauses;
 }
 
+static char *
+describe_ttl(const Policy *policy)
+{
+	const char *table = sql_relation(policy->relid);
+	const char *ttl = period_text(policy->ttl);
+
+	if (get_rel_relkind(policy->relid) != RELKIND_PARTITIONED_TABLE)
+		return psprintf("drops table %s after %s", table, ttl);
+	return psprintf("drops each leaf of %s after %s, and %s", table, ttl,
+					policy->keep_parent ? "keeps the table" : "the table once no leaf is left");
+}
+
 /* A sentence without its subject.  "time" names the time, where that is known. */
 char *
 describe_policy(const Policy *policy, const char *time)
@@ -79,7 +92,7 @@ describe_policy(const Policy *policy, const char *time)
 	StringInfoData words;
 
 	if (policy->action == ACTION_DROP)
-		return psprintf("drops %s after %s", sql_relation(policy->relid), period_text(policy->ttl));
+		return describe_ttl(policy);
 	if (expiring == NIL && keeping == NIL && policy->action != ACTION_ARCHIVE)
 		return psprintf("removes nothing from %s, since it has no rule",
 						sql_relation(policy->relid));
@@ -126,23 +139,31 @@ call_sql(const char *function, const char *first, const char *rest)
 					quote_literal_cstr(first), rest);
 }
 
+/* A TTL is not given its name, so the calls that need the name ask for it. */
+static char *
+describe_ttl_call(const Policy *policy)
+{
+	const char *schema = extension_schema();
+	char *name = psprintf("%s.retention_drop_table_after(%s, %s%s)", schema,
+						  quote_literal_cstr(sql_relation(policy->relid)),
+						  quote_literal_cstr(period_text(policy->ttl)),
+						  policy->keep_parent ? ", keep_parent => true" : "");
+
+	return psprintf(
+		"SELECT %s.retention_alter_policy(%s%s);%s", schema, name, option_arguments(policy),
+		policy->paused ? psprintf("\nSELECT %s.retention_pause(%s);", schema, name) : "");
+}
+
 /* The call that adds it, without its overrides and related tables. */
 char *
 describe_call(const Policy *policy)
 {
-	char *table = sql_relation(policy->relid);
-
-	if (policy->action != ACTION_DROP)
-		return call_sql("add_policy", table,
-						psprintf("%s, name => %s%s", option_arguments(policy),
-								 quote_literal_cstr(policy->name),
-								 policy->paused ? ", paused => true" : ""));
-	return psprintf("%s\n%s%s",
-					call_sql("drop_table_after", table,
-							 psprintf(", %s%s", quote_literal_cstr(period_text(policy->ttl)),
-									  policy->keep_parent ? ", keep_parent => true" : "")),
-					call_sql("alter_policy", policy->name, option_arguments(policy)),
-					policy->paused ? psprintf("\n%s", call_sql("pause", policy->name, "")) : "");
+	if (policy->action == ACTION_DROP)
+		return describe_ttl_call(policy);
+	return call_sql("add_policy", sql_relation(policy->relid),
+					psprintf("%s, name => %s%s", option_arguments(policy),
+							 quote_literal_cstr(policy->name),
+							 policy->paused ? ", paused => true" : ""));
 }
 
 static char *

@@ -4,12 +4,15 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "action/rules.h"
 #include "api/apply.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "catalog/hold.h"
+#include "plan/ttl.h"
 
 enum
 {
@@ -74,6 +77,32 @@ show_partitions(FunctionCallInfo fcinfo, const Rule *rule, const PassPlan *plan)
 	}
 }
 
+/* A row for each table and leaf of a TTL, with the start of its clock. */
+static void
+show_tables(Work *work, void *fcinfo)
+{
+	List *holds = holds_in_force();
+	ListCell *cell;
+
+	foreach(cell, ttl_tables(work->rule->policy))
+	{
+		TtlTable *table = lfirst(cell);
+		Datum values[SHOWN_COUNT] = {[SHOWN_TIME] = TimestampTzGetDatum(table->started_at)};
+		bool nulls[SHOWN_COUNT] = {[SHOWN_DATASET_KEY] = true};
+		StringInfoData key;
+
+		ttl_foresee(work->rule, holds, table);
+		if (table->reason == REASON_CHANGED)
+			continue;
+		initStringInfo(&key);
+		escape_json(&key, sql_relation(table->relid));
+		values[SHOWN_PARTITION_KEY] = DirectFunctionCall1(
+			jsonb_in, CStringGetDatum(psprintf("{\"relation\": %s}", key.data)));
+		values[SHOWN_ROWS] = Int64GetDatum(table->rows);
+		put_verdict(fcinfo, work->rule, table->reason, values, nulls);
+	}
+}
+
 static void
 show(Work *work, void *fcinfo)
 {
@@ -95,6 +124,6 @@ retention_preview(PG_FUNCTION_ARGS)
 
 	request.as_of = argument_as_of(fcinfo, 1);
 	srf_begin(fcinfo);
-	(void) pass_read(policy, &request, show, fcinfo);
+	(void) pass_read(policy, &request, policy->action == ACTION_DROP ? show_tables : show, fcinfo);
 	return (Datum) 0;
 }

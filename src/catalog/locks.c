@@ -23,7 +23,8 @@ typedef enum LockKind
 	LOCK_NAME = 0x7201,
 	LOCK_HOLD,
 	LOCK_PASS,
-	LOCK_ALIVE
+	LOCK_ALIVE,
+	LOCK_RUNS
 } LockKind;
 
 typedef struct HeldLock
@@ -73,6 +74,14 @@ lock_policy_name(const char *name)
 	PreventCommandIfReadOnly("a change of policy");
 	wait_for(LOCK_NAME, hash_bytes((const unsigned char *) name, (int) strlen(name)),
 			 ExclusiveLock);
+}
+
+/* Removing a policy waits for those who record its runs.  Pausing or altering it does not. */
+void
+lock_policy_runs(const char *name, bool to_remove)
+{
+	wait_for(LOCK_RUNS, hash_bytes((const unsigned char *) name, (int) strlen(name)),
+			 to_remove ? ExclusiveLock : RowShareLock);
 }
 
 /* Add the topmost ancestors of the table, or the table itself, to "roots". */
@@ -132,6 +141,17 @@ lock_table_for_pass(Oid relid, bool for_session, List **held)
 			return false;
 	}
 	return try_for((HeldLock){make_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
+}
+
+/* The same for this transaction, but wait for the other pass instead. */
+void
+lock_wait_for_passes(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, relation_ancestors(relid))
+		wait_for(LOCK_PASS, lfirst_oid(cell), RowShareLock);
+	wait_for(LOCK_PASS, relid, ExclusiveLock);
 }
 
 /* A pass that is marked as running and does not hold this lock was interrupted. */

@@ -7,12 +7,14 @@
 #include "nodes/pg_list.h"
 
 extern void lock_policy_name(const char *name);
+extern void lock_policy_runs(const char *name, bool to_remove);
 
 extern void lock_for_placing_hold(Oid relid);
 extern void lock_against_holds(const List *roots);
 extern List *lock_roots(List *roots, Oid relid);
 
 extern bool lock_table_for_pass(Oid relid, bool for_session, List **held);
+extern void lock_wait_for_passes(Oid relid);
 extern void lock_pass_alive(int64 pass_id, List **held);
 extern void locks_release(List **held);
 

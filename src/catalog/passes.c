@@ -110,3 +110,14 @@ pass_record_finish(PassRecord *pass)
 	if (pass->status != PASS_DONE)
 		schedule_announce_change();
 }
+
+/* For a pass that did not apply the policy's rule: it puts off no other, and proves no health. */
+void
+pass_record_finish_aside(PassRecord *pass)
+{
+	pass->phase = NULL;
+	pass_record_save(pass);
+	catalog_query("INSERT INTO _retention.policy_status AS s (policy, rows_total) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET rows_total = s.rows_total + $2",
+				  "ti", pass->policy, pass->counts.rows);
+}

@@ -52,6 +52,7 @@ extern void pass_record_number(PassRecord *pass);
 extern void pass_record_save(PassRecord *pass);
 extern void pass_record_start(PassRecord *pass);
 extern void pass_record_finish(PassRecord *pass);
+extern void pass_record_finish_aside(PassRecord *pass);
 extern void passes_close_interrupted(const char *policy);
 
 #endif

@@ -268,11 +268,14 @@ policy_revise(const char *name)
 void
 policy_delete(const char *name)
 {
+	lock_policy_runs(name, true);
 	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
 				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "
 				  "write AS (DELETE FROM _retention.policy_write WHERE policy = $1), "
 				  "related AS (DELETE FROM _retention.related WHERE policy = $1), "
 				  "override AS (DELETE FROM _retention.override WHERE policy = $1), "
+				  "ingest AS (DELETE FROM _retention.ingest WHERE policy = $1), "
+				  "clock AS (DELETE FROM _retention.clock WHERE policy = $1), "
 				  "run AS (DELETE FROM _retention.run WHERE policy = $1) "
 				  "DELETE FROM _retention.policy WHERE name = $1",
 				  "t", name);

@@ -115,3 +115,35 @@ runs_delete_all(const char *policy)
 	return catalog_query("DELETE FROM _retention.run WHERE policy = $1", "t", policy)->processed >
 		   0;
 }
+
+/*
+ * The run is complete as of "at".  What was known of an earlier load under this key no longer
+ * holds: neither its purge nor its export.
+ */
+void
+run_record(const char *policy, const RunKey *key, TimestampTz at)
+{
+	catalog_query(
+		"INSERT INTO _retention.run AS r (policy, dataset_key, partition_key, at, recorded) "
+		"VALUES ($1, coalesce($2::jsonb, '{}'), $3::jsonb, $4, true) "
+		"ON CONFLICT (policy, _retention.key_digest(dataset_key, partition_key)) DO UPDATE "
+		"SET at = $4, recorded = true, exported = r.exported AND r.at = $4, "
+		"partly_purged = false, verdict_reason = NULL, verdict_checksum = NULL",
+		"tttz", policy, key->dataset, key->partition, at);
+}
+
+/* Returns false if the partition has neither rows nor a recorded run. */
+bool
+run_mark_exported(const char *policy, const RunKey *key, bool has_rows)
+{
+	return catalog_query(
+			   "INSERT INTO _retention.run (policy, dataset_key, partition_key, at, exported) "
+			   "SELECT $1, d, p, clock_timestamp(), true "
+			   "FROM (VALUES (coalesce($2::jsonb, '{}'), $3::jsonb)) k (d, p) "
+			   "WHERE $4 OR EXISTS (SELECT FROM _retention.run WHERE policy = $1 AND recorded AND "
+			   "_retention.key_digest(dataset_key, partition_key) = _retention.key_digest(d, p)) "
+			   "ON CONFLICT (policy, _retention.key_digest(dataset_key, partition_key)) DO UPDATE "
+			   "SET exported = true",
+			   "tttb", policy, key->dataset, key->partition, has_rows)
+			   ->processed > 0;
+}

@@ -35,4 +35,7 @@ extern void run_stop_purge(int64 id);
 extern void runs_stop_purges(const char *policy, const char *dataset);
 extern bool runs_delete_all(const char *policy);
 
+extern void run_record(const char *policy, const RunKey *key, TimestampTz at);
+extern bool run_mark_exported(const char *policy, const RunKey *key, bool has_rows);
+
 #endif

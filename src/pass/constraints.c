@@ -35,7 +35,8 @@ constraints_make_immediate(Pass *pass)
 		set_mode(NIL, false);
 		return;
 	}
-	if (pass->constraints_named)
+	/* A drop fires no trigger, and leaves no constraint to give its mode back to. */
+	if (pass->constraints_named || pass->work.record->action == ACTION_DROP)
 		return;
 	foreach(cell, pass->work.rule->graph->written)
 		tables = list_concat(tables, relation_family(lfirst_oid(cell)));

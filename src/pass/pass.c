@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "action/drop.h"
 #include "action/rules.h"
 #include "base/attempt.h"
 #include "catalog/locks.h"
@@ -46,7 +47,7 @@ new_pass(const Policy *policy, const PassRequest *request)
 
 	pass->work = (Work){.record = record, .row_limit = request->row_limit, .context = context};
 	pass->request = request;
-	pass->engine = &rules_engine;
+	pass->engine = policy->action == ACTION_DROP ? &ttl_engine : &rules_engine;
 	pass->relid = policy->relid;
 	pass->created_at = policy->created_at;
 	pass->terms = (RuleTerms){.as_of = record->as_of, .supersede = request->supersede};
@@ -228,7 +229,10 @@ apply(Pass *pass, void *policy)
 	conclude(pass, NULL);
 	if (pass->claimed)
 		passes_close_interrupted(pass->work.record->policy);
-	pass_record_finish(pass->work.record);
+	if (pass->request->supersede != NULL)
+		pass_record_finish_aside(pass->work.record);
+	else
+		pass_record_finish(pass->work.record);
 	return NULL;
 }
 

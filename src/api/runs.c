@@ -1,0 +1,210 @@
+/*
+ * Runs that callers tell a policy about: recording them, and marking them as exported.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "api/keys.h"
+#include "api/manage.h"
+#include "api/runs.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "base/srf.h"
+#include "catalog/locks.h"
+#include "plan/overrides.h"
+#include "plan/terms.h"
+#include "plan/units.h"
+
+PG_FUNCTION_INFO_V1(retention_record_run);
+PG_FUNCTION_INFO_V1(retention_mark_exported);
+PG_FUNCTION_INFO_V1(retention_unseen_runs);
+
+/*
+ * The partition policy that the first argument names.  It cannot be removed until this transaction
+ * ends, so no run is left without its policy.
+ */
+Rule *
+runs_open_policy(FunctionCallInfo fcinfo, const char *function)
+{
+	char *name = argument_required_text(fcinfo, 0, "policy");
+	Policy *policy;
+
+	PreventCommandIfReadOnly(function);
+	relation_lock(policy_require(name)->relid, AccessShareLock);
+	lock_policy_runs(name, false);
+	policy = policy_require(name);
+	if (!policy_has(policy, OPT_PARTITION_BY))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s needs a policy with partition_by, and \"%s\" has none", function, name),
+				errhint("Add a policy whose partition_by names the column that tells runs apart."));
+	return manage_bind(policy);
+}
+
+/* The values in a canonical key, as typed constants that mean the same under any settings. */
+List *
+runs_key_values(const List *columns, const char *key)
+{
+	List *constants = NIL;
+	List *values;
+	char *record;
+	Rows *rows;
+
+	if (columns == NIL)
+		return NIL;
+	record = key_record_sql(psprintf("%s::jsonb", quote_literal_cstr(key)), columns, &values);
+	rows = statement_rows(NULL, psprintf("SELECT k.* FROM %s", record));
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		bool isnull;
+		Datum value = rows_datum(rows, 0, i, &isnull);
+
+		constants = lappend(
+			constants, isnull ? NULL : sql_literal(value, ((Column *) list_nth(columns, i))->type));
+	}
+	return constants;
+}
+
+/* The row "t" has these values, of runs_key_values().  NULL without columns. */
+char *
+runs_match_sql(const List *columns, const List *values)
+{
+	char *match = NULL;
+	ListCell *column;
+	ListCell *value;
+
+	forboth(column, columns, value, values)
+	{
+		char *stored = column_sql("t", lfirst(column));
+
+		match = sql_and(match, lfirst(value) == NULL
+								   ? psprintf("%s IS NOT DISTINCT FROM NULL", stored)
+								   : column_equals_sql(lfirst(column), stored, lfirst(value)));
+	}
+	return match;
+}
+
+static RunKey
+key_argument(FunctionCallInfo fcinfo, const Rule *rule)
+{
+	argument_require(fcinfo, 1, "key");
+	return key_canonical(rule, PG_GETARG_DATUM(1), true);
+}
+
+Datum
+retention_record_run(PG_FUNCTION_ARGS)
+{
+	Rule *rule = runs_open_policy(fcinfo, "retention_record_run()");
+	RunKey key = key_argument(fcinfo, rule);
+
+	argument_require(fcinfo, 2, "at");
+	if (TIMESTAMP_NOT_FINITE(PG_GETARG_TIMESTAMPTZ(2)))
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("at must be finite"),
+				errhint("Give the time at which the run completed, or leave it out."));
+	run_record(rule->policy->name, &key, PG_GETARG_TIMESTAMPTZ(2));
+	PG_RETURN_VOID();
+}
+
+static bool
+partition_has_rows(const Rule *rule, const RunKey *key)
+{
+	RoleSwitch role;
+	char *match;
+	bool found;
+
+	policy_enter(rule->policy, &role);
+	match =
+		runs_match_sql(rule->keys, list_concat(runs_key_values(rule->dataset, key->dataset),
+											   runs_key_values(rule->partition, key->partition)));
+	found = statement_int(NULL, psprintf("SELECT 1 FROM %s t WHERE %s LIMIT 1", rule->table,
+										 sql_and(match, terms_scope(rule)))) > 0;
+	role_leave(&role);
+	return found;
+}
+
+/* A mark on a partition that does not exist would doom whatever is later written there. */
+Datum
+retention_mark_exported(PG_FUNCTION_ARGS)
+{
+	Rule *rule = runs_open_policy(fcinfo, "retention_mark_exported()");
+	const char *name = rule->policy->name;
+	RunKey key = key_argument(fcinfo, rule);
+
+	if (!policy_has(rule->policy, OPT_EXPORT_ONLY))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("policy \"%s\" is not export_only", name),
+				errdetail("A mark would have no effect on when its partitions go."),
+				errhint("Add a policy with export_only => true."));
+	if (!run_mark_exported(name, &key, partition_has_rows(rule, &key)))
+		ereport(
+			ERROR, errcode(ERRCODE_NO_DATA_FOUND),
+			errmsg("partition %s%s%s does not exist in policy \"%s\"", key.partition,
+				   key.dataset != NULL ? " of dataset " : "", sql_or_else(key.dataset, ""), name),
+			errdetail("It has no rows, and no run is recorded for it; it may be purged already."),
+			errhint("SELECT * FROM retention_runs WHERE policy = %s;", quote_literal_cstr(name)));
+	PG_RETURN_VOID();
+}
+
+/* Columns: dataset_key, partition_key. */
+static Store *
+list_unseen(const Rule *rule)
+{
+	Statement *statement = statement_create();
+	List *keys = NIL;
+	List *recorded;
+	char *record = key_record_sql("r.key", rule->keys, &recorded);
+	ListCell *cell;
+
+	foreach(cell, rule->keys)
+		keys = lappend(keys, psprintf("%s AS k%d", column_sql("t", lfirst(cell)),
+									  foreach_current_index(cell) + 1));
+	return statement_store(
+		statement,
+		psprintf("SELECT %s FROM (SELECT %s FROM %s t%s EXCEPT SELECT %s FROM %s r, %s) u",
+				 units_keys_sql(rule), strings_join(keys, ", "), rule->table,
+				 sql_where(terms_scope(rule)), strings_join(recorded, ", "),
+				 statement_source(statement, runs_store(rule->policy->name)), record));
+}
+
+static void
+put_unseen(void *arg)
+{
+	FunctionCallInfo fcinfo = arg;
+	Policy *policy = policy_require(argument_text(fcinfo, 0));
+	StoreMark mark = store_mark();
+	RoleSwitch role;
+	Store *unseen;
+
+	relation_lock(policy->relid, AccessShareLock);
+	policy_enter(policy, &role);
+	unseen = list_unseen(rule_bind_approved(policy, &(RuleTerms){.as_of = GetCurrentTimestamp()}));
+	role_leave(&role);
+	while (store_next(unseen))
+		srf_put(fcinfo, unseen->row->tts_values, unseen->row->tts_isnull);
+	store_close_since(mark);
+}
+
+/*
+ * _retention.unseen_runs(policy): the partitions of an export_only policy that no pass has seen
+ * yet.  They are marked for deletion all the same.  One broken policy does not fail the view.
+ */
+Datum
+retention_unseen_runs(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_find(argument_text(fcinfo, 0));
+	ErrorData *error;
+
+	srf_begin(fcinfo);
+	if (policy == NULL || !policy_has(policy, OPT_EXPORT_ONLY) ||
+		!relation_is_callers(policy->relid))
+		return (Datum) 0;
+	error = attempt(put_unseen, fcinfo);
+	if (error != NULL)
+		ereport(WARNING,
+				errmsg("the newest partitions of policy \"%s\" are not listed", policy->name),
+				errdetail("%s", error_text(error)));
+	return (Datum) 0;
+}

@@ -1,0 +1,11 @@
+/*
+ * Setting table TTLs.
+ */
+#ifndef RETENTION_API_TTL_H
+#define RETENTION_API_TTL_H
+
+#include "catalog/policy.h"
+
+extern Policy *ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema);
+
+#endif

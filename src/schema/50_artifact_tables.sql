@@ -1,0 +1,44 @@
+
+-- What retention_ingest remembers of a dataset beyond its runs.  Its row is also the lock by which
+-- ingests take turns.
+CREATE TABLE _retention.ingest (
+	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
+	policy text NOT NULL,
+	dataset_key jsonb NOT NULL,
+	last_run bigint NOT NULL DEFAULT 0,
+	audit_read_to bigint NOT NULL DEFAULT 0,	-- last_run covers what earlier passes removed
+	marks jsonb NOT NULL DEFAULT '{}'			-- by column: its greatest value, as text
+);
+CREATE UNIQUE INDEX ON _retention.ingest (policy, _retention.key_digest(dataset_key, '{}'));
+
+-- When a table TTL began to count for its table, and for each table below it.
+CREATE TABLE _retention.clock (
+	policy text,
+	relation regclass,
+	started_at timestamptz NOT NULL,
+	from_schema boolean NOT NULL DEFAULT false,	-- the policy was given, not asked for
+	PRIMARY KEY (relation, policy)
+);
+CREATE INDEX ON _retention.clock (policy);
+
+-- By name, since pg_upgrade refuses regnamespace.
+CREATE TABLE _retention.schema_ttl (
+	schema text PRIMARY KEY,
+	ttl interval NOT NULL,
+	set_at timestamptz NOT NULL
+);
+
+-- The time is part of the key, so that a restore cannot collide with a row of its own making.
+CREATE TABLE _retention.creation (
+	relation regclass,
+	created_at timestamptz,
+	PRIMARY KEY (relation, created_at)
+);
+
+SELECT pg_catalog.pg_extension_config_dump('_retention.ingest', '');
+SELECT pg_catalog.pg_extension_config_dump('_retention.clock',
+	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
+SELECT pg_catalog.pg_extension_config_dump('_retention.schema_ttl',
+	'WHERE schema IN (SELECT n.nspname FROM pg_catalog.pg_namespace n)');
+SELECT pg_catalog.pg_extension_config_dump('_retention.creation',
+	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
