@@ -19,6 +19,7 @@ PG_MODULE_MAGIC;
 bool setting_preloaded = false;
 bool setting_allow_future_as_of = false;
 int setting_lock_timeout = 200;
+int setting_mask_wait = 30000;
 int setting_max_replica_lag = 0;
 bool setting_enabled = true;
 int setting_naptime = 10000;
@@ -70,6 +71,10 @@ define_pass_settings(void)
 	DefineCustomIntVariable(
 		"retention.lock_timeout", "Sets how long a pass waits for a lock before it gives way.",
 		NULL, &setting_lock_timeout, 200, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);
+	DefineCustomIntVariable("retention.mask_wait",
+							"Sets how long a pass waits for query nodes to acknowledge its masks.",
+							NULL, &setting_mask_wait, 30000, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS,
+							NULL, NULL, NULL);
 	DefineCustomIntVariable("retention.max_replica_lag",
 							"Sets the replay lag of a standby above which a batched pass waits.",
 							"0 turns this off.", &setting_max_replica_lag, 0, 0, INT_MAX,

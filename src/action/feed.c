@@ -170,7 +170,8 @@ is_settled_by_key(const Rule *rule, const Expression *expression)
 char *
 feed_flags_sql(const Rule *rule)
 {
-	char *flags = terms_flag(NULL, terms_held(rule), FLAG_HELD);
+	char *flags =
+		terms_flag(terms_flag(NULL, terms_held(rule), FLAG_HELD), rule->terms.unmasked, FLAG_KEPT);
 
 	if (!is_settled_by_key(rule, rule->keep_if))
 		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);

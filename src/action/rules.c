@@ -71,15 +71,17 @@ count_skipped(Work *work, const PassPlan *plan)
 	memset(work->skipped, 0, sizeof(work->skipped));
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		work_skip(work, reason, &plan->tally[reason]);
-	if (plan->tally[REASON_REFUSED].units > 0)
+	if (plan->tally[REASON_REFUSED].units > 0 &&
+		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
 		work_note(work,
 				  plan->rewritten_runs != NIL
 					  ? NOTE_REWRITTEN
 					  : "a partition's target key has a NULL, or would itself be mapped elsewhere");
 }
 
-static void
-stop(Work *work, const PassPlan *plan)
+/* End the pass, because its plan is stopped. */
+void
+rules_stop(Work *work, const PassPlan *plan)
 {
 	Tally due = plan_due(plan);
 
@@ -98,7 +100,7 @@ predict(Work *work)
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
 	{
-		stop(work, plan);
+		rules_stop(work, plan);
 		return;
 	}
 	if (work->row_limit != NO_LIMIT)
@@ -116,7 +118,8 @@ static bool
 goes_by_own_age(const Rule *rule)
 {
 	return rule->partition == NIL && rule->cutoff != NO_TIME && !rule_ranks(rule) &&
-		   !rule->has_overrides && !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
+		   !rule->has_overrides && rule->terms.narrow == NULL &&
+		   !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
 }
 
 /* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
@@ -170,7 +173,7 @@ make_plan(Work *work, Round *round)
 	count_skipped(work, plan);
 	if (stopped)
 	{
-		stop(work, plan);
+		rules_stop(work, plan);
 		return PHASE_END;
 	}
 	foreach(cell, plan->rewritten_runs)

@@ -9,5 +9,6 @@
 extern const Engine rules_engine;
 
 extern PassPlan *rules_plan(const Rule *rule, PlanPurpose purpose, bool oldest_first);
+extern void rules_stop(Work *work, const PassPlan *plan);
 
 #endif

@@ -59,6 +59,18 @@ nodes_columns(Oid relid)
 	return columns;
 }
 
+/* One of these tables that has a node; or InvalidOid. */
+Oid
+nodes_find_table(const List *relids)
+{
+	return rows_oid(
+		catalog_query("SELECT min(relation::oid) FROM (SELECT relation FROM _retention.query_node"
+					  " UNION ALL SELECT relation FROM _retention.overlap_source) n"
+					  " WHERE relation::oid = ANY ($1)",
+					  "O", relids),
+		0, 0);
+}
+
 void
 node_register(Oid relid, const QueryNode *node)
 {

@@ -25,6 +25,7 @@ typedef struct Login
 
 extern List *nodes_of(Oid relid, const char *column);
 extern List *nodes_columns(Oid relid);
+extern Oid nodes_find_table(const List *relids);
 extern void node_register(Oid relid, const QueryNode *node);
 extern bool node_unregister(Oid relid, const char *server);
 

@@ -14,6 +14,7 @@
 #include "base/attempt.h"
 #include "catalog/locks.h"
 #include "pass/constraints.h"
+#include "pass/masking.h"
 #include "pass/pace.h"
 
 typedef ErrorData *(*PassBody)(Pass *pass, void *arg);
@@ -54,6 +55,8 @@ new_pass(const Policy *policy, const PassRequest *request)
 	pass->caller = CurrentMemoryContext;
 	pass->step_context = AllocSetContextCreate(context, "retention step", ALLOCSET_DEFAULT_SIZES);
 	pass->halted = PASS_RUNNING;
+	if (policy_has(policy, OPT_MASK_FIRST))
+		masking_open(pass);
 	return pass;
 }
 
@@ -122,10 +125,11 @@ advance(Work *work, void *arg)
 {
 	Advance *state = arg;
 
-	if (policy_has(work->rule->policy, OPT_MASK_FIRST))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("mask_first is not supported"));
-	state->unfinished = state->pass->engine->step(work);
+	if (policy_has(work->rule->policy, OPT_MASK_FIRST) && state->pass->masking == NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the policy was changed as the pass began"));
+	state->unfinished = masking_is_pending(state->pass) ? masking_survey(state->pass)
+														: state->pass->engine->step(work);
 }
 
 static void
@@ -193,6 +197,9 @@ drive(Pass *pass)
 		pace_adapt(&pace, work);
 		if (work->batched)
 			commit_step(pass, &before);
+		if (error == NULL && state.unfinished && masking_is_pending(pass) &&
+			(error = masking_place(pass)) != NULL)
+			return error;
 		if (work->batched && state.unfinished)
 			pace_rest(&pace, work, deadline);
 	}
@@ -282,6 +289,8 @@ apply_batched(Pass *pass, void *policy)
 	}
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
+	if (record->id != 0)
+		error = masking_settle(pass, error);
 	conclude(pass, error);
 	MemoryContextSwitchTo(pass->work.context);
 	pass_record_finish(record);

@@ -16,6 +16,7 @@ typedef struct Pass
 	bool read_only;
 
 	RuleTerms terms;
+	struct Masking *masking; /* NULL without mask_first */
 	MemoryContext caller;
 	MemoryContext rule_context;
 	MemoryContext step_context;

@@ -267,7 +267,9 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool olde
 	}
 	if (rule->assignments != NIL && rule->partition != NIL && plan->units->count > 0)
 		mark_archived(rule, plan);
-	mark_kept_by_others(rule, plan, units_due_sql());
+	do
+		mark_kept_by_others(rule, plan, units_due_sql());
+	while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
 	plan_recount(plan);
 	if (!plan->counted)
 		count_skipped(rule, plan);

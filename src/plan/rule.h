@@ -10,6 +10,8 @@
 #include "catalog/policy.h"
 #include "plan/graph.h"
 
+struct PassPlan;
+
 /* What one pass adds to the stored policy. */
 typedef struct RuleTerms
 {
@@ -21,6 +23,11 @@ typedef struct RuleTerms
 	 * meet it go, whatever the policy's rule is; the rest are not looked at.
 	 */
 	const char *supersede;
+
+	/* For mask_first.  "narrow" keeps due units of a plan, and says whether it has kept any. */
+	bool (*narrow)(struct PassPlan *plan, void *arg);
+	void *narrow_arg;
+	const char *unmasked; /* a condition on "t": such a row keeps its partition */
 } RuleTerms;
 
 /* One of the values by which units are ordered within a dataset. */
