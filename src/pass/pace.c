@@ -1,15 +1,8 @@
 /*
- * How large the next batch is, and how long a pass rests before it.
+ * How large the next batch is.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
-#include "storage/latch.h"
-#include "utils/timestamp.h"
-#include "utils/wait_event.h"
-
-#include "catalog/private.h"
 #include "pass/pace.h"
 
 #define TARGET_MICROSECONDS 100000
@@ -39,10 +32,7 @@ pace_adapt(Pace *pace, Work *work)
 	int64 spent = work->spent_microseconds;
 
 	if (work->budget == 0)
-	{
 		work->budget = work->rule->graph->side_effects ? FIRST_ROWS_WITH_TRIGGERS : FIRST_ROWS;
-		pace->started_at = GetCurrentTimestamp();
-	}
 	else if (rows > 0)
 	{
 		int64 fitting;
@@ -62,41 +52,4 @@ pace_adapt(Pace *pace, Work *work)
 	}
 	work->spent_rows = 0;
 	work->budget = Min(work->budget, largest_batch(work));
-}
-
-/* The transaction that SPI has just started is empty; end it, so that none shows during the rest.
- */
-static void
-sleep_until(TimestampTz end)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	long milliseconds;
-
-	if (GetCurrentTimestamp() >= end)
-		return;
-	CommitTransactionCommand();
-	while ((milliseconds = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), end)) > 0)
-	{
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, milliseconds,
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
-	StartTransactionCommand();
-	MemoryContextSwitchTo(caller);
-}
-
-/* Call it right after a commit. */
-void
-pace_rest(Pace *pace, Work *work, TimestampTz deadline)
-{
-	const Counts *counts = &work->record->counts;
-	int64 rate = policy_int(work->rule->policy, OPT_ROWS_PER_SECOND);
-	TimestampTz end;
-
-	if (rate == 0)
-		return;
-	end = pace->started_at +
-		  (int64) ((double) (counts->rows + counts->related) / (double) rate * USECS_PER_SEC);
-	sleep_until(deadline != NO_TIME ? Min(end, deadline) : end);
 }

@@ -16,6 +16,7 @@
 #include "pass/constraints.h"
 #include "pass/masking.h"
 #include "pass/pace.h"
+#include "pass/rest.h"
 
 typedef ErrorData *(*PassBody)(Pass *pass, void *arg);
 
@@ -168,19 +169,20 @@ static ErrorData *
 drive(Pass *pass)
 {
 	Work *work = &pass->work;
-	TimestampTz deadline = pass->request->deadline;
 	Advance state = {pass, true};
 	Pace pace = {0};
+	Rest rest = {0};
 
 	while (state.unfinished && pass->halted == PASS_RUNNING)
 	{
 		PassRecord before = *work->record;
+		const char *stop = rest_why_stop(&rest, pass);
 		ErrorData *error;
 
-		if (work->next_writes && deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
+		if (work->next_writes && stop != NULL)
 		{
 			/* How overdue the rest is, is worth knowing but not worth failing for. */
-			give_way(pass, "time_limit was reached");
+			give_way(pass, stop);
 			(void) pass_step(pass, abandon, pass);
 			break;
 		}
@@ -201,7 +203,7 @@ drive(Pass *pass)
 			(error = masking_place(pass)) != NULL)
 			return error;
 		if (work->batched && state.unfinished)
-			pace_rest(&pace, work, deadline);
+			rest_between_batches(&rest, pass);
 	}
 	return NULL;
 }

@@ -14,6 +14,9 @@ typedef struct PassRequest
 	TimestampTz deadline; /* NO_TIME for none */
 	bool named;			  /* the caller asked for this policy, so even "paused" is worth a record */
 	const char *supersede; /* see RuleTerms */
+
+	/* For the worker.  Asked between batches, in no transaction: why to end as "more", or NULL. */
+	const char *(*must_stop)(void);
 } PassRequest;
 
 #define PASS_REQUEST_DEFAULTS                                                                      \
