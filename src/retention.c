@@ -13,6 +13,7 @@
 #include "base/compat.h"
 #include "base/period.h"
 #include "base/settings.h"
+#include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
 
@@ -107,4 +108,6 @@ _PG_init(void)
 	define_pass_settings();
 	define_worker_settings();
 	MarkGUCPrefixReserved("retention");
+	if (setting_preloaded)
+		launcher_register();
 }

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "executor/spi.h"
 #include "nodes/parsenodes.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -17,6 +18,7 @@
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "catalog/prune.h"
 #include "catalog/schedule.h"
 
 typedef struct Application
@@ -203,12 +205,31 @@ read_deadline(FunctionCallInfo fcinfo, int position)
 	return deadline;
 }
 
+/* Where a job stands in for the worker, it does the worker's housekeeping too. */
+static void
+prune_and_commit(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	bool more = !XactReadOnly;
+
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	while (more)
+	{
+		more = prune_history();
+		SPI_commit();
+		SPI_start_transaction();
+	}
+	SPI_finish();
+	MemoryContextSwitchTo(caller);
+}
+
 Datum
 retention_apply_batched(PG_FUNCTION_ARGS)
 {
 	char *name = argument_required_text(fcinfo, 0, "policy");
 	PassRequest request = read_request(fcinfo, name, 1);
-	List *names = batched_policies(name, &request, argument_flag(fcinfo, 4, "due_only"));
+	bool due_only = argument_flag(fcinfo, 4, "due_only");
+	List *names = batched_policies(name, &request, due_only);
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext context =
 		AllocSetContextCreate(caller, "retention apply", ALLOCSET_DEFAULT_SIZES);
@@ -248,6 +269,8 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 				lappend(failed, psprintf("\"%s\" (%s)", (char *) lfirst(cell), error->message));
 		}
 	}
+	if (due_only)
+		prune_and_commit();
 	if (failed != NIL)
 		ereport(ERROR, errcode(code),
 				errmsg("%s failed: %s",

@@ -17,6 +17,10 @@
 #if PG_VERSION_NUM < 150000
 #define parse_analyze_fixedparams parse_analyze
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
+#define on_shmem_request(function, previous) function()
+#else
+#define on_shmem_request(function, previous)                                                       \
+	((previous) = shmem_request_hook, shmem_request_hook = (function))
 #endif
 
 #if PG_VERSION_NUM < 160000

@@ -167,6 +167,7 @@ finish(const Reader *reader, Node *node)
 	node = replace_as_of(node, unconstify(Scope *, reader->scope));
 	(void) survey_node(node, &survey);
 	expression->immutable = stable && !expression->looks_around;
+	expression->node = node;
 	expression->type = exprType(node);
 	expression->collation = exprCollation(node);
 	if (IsA(node, Var) && !expression->whole_row)

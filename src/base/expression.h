@@ -22,7 +22,8 @@ typedef struct Scope
 
 typedef struct Expression
 {
-	char *sql; /* fully qualified and bracketed; the table is "t" */
+	char *sql;	/* fully qualified and bracketed; the table is "t" */
+	Node *node; /* NULL if it was made from a column */
 	Oid type;
 	Oid collation;
 	Column *column;	   /* if it is just that */

@@ -19,6 +19,7 @@
 #include "catalog/policy.h"
 #include "catalog/private.h"
 #include "catalog/schedule.h"
+#include "catalog/write_triggers.h"
 
 const char *const action_names[] = {"purge", "archive", "move", "drop"};
 
@@ -250,6 +251,10 @@ policy_save(Policy *policy)
 		catalog_query("INSERT INTO _retention.policy_binding VALUES ($1, $2) "
 					  "ON CONFLICT (policy) DO UPDATE SET fingerprint = excluded.fingerprint",
 					  "tT", policy->name, policy->fingerprint);
+	if (policy_has(policy, OPT_AFTER_WRITE))
+		write_triggers_add(policy->relid);
+	else
+		write_triggers_remove(policy->relid);
 	catalog_announce_change();
 	schedule_announce_change();
 }
@@ -268,6 +273,8 @@ policy_revise(const char *name)
 void
 policy_delete(const char *name)
 {
+	Policy *policy = policy_find(name);
+
 	lock_policy_runs(name, true);
 	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
 				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "
@@ -279,6 +286,8 @@ policy_delete(const char *name)
 				  "run AS (DELETE FROM _retention.run WHERE policy = $1) "
 				  "DELETE FROM _retention.policy WHERE name = $1",
 				  "t", name);
+	if (policy != NULL)
+		write_triggers_remove(policy->relid);
 	catalog_announce_change();
 }
 

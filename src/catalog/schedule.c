@@ -9,15 +9,18 @@
 #include "catalog/private.h"
 #include "catalog/schedule.h"
 
+#define DUE                                                                                        \
+	"SELECT policy FROM _retention.schedule WHERE NOT running AND next_run - slack <= clock_timestamp()"
+#define APPOINTMENTS                                                                               \
+	"SELECT policy, relation, next_run, running FROM _retention.schedule WHERE next_run IS NOT NULL"
+
 void (*schedule_change_hook)(void) = NULL;
 
 /* The names of the due policies that the caller may manage, the most overdue first. */
 List *
 schedule_due_policies(void)
 {
-	Rows *rows = catalog_query("SELECT policy FROM _retention.schedule WHERE NOT running AND "
-							   "next_run - slack <= clock_timestamp() AND "
-							   "pg_has_role($1, owner, 'USAGE') ORDER BY next_run, policy",
+	Rows *rows = catalog_query(DUE " AND pg_has_role($1, owner, 'USAGE') ORDER BY next_run, policy",
 							   "o", GetUserId());
 	List *names = NIL;
 
@@ -26,34 +29,41 @@ schedule_due_policies(void)
 	return names;
 }
 
+bool
+schedule_is_due(const char *policy)
+{
+	return catalog_query(DUE " AND policy = $1", "t", policy)->count > 0;
+}
+
+static Appointment *
+read_appointment(const Rows *rows, int row)
+{
+	Appointment *appointment = palloc(sizeof(Appointment));
+
+	*appointment = (Appointment){rows_text(rows, row, 0), rows_oid(rows, row, 1),
+								 rows_int(rows, row, 2), rows_bool(rows, row, 3)};
+	return appointment;
+}
+
 /* An Appointment for every policy that has a next run, the earliest first. */
 List *
 schedule_appointments(void)
 {
-	Rows *rows =
-		catalog_query("SELECT policy, relation, next_run, running FROM _retention.schedule "
-					  "WHERE next_run IS NOT NULL ORDER BY next_run, policy",
-					  "");
+	Rows *rows = catalog_query(APPOINTMENTS " ORDER BY next_run, policy", "");
 	List *appointments = NIL;
 
 	for (int i = 0; i < rows->count; i++)
-	{
-		Appointment *appointment = palloc(sizeof(Appointment));
-
-		*appointment = (Appointment){rows_text(rows, i, 0), rows_oid(rows, i, 1),
-									 rows_int(rows, i, 2), rows_bool(rows, i, 3)};
-		appointments = lappend(appointments, appointment);
-	}
+		appointments = lappend(appointments, read_appointment(rows, i));
 	return appointments;
 }
 
-bool
-schedule_is_due(const char *policy)
+/* NULL if it has no next run. */
+Appointment *
+schedule_appointment(const char *policy)
 {
-	return catalog_query("SELECT FROM _retention.schedule WHERE policy = $1 AND NOT running AND "
-						 "next_run <= clock_timestamp()",
-						 "t", policy)
-			   ->count > 0;
+	Rows *rows = catalog_query(APPOINTMENTS " AND policy = $1", "t", policy);
+
+	return rows->count > 0 ? read_appointment(rows, 0) : NULL;
 }
 
 /*

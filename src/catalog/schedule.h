@@ -19,8 +19,9 @@ typedef struct Appointment
 extern void (*schedule_change_hook)(void);
 
 extern List *schedule_due_policies(void);
-extern List *schedule_appointments(void);
 extern bool schedule_is_due(const char *policy);
+extern List *schedule_appointments(void);
+extern Appointment *schedule_appointment(const char *policy);
 extern void schedule_note_writes(const List *relids);
 extern void schedule_announce_change(void);
 

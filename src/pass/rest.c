@@ -81,17 +81,15 @@ leave_transaction(void)
 	MemoryContextSwitchTo(context);
 }
 
+/* In this order, the transaction gets a start time of its own, and not the statement's. */
 static void
 enter_transaction(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 
-	if (IsBackgroundWorker)
-		SetCurrentStatementStartTimestamp();
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	if (!IsTransactionState())
 		StartTransactionCommand();
-	MemoryContextSwitchTo(context);
-	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	MemoryContextSwitchTo(context);
 }
 

@@ -1,0 +1,114 @@
+/*
+ * What the view retention_health cannot read from the private tables.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_authid.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/resowner.h"
+#include "utils/timestamp.h"
+
+#include "api/health.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/srf.h"
+#include "worker/launcher.h"
+
+typedef struct Inspection
+{
+	Policy *policy;
+	bool approved;
+	int wait_ms;
+	RuleInspector inspector;
+	void *arg;
+} Inspection;
+
+PG_FUNCTION_INFO_V1(retention_policy_fault);
+PG_FUNCTION_INFO_V1(retention_worker_status);
+
+static void
+inspect(void *arg)
+{
+	const Inspection *inspection = arg;
+	Policy *policy = inspection->policy;
+	RuleTerms terms = {.as_of = GetCurrentTimestamp()};
+	int level = settings_push();
+	RoleSwitch role;
+	Rule *rule;
+
+	settings_set_lock_timeout(inspection->wait_ms);
+	relation_lock(policy->relid, AccessShareLock);
+	policy_enter(policy, &role);
+	rule = inspection->approved ? rule_bind_approved(policy, &terms) : rule_bind(policy, &terms);
+	if (inspection->inspector != NULL)
+		inspection->inspector(rule, inspection->arg);
+	role_leave(&role);
+	settings_pop(level);
+}
+
+/*
+ * Bind the policy as its table's owner, and show the rule to "inspector", which may be NULL.
+ * Returns what went wrong, if anything.  With "approved", it must also mean what it did before.
+ * No lock is kept, so any number of policies can be inspected in one transaction.
+ */
+ErrorData *
+inspect_rule(Policy *policy, bool approved, int wait_ms, RuleInspector inspector, void *arg)
+{
+	Inspection inspection = {policy, approved, wait_ms, inspector, arg};
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		error = attempt(inspect, &inspection);
+	}
+	PG_FINALLY();
+	{
+		RollbackAndReleaseCurrentSubTransaction();
+		MemoryContextSwitchTo(context);
+		CurrentResourceOwner = owner;
+	}
+	PG_END_TRY();
+	return error;
+}
+
+/* _retention.policy_fault(policy).  While a table is locked, the last pass must speak for it. */
+Datum
+retention_policy_fault(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_find(argument_text(fcinfo, 0));
+	ErrorData *error;
+
+	if (policy == NULL || policy->action == ACTION_DROP || policy_why_inactive(policy) != NULL ||
+		!(relation_is_callers(policy->relid) || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR)))
+		PG_RETURN_NULL();
+	error = inspect_rule(policy, true, 1, NULL, NULL);
+	if (error == NULL || error_is_lock_conflict(error))
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(error_text(error)));
+}
+
+/* _retention.worker_status(OUT seen_at, OUT problem) */
+Datum
+retention_worker_status(PG_FUNCTION_ARGS)
+{
+	TimestampTz seen_at = launcher_seen_at();
+	const char *problem = launcher_problem();
+	Datum values[] = {TimestampTzGetDatum(seen_at),
+					  problem != NULL ? CStringGetTextDatum(problem) : (Datum) 0};
+	bool nulls[] = {seen_at == DT_NOBEGIN, problem == NULL};
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
+}

@@ -1,0 +1,87 @@
+-- Why the policy no longer fits its table, or NULL.  It reads no rows, and waits for no lock.
+CREATE FUNCTION _retention.policy_fault(policy text) RETURNS text
+	LANGUAGE c STRICT STABLE COST 10000 AS 'MODULE_PATHNAME', 'retention_policy_fault';
+
+CREATE FUNCTION _retention.worker_status(OUT seen_at timestamptz, OUT problem text)
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'retention_worker_status';
+
+-- What passes have left on record of each policy's trouble, worst first.
+CREATE VIEW _retention.pass_trouble AS
+	SELECT p.name AS policy, nullif(pg_catalog.concat_ws('; ',
+		CASE
+			WHEN s.last_status IN ('failed', 'stopped') THEN s.last_detail
+			WHEN d.unfinished AND NOT d.running THEN 'the last pass was interrupted'
+			WHEN s.last_status = 'more' THEN
+				pg_catalog.concat_ws(': ', 'the last pass left work for later', s.last_detail)
+			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN s.last_detail
+		END,
+		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
+				CASE pg_catalog.count(*) WHEN 1 THEN '1 partition is'
+					ELSE pg_catalog.count(*) || ' partitions are' END)
+		 FROM _retention.run r
+		 WHERE r.policy = p.name AND r.partly_purged AND (r.verdict_reason IS NULL OR NOT d.running)
+		 HAVING pg_catalog.count(*) > 0)), '') AS problem
+	FROM _retention.policy p
+	JOIN _retention.schedule d ON d.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
+
+CREATE VIEW retention_health WITH (security_barrier) AS
+	SELECT p.name AS policy, p.relation, v.state,
+		CASE v.state
+			WHEN 'restored' THEN 'the policy was restored from a dump, and waits for retention_resume()'
+			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
+				THEN 'the table has a new owner, and the policy waits for retention_resume()'
+				ELSE 'the policy is paused, and waits for retention_resume()' END
+			WHEN 'broken' THEN f.fault
+			ELSE nullif(pg_catalog.concat_ws('; ',
+				CASE WHEN v.state = 'behind' THEN 'no pass has completed in three periods' END,
+				t.problem,
+				CASE
+					WHEN d.running THEN CASE WHEN v.state = 'behind' THEN 'a pass is ' || m.phase END
+					-- Without the worker, a due policy may just be waiting for its job.
+					WHEN d.next_run < pg_catalog.clock_timestamp()
+						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
+				END), '')
+		END AS problem,
+		s.last_success, d.next_run,
+		coalesce(s.skipped_count, 0) AS skipped_count,
+		CASE WHEN s.last_finished_at IS NOT NULL THEN
+			greatest(EXTRACT(epoch FROM pg_catalog.clock_timestamp()) - EXTRACT(epoch FROM
+				CASE WHEN pg_catalog.isfinite(s.overdue_since) THEN s.overdue_since END), 0)::bigint
+		END AS overdue_seconds,
+		coalesce(s.consecutive_failures, 0) AS consecutive_failures,
+		(coalesce(s.rows_total, 0) + coalesce(m.row_count, 0))::bigint AS rows_total,
+		w.seen_at AS worker_seen_at
+	FROM _retention.policy p
+	JOIN _retention.schedule d ON d.policy = p.name
+	JOIN _retention.pass_trouble t ON t.policy = p.name
+	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
+	_retention.worker_status() w,
+	LATERAL (SELECT pg_catalog.sum(r.row_count) AS row_count,
+				pg_catalog.max(r.phase) FILTER (WHERE _retention.pass_is_alive(r.id)) AS phase
+			 FROM _retention.pass r
+			 WHERE r.policy = p.name AND r.status = 'running' AND r.started_at >= p.created_at) m,
+	LATERAL (SELECT _retention.policy_fault(p.name) AS fault OFFSET 0) f,
+	LATERAL (SELECT CASE
+		WHEN b.policy IS NULL THEN 'restored'
+		WHEN p.paused OR p.owner <> d.owner THEN 'paused'
+		WHEN f.fault IS NOT NULL THEN 'broken'
+		WHEN s.consecutive_failures > 0 THEN 'failing'
+		WHEN s.last_status = 'stopped' THEN 'stopped'
+		WHEN p.manual IS NOT TRUE AND pg_catalog.clock_timestamp() >
+			_retention.after(coalesce(s.last_success, p.created_at), d.period * 3) THEN 'behind'
+		WHEN s.last_finished_at IS NULL THEN 'never run'
+		ELSE 'ok'
+	END AS state) v
+	WHERE pg_catalog.pg_has_role(d.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE');
+COMMENT ON VIEW retention_health IS 'whether each policy is doing its job, and if not, why';
+
+CREATE VIEW retention_progress WITH (security_barrier) AS
+	SELECT r.pid, r.policy, r.phase, r.row_count AS rows_done, r.rows_estimated
+	FROM _retention.pass r
+	WHERE r.status = 'running' AND _retention.pass_is_alive(r.id)
+		AND NOT pg_catalog.pg_is_in_recovery()
+		AND (pg_catalog.pg_has_role(r.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE'));
+COMMENT ON VIEW retention_progress IS 'the batched passes that are running now';
+

@@ -1,0 +1,107 @@
+-- retention_check: what it finds, and that each fix runs as printed and ends its finding.
+-- setting: shared_preload_libraries = retention
+-- setting: wal_level = logical
+SELECT no_plan();
+SET client_min_messages = error;
+
+CREATE FUNCTION tap.run(statement text) RETURNS void LANGUAGE plpgsql AS $$BEGIN EXECUTE statement; END$$;
+
+-- The findings, then whatever is left after running their fixes on an empty search path.
+CREATE FUNCTION tap.finds(name text, expected text, description text) RETURNS SETOF text
+LANGUAGE plpgsql AS $$
+DECLARE
+    path text := current_setting('search_path');
+    statement text;
+BEGIN
+    RETURN NEXT matches((SELECT string_agg(concat_ws(' | ', severity, problem, fix), E'\n')
+                         FROM retention_check(name)), expected, description);
+    FOREACH statement IN ARRAY ARRAY(SELECT fix FROM retention_check(name)) LOOP
+        PERFORM set_config('search_path', '', true);
+        EXECUTE statement;
+        PERFORM set_config('search_path', path, true);
+    END LOOP;
+    RETURN NEXT is_empty('SELECT * FROM retention_check()', description || ': fixed');
+END $$;
+
+CREATE FUNCTION tap.aged(name text, options text DEFAULT '') RETURNS void LANGUAGE sql
+RETURN tap.run(format($$SELECT retention_add_policy(%L, time_column => 'at', expire_after => '30 days' %s)$$,
+                      name, options));
+
+CREATE TABLE "Odd Events" (id int PRIMARY KEY, "At" timestamptz);
+CREATE INDEX ON "Odd Events" (id, "At");
+SELECT tap.run($$SELECT retention_add_policy('"Odd Events"', name => 'it''s', time_column => 'At', expire_after => '1 day')$$);
+SELECT tap.finds('it''s', '^warning .*no index on \("At"\)[^\n]*$', 'no index on the time');
+
+CREATE TABLE tickets (opened timestamptz, closed timestamptz);
+SELECT tap.run($$SELECT retention_add_policy('tickets', time_column => 'coalesce(closed, opened)', expire_after => '1 day')$$);
+SELECT tap.finds('tickets', 'CREATE INDEX .*COALESCE', 'nor on a time expression');
+
+CREATE TABLE spans (opened timestamp, days int);
+SELECT tap.run($$SELECT retention_add_policy('spans', time_column => 'opened + days * interval ''1 day''', expire_after => '0 s')$$);
+SELECT tap.finds('spans', 'CREATE INDEX .*opened \+', 'nor on one with operators');
+
+CREATE TABLE runs (dataset text, run int, PRIMARY KEY (dataset, run));
+CREATE TABLE findings (dataset text, run int);
+CREATE TABLE results (dataset text, run int);
+SELECT tap.run($$SELECT retention_add_policy('results', dataset_by => 'dataset', partition_by => 'run', keep_last => 3)$$);
+SELECT tap.finds('results', 'CREATE INDEX ON public.results \(dataset, run\);$', 'nor on the keys of partitions');
+
+SELECT tap.run($$SELECT retention_add_policy('runs', dataset_by => 'dataset', partition_by => 'run', keep_last => 3);
+    SELECT retention_add_related('runs', 'findings')$$);
+SELECT tap.finds('runs', '^warning \| public.findings has no index on \(dataset, run\)[^\n]*$', 'an unindexed join');
+
+CREATE TABLE orders (id int PRIMARY KEY, at timestamptz);
+CREATE INDEX ON orders USING brin (at);
+CREATE TABLE lines (id int PRIMARY KEY, order_id int REFERENCES orders ON DELETE CASCADE);
+CREATE TABLE refunds (line_id int REFERENCES lines);
+CREATE TABLE coupons (order_id int REFERENCES orders ON DELETE SET NULL);
+CREATE INDEX ON coupons (order_id) WHERE order_id IS NOT NULL;
+SELECT tap.aged('orders');
+SELECT tap.finds('orders', '^warning \| public.lines .*order_id.*\nwarning \| public.refunds [^\n]*$',
+    'unindexed foreign keys, also beyond a cascade');
+
+CREATE TABLE base (at timestamptz);
+CREATE TABLE heir () INHERITS (base);
+CREATE INDEX ON base (at);
+SELECT tap.aged('base');
+SELECT tap.finds('base', '^warning \| public.heir [^\n]*$', 'an inheritance child without the index');
+
+CREATE PUBLICATION everything FOR TABLE base, coupons;
+SELECT tap.finds('*', '^error .*public.base .*replica identity.*FULL;\nerror .*public.heir.*\nerror .*public.coupons .*updated',
+    'published tables without replica identity');
+
+CREATE TABLE logs (at timestamptz) PARTITION BY RANGE (at);
+CREATE TABLE logs_1 PARTITION OF logs FOR VALUES FROM ('2020-01-01') TO ('2020-01-02');
+CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM ('2020-01-02') TO ('2020-01-03');
+SELECT tap.aged('logs');
+SELECT is_empty($$SELECT * FROM retention_check('logs')$$, 'leaves that are dropped whole need no index');
+CREATE VIEW first_logs AS SELECT * FROM logs_1;
+SELECT tap.finds('logs', 'CREATE INDEX ON public.logs \(at\);\ninfo .*first_logs depends on', 'why leaves are not dropped');
+
+CREATE TABLE sales (at date);
+CREATE INDEX ON sales (at);
+SELECT tap.aged('sales', $$, name => 'yearly', partition_by => 'at', archive_set => 'at = date_trunc(''year'', at::timestamp)'$$),
+    tap.aged('sales');
+SELECT is(tap.remaining('retention_check()', 'policy'), 'sales yearly', 'both policies hear of a rewritten time');
+SELECT tap.finds('yearly', '^warning .*"yearly" .*sales.at, the time column of policy "sales"', 'an archive that rewrites a time');
+
+CREATE TABLE old_orders (LIKE orders);
+SELECT tap.aged('orders', $$, name => 'moving', move_to => 'old_orders'$$);
+SELECT tap.finds('moving', '^error .*would delete rows of public.lines', 'a move that will be refused');
+
+ALTER TABLE sales ALTER at TYPE timestamp;
+SELECT tap.run($$SELECT retention_remove_policy('yearly')$$);
+SELECT tap.finds('sales', '^error .*broken.*retention_alter_policy\(''sales''\);$', 'a policy whose column has a new type');
+ALTER TABLE sales DROP at;
+SELECT tap.finds('*', '^error .*broken.*retention_remove_policy', 'or is gone');
+
+CREATE ROLE alice;
+ALTER TABLE tickets OWNER TO alice;
+SET ROLE alice;
+SELECT tap.finds('*', '^warning .*new owner[^\n]*$', 'a new owner');
+SELECT tap.refuses($$SELECT retention_check('orders')$$, 'must be owner', 'another owner''s policy');
+RESET ROLE;
+SELECT tap.refuses($$SELECT retention_check('nope')$$, '"nope" does not exist', 'an unknown policy');
+SELECT tap.refuses($$SELECT retention_check(NULL)$$, 'policy must not be null', 'a null policy');
+
+SELECT * FROM finish();
