@@ -8,7 +8,6 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/resowner.h"
@@ -18,6 +17,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/srf.h"
+#include "catalog/private.h"
 #include "worker/launcher.h"
 
 typedef struct Inspection
@@ -97,12 +97,23 @@ retention_policy_fault(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(error_text(error)));
 }
 
+/* A default of the caller's role or session says nothing of the worker's. */
+static const char *
+worker_problem(void)
+{
+	if (launcher_problem() == NULL && DefaultXactReadOnly &&
+		catalog_query("SELECT FROM pg_settings WHERE name = 'default_transaction_read_only' AND "
+					  "source IN ('database', 'configuration file')", "")->count > 0)
+		return "default_transaction_read_only is on, so the worker leaves this database alone";
+	return launcher_problem();
+}
+
 /* _retention.worker_status(OUT seen_at, OUT problem) */
 Datum
 retention_worker_status(PG_FUNCTION_ARGS)
 {
 	TimestampTz seen_at = launcher_seen_at();
-	const char *problem = launcher_problem();
+	const char *problem = worker_problem();
 	Datum values[] = {TimestampTzGetDatum(seen_at),
 					  problem != NULL ? CStringGetTextDatum(problem) : (Datum) 0};
 	bool nulls[] = {seen_at == DT_NOBEGIN, problem == NULL};

@@ -1,9 +1,11 @@
 -- Why the policy no longer fits its table, or NULL.  It reads no rows, and waits for no lock.
 CREATE FUNCTION _retention.policy_fault(policy text) RETURNS text
-	LANGUAGE c STRICT STABLE COST 10000 AS 'MODULE_PATHNAME', 'retention_policy_fault';
+	LANGUAGE c STRICT STABLE AS 'MODULE_PATHNAME', 'retention_policy_fault';
 
 CREATE FUNCTION _retention.worker_status(OUT seen_at timestamptz, OUT problem text)
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'retention_worker_status';
+
+CREATE INDEX ON _retention.run (policy) WHERE partly_purged;
 
 -- What passes have left on record of each policy's trouble, worst first.
 CREATE VIEW _retention.pass_trouble AS

@@ -401,7 +401,6 @@ look(TimestampTz now)
 static void
 announce(int code, Datum latch)
 {
-	LWLockReleaseAll();
 	LWLockAcquire(board->lock, LW_EXCLUSIVE);
 	board->launcher = (Latch *) DatumGetPointer(latch);
 	board->seat_wanted = false;

@@ -13,6 +13,7 @@
 #include "postmaster/bgworker.h"
 #include "postmaster/interrupt.h"
 #include "storage/lock.h"
+#include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
@@ -140,17 +141,6 @@ run_step(void (*step)(void))
 	return ran;
 }
 
-/* In a deadlock with DROP EXTENSION, the worker is the one to fail. */
-static void
-bound_lock_waits(void)
-{
-	char value[16];
-
-	snprintf(value, sizeof(value), "%d", setting_lock_timeout);
-	(void) set_config_option("lock_timeout", value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
-							 true, 0, false);
-}
-
 static void
 note_writes(void)
 {
@@ -160,7 +150,6 @@ note_writes(void)
 static void
 read_schedule(void)
 {
-	bound_lock_waits();
 	visit.appointments = schedule_appointments();
 }
 
@@ -184,7 +173,6 @@ claim_policy(void)
 	const Appointment *current = visit.current;
 	Appointment *fresh;
 
-	bound_lock_waits();
 	fresh = schedule_appointment(current->policy);
 	if (fresh == NULL || fresh->running || fresh->next_run > GetCurrentTimestamp())
 		return;
@@ -249,7 +237,6 @@ reschedule_policy(void)
 {
 	Appointment *fresh;
 
-	bound_lock_waits();
 	fresh = schedule_appointment(visit.current->policy);
 	if (fresh != NULL)
 		note_next_due(fresh, !visit.claimed);
@@ -306,7 +293,6 @@ serve_due_policies(void)
 static void
 prune(void)
 {
-	bound_lock_waits();
 	visit.more_history = prune_history();
 }
 
@@ -321,6 +307,22 @@ prune_all(void)
 		   !must_leave(after_nap(visit.started)));
 }
 
+static void
+serve_database(void)
+{
+	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
+	visit.written = board_take_writes(MyDatabaseId, visit.started);
+
+	/* Someone has frozen the database.  The health view says so. */
+	if (DefaultXactReadOnly)
+		return;
+	if (visit.written != NIL)
+		(void) run_step(note_writes);
+	(void) run_step(read_schedule);
+	serve_due_policies();
+	prune_all();
+}
+
 /* Defaults that suit an application, and that a database may have, must not fail its passes. */
 static void
 enter_database(Oid database)
@@ -330,6 +332,9 @@ enter_database(Oid database)
 	SetConfigOption("default_transaction_isolation", "read committed", PGC_USERSET, PGC_S_OVERRIDE);
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
+
+	/* Outside batches too, as against DROP EXTENSION, the worker gives up before anyone is a victim. */
+	SetConfigOption("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)), PGC_USERSET, PGC_S_OVERRIDE);
 
 	/* A worker's own passes are in its report. */
 	schedule_change_hook = NULL;
@@ -351,13 +356,7 @@ retention_worker_main(Datum arg)
 		AllocSetContextCreate(TopMemoryContext, "retention worker", ALLOCSET_SMALL_SIZES));
 	visit = (Visit){.started = GetCurrentTimestamp(), .next_due = DT_NOEND};
 
-	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
-	visit.written = board_take_writes(database, visit.started);
-	if (visit.written != NIL)
-		(void) run_step(note_writes);
-	(void) run_step(read_schedule);
-	serve_due_policies();
-	prune_all();
+	serve_database();
 
 	/* A database with work left goes to the back of the line. */
 	seat_report(Max(visit.next_due, GetCurrentTimestamp()), true);

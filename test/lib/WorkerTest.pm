@@ -117,7 +117,7 @@ sub wait_for_visit
 
 	add_events($node, 'probe', 1, q{run_every => '100 ms'}, $database);
 	wait_for_purge($node, 'probe', $database);
-	run_sql($node, q{SELECT retention_remove_policy('probe'); DROP TABLE probe}, $database);
+	run_sql($node, 'BEGIN ISOLATION LEVEL READ COMMITTED; DROP TABLE probe; COMMIT', $database);
 	return;
 }
 

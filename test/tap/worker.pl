@@ -143,6 +143,42 @@ subtest 'databases can be copied and dropped, even in mid-pass' => sub {
 	run_sql($node, 'DROP DATABASE second');
 };
 
+subtest 'table TTLs' => sub {
+	run_sql($node, q{
+		CREATE TABLE scratch AS SELECT 1 AS n;
+		CREATE TABLE pinned (n int);
+		CREATE VIEW pin AS TABLE pinned;
+		SELECT retention_alter_policy(retention_drop_table_after(t, '1 ms'), run_every => '200 ms')
+		FROM unnest('{scratch, pinned}'::regclass[]) t});
+	wait_until($node, q{SELECT to_regclass('scratch') IS NULL});
+	wait_until($node, q{SELECT last_success IS NOT NULL FROM retention_health WHERE policy = 'pinned_ttl'});
+	like(health($node, 'pinned_ttl', 'problem'), qr/pinned is not dropped.*\bpin\b/, 'one that cannot drop says why');
+	run_sql($node, 'DROP VIEW pin');
+	wait_until($node, q{SELECT to_regclass('pinned') IS NULL});
+};
+
+subtest 'mask_first' => sub {
+	add_events($node, 'hot', 5, "$SOON, mask_first => true, paused => true");
+	run_sql($node, q{
+		CREATE TABLE cold AS TABLE hot;
+		SELECT retention_create_overlap('both_copies', 'at', '{hot, cold}'), retention_resume('hot')});
+	wait_for_purge($node, 'hot');
+	is(run_sql($node, 'SELECT count(*), (SELECT count(*) FROM retention_masks) FROM both_copies'),
+		'15|0', 'the worker masks, purges and clears');
+	run_sql($node, 'SELECT retention_pause()');
+};
+
+subtest 'a database that is set to read-only is left alone' => sub {
+	run_sql($node, 'CREATE DATABASE frozen');
+	run_sql($node, 'CREATE EXTENSION retention', 'frozen');
+	add_events($node, 'events', 5, "$SOON, paused => true", 'frozen');
+	run_sql($node, 'ALTER DATABASE frozen SET default_transaction_read_only = on');
+	wait_until($node, "$NO_WORKER AND datname = 'frozen'");
+	run_sql($node, 'BEGIN READ WRITE; SELECT retention_resume(); COMMIT', 'frozen');
+	wait_until($node, q{SELECT state = 'behind' FROM retention_health}, 'frozen');
+	like(health($node, 'events', 'rows_total, problem', 'frozen'), qr/^0\|.*read_only/, 'and says so');
+};
+
 subtest 'history is pruned' => sub {
 	my $audit = 'SELECT count(*) > 0 FROM retention_audit';
 

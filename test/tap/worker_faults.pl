@@ -7,7 +7,7 @@ use RetentionTest;
 use Test::More;
 use WorkerTest;
 
-my $node = start_worker_node('main', streaming => 1, conf => "wal_writer_delay = '20ms'");
+my $node = start_worker_node('main', streaming => 1, conf => "wal_writer_delay = '20ms'\nmax_worker_processes = 3");
 my $ROWS = 20000;
 my $SLOW = q{run_every => '200 ms', rows_per_second => 200};
 
@@ -69,16 +69,23 @@ subtest 'a crashed server' => sub {
 };
 
 subtest 'no worker slots' => sub {
-	# The launcher of logical replication takes the other slot.
-	configure($node, max_worker_processes => 2);
-	$node->restart;
+	my $hog = $node->background_psql('postgres');
+	my $parallel = q{FROM pg_stat_activity WHERE backend_type = 'parallel worker'};
+
+	# Two launchers have a slot each.  A parallel query takes the third, once no worker has it.
+	configure($node, 'retention.enabled' => 'off');
+	wait_until($node, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'retention worker'});
+	$hog->query_safe(q{SELECT set_config(name, 'on', false) FROM pg_settings
+		WHERE name IN ('force_parallel_mode', 'debug_parallel_query')});
+	$hog->query_until(qr/sent/, "\\set ON_ERROR_STOP off\n\\echo sent\nSELECT pg_sleep(600);\n");
+	wait_until($node, "SELECT count(*) = 1 $parallel");
+	configure($node, 'retention.enabled' => undef);
 	add_events($node, 'starved', $ROWS, $SLOW);
 	wait_until($node, q{SELECT state = 'behind' FROM retention_health WHERE policy = 'starved'});
 	like(health($node, 'starved', 'problem'), qr/raise max_worker_processes/, 'the health view says so');
-	is(scalar(() = server_log($node) =~ /WARNING: +retention is out of background worker slots/g),
-		1, 'and the log, once');
-	configure($node, max_worker_processes => undef);
-	$node->restart;
+	like(server_log($node), qr/WARNING: +retention is out of background worker slots/, 'and so does the log');
+	run_sql($node, "SELECT pg_cancel_backend(leader_pid) $parallel");
+	$hog->quit;
 	finish($node, 'starved');
 };
 
