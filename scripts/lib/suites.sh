@@ -28,6 +28,8 @@ stage_pgtap() {
 # Perl tests run as the servers' user, who may be unable to read the checkout.
 stage_checkout() {
 	copy_project "$WORK/checkout"
+	# The test of updates adds scripts of earlier versions.
+	((EUID != 0)) || chown "$SERVER_USER" "$STAGE_EXTENSIONS"
 }
 
 # create_test_database NAME: one with the extension, pgTAP and the prelude.

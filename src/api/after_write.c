@@ -4,12 +4,12 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/rel.h"
 
+#include "api/event.h"
 #include "catalog/private.h"
 #include "catalog/write_triggers.h"
 #include "worker/notify.h"
@@ -60,13 +60,11 @@ table_that_leaves(const AlterTableStmt *statement)
 Datum
 retention_after_write_on_ddl(PG_FUNCTION_ARGS)
 {
-	Node *statement;
+	Node *statement = event_statement(fcinfo);
 	Rows *tables;
 	Oid leaver;
 
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not called as an event trigger");
-	if (!write_triggers_in_use())
+	if (statement == NULL || !write_triggers_in_use())
 		PG_RETURN_VOID();
 	tables = catalog_query("SELECT DISTINCT objid FROM pg_event_trigger_ddl_commands() "
 						   "WHERE object_type IN ('table', 'foreign table') AND "
@@ -76,7 +74,6 @@ retention_after_write_on_ddl(PG_FUNCTION_ARGS)
 	for (int i = 0; i < tables->count; i++)
 		write_triggers_add(rows_oid(tables, i, 0));
 
-	statement = ((EventTriggerData *) fcinfo->context)->parsetree;
 	leaver = IsA(statement, AlterTableStmt) ? table_that_leaves((AlterTableStmt *) statement)
 											: InvalidOid;
 	if (OidIsValid(leaver))

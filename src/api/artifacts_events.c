@@ -6,13 +6,13 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
+#include "api/event.h"
 #include "api/ttl.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -23,14 +23,6 @@
 
 PG_FUNCTION_INFO_V1(retention_artifacts_on_ddl);
 PG_FUNCTION_INFO_V1(retention_artifacts_on_drop);
-
-static Node *
-statement_of(FunctionCallInfo fcinfo)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not called as an event trigger");
-	return ((EventTriggerData *) fcinfo->context)->parsetree;
-}
 
 /* Every script of pg_dump and pg_restore starts by making these three settings. */
 static bool
@@ -116,8 +108,10 @@ table_altered(const AlterTableStmt *statement)
 Datum
 retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
 {
-	Node *statement = statement_of(fcinfo);
+	Node *statement = event_statement(fcinfo);
 
+	if (statement == NULL)
+		PG_RETURN_VOID();
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
@@ -146,7 +140,8 @@ retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
 Datum
 retention_artifacts_on_drop(PG_FUNCTION_ARGS)
 {
-	(void) statement_of(fcinfo);
+	if (event_statement(fcinfo) == NULL)
+		PG_RETURN_VOID();
 	catalog_query(
 		"WITH dropped AS (SELECT * FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary), "
 		"tables (ids) AS (SELECT ARRAY(SELECT objid FROM dropped "

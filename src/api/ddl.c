@@ -8,10 +8,10 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
-#include "commands/event_trigger.h"
 #include "fmgr.h"
 #include "utils/lsyscache.h"
 
+#include "api/event.h"
 #include "base/column.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -21,15 +21,6 @@
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
 PG_FUNCTION_INFO_V1(retention_on_drop);
-
-static Node *
-event_statement(FunctionCallInfo fcinfo)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("this function is for event triggers"));
-	return ((EventTriggerData *) fcinfo->context)->parsetree;
-}
 
 /* Stored options spell a column in one way only: see column_spelling(). */
 static void
@@ -127,12 +118,16 @@ Datum
 retention_on_alter(PG_FUNCTION_ARGS)
 {
 	Node *statement = event_statement(fcinfo);
-	RenameStmt *rename = IsA(statement, RenameStmt) ? (RenameStmt *) statement : NULL;
-	AlterTableStmt *alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
+	RenameStmt *rename;
+	AlterTableStmt *alter;
 	bool new_owner = false;
 	Oid relid;
 	ListCell *cell;
 
+	if (statement == NULL)
+		PG_RETURN_VOID();
+	rename = IsA(statement, RenameStmt) ? (RenameStmt *) statement : NULL;
+	alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
 	foreach(cell, alter != NULL ? alter->cmds : NIL)
 		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
 	if (!new_owner && (rename == NULL || rename->renameType != OBJECT_COLUMN))
@@ -158,7 +153,8 @@ retention_on_drop(PG_FUNCTION_ARGS)
 	List *relids = NIL;
 	Rows *policies;
 
-	(void) event_statement(fcinfo);
+	if (event_statement(fcinfo) == NULL)
+		PG_RETURN_VOID();
 	dropped = catalog_query("SELECT objid FROM " DROPPED_TABLES, "");
 	for (int i = 0; i < dropped->count; i++)
 		relids = lappend_oid(relids, rows_oid(dropped, i, 0));

@@ -4,9 +4,9 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
-#include "commands/event_trigger.h"
 #include "fmgr.h"
 
+#include "api/event.h"
 #include "base/relation.h"
 #include "catalog/private.h"
 
@@ -26,14 +26,6 @@ PG_FUNCTION_INFO_V1(retention_overlap_on_alter);
 /* Whether a row belongs to the renamed column. */
 #define RENAMED " SET member_column = $3 WHERE relation::oid = ANY ($1) AND member_column = $2"
 
-static EventTriggerData *
-event_of(FunctionCallInfo fcinfo)
-{
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		elog(ERROR, "not called as an event trigger");
-	return (EventTriggerData *) fcinfo->context;
-}
-
 /* Once no view here reads a table, the node "local" would not hear that its masks are lifted. */
 static void
 forget_local_copies(void)
@@ -49,7 +41,8 @@ forget_local_copies(void)
 Datum
 retention_overlap_on_drop(PG_FUNCTION_ARGS)
 {
-	(void) event_of(fcinfo);
+	if (event_statement(fcinfo) == NULL)
+		PG_RETURN_VOID();
 	if (catalog_query(DROPPED " LIMIT 1", "")->count == 0)
 		PG_RETURN_VOID();
 	if (catalog_query(
@@ -72,10 +65,10 @@ retention_overlap_on_drop(PG_FUNCTION_ARGS)
 Datum
 retention_overlap_on_alter(PG_FUNCTION_ARGS)
 {
-	RenameStmt *rename = (RenameStmt *) event_of(fcinfo)->parsetree;
+	RenameStmt *rename = (RenameStmt *) event_statement(fcinfo);
 	Oid relid;
 
-	if (!IsA(rename, RenameStmt) || rename->renameType != OBJECT_COLUMN)
+	if (rename == NULL || !IsA(rename, RenameStmt) || rename->renameType != OBJECT_COLUMN)
 		PG_RETURN_VOID();
 	relid = RangeVarGetRelid(rename->relation, NoLock, true);
 	if (OidIsValid(relid) && relation_family(relid) != NIL)

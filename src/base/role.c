@@ -14,6 +14,7 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/varlena.h"
 
@@ -43,6 +44,7 @@ static struct
 	Oid oid;
 	Oid owner;
 	Oid schema;
+	NameData version;
 } extension;
 
 /* Settings made from here on last until settings_pop(), or an abort. */
@@ -138,7 +140,10 @@ search_path_extend(const char *stored)
 	return strings_join(quoted, ", ");
 }
 
-/* Creating, dropping or reassigning the extension also changes its private schema. */
+/*
+ * pg_extension sends no invalidations.  But creating, dropping or reassigning the extension also
+ * changes its private schema, and updating it changes a function or a table.
+ */
 static void
 forget_extension(Datum arg, int cache, uint32 hash)
 {
@@ -146,6 +151,13 @@ forget_extension(Datum arg, int cache, uint32 hash)
 	(void) cache;
 	(void) hash;
 	extension.valid = false;
+}
+
+static void
+on_table_change(Datum arg, Oid relid)
+{
+	(void) relid;
+	forget_extension(arg, 0, 0);
 }
 
 static void
@@ -160,7 +172,11 @@ find_extension(void)
 	if (extension.valid)
 		return;
 	if (!watching)
+	{
 		CacheRegisterSyscacheCallback(NAMESPACEOID, forget_extension, (Datum) 0);
+		CacheRegisterSyscacheCallback(PROCOID, forget_extension, (Datum) 0);
+		CacheRegisterRelcacheCallback(on_table_change, (Datum) 0);
+	}
 	watching = true;
 
 	catalog = table_open(ExtensionRelationId, AccessShareLock);
@@ -172,11 +188,14 @@ find_extension(void)
 	if (HeapTupleIsValid(tuple))
 	{
 		Form_pg_extension form = (Form_pg_extension) GETSTRUCT(tuple);
+		Datum version = heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(catalog),
+									 &(bool){false});
 
 		extension.oid = form->oid;
 		extension.owner = form->extowner;
 		extension.schema = form->extnamespace;
-		extension.valid = true;
+		namestrcpy(&extension.version, TextDatumGetCString(version));
+		extension.valid = strcmp(NameStr(extension.version), RETENTION_VERSION) == 0;
 	}
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
@@ -190,6 +209,30 @@ extension_oid(void)
 	return extension.oid;
 }
 
+/* Does this database have the SQL objects that this library was built for? */
+bool
+extension_fits_library(void)
+{
+	return OidIsValid(extension_oid()) &&
+		   strcmp(NameStr(extension.version), RETENTION_VERSION) == 0;
+}
+
+/* Call it once extension_fits_library() has said no. */
+void
+extension_report_misfit(int level)
+{
+	if (!OidIsValid(extension.oid))
+		return;
+	ereport(
+		level, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg(
+			"extension \"retention\" is at version %s in this database, but its loaded library is version %s",
+			NameStr(extension.version), RETENTION_VERSION),
+		errdetail("Until they agree, no policy is applied and none follows a change of schema."),
+		errhint(
+			"Run ALTER EXTENSION retention UPDATE.  If the library is the older one, reconnect, or restart a server that preloads it."));
+}
+
 static void
 require_extension(void)
 {
@@ -197,6 +240,8 @@ require_extension(void)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("extension \"retention\" is not installed in this database"),
 				errhint("Run CREATE EXTENSION retention."));
+	if (!extension_fits_library())
+		extension_report_misfit(ERROR);
 }
 
 Oid

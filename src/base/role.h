@@ -24,6 +24,8 @@ extern void settings_pop(int level);
 extern char *search_path_extend(const char *stored);
 
 extern Oid extension_oid(void);
+extern bool extension_fits_library(void);
+extern void extension_report_misfit(int level);
 extern Oid extension_owner(void);
 extern const char *extension_schema(void);
 
