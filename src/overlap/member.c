@@ -67,9 +67,15 @@ routing_enter(RoleSwitch *sw, Oid role)
 	role_enter(sw, role, NULL, "UTC");
 }
 
-/* "array" is SQL for an array of the routing's type. */
 char *
-routing_equals_any(const Routing *routing, const char *alias, const char *array)
+routing_as_array(const Routing *routing, const char *sql)
+{
+	return psprintf("%s::%s", sql, sql_type(get_array_type(routing->type), -1));
+}
+
+/* "values" is SQL for an array, or a query, of the routing's type. */
+char *
+routing_equals_any(const Routing *routing, const char *alias, const char *values)
 {
 	Oid equality = lookup_type_cache(routing->type, TYPECACHE_EQ_OPR)->eq_opr;
 	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equality));
@@ -79,10 +85,10 @@ routing_equals_any(const Routing *routing, const char *alias, const char *array)
 	if (!HeapTupleIsValid(tuple))
 		elog(ERROR, "cache lookup failed for operator %u", equality);
 	form = (Form_pg_operator) GETSTRUCT(tuple);
-	sql = psprintf("%s::%s OPERATOR(%s.%s) ANY (%s::%s)", column_sql(alias, routing->column),
+	sql = psprintf("%s::%s OPERATOR(%s.%s) ANY (%s)", column_sql(alias, routing->column),
 				   sql_type(routing->type, -1),
 				   quote_identifier(get_namespace_name(form->oprnamespace)), NameStr(form->oprname),
-				   array, sql_type(get_array_type(routing->type), -1));
+				   values);
 	ReleaseSysCache(tuple);
 	return sql;
 }

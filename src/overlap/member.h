@@ -32,7 +32,8 @@ typedef struct Member
 extern Routing *routing_of(Oid relid, Column *column);
 extern Routing *routing_by_name(Oid relid, const char *name);
 extern void routing_enter(RoleSwitch *sw, Oid role);
-extern char *routing_equals_any(const Routing *routing, const char *alias, const char *array);
+extern char *routing_equals_any(const Routing *routing, const char *alias, const char *values);
+extern char *routing_as_array(const Routing *routing, const char *sql);
 extern char *routing_among(const Routing *routing, const char *alias, const List *members);
 
 /*

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -141,16 +142,30 @@ overlap_check_sources(const List *relids, const char *member_column)
 	return sources;
 }
 
+/*
+ * An array reaches a foreign server, which hashes it as a constant.  Here it would be searched from
+ * end to end for each row, so a plain table gets a query, whose result is hashed.
+ */
+static char *
+listed_members_sql(const Overlap *overlap, int position)
+{
+	Routing *source = list_nth(overlap->sources, position - 1);
+	char *call = psprintf("_retention.listed_members('%s', %d, NULL::%s)", overlap->id, position,
+						  sql_type(source->type, -1));
+
+	if (get_rel_relkind(source->relid) == RELKIND_RELATION &&
+		list_length(relation_family(source->relid)) == 1)
+		return psprintf("SELECT pg_catalog.unnest(%s)", call);
+	return routing_as_array(source, psprintf("(SELECT %s)", call));
+}
+
 /* The first source serves all members but those listed for it; the others, only those listed. */
 static char *
 branch_condition(const Overlap *overlap, int position)
 {
 	Routing *source = list_nth(overlap->sources, position - 1);
 	char *column = column_sql("t", source->column);
-	char *listed =
-		routing_equals_any(source, "t",
-						   psprintf("(SELECT _retention.listed_members('%s', %d, NULL::%s))",
-									overlap->id, position, sql_type(source->type, -1)));
+	char *listed = routing_equals_any(source, "t", listed_members_sql(overlap, position));
 	char *null_listed = psprintf("(SELECT _retention.lists_null('%s', %d))", overlap->id, position);
 
 	if (position == ROUTE_FIRST)

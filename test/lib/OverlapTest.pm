@@ -40,18 +40,40 @@ sub link_server
 
 	sql($from, qq{
 		SET client_min_messages = warning;
-		CREATE EXTENSION IF NOT EXISTS postgres_fdw;
 		CREATE SERVER IF NOT EXISTS $name FOREIGN DATA WRAPPER postgres_fdw
 			OPTIONS (host '$host', port '$port', dbname 'postgres');
 		CREATE USER MAPPING IF NOT EXISTS FOR postgres SERVER $name OPTIONS (user 'postgres')});
 	return;
 }
 
+# Copying the first node is quicker than initdb.
+my $first_node;
+
+sub start_copy
+{
+	my ($name) = @_;
+	my $node;
+
+	if ($first_node)
+	{
+		$node = PostgreSQL::Test::Cluster->new($name);
+		$node->init_from_backup($first_node, 'empty');
+	}
+	else
+	{
+		$node = $first_node = new_node($name);
+		$node->backup_fs_cold('empty');
+	}
+	$node->start;
+	sql($node, 'CREATE EXTENSION retention; CREATE EXTENSION postgres_fdw');
+	return $node;
+}
+
 # Its rows have its name in the column "copy".
 sub start_data_node
 {
-	my ($name, %options) = @_;
-	my $node = start_node($name, %options);
+	my ($name) = @_;
+	my $node = start_copy($name);
 
 	sql($node, "CREATE TABLE events ($COLUMNS DEFAULT '$name'); CREATE INDEX ON events (day)");
 	return $node;
@@ -61,7 +83,7 @@ sub start_data_node
 sub start_query_node
 {
 	my ($name, $column, @sources) = @_;
-	my $node = start_node($name);
+	my $node = start_copy($name);
 	my $names = join ',', map { $_->name } @sources;
 
 	for my $source (@sources)
