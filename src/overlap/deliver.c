@@ -19,7 +19,7 @@
 
 #define FIRST_RETRY_MS 250
 #define LONGEST_RETRY_MS 5000
-#define REPLY_MARGIN_MS 250 /* a node gives up this much earlier, so that its reason arrives */
+#define REPLY_MARGIN_MS 500 /* a node gives up this much earlier, so that its reason arrives */
 #define HEAD_START_MS 250	/* for remote calls to get under way before the local one blocks */
 
 typedef enum CallState
@@ -140,7 +140,7 @@ fail(const Delivery *delivery, Call *call, const char *reason)
 	hang_up(call);
 	pause = Min(pause, delivery->wait / ((int64) delivery->sender->retries + 1));
 	if (call->attempts <= delivery->sender->retries &&
-		pause + Min(delivery->wait / 10, REPLY_MARGIN_MS) <
+		pause + Min(delivery->wait / 5, REPLY_MARGIN_MS) <
 			deadline_left(&delivery->sender->deadline))
 	{
 		call->state = CALL_IDLE;
@@ -186,7 +186,7 @@ send_request(const Delivery *delivery, Call *call)
 							request_names[delivery->request->kind],
 							delivery->members,
 							psprintf(INT64_FORMAT, delivery->request->generation),
-							psprintf("%ld", left - Min(left / 10, REPLY_MARGIN_MS))};
+							psprintf("%ld", left - Min(left / 5, REPLY_MARGIN_MS))};
 
 	if (call->login->needs_password && !PQconnectionUsedPassword(call->connection))
 	{

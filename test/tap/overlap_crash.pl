@@ -113,7 +113,7 @@ for my $node ($query, $cold)
 	subtest $node->name . ' is down from the start' => sub {
 		$day++;
 		$node->stop('immediate');
-		like(sql_error($hot, "SET retention.mask_wait = '500ms'; " . pass_sql()),
+		like(sql_error($hot, pass_sql()),
 			qr/query node "query": (connection|could not connect to server "cold")/,
 			'the pass fails, and names the node');
 		is(sql($hot, 'SELECT count(*) FROM events'), ($DAYS - $day + 1) * 100, 'nothing is deleted');

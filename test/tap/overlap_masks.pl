@@ -68,12 +68,15 @@ my $reader = $q1->background_psql('postgres');
 
 subtest 'an old snapshot holds back the acknowledgement, though it has read nothing' => sub {
 	my $pid = $reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT pg_backend_pid()');
+	my $cut_off = in_background($hot, call('mask', 2, 'retries => 0'));
 
-	for my $try (1, 2)
-	{
-		like(report($hot, call('mask', 2, "wait => '400 ms'"))->{failed}{q1},
-			qr/process $pid\b.*old route/, "try $try names the reader");
-	}
+	wait_until($q1, 'SELECT count(*) = 1 FROM retention_masks');
+	sql($q1, q{SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity
+		WHERE application_name = 'retention'});
+	like($cut_off->(), qr/^f\|/, 'a request that is cut off has failed');
+	like(report($hot, call('mask', 2, "wait => '2 s'"))->{failed}{q1},
+		qr/^timed out/, 'another waits too, though the route has changed');
+	ok($q1->wait_for_log(qr/process $pid\b.*old route/), 'and names the reader');
 	is(sql($hot, 'SELECT state FROM retention_masks'), 'masking', 'the mask is not acknowledged');
 	is(served($q1), $FROM_COLD, 'new readers take the new route');
 	my $mask = in_background($hot, call('mask', 2));
@@ -154,7 +157,7 @@ is(report($hot, call('unmask', 2))->{succeeded}, '{q1,q2}', 'both nodes acknowle
 
 subtest 'a node that is down' => sub {
 	$q2->stop;
-	my $report = report($hot, call('mask', 2, "retries => 2, wait => '2 s'"));
+	my $report = report($hot, call('mask', 2, 'retries => 2'));
 	is("$report->{success} $report->{succeeded}", 'f {q1}', 'the other node succeeds');
 	like($report->{failed}{q2}, qr/connection.*\(3 attempts\)/, 'the report gives the reason');
 	is(served($q1), $FROM_COLD, 'a partial success is not rolled back');
@@ -170,7 +173,7 @@ subtest 'a node that hangs' => sub {
 	  PostgreSQL::Test::Utils::slurp_file($q1->data_dir . '/postmaster.pid');
 
 	kill 'STOP', $postmaster;
-	my $output = in_background($hot, call('mask', 2, "wait => '1500 ms'"))->();
+	my $output = in_background($hot, call('mask', 2, "wait => '2 s'"))->();
 	kill 'CONT', $postmaster;
 	like($output, qr/^f\|\{q2\}\|.*"q1": "timed out connecting/, 'is given up, and delays no other');
 	report($hot, call('unmask', 2));

@@ -64,7 +64,7 @@ is( sql($hot, q{SELECT row_count FROM retention_preview('events', as_of => '2020
 	20, 'and so does the preview');
 
 $books->stop;
-like(sql_error($hot, "SET retention.mask_wait = '500ms'; " . pass_sql(1)),
+like(sql_error($hot, pass_sql(1)),
 	qr/query node "books"/, 'one application is down');
 $books->start;
 is_settled('?? CH DE FR GB JP US', 'nothing is deleted, and the masks of the other are lifted');
@@ -96,7 +96,7 @@ subtest 'a reader that is too slow fails the pass' => sub {
 	my $reader = $sales->background_psql('postgres');
 
 	$reader->query_safe('BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1');
-	like(sql_error($hot, "SET retention.mask_wait = '500ms'; " . pass_sql(4)),
+	like(sql_error($hot, "SET retention.mask_wait = '2s'; " . pass_sql(4)),
 		qr/query node "sales": timed out/, 'which names the node');
 	is_settled('GB US', 'and lifts its masks at once');
 	$reader->quit;
