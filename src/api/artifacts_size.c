@@ -22,6 +22,9 @@
 
 #include "base/relation.h"
 
+/* A metapage and a root, neither of which is ever free. */
+#define BARE_INDEX_BYTES ((int64) 2 * BLCKSZ)
+
 PG_FUNCTION_INFO_V1(retention_total_bytes);
 
 /* A fork's segments are all full but the last. */
@@ -45,13 +48,17 @@ fork_bytes(const char *path, ForkNumber fork)
 	return bytes;
 }
 
-/* 0 for a relation that has no storage, or is gone. */
+/*
+ * 0 for a relation that has no storage, or is gone.  Looking for a file that is not there is the
+ * dearest part, so one of at most "bare_bytes" is taken to have no maps.
+ */
 static int64
-storage_bytes(Oid relid, bool is_index, bool is_unlogged)
+storage_bytes(Oid relid, int64 bare_bytes, bool is_index, bool is_unlogged)
 {
 	LOCAL_FCINFO(call, 1);
 	Datum result;
 	char *path;
+	int64 bytes;
 
 	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
 	call->args[0] = (NullableDatum){ObjectIdGetDatum(relid), false};
@@ -59,9 +66,11 @@ storage_bytes(Oid relid, bool is_index, bool is_unlogged)
 	if (call->isnull)
 		return 0;
 	path = TextDatumGetCString(result);
-	return fork_bytes(path, MAIN_FORKNUM) + fork_bytes(path, FSM_FORKNUM) +
-		   (is_index ? 0 : fork_bytes(path, VISIBILITYMAP_FORKNUM)) +
-		   (is_unlogged ? fork_bytes(path, INIT_FORKNUM) : 0);
+	bytes = fork_bytes(path, MAIN_FORKNUM);
+	if (bytes > bare_bytes)
+		bytes += fork_bytes(path, FSM_FORKNUM) +
+				 (is_index ? 0 : fork_bytes(path, VISIBILITYMAP_FORKNUM));
+	return bytes + (is_unlogged ? fork_bytes(path, INIT_FORKNUM) : 0);
 }
 
 static int64
@@ -77,7 +86,8 @@ index_bytes(Oid relid, bool is_unlogged)
 				ObjectIdGetDatum(relid));
 	scan = systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
 	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-		bytes += storage_bytes(((Form_pg_index) GETSTRUCT(tuple))->indexrelid, true, is_unlogged);
+		bytes += storage_bytes(((Form_pg_index) GETSTRUCT(tuple))->indexrelid, BARE_INDEX_BYTES,
+							   true, is_unlogged);
 	systable_endscan(scan);
 	table_close(catalog, AccessShareLock);
 	return bytes;
@@ -91,6 +101,7 @@ table_bytes(Oid relid)
 	Form_pg_class form;
 	bool is_unlogged;
 	bool has_index;
+	int64 bare_bytes;
 	Oid toast;
 
 	CHECK_FOR_INTERRUPTS();
@@ -100,8 +111,11 @@ table_bytes(Oid relid)
 	is_unlogged = form->relpersistence == RELPERSISTENCE_UNLOGGED;
 	has_index = form->relhasindex;
 	toast = form->reltoastrelid;
+
+	/* An empty table has maps only if VACUUM has emptied it. */
+	bare_bytes = form->reltuples < 0 ? 0 : -1;
 	ReleaseSysCache(tuple);
-	return storage_bytes(relid, false, is_unlogged) +
+	return storage_bytes(relid, bare_bytes, false, is_unlogged) +
 		   (has_index ? index_bytes(relid, is_unlogged) : 0) +
 		   (OidIsValid(toast) ? table_bytes(toast) : 0);
 }

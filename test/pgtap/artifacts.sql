@@ -27,6 +27,9 @@ SELECT results_eq('SELECT name, type, policy, retention, total_bytes FROM retent
                   'tables without a policy, with their sizes');
 SELECT ok(bool_and(coalesce(created_at BETWEEN :'before' AND clock_timestamp(), false) AND owner = current_user),
           'creation times and owners') FROM retention_artifacts;
+DELETE FROM plain;
+VACUUM plain;
+SELECT is(total_bytes, pg_total_relation_size(relation), 'the size of an emptied table') FROM retention_artifacts WHERE name = 'plain';
 SELECT created_at FROM retention_artifacts WHERE name = 'plain' \gset
 ALTER TABLE plain ALTER id TYPE bigint;
 CREATE TABLE IF NOT EXISTS plain ();
