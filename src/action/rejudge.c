@@ -171,7 +171,16 @@ is_timed_by_run(const Rule *rule, const Unit *unit)
 	return unit->run != 0 && (unit->rows == 0 || policy_has(rule->policy, OPT_BY_ARRIVAL));
 }
 
-/* A run that has been recorded again is newer; one that is gone has nothing left to remove. */
+static bool
+goes_by_run(const Rule *rule, const Unit *unit)
+{
+	return is_timed_by_run(rule, unit) || unit->reason == REASON_EXPORT_ONLY;
+}
+
+/*
+ * A run that has been recorded again is newer, and no longer exported; one that is gone has nothing
+ * left to remove.
+ */
 static void
 check_runs(const Rule *rule, const List *units)
 {
@@ -183,22 +192,23 @@ check_runs(const Rule *rule, const List *units)
 	foreach(cell, units)
 	{
 		const Unit *unit = &((Pending *) lfirst(cell))->unit;
+		bool dated = unit->dated && is_timed_by_run(rule, unit);
 
-		if (!is_timed_by_run(rule, unit))
+		if (!goes_by_run(rule, unit))
 			continue;
 		ids = lappend(ids, psprintf(INT64_FORMAT, unit->run));
-		times = lappend(
-			times, DatumGetCString(DirectFunctionCall1(
-					   timestamptz_out, TimestampTzGetDatum(unit->dated ? unit->time : DT_NOEND))));
+		times = lappend(times,
+						DatumGetCString(DirectFunctionCall1(
+							timestamptz_out, TimestampTzGetDatum(dated ? unit->time : DT_NOEND))));
 	}
 	if (ids == NIL)
 		return;
-	standing = runs_not_after(ids, times);
+	standing = runs_not_after(ids, times, policy_has(rule->policy, OPT_EXPORT_ONLY));
 	foreach(cell, units)
 	{
 		Unit *unit = &((Pending *) lfirst(cell))->unit;
 
-		if (is_timed_by_run(rule, unit) && !rows_contain(standing, unit->run))
+		if (goes_by_run(rule, unit) && !rows_contain(standing, unit->run))
 			unit->reason = REASON_NOT_EXPIRED;
 	}
 }

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
@@ -15,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/apply.h"
 #include "api/ingest_source.h"
 #include "api/keys.h"
 #include "api/runs.h"
@@ -172,6 +172,7 @@ check_replace(const Policy *policy)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot replace runs of policy \"%s\": %s", policy->name, cause),
 				errhint("Use mode => 'append', which removes nothing."));
+	require_real_pass(&(PassRequest) PASS_REQUEST_DEFAULTS);
 }
 
 /* The greatest value of a column among the dataset's rows, cast to "type", as text; or NULL. */

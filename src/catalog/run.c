@@ -57,14 +57,17 @@ runs_delete(const List *ids)
 		catalog_query("DELETE FROM _retention.run WHERE id = ANY ($1::bigint[])", "T", ids);
 }
 
-/* The ids, in order, of those runs that exist and whose time is not after the one given for each.
+/*
+ * The ids, in order, of those runs that exist and whose time is not after the one given for each;
+ * with "exported", only of those that are still marked so.
  */
 Rows *
-runs_not_after(const List *ids, const List *times)
+runs_not_after(const List *ids, const List *times, bool exported)
 {
 	return catalog_query("SELECT r.id FROM unnest($1::bigint[], $2::timestamptz[]) g (id, at) "
-						 "JOIN _retention.run r ON r.id = g.id AND r.at <= g.at ORDER BY 1",
-						 "TT", ids, times);
+						 "JOIN _retention.run r ON r.id = g.id AND r.at <= g.at "
+						 "WHERE r.exported OR NOT $3 ORDER BY 1",
+						 "TTb", ids, times, exported);
 }
 
 /* Record that a partition's removal takes more than this batch.  Returns the run's id. */

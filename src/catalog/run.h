@@ -26,7 +26,7 @@ extern RunUse runs_in_use(const char *policy);
 extern void runs_note_arrivals(const char *policy, Store *keys);
 extern void runs_forget(Store *ids);
 extern void runs_delete(const List *ids);
-extern Rows *runs_not_after(const List *ids, const List *times);
+extern Rows *runs_not_after(const List *ids, const List *times, bool exported);
 
 extern int64 run_start_purge(const char *policy, const RunKey *key, const char *reason,
 							 int64 checksum);

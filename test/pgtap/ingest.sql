@@ -94,6 +94,10 @@ SELECT ingest('shops', 'SELECT 5 AS id', 'replace', dataset => '{"shop": null}')
 SELECT is(ingest('shops', 'SELECT 0 AS id WHERE false', 'replace', dataset => :north), '4/0', 'replace by nothing');
 SELECT is(remaining('shops'), '3 5', 'empties the dataset; one that is kept forever loses nothing');
 SELECT is(count(*), 1::bigint, 'the earlier runs are forgotten') FROM retention_runs WHERE dataset_key = :north;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT refuses(format($$SELECT ingest('shops', 'SELECT 1 AS id', 'replace', dataset => %L)$$, :north), 'READ COMMITTED',
+               'no replace under a snapshot that could miss a hold');
+COMMIT;
 SELECT retention_pause('shops') \gset
 SELECT refuses(format($$SELECT ingest('shops', 'SELECT 1 AS id', 'replace', dataset => %L)$$, :north), 'paused', 'no replace while paused');
 SELECT is(ingest('shops', 'SELECT 6 AS id', dataset => :north), '5/1', 'but append works');

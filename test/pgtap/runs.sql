@@ -100,6 +100,20 @@ SELECT retention_record_run('workbook', '{"run": 2}') \gset
 SELECT is(purged('workbook'), 0, 'a run that is loaded again is no longer exported');
 SELECT is(states('workbook'), '1:marked for deletion 2:marked for deletion 3:marked for deletion', 'the empty one went');
 
+CREATE TABLE reports (run int, at timestamptz DEFAULT '2020-01-01');
+INSERT INTO reports VALUES (1), (2), (3);
+SELECT retention_add_policy('reports', partition_by => 'run', time_column => 'at', export_only => true, batch_rows => 1) \gset
+SELECT count(retention_mark_exported('reports', jsonb_build_object('run', run))) FROM reports \gset
+CREATE FUNCTION reload() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO reports VALUES (2);
+    PERFORM retention_record_run('reports', '{"run": 2}');
+    RETURN NULL;
+END $$;
+CREATE TRIGGER reload AFTER DELETE ON reports FOR EACH ROW WHEN (old.run = 1) EXECUTE FUNCTION reload();
+SELECT purged('reports') \gset
+SELECT is(remaining('reports', 'run'), '2', 'a run that is loaded again in mid-pass stays');
+
 CREATE ROLE stranger;
 GRANT ALL ON workbook TO stranger;
 SET ROLE stranger;
