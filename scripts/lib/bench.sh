@@ -1,0 +1,179 @@
+# shellcheck shell=bash
+# What a case in test/bench/ is written with.  Its first comment line is its title.
+#
+#   load "CREATE TABLE t AS SELECT * FROM events($ROWS)"    # into the case's database
+#   policy "time_column => 'ts', expire_after => '100 days'"
+#   further 'ctid loop' "CALL bench.delete_by_ctid($CUTOFF)" # more baselines, timed once
+#   compare 1.05 'one DELETE' "$DELETE"                      # the target, and what it refers to
+#
+# Each timing gets a fresh copy of the database, read into shared buffers.  A case may redefine
+# before_timing, and set WARM_UP and PASS.
+
+# shellcheck source=scripts/lib/server.sh
+. "$(dirname "${BASH_SOURCE[0]}")/server.sh"
+
+FULL_ROWS=2000000
+ROWS=$FULL_ROWS RUNS=3 FURTHER=yes PROFILE=''
+SETTINGS=(shared_buffers=4GB max_wal_size=16GB checkpoint_timeout=1h autovacuum=off)
+
+# events() spans 400 days.  The cases expire the first 200.
+CUTOFF="timestamptz '2025-07-20Z'"
+AS_OF="$CUTOFF + interval '200 days'"
+PASS="CALL retention_apply_batched('t', as_of => $AS_OF)"
+# shellcheck disable=SC2034 # for the cases
+BY_AGE="time_column => 'ts', expire_after => '200 days'" DELETE="DELETE FROM t WHERE ts <= $CUTOFF"
+WARM_UP=SELECT
+
+case_file() {
+	echo "$ROOT/test/bench/$1.sh"
+}
+
+case_title() {
+	sed -n '2s/^# //p' "$(case_file "$1")"
+}
+
+# bench_start [MAJOR]
+bench_start() {
+	find_postgres "$1"
+	[[ $PG_MAJOR != "$MACHINE_MAJOR" ]] || ensure_packages "postgresql-$PG_MAJOR-partman"
+	prepare_postgres "$1"
+	server_start bench "${SETTINGS[@]}"
+	export PGOPTIONS='-c client_min_messages=warning'
+	RESULTS=$WORK/results
+	sql -d template1 -c 'CREATE EXTENSION retention' -f "$ROOT/test/bench/tools.sql"
+}
+
+# copy_database FROM TO
+copy_database() {
+	local strategy=
+	((PG_MAJOR < 15)) || strategy='STRATEGY file_copy'
+	sql -c "DROP DATABASE IF EXISTS $2 WITH (FORCE)" -c "CREATE DATABASE $2 TEMPLATE $1 $strategy"
+}
+
+run_case() {
+	CASE=$1
+	copy_database template1 original
+	(
+		further_names=() further_statements=()
+		# shellcheck disable=SC1090 # the cases are checked as files of their own
+		. "$(case_file "$1")"
+	)
+	sql -c 'DROP DATABASE IF EXISTS copy WITH (FORCE)'
+}
+
+# load STATEMENT...
+load() {
+	printf '%s;\n' "SET maintenance_work_mem = '1GB'" "SET work_mem = '1GB'" 'SET synchronous_commit = off' \
+		"$@" 'VACUUM (FREEZE, ANALYZE)' | sql -d original -o /dev/null
+}
+
+# load_events [ORDER]: the table t, with a primary key and an index on its time.
+load_events() {
+	load "CREATE TABLE t AS SELECT * FROM events($ROWS) ${1:+ORDER BY $1}" \
+		'ALTER TABLE t ADD PRIMARY KEY (id)' 'CREATE INDEX ON t (ts)'
+}
+
+# policy OPTIONS [STATEMENT]...
+policy() {
+	printf '%s;\n' "SELECT retention_add_policy('t', $1)" "${@:2}" | sql -d original -o /dev/null
+}
+
+# further NAME STATEMENT
+further() {
+	[[ $FURTHER ]] || return 0
+	further_names+=("$1")
+	further_statements+=("$2")
+}
+
+further_loops() {
+	further 'id loop' "CALL bench.delete_by_id($CUTOFF)"
+	further 'ctid loop' "CALL bench.delete_by_ctid($CUTOFF)"
+}
+
+before_timing() {
+	:
+}
+
+fresh_copy() {
+	copy_database original copy
+	sql -d copy -c 'CALL bench.prewarm()'
+	before_timing
+}
+
+# time_in DATABASE STATEMENT: prints its milliseconds.
+time_in() {
+	sql -d "$1" -o /dev/null -c "$WARM_UP" -c '\timing on' -c "$2" | awk '/^Time:/ { print $2 }'
+}
+
+# require_done DATABASE
+require_done() {
+	local unfinished
+	unfinished=$(sql -d "$1" -c "SELECT status, detail FROM retention_passes WHERE status <> 'done'")
+	[[ ! $unfinished ]] || die "$CASE: the pass ended as $unfinished"
+}
+
+# measure NAME STATEMENT: sets MILLISECONDS.  It must leave the rows that the case's first one left.
+measure() {
+	local left
+	fresh_copy
+	MILLISECONDS=$(time_in copy "$2")
+	require_done copy
+	left=$(sql -d copy -c 'SELECT bench.contents()')
+	[[ $left == "${WANTED:=$left}" ]] || die "$CASE: $1 left $left; the baseline left $WANTED"
+}
+
+# spread NUMBER...: their median, least and greatest.
+spread() {
+	printf '%s\n' "$@" | sort -g |
+		awk '{ v[NR] = $1 } END { print (v[int((NR + 1) / 2)] + v[int(NR / 2) + 1]) / 2, v[1], v[NR] }'
+}
+
+median() {
+	spread "$@" | cut -d ' ' -f 1
+}
+
+# calculate EXPRESSION
+calculate() {
+	awk "BEGIN { print $1 }"
+}
+
+# verdict VALUE TARGET
+verdict() {
+	calculate "($1 <= $2 ? \"met\" : \"MISSED\")"
+}
+
+# record FIELD...: a line of the results.
+record() {
+	(IFS=$'\t' && echo "$*") >>"$RESULTS"
+}
+
+profile_pass() {
+	fresh_copy
+	perf record -q -a -o "$WORK/perf" -- psql -qX -d copy -c "$PASS" >/dev/null
+	perf report -i "$WORK/perf" --stdio -q --comm postgres --sort symbol --percentage relative 2>/dev/null |
+		sed -n '1,30s/ *- *- *$//; 1,30p'
+}
+
+# compare TARGET BASELINE_NAME BASELINE_STATEMENT
+compare() {
+	local run i plain=() ours=() ratios=() ratio least greatest
+	for ((run = 0; run < RUNS; run++)); do
+		measure "$2" "$3"
+		plain+=("$MILLISECONDS")
+		measure 'the pass' "$PASS"
+		ours+=("$MILLISECONDS")
+		ratios+=("$(calculate "${ours[run]} / ${plain[run]}")")
+	done
+	read -r ratio least greatest < <(spread "${ratios[@]}")
+	record ratio "$CASE" "$(case_title "$CASE")" "$2" "$(median "${plain[@]}")" "$(median "${ours[@]}")" \
+		"$ratio" "$least" "$greatest" "$1"
+	printf '%-11s %5.2f (%.2f to %.2f)  at most %-4s %-6s  %.0f ms; %s %.0f ms\n' "$CASE" "$ratio" "$least" \
+		"$greatest" "$1" "$(verdict "$ratio" "$1")" "$(median "${ours[@]}")" "$2" "$(median "${plain[@]}")"
+	for i in "${!further_names[@]}"; do
+		measure "${further_names[i]}" "${further_statements[i]}"
+		ratio=$(calculate "$MILLISECONDS / $(median "${plain[@]}")")
+		record further "$CASE" "${further_names[i]}" "$ratio"
+		printf '%-11s %5.2f %s\n' '' "$ratio" "${further_names[i]}"
+	done
+	[[ ! $PROFILE ]] || profile_pass
+}

@@ -1,0 +1,57 @@
+-- The data, the usual DELETE loops and the checks that the cases share.
+
+CREATE SCHEMA bench;
+CREATE EXTENSION pg_prewarm SCHEMA bench;
+
+-- Rows of about 120 bytes, spread evenly over 400 days from 2025-01-01, in runs of 20 for 25 tenants.
+CREATE FUNCTION events(total bigint)
+RETURNS TABLE (id bigint, ts timestamptz, day text, tenant integer, payload text)
+LANGUAGE sql STABLE AS $$
+	SELECT n, at, to_char(at, 'YYYYMMDD'), (n / 20 % 25)::integer, rpad(n::text, 64, 'payload')
+	FROM (SELECT n, to_timestamp(1735689600 + (n - 0.5::float8) * 400 * 86400 / total) AS at
+		  FROM (SELECT generate_series(1, total) AS n) numbers) times
+$$;
+
+CREATE PROCEDURE bench.delete_by_id(cutoff timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+	LOOP
+		DELETE FROM t WHERE id IN (SELECT id FROM t WHERE ts <= cutoff LIMIT 10000);
+		EXIT WHEN NOT FOUND;
+		COMMIT;
+	END LOOP;
+END
+$$;
+
+CREATE PROCEDURE bench.delete_by_ctid(cutoff timestamptz) LANGUAGE plpgsql AS $$
+BEGIN
+	LOOP
+		DELETE FROM t WHERE ctid = ANY (ARRAY(SELECT ctid FROM t WHERE ts <= cutoff LIMIT 10000));
+		EXIT WHEN NOT FOUND;
+		COMMIT;
+	END LOOP;
+END
+$$;
+
+CREATE PROCEDURE bench.prewarm() LANGUAGE sql AS $$
+	SELECT count(bench.pg_prewarm(oid)) FROM pg_class
+	WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'i')
+$$;
+
+-- Each table's count of rows, and a sum over all their columns.
+CREATE FUNCTION bench.contents() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+	name name;
+	one text;
+	contents text;
+BEGIN
+	FOR name IN SELECT relname FROM pg_class
+				WHERE relnamespace = 'public'::regnamespace AND relkind IN ('r', 'p') AND NOT relispartition
+				ORDER BY 1
+	LOOP
+		EXECUTE format('SELECT format(''%%s rows of %%s (%%s)'', count(*), $1, sum(hash_record(r))) FROM %I r', name)
+			INTO one USING name;
+		contents := concat_ws(', ', contents, one);
+	END LOOP;
+	RETURN contents;
+END
+$$;

@@ -1,0 +1,6 @@
+# shellcheck shell=bash
+# As ordered, with two processes
+
+load_events
+policy "$BY_AGE, workers => 2"
+compare 0.8 'one DELETE' "$DELETE"
