@@ -90,6 +90,15 @@ further_loops() {
 	further 'ctid loop' "CALL bench.delete_by_ctid($CUTOFF)"
 }
 
+# await QUERY: polls until it gives true.
+await() {
+	local give_up=$((SECONDS + 30))
+	until [[ $(sql -c "$1") == t ]]; do
+		((SECONDS < give_up)) || die "$CASE: never came true: $1"
+		sleep 0.02
+	done
+}
+
 before_timing() {
 	:
 }

@@ -4,9 +4,7 @@
 # The reader ends when its database is dropped.
 before_timing() {
 	PGAPPNAME=reader sql -d copy -c 'SELECT pg_sleep(3600)' &>/dev/null &
-	until [[ $(sql -c "SELECT FROM pg_stat_activity WHERE application_name = 'reader' AND wait_event = 'PgSleep'" | wc -l) == 1 ]]; do
-		sleep 0.02
-	done
+	await "SELECT count(*) = 1 FROM pg_stat_activity WHERE application_name = 'reader' AND wait_event = 'PgSleep'"
 }
 
 load_events
