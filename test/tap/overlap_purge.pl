@@ -145,4 +145,24 @@ subtest 'the last copy is hidden, deleted and forgotten' => sub {
 	is(countries($sales), 'IS', 'a new row of it shows at once');
 };
 
+subtest 'the worker masks too, with the user mapping of the table\'s owner' => sub {
+	sql($hot, q{
+		CREATE ROLE ann;
+		GRANT USAGE ON FOREIGN SERVER sales, books TO ann;
+		ALTER TABLE events OWNER TO ann;
+		SELECT retention_resume('events')});
+	like(sql_error($hot, pass_sql(1)), qr/user mapping not found for role "ann"/,
+		'a pass does not borrow its caller\'s');
+	is(countries($hot), 'IS', 'and deletes nothing');
+
+	sql($hot, "CREATE USER MAPPING FOR ann SERVER $_ OPTIONS (user 'postgres', password_required 'false')")
+	  for qw(sales books);
+	$hot->append_conf('postgresql.conf',
+		"shared_preload_libraries = 'retention'\nretention.naptime = '100ms'");
+	$hot->restart;
+	sql($hot, q{SELECT retention_alter_policy('events', run_every => '1 second')});
+	wait_until($hot, 'SELECT NOT EXISTS (TABLE events) AND NOT EXISTS (TABLE retention_masks)');
+	is_settled('', 'the worker purges and clears');
+};
+
 done_testing();
