@@ -6,6 +6,8 @@
  *
  * A partition with more rows than a batch goes in chunks, and related rows that are too many are
  * drained first.  Either way the partition is recorded as started.
+ *
+ * A unit that must wait for a later one gets another turn, for as long as turns remove anything.
  */
 #include "postgres.h"
 
@@ -45,6 +47,9 @@ struct Batches
 	bool again;
 	bool stale;
 
+	Tally deferred;		  /* in this turn */
+	int64 batches_before; /* this turn */
+
 	Drain *drain; /* of the first pending unit */
 	bool drain_is_stuck;
 };
@@ -80,6 +85,7 @@ batches_open(Work *work, PassPlan *plan, int64 unit_base)
 	batches->unit_base = unit_base;
 	batches->slot_limit = rule->graph->related_count > 0 ? FIRST_SLOTS : MAX_SLOTS;
 	batches->fan_out = 1;
+	batches->batches_before = work->record->counts.batches;
 	batches->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
 							 (rule->graph->related_count > 0 ||
 							  table_constrains(rule->relid, graph_root(rule->graph)->changed));
@@ -222,12 +228,34 @@ settle(Batches *batches, const Pending *pending)
 	}
 	else if (reason_is_due(unit.reason) && unit.rows > 0)
 		unit.reason = REASON_DEFERRED;
-	batches->again |=
-		unit.reason == REASON_DEFERRED || (unit.reason == REASON_CHANGED && rule->graph->loops);
-	if (reason_is_due(unit.reason))
-		return;
-	tally_add(&tally, &unit);
-	work_skip(work, unit.reason, &tally);
+	batches->again |= unit.reason == REASON_CHANGED && rule->graph->loops;
+	if (unit.reason == REASON_DEFERRED)
+	{
+		feed_defer(batches->feed, pending);
+		tally_add(&batches->deferred, &unit);
+	}
+	else if (!reason_is_due(unit.reason))
+	{
+		tally_add(&tally, &unit);
+		work_skip(work, unit.reason, &tally);
+	}
+}
+
+/* False if nothing was deferred, or another turn would be like this one. */
+static bool
+start_next_turn(Batches *batches)
+{
+	int64 done = batches->work->record->counts.batches;
+
+	if (batches->deferred.units == 0 || done == batches->batches_before)
+	{
+		work_skip(batches->work, REASON_REFERENCED, &batches->deferred);
+		return false;
+	}
+	feed_turn(batches->feed);
+	batches->deferred = (Tally){0};
+	batches->batches_before = done;
+	return true;
 }
 
 /* Take the finished units off the front of the feed; "seen" of them have been looked at. */
@@ -525,7 +553,7 @@ batches_step(Batches *batches)
 	if (batches->stale)
 		return PROGRESS_STALE;
 	pop_finished(batches, seen);
-	if (!feed_is_empty(batches->feed))
+	if (!feed_is_empty(batches->feed) || start_next_turn(batches))
 		return PROGRESS_MORE;
 	return batches->again ? PROGRESS_AGAIN : PROGRESS_END;
 }
@@ -536,4 +564,5 @@ batches_abandon(Batches *batches)
 	Tally rest = feed_rest(batches->feed);
 
 	work_note_overdue(batches->work, &rest);
+	work_note_overdue(batches->work, &batches->deferred);
 }

@@ -25,11 +25,20 @@
 #define CHEAP_FETCH_MICROSECONDS 20000
 #define FETCH_REST_FACTOR 4
 
+/* Units to go through, in order. */
+typedef struct Turn
+{
+	Store *units;
+	Store *checksums; /* of deferred partitions: one for each, NULL unless it is under way */
+} Turn;
+
 struct Feed
 {
 	Work *work;
 	PassPlan *plan;
 	MemoryContext context;
+	Turn turn;
+	Turn deferred;
 	List *pending;
 	int judged; /* the first so many are judged; all, for rows */
 	bool exhausted;
@@ -74,6 +83,7 @@ feed_open(Work *work, PassPlan *plan)
 	feed->plan = plan;
 	feed->context = CurrentMemoryContext;
 	feed->stamp = work->stamp_before;
+	feed->turn.units = plan->units;
 	store_rewind(plan->units);
 	if (work->rule->partition == NIL)
 		return feed;
@@ -89,7 +99,8 @@ feed_open(Work *work, PassPlan *plan)
 static bool
 read_due(Feed *feed)
 {
-	Store *units = feed->plan->units;
+	Store *units = feed->turn.units;
+	Store *checksums = feed->turn.checksums;
 
 	while (!feed->exhausted && store_next(units))
 	{
@@ -101,6 +112,12 @@ read_due(Feed *feed)
 		step = MemoryContextSwitchTo(feed->context);
 		pending = palloc0(sizeof(Pending));
 		units_read(units->row, &pending->unit);
+		pending->due = pending->unit.reason;
+		if (checksums != NULL && store_next(checksums) && !checksums->row->tts_isnull[0])
+		{
+			pending->under_way = true;
+			pending->checksum = DatumGetInt64(checksums->row->tts_values[0]);
+		}
 		if (feed->spool != NULL)
 			pending->planned = ExecCopySlotMinimalTuple(units->row);
 		else
@@ -231,6 +248,7 @@ take_slice(Feed *feed)
 		Pending *pending = list_nth(feed->pending, feed->judged++);
 
 		unload(pending);
+		pending->expected = pending->checksum;
 		pending->unit.rows = pending->unread = pending->checksum = 0;
 		store_put_row(slice, ExecStoreMinimalTuple(pending->planned, slice->row, false));
 	}
@@ -243,8 +261,6 @@ fetch(Feed *feed)
 {
 	const Rule *rule = feed->work->rule;
 	TimestampTz start = GetCurrentTimestamp();
-	Pending *head = feed->pending != NIL ? linitial(feed->pending) : NULL;
-	int64 checksum = head != NULL ? head->checksum : 0;
 	Store *slice = take_slice(feed);
 	Statement *statement = statement_create();
 	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s", feed_flags_sql(rule));
@@ -266,8 +282,12 @@ fetch(Feed *feed)
 		read_keys(feed, slice);
 	}
 	store_close(slice);
-	if (head != NULL && head->under_way && head->checksum != checksum && rule->assignments == NIL)
-		head->rewritten = true;
+	for (int i = 0; i < feed->judged && rule->assignments == NIL; i++)
+	{
+		Pending *pending = list_nth(feed->pending, i);
+
+		pending->rewritten |= pending->under_way && pending->checksum != pending->expected;
+	}
 	feed->stamp = feed->work->stamp_before;
 	feed->fetched_at = GetCurrentTimestamp();
 	feed->fetch_microseconds = feed->fetched_at - start;
@@ -409,6 +429,46 @@ feed_pop(Feed *feed, int count)
 	feed->judged -= count;
 }
 
+/* Keep the unit for the next turn, under the verdict that it has. */
+void
+feed_defer(Feed *feed, const Pending *pending)
+{
+	Turn *next = &feed->deferred;
+	Unit unit = pending->unit;
+	Datum checksum = Int64GetDatum(pending->checksum);
+	TupleTableSlot *planned;
+
+	if (next->units == NULL)
+	{
+		TupleDesc desc = CreateTemplateTupleDesc(1);
+
+		TupleDescInitEntry(desc, 1, "checksum", INT8OID, -1, 0);
+		next->units = feed->spool != NULL ? store_open(feed->plan->units->desc) : units_open(NIL);
+		next->checksums = feed->spool != NULL ? store_open(desc) : NULL;
+	}
+	planned = next->units->row;
+	if (feed->spool != NULL)
+	{
+		slot_getallattrs(ExecStoreMinimalTuple(pending->planned, planned, false));
+		store_put(next->checksums, &checksum, &(bool){!pending->under_way});
+	}
+	unit.reason = pending->due;
+	units_put(next->units, &unit, planned->tts_values + UNIT_KEYS, planned->tts_isnull + UNIT_KEYS);
+	ExecClearTuple(planned);
+}
+
+/* Go on with the deferred units.  There are some, and the feed is empty. */
+void
+feed_turn(Feed *feed)
+{
+	if (feed->turn.units != feed->plan->units)
+		store_close(feed->turn.units);
+	store_close(feed->turn.checksums);
+	feed->turn = feed->deferred;
+	feed->deferred = (Turn){0};
+	feed->exhausted = false;
+}
+
 int
 feed_judged(const Feed *feed)
 {
@@ -430,11 +490,11 @@ feed_rest(Feed *feed)
 
 	foreach(cell, feed->pending)
 		tally_add(&rest, &((Pending *) lfirst(cell))->unit);
-	while (!feed->exhausted && store_next(feed->plan->units))
+	while (!feed->exhausted && store_next(feed->turn.units))
 	{
 		Unit unit;
 
-		units_read(feed->plan->units->row, &unit);
+		units_read(feed->turn.units->row, &unit);
 		if (reason_is_due(unit.reason))
 			tally_add(&rest, &unit);
 	}

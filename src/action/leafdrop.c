@@ -108,7 +108,10 @@ find_units(const Removal *removal)
 	char *rows = units_join_sql(rule, plan->patterns, list, units, removal->name,
 								sql_and(units_due_sql(), terms_scope(rule)));
 
-	if (rule->partition != NIL && !expression_reads_only(rule->time, rule->keys))
+	/* A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.
+	 */
+	if (rule->partition != NIL &&
+		(!expression_reads_only(rule->time, rule->keys) || removal->leaf->parent != rule->relid))
 		rows = units_join_sql(
 			rule, plan->patterns, list,
 			psprintf("(SELECT * FROM %s WHERE number IN (SELECT number FROM (%s) r))", units, rows),

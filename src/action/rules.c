@@ -270,6 +270,13 @@ current_round(Work *work)
 	return round;
 }
 
+static void
+tidy_audit(const Work *work, const Round *round)
+{
+	if (round->unit_base > 0 && work->rule->partition != NIL)
+		audit_merge(work->record);
+}
+
 static bool
 step(Work *work)
 {
@@ -296,6 +303,8 @@ step(Work *work)
 		case PHASE_END:
 			break;
 	}
+	if (round->phase == PHASE_END)
+		tidy_audit(work, round);
 	work->next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
 	work->record->phase = !work->next_writes			 ? "planning"
 						  : round->phase == PHASE_LEAVES ? "removing leaves"
@@ -308,6 +317,8 @@ abandon(Work *work)
 {
 	const Round *round = work->state;
 
+	if (round != NULL)
+		tidy_audit(work, round);
 	if (round != NULL && round->batches != NULL)
 		batches_abandon(round->batches);
 	else if (goes_by_own_age(work->rule))

@@ -115,8 +115,7 @@ work_detail(const Work *work)
 
 	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
 	{
-		int64 rows = work->skipped[reason] +
-					 (reason == REASON_REFERENCED ? work->skipped[REASON_DEFERRED] : 0);
+		int64 rows = work->skipped[reason];
 
 		if (words[reason] != NULL && rows > 0)
 			skipped =

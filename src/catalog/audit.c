@@ -48,6 +48,22 @@ audit_write(const PassRecord *pass, const List *entries)
 				  columns[5], columns[6]);
 }
 
+/* Each plan numbers its own units, so a partition that two plans of a pass took from has two rows.
+ */
+void
+audit_merge(const PassRecord *pass)
+{
+	catalog_query(
+		"WITH split AS (SELECT relation, min(unit) AS first, array_agg(unit) AS units, max(at) AS at, "
+		"sum(row_count) AS row_count FROM _retention.audit WHERE pass_id = $1 "
+		"GROUP BY relation, dataset_key, partition_key, target HAVING count(*) > 1), "
+		"later AS (DELETE FROM _retention.audit a USING split s WHERE a.pass_id = $1 "
+		"AND a.relation = s.relation AND a.unit = ANY (s.units) AND a.unit > s.first) "
+		"UPDATE _retention.audit a SET row_count = s.row_count, at = s.at FROM split s "
+		"WHERE a.pass_id = $1 AND a.relation = s.relation AND a.unit = s.first",
+		"i", pass->id);
+}
+
 /* Something that a person did: "action" is hold, release or policy. */
 void
 audit_event(const char *policy, const char *relation, Oid owner, const char *action,

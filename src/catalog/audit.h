@@ -19,6 +19,7 @@ typedef struct AuditEntry
 } AuditEntry;
 
 extern void audit_write(const PassRecord *pass, const List *entries);
+extern void audit_merge(const PassRecord *pass);
 extern void audit_policy_change(const Policy *policy, const char *reason, const char *detail);
 extern void audit_event(const char *policy, const char *relation, Oid owner, const char *action,
 						const char *reason, const char *detail);

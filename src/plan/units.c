@@ -50,8 +50,7 @@ bool
 reason_is_skip(Reason reason)
 {
 	return reason == REASON_UNDATED || reason == REASON_UNREADABLE || reason == REASON_HOLD ||
-		   reason == REASON_REFERENCED || reason == REASON_REFUSED || reason == REASON_LOCKED ||
-		   reason == REASON_DEFERRED;
+		   reason == REASON_REFERENCED || reason == REASON_REFUSED || reason == REASON_LOCKED;
 }
 
 /* "keys" is a list of Column. */

@@ -1,0 +1,39 @@
+-- Corners of the kind that the random cases reach, each in its smallest form.
+SELECT no_plan();
+
+CREATE FUNCTION audited(name text) RETURNS text LANGUAGE sql AS $$
+    SELECT string_agg(partition_key ->> 'run' || ':' || row_count, ' ' ORDER BY partition_key)
+    FROM retention_audit WHERE policy = name AND row_count > 0
+$$;
+
+CREATE TABLE threads (id int PRIMARY KEY, parent int REFERENCES threads ON DELETE CASCADE);
+INSERT INTO threads SELECT g, CASE WHEN g BETWEEN 2 AND 4 THEN g - 1 END FROM generate_series(1, 10) g;
+SELECT retention_add_policy('threads', max_total_rows => 9, shrink_to => 2, batch_rows => 1) \gset
+BEGIN;
+SELECT results_eq($$SELECT status, row_count, skipped_count FROM retention_apply('threads', row_limit => 2)$$,
+                  $$VALUES ('more', 2::bigint, 0::bigint)$$, 'rows that only wait for their replies are not counted as referenced');
+ROLLBACK;
+SELECT is(purged('threads'), 8, 'the size rule finishes, though parents must wait for their replies');
+
+CREATE TABLE chains (id int PRIMARY KEY, run int, parent int REFERENCES chains);
+INSERT INTO chains VALUES (1, 1, NULL), (2, 2, 1), (3, 2, 2), (4, 2, 3), (5, 3, NULL);
+SELECT retention_add_policy('chains', partition_by => 'run', keep_last => 1, batch_rows => 1) \gset
+SELECT is(purged('chains'), 3, 'a chain shrinks by one level, also where a partition takes several turns');
+SELECT is(audited('chains'), '2:3', 'and that partition has one row in the audit');
+
+CREATE TABLE loose (id int PRIMARY KEY, run int, parent int REFERENCES loose ON DELETE SET NULL);
+INSERT INTO loose VALUES (1, 1, NULL), (2, 1, 1), (3, 1, 2), (4, 2, NULL);
+SELECT retention_add_policy('loose', partition_by => 'run', keep_last => 1, batch_rows => 1) \gset
+SELECT is(purged('loose'), 3, 'a partition goes whose own purge changes its other rows');
+SELECT is(audited('loose'), '1:3', 'with one row in the audit');
+
+CREATE TABLE days (day date, shard int) PARTITION BY RANGE (day);
+CREATE TABLE days_2020 PARTITION OF days FOR VALUES FROM ('2020-01-01') TO ('2021-01-01') PARTITION BY LIST (shard);
+CREATE TABLE days_2020_0 PARTITION OF days_2020 FOR VALUES IN (0);
+CREATE TABLE days_2020_1 PARTITION OF days_2020 FOR VALUES IN (1);
+CREATE TABLE days_2021 PARTITION OF days FOR VALUES FROM ('2021-01-01') TO ('2022-01-01');
+INSERT INTO days VALUES ('2020-05-05', 0), ('2020-05-05', 1);
+SELECT retention_add_policy('days', partition_by => 'day', expire_after => '1 year') \gset
+SELECT is(partition_count, 1::bigint, 'a partition in two leaves counts once') FROM retention_apply('days');
+
+SELECT * FROM finish();
