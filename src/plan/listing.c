@@ -104,8 +104,8 @@ group_sql(const Rule *rule, bool weigh)
 	if (!expression_reads_only(rule->keep_if, rule->keys))
 		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
 	return psprintf(
-		"(SELECT %s, %s AS \"row time\", %s AS \"row flags\", count(*) AS \"row count\", "
-		"%s AS \"row weight\" FROM %s t%s GROUP BY %s)",
+		"(SELECT %s, %s AS \"retention: time\", %s AS \"retention: flags\", count(*) AS \"retention: count\", "
+		"%s AS \"retention: weight\" FROM %s t%s GROUP BY %s)",
 		key_list(rule, "t."), time, flags != NULL ? psprintf("bit_or(%s)", flags) : "0",
 		weigh ? "sum(_retention.row_weight(t.xmin))" : "NULL::bigint", rule->table,
 		sql_where(terms_scope(rule)), key_list(rule, "t."));
@@ -132,8 +132,8 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 	Store *keys =
 		!count && !weigh && keys_suffice(rule) ? skip_scan(rule->heaps, rule->keys) : NULL;
 	Statement *statement = statement_create();
-	const char *time = "t.\"row time\"";
-	char *flags = "t.\"row flags\"";
+	const char *time = "t.\"retention: time\"";
+	char *flags = "t.\"retention: flags\"";
 	const char *source;
 	Store *listed;
 
@@ -141,20 +141,21 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 	if (keys == NULL)
 		source = group_sql(rule, weigh);
 	else
-		source =
-			psprintf("(SELECT %s *, NULL::timestamptz AS \"row time\", 0 AS \"row flags\", "
-					 "NULL::bigint AS \"row count\", NULL::bigint AS \"row weight\" FROM %s t%s)",
-					 list_length(rule->heaps) > 1 ? "DISTINCT" : "",
-					 statement_source(statement, keys), sql_where(terms_scope(rule)));
+		source = psprintf(
+			"(SELECT %s *, NULL::timestamptz AS \"retention: time\", 0 AS \"retention: flags\", "
+			"NULL::bigint AS \"retention: count\", NULL::bigint AS \"retention: weight\" FROM %s t%s)",
+			list_length(rule->heaps) > 1 ? "DISTINCT" : "", statement_source(statement, keys),
+			sql_where(terms_scope(rule)));
 	if (rule->time != NULL && expression_reads_only(rule->time, rule->keys))
 		time = terms_time(rule);
 	if (expression_reads_only(rule->keep_if, rule->keys))
 		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
 	listed = statement_store(
 		statement,
-		psprintf("SELECT * FROM (SELECT %s, %s, t.\"row count\", t.\"row weight\", %s FROM %s t) "
-				 "p (time, flags, rows, weight, %s)",
-				 time, flags, key_list(rule, "t."), source, numbered_keys(rule)));
+		psprintf(
+			"SELECT * FROM (SELECT %s, %s, t.\"retention: count\", t.\"retention: weight\", %s FROM %s t) "
+			"p (time, flags, rows, weight, %s)",
+			time, flags, key_list(rule, "t."), source, numbered_keys(rule)));
 	store_close(keys);
 	return listed;
 }

@@ -140,8 +140,8 @@ last_parents_sql(const Link *link, const char *set)
 			"(SELECT * FROM (%s) p WHERE NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET p.going))",
 			grouped, link->parent->name, same);
 	return psprintf(
-		"(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) AS \"row count\" FROM %s t WHERE EXISTS "
-		"(SELECT FROM %s p WHERE %s) GROUP BY %s) t ON %s AND t.\"row count\" = p.going)",
+		"(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) AS \"retention: count\" FROM %s t WHERE EXISTS "
+		"(SELECT FROM %s p WHERE %s) GROUP BY %s) t ON %s AND t.\"retention: count\" = p.going)",
 		grouped, strings_join(values_of(link->parent_columns, "t", NULL), ", "), link->parent->name,
 		set, same, strings_join(values_of(link->parent_columns, "t", NULL), ", "), same);
 }
