@@ -1,0 +1,6 @@
+-- Loads all that the random cases need.
+\ir dice.sql
+\ir case.sql
+\ir model.sql
+\ir generate.sql
+\ir compare.sql
