@@ -295,16 +295,19 @@ finish_dataset(Judge *judge)
 	Store *waiting = judge->waiting;
 	int64 count = waiting != NULL ? waiting->count : 0;
 	int64 first_kept = Max(count - judge->dataset.keep_last, 0);
+	int64 first_newest = count - 1;
 	bool by_rows = judge->rule->partition == NIL;
 
 	if (count == 0)
 		return;
 	if (by_rows && !judge->rule->order_is_total && first_kept > 0 && first_kept < count)
 		first_kept = first_tied(judge, first_kept);
+	if (by_rows && !judge->rule->order_is_total && judge->plan->sized)
+		first_newest = first_tied(judge, first_newest);
 	store_rewind(waiting);
 	for (int64 place = 0; store_next(waiting); place++)
 	{
-		decide(judge, waiting->row, place >= first_kept, place == count - 1);
+		decide(judge, waiting->row, place >= first_kept, place >= first_newest);
 		if (by_rows ? place == first_kept : place >= first_kept)
 			add_keeper(judge, waiting->row, judge->dataset.keep_last);
 	}

@@ -36,4 +36,10 @@ INSERT INTO days VALUES ('2020-05-05', 0), ('2020-05-05', 1);
 SELECT retention_add_policy('days', partition_by => 'day', expire_after => '1 year') \gset
 SELECT is(partition_count, 1::bigint, 'a partition in two leaves counts once') FROM retention_apply('days');
 
+CREATE TABLE capped AS
+SELECT 'long' AS tenant, date '2020-01-01' + g AS day FROM generate_series(1, 10) g
+UNION ALL SELECT 'tied', '2019-01-01' FROM generate_series(1, 10);
+SELECT retention_add_policy('capped', dataset_by => 'tenant', time_column => 'day', max_total_rows => 14) \gset
+SELECT is(purged('capped'), 6, 'rows that tie with their dataset''s newest stay, and other datasets give instead');
+
 SELECT * FROM finish();
