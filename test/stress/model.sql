@@ -31,7 +31,7 @@ CREATE UNLOGGED TABLE stress.unit (
     goes boolean DEFAULT false
 );
 
--- The rows that a unit's removal would delete, or change.
+-- The rows that a unit's removal would delete, or change.  The walk ends at another unit's rows.
 CREATE UNLOGGED TABLE stress.reach (unit integer, item integer, deleted boolean, related boolean);
 CREATE INDEX ON stress.reach (unit);
 
@@ -131,8 +131,8 @@ BEGIN
         SELECT unit, id, true, false FROM stress.item WHERE unit IS NOT NULL
         UNION
         SELECT walk.unit, e.child, e.related OR e.on_delete = 'CASCADE', e.related
-        FROM walk JOIN stress.edge e ON e.parent = walk.item
-        WHERE walk.deleted AND (e.related OR e.on_delete IN ('CASCADE', 'SET NULL'))
+        FROM walk JOIN stress.item p ON p.id = walk.item JOIN stress.edge e ON e.parent = p.id
+        WHERE walk.deleted AND (p.relation <> 'main' OR p.unit = walk.unit) AND (e.related OR e.on_delete IN ('CASCADE', 'SET NULL'))
     )
     TABLE walk;
 END $$;
@@ -149,6 +149,7 @@ BEGIN
         SELECT FROM stress.reach r JOIN stress.edge e ON e.parent = r.item JOIN stress.item c ON c.id = e.child
         WHERE r.unit = u.id AND r.deleted AND e.on_delete IN ('RESTRICT', 'NO ACTION')
           AND c.unit IS DISTINCT FROM u.id
+          AND NOT EXISTS (SELECT FROM stress.item WHERE id = r.item AND relation = 'main' AND unit IS DISTINCT FROM u.id)
           AND NOT EXISTS (SELECT FROM stress.reach own WHERE own.unit = u.id AND own.item = c.id AND own.related));
 END $$;
 
@@ -203,7 +204,7 @@ DECLARE
     queried record;
 BEGIN
     SELECT * INTO called FROM stress.override o WHERE by_call AND dataset_key = dataset;
-    SELECT min(o.expire_after) AS period, bool_or(unreadable) OR count(DISTINCT o.expire_after) > 1 AS doubtful
+    SELECT min(o.expire_after) AS period, bool_or(unreadable) OR count(DISTINCT s.as_of - o.expire_after) > 1 AS doubtful
     INTO queried FROM stress.override o WHERE NOT by_call AND dataset_key = dataset;
 
     keep_last := coalesce(called.keep_last, s.keep_last);
