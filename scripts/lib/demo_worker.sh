@@ -1,11 +1,5 @@
 # shellcheck shell=bash
-# The part of scripts/demo that shows the background worker.  The server has the library preloaded.
-
-# demo_worker_show SQL: prints the statement, then its result.
-demo_worker_show() {
-	printf '\n%s\n' "$1"
-	psql -qX -v ON_ERROR_STOP=1 -P footer=off -c "$1" 2>&1
-}
+# The part of scripts/demo that shows the background worker.  It defines "show", and preloads the library.
 
 # demo_worker_wait QUERY: polls for up to a minute until it gives true.
 demo_worker_wait() {
@@ -24,10 +18,10 @@ demo_worker() {
 		CREATE INDEX ON login_sessions (expires_at);
 	EOT
 	printf '\n-- 40,000 of 50,000 sessions have expired.  Nobody applies this policy: the worker does.\n'
-	demo_worker_show "SELECT retention_add_policy('login_sessions', time_column => 'expires_at', expire_after => '0 seconds',
+	show "SELECT retention_add_policy('login_sessions', time_column => 'expires_at', expire_after => '0 seconds',
                             run_every => '2 seconds', rows_per_second => 20000);"
 	demo_worker_wait "SELECT rows_total > 0 FROM retention_health WHERE policy = 'login_sessions'"
-	demo_worker_show "SELECT * FROM retention_progress;"
+	show "SELECT * FROM retention_progress;"
 	demo_worker_wait "SELECT last_success IS NOT NULL FROM retention_health WHERE policy = 'login_sessions'"
-	demo_worker_show "SELECT policy, state, problem, rows_total, next_run FROM retention_health WHERE policy = 'login_sessions';"
+	show "SELECT policy, state, problem, rows_total, next_run FROM retention_health WHERE policy = 'login_sessions';"
 }
