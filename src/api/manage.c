@@ -105,10 +105,9 @@ check_table(const Rule *rule, const Table *table)
 	}
 }
 
-static void
-check_join(const Link *link)
+static char *
+join_sql(const Link *link)
 {
-	MemoryContext context = CurrentMemoryContext;
 	List *parents = NIL;
 	List *children = NIL;
 	ListCell *parent;
@@ -119,12 +118,19 @@ check_join(const Link *link)
 		parents = lappend(parents, column_sql("p", lfirst(parent)));
 		children = lappend(children, column_sql("t", lfirst(child)));
 	}
+	return psprintf("SELECT FROM %s p JOIN %s t ON %s GROUP BY %s", link->parent->name,
+					link->child->name, link_match_sql(link, parents, children),
+					strings_join(parents, ", "));
+}
+
+static void
+check_join(const Link *link)
+{
+	MemoryContext context = CurrentMemoryContext;
+
 	PG_TRY();
 	{
-		statement_check(psprintf("SELECT FROM %s p JOIN %s t ON %s GROUP BY %s", link->parent->name,
-								 link->child->name, link_match_sql(link, parents, children),
-								 strings_join(parents, ", ")),
-						true);
+		statement_check(join_sql(link), true);
 	}
 	PG_CATCH();
 	{

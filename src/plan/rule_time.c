@@ -107,7 +107,7 @@ rule_bind_time(Rule *rule)
 	{
 		rule->time_format = time_format_make(
 			policy_has(policy, OPT_TIME_FORMAT) ? policy_text(policy, OPT_TIME_FORMAT) : NULL,
-			rule->time->type, psprintf("\"%s\"", typed != NULL ? typed : implied->name));
+			rule->time->type, psprintf("\"%s\"", implied != NULL ? implied->name : typed));
 		rule_note(rule, "time_column", rule->time);
 		if (rule->partition == NIL && rule_ranks(rule))
 			rule->order = list_make1(time_order(rule));

@@ -10,7 +10,7 @@ typedef struct Judge Judge;
 
 extern Judge *judge_create(const Rule *rule, const Leaves *leaves, PassPlan *plan,
 						   Store *overrides);
-extern void judge_listed(TupleTableSlot *listed, void *judge);
+extern void judge_listed(TupleTableSlot *listed, void *arg);
 extern void judge_finish(Judge *judge);
 
 #endif

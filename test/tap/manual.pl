@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils qw(slurp_file);
 use RetentionTest;
 use Test::More;
 
-my $root = $ENV{RETENTION_SOURCE};
+my $root = q{.};
 my $node = start_node('main');
 
 sub run_page
