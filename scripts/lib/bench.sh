@@ -23,6 +23,7 @@ PASS="CALL retention_apply_batched('t', as_of => $AS_OF)"
 # shellcheck disable=SC2034 # for the cases
 BY_AGE="time_column => 'ts', expire_after => '200 days'" DELETE="DELETE FROM t WHERE ts <= $CUTOFF"
 WARM_UP=SELECT
+further_names=() further_statements=()
 
 case_file() {
 	echo "$ROOT/test/bench/$1.sh"
@@ -50,14 +51,15 @@ copy_database() {
 	sql -c "DROP DATABASE IF EXISTS $2 WITH (FORCE)" -c "CREATE DATABASE $2 TEMPLATE $1 $strategy"
 }
 
+read_case() {
+	# shellcheck disable=SC1090 # the cases are checked as files of their own
+	. "$(case_file "$CASE")"
+}
+
 run_case() {
 	CASE=$1
 	copy_database template1 original
-	(
-		further_names=() further_statements=()
-		# shellcheck disable=SC1090 # the cases are checked as files of their own
-		. "$(case_file "$1")"
-	)
+	(read_case)
 	sql -c 'DROP DATABASE IF EXISTS copy WITH (FORCE)'
 }
 

@@ -2,9 +2,7 @@
 # 10 of 20 native partitions expire; their rows are counted
 
 load 'CREATE TABLE t (id bigint, ts timestamptz NOT NULL, day text, tenant integer, payload text) PARTITION BY RANGE (ts)' \
-	"SELECT format('CREATE TABLE %I PARTITION OF t FOR VALUES FROM (%L) TO (%L)',
-				   to_char(start, '\"t_p\"YYYY_MM_DD'), start, start + 20)
-	 FROM (SELECT date '2025-01-01' + 20 * generate_series(0, 19)) starts (start) \\gexec" \
+	'CALL bench.add_leaves(20)' \
 	"INSERT INTO t SELECT * FROM events($ROWS)" 'CREATE INDEX ON t (ts)'
 policy "$BY_AGE"
 

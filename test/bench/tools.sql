@@ -12,6 +12,22 @@ LANGUAGE sql STABLE AS $$
 		  FROM (SELECT generate_series(1, total) AS n) numbers) times
 $$;
 
+-- Leaves of t that cover the same days.  Those of whole days are named as pg_partman would.
+CREATE PROCEDURE bench.add_leaves(total integer) LANGUAGE plpgsql AS $$
+DECLARE
+	span interval := interval '9600 hours' / total;
+	start timestamptz := '2025-01-01Z';
+BEGIN
+	FOR n IN 1..total LOOP
+		EXECUTE format('CREATE TABLE %I PARTITION OF t FOR VALUES FROM (%L) TO (%L)',
+			't_p' || to_char(start, CASE WHEN 400 % total = 0 THEN 'YYYY_MM_DD' ELSE 'YYYY_MM_DD_HH24MI' END),
+			start, start + span);
+		start := start + span;
+		COMMIT;
+	END LOOP;
+END
+$$;
+
 CREATE PROCEDURE bench.delete_by_id(cutoff timestamptz) LANGUAGE plpgsql AS $$
 BEGIN
 	LOOP
