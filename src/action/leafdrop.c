@@ -54,7 +54,7 @@ lock_leaf(Removal *removal)
 	char *bound;
 
 	LockRelationOid(leaf->parent, AccessShareLock);
-	LockRelationOid(leaf->relid, ShareLock);
+	relation_lock_yielding(leaf->relid, ShareLock);
 	bound = leaf_bound(leaf->relid);
 	ancestors = relation_ancestors(leaf->relid);
 	if (bound == NULL || strcmp(bound, leaf->bound) != 0 ||

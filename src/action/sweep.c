@@ -76,22 +76,38 @@ sweep_suits(const Work *work)
 		   (rule->keep_if == NULL || !rule->keep_if->whole_row);
 }
 
+static void
+count_undated(void *arg)
+{
+	Work *work = arg;
+	const Rule *rule = work->rule;
+
+	work->skipped[REASON_UNDATED] =
+		statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
+									 sql_and(terms_undated(rule), terms_scope(rule))));
+}
+
 /* Counts the undated rows.  Call it in a context that lasts as long as the sweep. */
 Sweep *
 sweep_open(Work *work, const Leaves *leaves)
 {
 	const Rule *rule = work->rule;
 	Sweep *sweep = palloc0(sizeof(Sweep));
-	char *undated = terms_undated(rule);
+	ErrorData *error = terms_undated(rule) != NULL ? attempt(count_undated, work) : NULL;
 
 	sweep->work = work;
 	sweep->context = CurrentMemoryContext;
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
-	if (undated != NULL)
-		work->skipped[REASON_UNDATED] =
-			statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
-										 sql_and(undated, terms_scope(rule))));
+	if (error != NULL && !error_is_lock_conflict(error))
+		ReThrowError(error);
+
+	/* One locked leaf does not keep the others from being swept. */
+	if (error != NULL)
+	{
+		work_note(work, "undated rows were not counted, because a leaf is locked");
+		work->more = true;
+	}
 	return sweep;
 }
 

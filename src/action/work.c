@@ -10,6 +10,7 @@
 #include "action/work.h"
 #include "base/attempt.h"
 #include "base/period.h"
+#include "base/relation.h"
 #include "base/sqltext.h"
 #include "catalog/private.h"
 
@@ -81,7 +82,7 @@ work_spend(Work *work, TimestampTz since, int64 rows)
 static void
 wait_for_heap(void *heap)
 {
-	LockRelationOid(*(Oid *) heap, RowExclusiveLock);
+	relation_lock_yielding(*(Oid *) heap, RowExclusiveLock);
 }
 
 /* Lock a leaf before any row is locked, since a batch then waits for nothing.  Tries each once. */

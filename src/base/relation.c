@@ -9,14 +9,20 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "base/compat.h"
 #include "base/relation.h"
+#include "base/settings.h"
 #include "base/sqltext.h"
+
+#define LOCK_POLL_MILLISECONDS 2
 
 /* The table's pg_class row, or zeros if it does not exist. */
 static FormData_pg_class
@@ -100,6 +106,46 @@ relation_lock(Oid relid, LOCKMODE mode)
 	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid)))
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("relation with OID %u does not exist", relid));
+}
+
+static bool
+has_weaker_lock(Oid relid, LOCKMODE mode)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	while (--mode > NoLock)
+	{
+		if (LockHeldByMe(&tag, mode, false))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Lock a table for a pass.  One that has a weaker lock on it stays out of the queue: if the holder
+ * that it waits for asked for more, the server would at once fail that request as a deadlock.
+ */
+void
+relation_lock_yielding(Oid relid, LOCKMODE mode)
+{
+	TimestampTz start;
+
+	if (!has_weaker_lock(relid, mode))
+	{
+		LockRelationOid(relid, mode);
+		return;
+	}
+	for (start = GetCurrentTimestamp(); !ConditionalLockRelationOid(relid, mode);)
+	{
+		if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(), setting_lock_timeout))
+			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+					errmsg("could not obtain lock on relation with OID %u", relid));
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 LOCK_POLL_MILLISECONDS, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
 }
 
 /* The tables that this one inherits from or is a partition of, at any distance, nearest first. */

@@ -13,6 +13,7 @@ extern bool relation_is_callers(Oid relid);
 extern void relation_require_owner(Oid relid);
 extern void relation_require_table(Oid relid, const char *argument);
 extern void relation_lock(Oid relid, LOCKMODE mode);
+extern void relation_lock_yielding(Oid relid, LOCKMODE mode);
 
 extern List *relation_ancestors(Oid relid);
 extern List *relation_family(Oid relid);

@@ -19,6 +19,7 @@
 #include "utils/varlena.h"
 
 #include "base/role.h"
+#include "base/settings.h"
 #include "base/sqltext.h"
 
 /* Settings that change how SQL text or a value is read or printed, or which rows a query sees. */
@@ -68,6 +69,15 @@ settings_set_lock_timeout(int milliseconds)
 
 	pg_ltoa(milliseconds, value);
 	settings_set("lock_timeout", value);
+}
+
+/* For a pass.  In any cycle of waits it looks for the deadlock first, and so is its victim. */
+void
+settings_bound_waits(void)
+{
+	settings_set_lock_timeout(setting_lock_timeout);
+	(void) set_config_option("deadlock_timeout", "10", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+							 true, 0, false);
 }
 
 void

@@ -6,7 +6,9 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "base/attempt.h"
 #include "base/relation.h"
+#include "base/role.h"
 #include "base/sqltext.h"
 #include "catalog/passes.h"
 #include "catalog/private.h"
@@ -59,9 +61,25 @@ pass_record_save(PassRecord *pass)
 		pass->phase, pass->rows_estimated);
 }
 
-/* Mark the policy's passes that a cancel or a crash ended. */
-void
-passes_close_interrupted(const char *policy)
+/*
+ * A transaction that removes the policy or drops its table keeps the status locked until it ends.
+ * A pass does not wait for that, and leaves the status as it is.
+ */
+static void
+write_status(AttemptBody body, void *arg)
+{
+	int level = settings_push();
+	ErrorData *error;
+
+	settings_bound_waits();
+	error = attempt(body, arg);
+	if (error != NULL && !error_is_lock_conflict(error))
+		ReThrowError(error);
+	settings_pop(level);
+}
+
+static void
+close_interrupted(void *policy)
 {
 	catalog_query(
 		"WITH p AS (UPDATE _retention.pass SET status = 'interrupted' WHERE policy = $1 AND "
@@ -70,7 +88,24 @@ passes_close_interrupted(const char *policy)
 		"last_status = 'interrupted', last_detail = NULL, "
 		"consecutive_stalls = CASE n WHEN 0 THEN consecutive_stalls + 1 ELSE 0 END "
 		"FROM (SELECT sum(row_count) AS n FROM p) s WHERE policy = $1 AND n IS NOT NULL",
-		"t", policy);
+		"t", (const char *) policy);
+}
+
+/* Mark the policy's passes that a cancel or a crash ended. */
+void
+passes_close_interrupted(const char *policy)
+{
+	write_status(close_interrupted, unconstify(char *, policy));
+}
+
+static void
+note_start(void *arg)
+{
+	const PassRecord *pass = arg;
+
+	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
+				  "tz", pass->policy, pass->started_at);
 }
 
 /* For a pass that commits as it goes.  The caller holds lock_pass_alive(). */
@@ -78,22 +113,15 @@ void
 pass_record_start(PassRecord *pass)
 {
 	pass_record_save(pass);
-	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
-				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
-				  "tz", pass->policy, pass->started_at);
+	write_status(note_start, pass);
 	schedule_announce_change();
 }
 
-/* Store its outcome.  One that did not get to work says nothing of the policy's health. */
-void
-pass_record_finish(PassRecord *pass)
+static void
+note_outcome(void *arg)
 {
-	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED;
+	const PassRecord *pass = arg;
 
-	pass->phase = NULL;
-	pass_record_save(pass);
-	if (!worked && pass->counts.rows == 0)
-		return;
 	catalog_query(
 		"INSERT INTO _retention.policy_status AS s SELECT name, $2, clock_timestamp(), $3, $4, "
 		"CASE $3 WHEN 'done' THEN clock_timestamp() END, $5, $6, ($3 = 'failed')::int, $7 "
@@ -107,8 +135,31 @@ pass_record_finish(PassRecord *pass)
 		"ELSE 0 END, rows_total = s.rows_total + $7",
 		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status], pass->detail,
 		pass->counts.skipped, pass->overdue_since, pass->counts.rows);
+}
+
+/* Store its outcome.  One that did not get to work says nothing of the policy's health. */
+void
+pass_record_finish(PassRecord *pass)
+{
+	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED;
+
+	pass->phase = NULL;
+	pass_record_save(pass);
+	if (!worked && pass->counts.rows == 0)
+		return;
+	write_status(note_outcome, pass);
 	if (pass->status != PASS_DONE)
 		schedule_announce_change();
+}
+
+static void
+note_rows(void *arg)
+{
+	const PassRecord *pass = arg;
+
+	catalog_query("INSERT INTO _retention.policy_status AS s (policy, rows_total) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET rows_total = s.rows_total + $2",
+				  "ti", pass->policy, pass->counts.rows);
 }
 
 /* For a pass that did not apply the policy's rule: it puts off no other, and proves no health. */
@@ -117,7 +168,5 @@ pass_record_finish_aside(PassRecord *pass)
 {
 	pass->phase = NULL;
 	pass_record_save(pass);
-	catalog_query("INSERT INTO _retention.policy_status AS s (policy, rows_total) VALUES ($1, $2) "
-				  "ON CONFLICT (policy) DO UPDATE SET rows_total = s.rows_total + $2",
-				  "ti", pass->policy, pass->counts.rows);
+	write_status(note_rows, pass);
 }

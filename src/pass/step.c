@@ -8,14 +8,13 @@
 
 #include "access/xact.h"
 #include "executor/spi.h"
-#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
 #include "base/quiet.h"
-#include "base/settings.h"
+#include "base/relation.h"
 #include "base/sqltext.h"
 #include "catalog/locks.h"
 #include "pass/constraints.h"
@@ -43,7 +42,15 @@ lock_all(const List *relids, LOCKMODE mode)
 	ListCell *cell;
 
 	foreach(cell, relids)
-		LockRelationOid(lfirst_oid(cell), mode);
+		relation_lock_yielding(lfirst_oid(cell), mode);
+}
+
+/* A pass in one transaction keeps its locks, so it starts with those that its batches will need. */
+static LOCKMODE
+table_lock_mode(const Pass *pass)
+{
+	return pass->work.next_writes || !(pass->work.batched || pass->read_only) ? RowExclusiveLock
+																			  : AccessShareLock;
 }
 
 /* All that a batch will wait for, it waits for here, before it has locked any row. */
@@ -52,8 +59,8 @@ lock_tables(const Pass *pass)
 {
 	const Rule *rule = pass->work.rule;
 
+	lock_all(rule->graph->written, table_lock_mode(pass));
 	lock_all(rule->relations, AccessShareLock);
-	lock_all(rule->graph->written, pass->work.next_writes ? RowExclusiveLock : AccessShareLock);
 	if (!pass->work.next_writes)
 		return;
 	lock_all(rule->graph->read, RowShareLock);
@@ -115,7 +122,7 @@ lock_signature(const Pass *pass)
 static bool
 refresh(Pass *pass)
 {
-	LockRelationOid(pass->relid, AccessShareLock);
+	relation_lock_yielding(pass->relid, table_lock_mode(pass));
 	for (;;)
 	{
 		uint64 generation;
@@ -154,15 +161,6 @@ claim_tables(Pass *pass)
 	return busy == NULL || halt(pass, PASS_BUSY, psprintf(NOTE_BUSY, busy->name));
 }
 
-/* In any cycle of waits, the pass looks for the deadlock first, and so is its victim. */
-static void
-bound_waits(void)
-{
-	settings_set_lock_timeout(setting_lock_timeout);
-	(void) set_config_option("deadlock_timeout", "10", PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-							 true, 0, false);
-}
-
 static void
 run_as_owner(const Step *step)
 {
@@ -189,7 +187,7 @@ run(void *arg)
 	int level = settings_push();
 
 	if (!pass->read_only)
-		bound_waits();
+		settings_bound_waits();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (refresh(pass) && (pass->read_only || pass->claimed || claim_tables(pass)))
 		run_as_owner(step);
