@@ -159,7 +159,14 @@ commit_step(Pass *pass, const PassRecord *before)
 	MemoryContextSwitchTo(pass->step_context);
 	count_skipped(pass);
 	if (news)
+	{
+		int level = settings_push();
+
+		/* The batch still has its locks. */
+		settings_bound_waits();
 		pass_record_save(record);
+		settings_pop(level);
+	}
 	pass_commit(pass, news && before->counts.batches == 0);
 	MemoryContextSwitchTo(pass->caller);
 }
