@@ -11,6 +11,9 @@
 
 #include "action/batches.h"
 #include "action/leafdrop.h"
+#include "action/remote.h"
+#include "action/remote_check.h"
+#include "action/remote_wait.h"
 #include "action/rules.h"
 #include "action/sweep.h"
 #include "base/relation.h"
@@ -45,14 +48,15 @@ typedef struct Round
 	Sweep *sweep;
 	PassPlan *plan;
 	Batches *batches;
+	Remote *remote; /* instead, if the table has rows on other servers */
 } Round;
 
 static void
 check_rule(const Rule *rule)
 {
-	if (rule->foreign)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("%s has rows in a foreign table", rule->table));
+	remote_check_wrappers(rule);
+	remote_reach(rule);
+	remote_check_rule(rule, true);
 	graph_require_move_targets(rule);
 	rule_check_epoch(rule);
 }
@@ -95,7 +99,7 @@ predict(Work *work)
 {
 	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
 	Counts *counts = &work->record->counts;
-	int64 due = plan_due(plan).units;
+	Tally due = plan_due(plan);
 
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
@@ -103,23 +107,17 @@ predict(Work *work)
 		rules_stop(work, plan);
 		return;
 	}
-	if (work->row_limit != NO_LIMIT)
+	if (work->row_limit != NO_LIMIT && work->rule->foreign)
+		remote_limit(work->rule, plan, work->row_limit);
+	else if (work->row_limit != NO_LIMIT)
 		plan_limit(plan, work->row_limit);
-	work->more = plan_due(plan).units < due;
+	work->more = work->rule->partition != NIL ? plan_due(plan).units < due.units
+											  : plan_due(plan).rows < due.rows;
 	if (work->more)
 		work_note(work, NOTE_ROW_LIMIT);
 	counts->partitions = work->rule->partition != NIL ? plan_due(plan).units : 0;
 	counts->rows = plan_due(plan).rows;
 	counts->related = plan_count_related(work->rule, plan);
-}
-
-/* Does nothing but a row's own age expire it? */
-static bool
-goes_by_own_age(const Rule *rule)
-{
-	return rule->partition == NIL && rule->cutoff != NO_TIME && !rule_ranks(rule) &&
-		   !rule->has_overrides && rule->terms.narrow == NULL &&
-		   !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
 }
 
 /* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
@@ -137,6 +135,7 @@ next_round(Work *work, Round *round)
 	round->sweep = NULL;
 	round->plan = NULL;
 	round->batches = NULL;
+	round->remote = NULL;
 	round->number++;
 	if (round->idle <= MAX_IDLE_ROUNDS && !(work->rule->repeats && progress > 0))
 	{
@@ -152,7 +151,7 @@ static Phase
 after_leaves(const Round *round)
 {
 	if (round->plan != NULL)
-		return round->batches != NULL ? PHASE_BATCHES : PHASE_END;
+		return round->batches != NULL || round->remote != NULL ? PHASE_BATCHES : PHASE_END;
 	return round->sweep != NULL ? PHASE_SWEEP : PHASE_PLAN;
 }
 
@@ -167,7 +166,9 @@ make_plan(Work *work, Round *round)
 	ListCell *cell;
 
 	round->plan = plan;
-	if (due.units > 0 && !stopped)
+	if (due.units > 0 && !stopped && work->rule->foreign)
+		round->remote = remote_open(work, plan, round->unit_base);
+	else if (due.units > 0 && !stopped)
 		round->batches = batches_open(work, plan, round->unit_base);
 	MemoryContextSwitchTo(step);
 	count_skipped(work, plan);
@@ -192,10 +193,10 @@ survey(Work *work, Round *round)
 	check_rule(rule);
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);
-	if (goes_by_own_age(rule) && sweep_suits(work))
+	if (rule_goes_by_own_age(rule) && sweep_suits(work))
 		round->sweep = sweep_open(work, round->leaves);
 	MemoryContextSwitchTo(step);
-	if (goes_by_own_age(rule) && round->leaves->expired != NIL)
+	if (rule_goes_by_own_age(rule) && round->leaves->expired != NIL)
 		return PHASE_LEAVES;
 	return round->sweep != NULL ? PHASE_SWEEP : make_plan(work, round);
 }
@@ -298,7 +299,11 @@ step(Work *work)
 			round->phase = make_plan(work, round);
 			break;
 		case PHASE_BATCHES:
-			round->phase = run_batch(work, round);
+			remote_reach(work->rule);
+			if (round->remote == NULL)
+				round->phase = run_batch(work, round);
+			else if (!remote_step(round->remote))
+				round->phase = PHASE_END;
 			break;
 		case PHASE_END:
 			break;
@@ -321,7 +326,9 @@ abandon(Work *work)
 		tidy_audit(work, round);
 	if (round != NULL && round->batches != NULL)
 		batches_abandon(round->batches);
-	else if (goes_by_own_age(work->rule))
+	else if (round != NULL && round->remote != NULL)
+		remote_abandon(round->remote);
+	else if (rule_goes_by_own_age(work->rule) && !work->rule->foreign)
 		sweep_note_overdue(work);
 }
 

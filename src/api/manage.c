@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "action/change.h"
+#include "action/remote_check.h"
 #include "api/manage.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -148,6 +149,7 @@ manage_check_rights(const Rule *rule)
 	RoleSwitch role;
 	ListCell *cell;
 
+	remote_check_wrappers(rule);
 	policy_enter(rule->policy, &role);
 	check_expression("only_where", rule->only_where, rule->table);
 	check_expression("keep_if", rule->keep_if, rule->table);

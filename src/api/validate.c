@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/numeric.h"
 
+#include "action/remote_check.h"
 #include "api/validate.h"
 #include "base/attempt.h"
 #include "base/period.h"
@@ -170,9 +171,8 @@ validate_rule(const Rule *rule)
 	const Policy *policy = rule->policy;
 	const char *leaves = policy_has(policy, OPT_LEAVES) ? policy_text(policy, OPT_LEAVES) : NULL;
 
-	if (rule->foreign && policy->action != ACTION_DROP)
-		refuse(psprintf("%s has rows in a foreign table", rule->table),
-			   "Add the policy on the server that has the rows.");
+	if (policy->action != ACTION_DROP)
+		remote_check_rule(rule, false);
 	if (leaves != NULL && get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE)
 		refuse(psprintf("leaves does not apply, because %s is not partitioned", rule->table),
 			   "Leave it out.");

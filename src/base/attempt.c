@@ -6,8 +6,10 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/resowner.h"
+#include "utils/timeout.h"
 
 #include "base/attempt.h"
+#include "base/role.h"
 #include "base/store.h"
 
 /*
@@ -65,6 +67,32 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	return error;
+}
+
+/*
+ * Run "body", which fails as a lock conflict if it has not returned by "end".
+ *
+ * The timer of lock_timeout, armed by hand, also interrupts a wait for a foreign server, and its
+ * error can be told from a user's cancel.  The setting is cleared so that lock waits leave it be.
+ */
+void
+run_until(TimestampTz end, AttemptBody body, void *arg)
+{
+	int level = settings_push();
+
+	settings_set_lock_timeout(0);
+	enable_timeout_at(LOCK_TIMEOUT, end);
+	PG_TRY();
+	{
+		body(arg);
+	}
+	PG_FINALLY();
+	{
+		disable_timeout(LOCK_TIMEOUT, true);
+	}
+	PG_END_TRY();
+	CHECK_FOR_INTERRUPTS();
+	settings_pop(level);
 }
 
 /* Might the same work succeed once another transaction has ended? */

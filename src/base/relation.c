@@ -8,6 +8,7 @@
 #include "access/transam.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
@@ -96,6 +97,14 @@ relation_require_table(Oid relid, const char *argument)
 				errmsg("%s %s is %s", argument, name,
 					   relid < FirstNormalObjectId ? "a system catalog"
 												   : "a private table of the extension"));
+}
+
+bool
+server_uses_postgres_fdw(Oid server)
+{
+	Oid validator = GetForeignDataWrapper(GetForeignServer(server)->fdwid)->fdwvalidator;
+
+	return OidIsValid(validator) && strcmp(get_func_name(validator), "postgres_fdw_validator") == 0;
 }
 
 /* Lock a table until the transaction ends, and make sure that it still exists. */

@@ -94,14 +94,12 @@ static ForeignServer *
 require_server(const char *name)
 {
 	ForeignServer *server = GetForeignServerByName(name, true);
-	Oid validator;
 
 	if (server == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				errmsg("server \"%s\" does not exist", name),
 				errhint("Name a foreign server of postgres_fdw that leads to the query node."));
-	validator = GetForeignDataWrapper(server->fdwid)->fdwvalidator;
-	if (!OidIsValid(validator) || strcmp(get_func_name(validator), "postgres_fdw_validator") != 0)
+	if (!server_uses_postgres_fdw(server->serverid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("server \"%s\" does not use postgres_fdw", name),
 				errhint("Name a foreign server of postgres_fdw that leads to the query node."));

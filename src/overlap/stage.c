@@ -16,7 +16,6 @@
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
-#include "utils/timeout.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -96,28 +95,12 @@ stage_commit(void)
 	XactIsoLevel = XACT_READ_COMMITTED;
 }
 
-/*
- * The timer of lock_timeout, armed by hand, also interrupts a wait for a foreign server, and its
- * error can be told from a user's cancel.  The setting is cleared so that lock waits leave it be.
- */
 static void
 run_timed(void *arg)
 {
 	TimedBody *timed = arg;
-	int level = settings_push();
 
-	settings_set_lock_timeout(0);
-	enable_timeout_at(LOCK_TIMEOUT, timed->until);
-	PG_TRY();
-	{
-		timed->body(timed->arg);
-	}
-	PG_FINALLY();
-	{
-		disable_timeout(LOCK_TIMEOUT, true);
-	}
-	PG_END_TRY();
-	settings_pop(level);
+	run_until(timed->until, timed->body, timed->arg);
 }
 
 /*

@@ -170,6 +170,11 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 				   "the policy",
 				   sql_relation(related->relid)),
 			errhint("Remove it with retention_remove_related()."));
+	if (rule->foreign)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s has rows in a foreign table, so it cannot have the related table %s",
+					   rule->table, sql_relation(related->relid)),
+				errhint("Add the policy on the server that has the rows."));
 	foreach(cell, relation_heaps(related->relid))
 	{
 		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)

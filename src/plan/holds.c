@@ -67,6 +67,10 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 		return NULL;
 	if (hold->fingerprint != NULL && strcmp(hold->fingerprint, binding.condition->fingerprint) != 0)
 		return NULL;
+
+	/* A foreign row has no system columns, and cannot be looked up in another table. */
+	if (rule->foreign && !expression_reads_only(binding.condition, columns_of(relid)))
+		return NULL;
 	return binding.condition;
 }
 

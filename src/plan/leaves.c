@@ -185,6 +185,8 @@ remove_obstructed(const Rule *rule, Leaves *leaves)
 		leaves->obstacle = "it has related tables";
 	else if (rule->graph->referenced)
 		leaves->obstacle = "a foreign key references it";
+	else if (rule->foreign && !rule_goes_by_own_age(rule))
+		leaves->obstacle = "it has foreign leaves, and more than a row's own age decides";
 	else
 		obstacles = find_obstacles(rule);
 	if (obstacles != NULL && obstacles->count == 0)

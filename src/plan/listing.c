@@ -13,7 +13,14 @@
 #include "plan/skipscan.h"
 #include "plan/terms.h"
 
-/* Of Column: the dataset's, then those by which units are ordered within it. */
+/* A foreign row has no identity, so a batch names it by the value that holds its time. */
+static bool
+lists_time_values(const Rule *rule)
+{
+	return rule->foreign && rule->time != NULL;
+}
+
+/* Of Column: the dataset's, those by which units are ordered within it, and any time value. */
 List *
 listing_keys(const Rule *rule)
 {
@@ -25,6 +32,14 @@ listing_keys(const Rule *rule)
 	keys = rule_ranks(rule) || rule->has_overrides ? list_copy(rule->dataset) : NIL;
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->column);
+	if (lists_time_values(rule))
+	{
+		Column *value = palloc0(sizeof(Column));
+
+		value->type = rule->time_format->type;
+		value->collation = rule->time->collation;
+		keys = lappend(keys, value);
+	}
 	return keys;
 }
 
@@ -37,6 +52,8 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 	char *flags = terms_keep_flags(rule);
 	List *keys = NIL;
 	const char *order = "";
+	char *condition =
+		sql_and(terms_scope(rule), expired ? sql_or(expired, terms_undated(rule)) : NULL);
 	ListCell *cell;
 
 	/* archive_set may fail on a row that it is not meant for. */
@@ -62,12 +79,16 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 	else if (oldest_first && rule->time != NULL)
 		order = " ORDER BY 1";
 
+	if (lists_time_values(rule))
+		keys = lappend(keys,
+					   psprintf("%s::%s", rule->time->sql, sql_type(rule->time_format->type, -1)));
+	if (rule->foreign)
+		return psprintf("SELECT %s, %s, t.tableoid, '0'::xid, '(0,0)'::tid%s%s FROM %s%s", time,
+						sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
+						terms_fetched_rows(rule, condition), order);
 	return psprintf("SELECT %s, %s, t.tableoid, t.xmin, t.ctid%s%s FROM %s t%s%s", time,
 					sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
-					rule->table,
-					sql_where(sql_and(terms_scope(rule),
-									  expired ? sql_or(expired, terms_undated(rule)) : NULL)),
-					order);
+					rule->table, sql_where(condition), order);
 }
 
 static char *
@@ -97,6 +118,10 @@ group_sql(const Rule *rule, bool weigh)
 {
 	const char *time = "NULL::timestamptz";
 	char *flags = terms_flag(NULL, terms_held(rule), FLAG_HELD);
+	const char *weight = rule->foreign ? "-1::bigint" : "sum(_retention.row_weight(t.xmin))";
+	char *rows = rule->foreign && list_length(rule->heaps) > 1
+					 ? terms_fetched_rows(rule, terms_scope(rule))
+					 : psprintf("%s t%s", rule->table, sql_where(terms_scope(rule)));
 
 	if (!expression_reads_only(rule->time, rule->keys))
 		time = psprintf("CASE WHEN NOT bool_or(%s) THEN max(%s) END",
@@ -105,10 +130,9 @@ group_sql(const Rule *rule, bool weigh)
 		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
 	return psprintf(
 		"(SELECT %s, %s AS \"retention: time\", %s AS \"retention: flags\", count(*) AS \"retention: count\", "
-		"%s AS \"retention: weight\" FROM %s t%s GROUP BY %s)",
+		"%s AS \"retention: weight\" FROM %s GROUP BY %s)",
 		key_list(rule, "t."), time, flags != NULL ? psprintf("bit_or(%s)", flags) : "0",
-		weigh ? "sum(_retention.row_weight(t.xmin))" : "NULL::bigint", rule->table,
-		sql_where(terms_scope(rule)), key_list(rule, "t."));
+		weigh ? weight : "NULL::bigint", rows, key_list(rule, "t."));
 }
 
 /*

@@ -256,7 +256,8 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool olde
 	plan->purpose = purpose;
 	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) &&
 				  count_rows(rule) > policy_int(policy, OPT_MAX_TOTAL_ROWS);
-	plan->units = units_open(rule->partition != NIL || plan->sized ? listing_keys(rule) : NIL);
+	plan->units = units_open(
+		rule->partition != NIL || plan->sized || rule->foreign ? listing_keys(rule) : NIL);
 	plan->keepers = units_open(listing_keys(rule));
 	judge_units(rule, leaves, plan, oldest_first);
 

@@ -16,6 +16,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "catalog/private.h"
 #include "plan/overrides.h"
 #include "plan/rule.h"
 
@@ -38,6 +39,15 @@ rule_ranks(const Rule *rule)
 {
 	return policy_has(rule->policy, OPT_KEEP_LAST) ||
 		   policy_has(rule->policy, OPT_MAX_TOTAL_ROWS) || rule->overrides.keep_last;
+}
+
+/* Does nothing but a row's own age expire it? */
+bool
+rule_goes_by_own_age(const Rule *rule)
+{
+	return rule->partition == NIL && rule->cutoff != NO_TIME && !rule_ranks(rule) &&
+		   !rule->has_overrides && rule->terms.narrow == NULL &&
+		   !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
 }
 
 static void
@@ -101,7 +111,7 @@ bind_condition(Rule *rule, OptionId id)
 static void
 bind_order(Rule *rule)
 {
-	List *key = columns_primary_key(rule->relid);
+	List *key = rule->foreign ? NIL : columns_primary_key(rule->relid);
 	ListCell *cell;
 
 	if (rule->time == NULL && key == NIL)

@@ -77,6 +77,7 @@ extern Rule *rule_bind(Policy *policy, const RuleTerms *terms);
 extern Rule *rule_bind_approved(Policy *policy, const RuleTerms *terms);
 extern void rule_note(Rule *rule, const char *label, const Expression *expression);
 extern bool rule_ranks(const Rule *rule);
+extern bool rule_goes_by_own_age(const Rule *rule);
 
 /* rule_time.c */
 extern void rule_bind_time(Rule *rule);
@@ -88,6 +89,7 @@ extern void rule_bind_archive(Rule *rule);
 extern const Assignment *rule_assignment(const Rule *rule, const Column *column);
 extern bool rule_archives_keys(const Rule *rule);
 extern bool rule_archives_by_key(const Rule *rule);
+extern bool rule_target_includes(const Rule *rule, const Assignment *assignment);
 extern char *rule_new_value_sql(const Assignment *assignment);
 extern char *rule_at_target_sql(const Rule *rule);
 extern char *rule_target_key_sql(const Rule *rule);

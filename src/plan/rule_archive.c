@@ -120,6 +120,13 @@ rule_new_value_sql(const Assignment *assignment)
 		column->collation);
 }
 
+/* Without only_where, the key alone tells whether a value that repeats has been assigned. */
+bool
+rule_target_includes(const Rule *rule, const Assignment *assignment)
+{
+	return rule->only_where != NULL || !repeats(rule, assignment);
+}
+
 static char *
 same_values_sql(const Rule *rule, bool keys_only)
 {
@@ -131,9 +138,7 @@ same_values_sql(const Rule *rule, bool keys_only)
 	{
 		const Assignment *assignment = lfirst(cell);
 
-		/* Without only_where, the key alone tells whether such a value has been assigned. */
-		if (!is_key(rule, assignment) &&
-			(keys_only || (rule->only_where == NULL && repeats(rule, assignment))))
+		if (keys_only ? !is_key(rule, assignment) : !rule_target_includes(rule, assignment))
 			continue;
 		before = lappend(before, column_sql("t", assignment->column));
 		after = lappend(after, rule_new_value_sql(assignment));

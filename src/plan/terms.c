@@ -35,6 +35,17 @@ terms_held(const Rule *rule)
 	return graph_root(rule->graph)->held;
 }
 
+/*
+ * A FROM item "t" for the rows that meet the condition.  What a query does with them is not sent to
+ * foreign servers, whose collations and settings may differ from this one's.
+ */
+char *
+terms_fetched_rows(const Rule *rule, const char *condition)
+{
+	return psprintf("(SELECT t.tableoid, t.* FROM %s t%s OFFSET 0) t", rule->table,
+					sql_where(condition));
+}
+
 /* A timestamptz, NULL if the row is undated.  The rule has a time column. */
 char *
 terms_time(const Rule *rule)

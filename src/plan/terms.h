@@ -18,6 +18,8 @@ extern char *terms_scope(const Rule *rule);
 extern char *terms_kept(const Rule *rule);
 extern char *terms_held(const Rule *rule);
 
+extern char *terms_fetched_rows(const Rule *rule, const char *condition);
+
 extern char *terms_time(const Rule *rule);
 extern bool terms_time_is_ordered(const Rule *rule);
 extern char *terms_undated(const Rule *rule);

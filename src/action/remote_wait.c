@@ -1,0 +1,91 @@
+/*
+ * Reaching other servers, and bounding the wait for their locks.
+ *
+ * postgres_fdw sends no lock_timeout and no NOWAIT, and a wait for a lock looks like any other wait
+ * for an answer.  So a statement that may wait gets lock_timeout plus the time that its work should
+ * take, and is then cancelled as a lock conflict.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "storage/proc.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "action/remote_wait.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+
+/* For the network, and for a remote session that has yet to fill its caches. */
+#define PROBE_MICROSECONDS 500000
+
+typedef struct Timed
+{
+	Statement *statement;
+	const char *sql;
+	int64 rows;
+} Timed;
+
+/* The OIDs of the foreign tables that a pass changes: its own, or those that it moves rows to. */
+List *
+remote_tables(const Rule *rule)
+{
+	List *heaps = rule->foreign ? list_copy(rule->heaps) : NIL;
+	List *found = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->graph->moves_abroad && !rule->foreign ? rule->graph->written : NIL)
+		heaps = list_concat(heaps, relation_heaps(lfirst_oid(cell)));
+	foreach(cell, heaps)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			found = lappend_oid(found, lfirst_oid(cell));
+	}
+	return found;
+}
+
+static void
+run(void *arg)
+{
+	Timed *timed = arg;
+
+	timed->rows = (int64) statement_run(timed->statement, timed->sql, NULL, NULL);
+}
+
+/*
+ * Run a statement whose work should take no more than "microseconds".  The subtransaction must have
+ * used the server already: postgres_fdw gives up a connection that is interrupted at a savepoint.
+ */
+int64
+remote_run(Statement *statement, const char *sql, int64 microseconds)
+{
+	Timed timed = {statement, sql, 0};
+
+	if (LockTimeout > 0)
+		run_until(GetCurrentTimestamp() + LockTimeout * INT64CONST(1000) + microseconds, run,
+				  &timed);
+	else
+		run(&timed);
+	return timed.rows;
+}
+
+/*
+ * Fail unless every server answers, whether or not a query would prune it.  Each remote table is
+ * then locked for reading until the transaction ends, so later reads wait for nothing.
+ */
+void
+remote_reach(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, remote_tables(rule))
+	{
+		char *scan = psprintf("SELECT FROM ONLY %s", sql_relation(lfirst_oid(cell)));
+
+		/* The first only connects, because its limit stays here.  The second is sent. */
+		(void) statement_run(NULL, psprintf("SELECT FROM (%s OFFSET 0) t LIMIT 0", scan), NULL,
+							 NULL);
+		(void) remote_run(NULL, psprintf("%s LIMIT 0", scan), PROBE_MICROSECONDS);
+	}
+}
