@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "action/batch.h"
+#include "action/remote_wait.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -287,17 +288,46 @@ write_audit(Batch *batch, const Picks *picks, char **targets)
 	audit_write(batch->work->record, entries);
 }
 
+typedef struct Move
+{
+	Batch *batch;
+	Picks *picks;
+	int64 changed;
+} Move;
+
+static void
+move_rows(void *arg)
+{
+	Move *move = arg;
+
+	settings_set_lock_timeout(1);
+	move->changed = change_rows(move->batch->work->rule, move->picks, move->batch->reach);
+}
+
+/* lock_timeout does not bound a wait on the target's server. */
+static int64
+move_abroad(Batch *batch, Picks *picks, int64 picked)
+{
+	Move move = {batch, picks, 0};
+
+	batch->deadline = remote_move_deadline(batch->work->rule, picked);
+	run_until(batch->deadline, move_rows, &move);
+	return move.changed;
+}
+
 static void
 apply(Batch *batch, Picks *picks)
 {
 	const Rule *rule = batch->work->rule;
 	char **targets = find_targets(batch);
 	TimestampTz start = GetCurrentTimestamp();
-	int64 changed = change_rows(rule, picks, batch->reach);
 	int64 picked = 0;
+	int64 changed;
 
 	for (int i = 0; i <= rule->graph->related_count; i++)
 		picked += picks[i].count;
+	changed = rule->graph->moves_abroad ? move_abroad(batch, picks, picked)
+										: change_rows(rule, picks, batch->reach);
 	work_spend(batch->work, start, picked);
 
 	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
@@ -378,10 +408,16 @@ batch_attempt(Batch *batch)
 	batch->taken = batch->count;
 	batch->rows = batch->related = batch->shortfall = 0;
 	batch->reach = NULL;
+	batch->deadline = 0;
 	batch->error = attempt_if(run, batch, &batch->keep);
 	if (batch->error == NULL)
 		return;
 	if (!error_is_lock_conflict(batch->error) && !is_refusal(batch->work->rule, batch->error))
+		ReThrowError(batch->error);
+
+	/* Every smaller batch would wait as long, so the pass gives way. */
+	if (batch->deadline != 0 && GetCurrentTimestamp() >= batch->deadline &&
+		error_is_lock_conflict(batch->error))
 		ReThrowError(batch->error);
 	batch->outcome = BATCH_FAILED;
 }

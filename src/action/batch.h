@@ -42,7 +42,8 @@ typedef struct Batch
 	int64 related;
 	int64 shortfall; /* slots that were taken, but whose one row did not go */
 	Reach *reach;
-	ErrorData *error; /* of a failure, if it has one */
+	ErrorData *error;	  /* of a failure, if it has one */
+	TimestampTz deadline; /* of a move to a foreign table, or 0 */
 	bool keep;
 } Batch;
 

@@ -8,6 +8,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "foreign/foreign.h"
 #include "storage/proc.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -15,10 +17,13 @@
 #include "action/remote_wait.h"
 #include "base/attempt.h"
 #include "base/relation.h"
+#include "base/settings.h"
 #include "base/sqltext.h"
 
 /* For the network, and for a remote session that has yet to fill its caches. */
 #define PROBE_MICROSECONDS 500000
+#define CONNECT_MICROSECONDS 3000000
+#define INSERT_MICROSECONDS 2000
 
 typedef struct Timed
 {
@@ -70,6 +75,34 @@ remote_run(Statement *statement, const char *sql, int64 microseconds)
 	return timed.rows;
 }
 
+static bool
+asks_for_estimates(Oid relid)
+{
+	const ForeignTable *table = GetForeignTable(relid);
+	bool asks = false;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(GetForeignServer(table->serverid)->options, table->options))
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, "use_remote_estimate") == 0)
+			asks = defGetBoolean(lfirst(cell));
+	}
+	return asks;
+}
+
+/* This limit stays here, so no query is sent; but planning may send one, which can meet a lock. */
+static void
+connect_to(Oid relid)
+{
+	char *sql =
+		psprintf("SELECT FROM (SELECT FROM ONLY %s OFFSET 0) t LIMIT 0", sql_relation(relid));
+
+	if (asks_for_estimates(relid))
+		(void) remote_run(NULL, sql, CONNECT_MICROSECONDS);
+	else
+		(void) statement_run(NULL, sql, NULL, NULL);
+}
+
 /*
  * Fail unless every server answers, whether or not a query would prune it.  Each remote table is
  * then locked for reading until the transaction ends, so later reads wait for nothing.
@@ -81,11 +114,23 @@ remote_reach(const Rule *rule)
 
 	foreach(cell, remote_tables(rule))
 	{
-		char *scan = psprintf("SELECT FROM ONLY %s", sql_relation(lfirst_oid(cell)));
-
-		/* The first only connects, because its limit stays here.  The second is sent. */
-		(void) statement_run(NULL, psprintf("SELECT FROM (%s OFFSET 0) t LIMIT 0", scan), NULL,
-							 NULL);
-		(void) remote_run(NULL, psprintf("%s LIMIT 0", scan), PROBE_MICROSECONDS);
+		connect_to(lfirst_oid(cell));
+		(void) remote_run(NULL,
+						  psprintf("SELECT FROM ONLY %s LIMIT 0", sql_relation(lfirst_oid(cell))),
+						  PROBE_MICROSECONDS);
 	}
+}
+
+/* When a move of so many rows to foreign tables, one round trip each, must be waiting for a lock.
+ */
+TimestampTz
+remote_move_deadline(const Rule *rule, int64 rows)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	int64 trips;
+
+	remote_reach(rule);
+	trips = GetCurrentTimestamp() - start;
+	return start + setting_lock_timeout * INT64CONST(1000) + PROBE_MICROSECONDS +
+		   (rows + 1) * (trips + INSERT_MICROSECONDS);
 }

@@ -9,6 +9,7 @@
 
 extern List *remote_tables(const Rule *rule);
 extern void remote_reach(const Rule *rule);
+extern TimestampTz remote_move_deadline(const Rule *rule, int64 rows);
 extern int64 remote_run(Statement *statement, const char *sql, int64 microseconds);
 
 #endif

@@ -424,6 +424,6 @@ graph_build(Rule *rule)
 	foreach(cell, graph->written)
 		families = list_concat(families, relation_family(lfirst_oid(cell)));
 	graph->side_effects = tables_have_users_triggers(families);
-	graph->shape = describe_shape(graph);
+	graph->shape = psprintf("%d %s", rule->foreign, describe_shape(graph));
 	return graph;
 }

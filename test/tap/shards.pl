@@ -10,6 +10,7 @@ use Test::More;
 require_extensions('postgres_fdw');
 
 my $main = start_node('main');
+sql($main, 'CREATE EXTENSION postgres_fdw');
 my @shards = map { new_node($_) } qw(east west);
 my $COLUMNS = 'id int, shard int, tenant varchar(9), run int, at timestamptz, day date, '
   . 'dt text, ms bigint, pinned boolean, note text';
