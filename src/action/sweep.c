@@ -5,9 +5,13 @@
  * rows end, in the time's index or in the heap's blocks, and deletes that range with the whole rule
  * as its condition.  No batch passes again over the dead rows of an earlier one, however old the
  * oldest snapshot is.  Whatever a sweep cannot take, it leaves to a plan.
+ *
+ * The pass's own process goes from heap to heap, and puts each on the front.  It and its helpers,
+ * if it has any, claim ranges there.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -27,26 +31,37 @@
 
 /* A batch looks at no more blocks than this, however few rows it finds. */
 #define MAX_BLOCKS 4096
+#define MIN_PROBED_BLOCKS 64
 
-typedef enum Cursor
-{
-	CURSOR_NONE, /* the heap has not been looked at */
-	CURSOR_INDEX,
-	CURSOR_BLOCKS
-} Cursor;
+/*
+ * A block range is deleted without a look, if the last one suggests that it holds GUESS_FILL of a
+ * batch, and all its rows together are at most GUESS_RISK batches.  If it held too many, the batch
+ * is undone, and the next GUESS_PAUSE look first.  Small batches vary too much to be guessed.
+ */
+#define GUESS_FILL 0.9
+#define GUESS_RISK 4
+#define GUESS_PAUSE 16
+#define GUESS_MIN_BUDGET 1000
+
+/* Starting a process pays if this many batches are expected, or have been needed so far. */
+#define BATCHES_WORTH_HELP 6
 
 struct Sweep
 {
 	Work *work;
-	MemoryContext context;
-	List *heaps; /* still to sweep; the first is the current one */
+	List *heaps;  /* still to sweep; the first is the current one */
+	bool entered; /* the current heap is on the front */
 	bool left_rows;
+	int64 batches;
 
-	Cursor cursor;
-	char *from_time; /* as a constant in SQL; NULL at the start */
-	ItemPointerData from_tid;
-	BlockNumber blocks;
+	/* The heap that this process works on, and the blocks of it that it has claimed. */
+	Oid heap;
 	Oid file;
+	ItemPointerData from_tid;
+	BlockNumber end_block;
+
+	double due_per_block; /* in the last range */
+	int wary;			  /* batches until it may guess again */
 };
 
 /* The rows of one batch. */
@@ -55,7 +70,8 @@ typedef struct Window
 	Sweep *sweep;
 	Statement *statement;
 	char *range; /* NULL if there is nothing to delete */
-	bool last;
+	bool guessed;
+	bool fits;
 
 	int64 found; /* in a block range */
 	ItemPointerData first;
@@ -87,16 +103,29 @@ count_undated(void *arg)
 									 sql_and(terms_undated(rule), terms_scope(rule))));
 }
 
+Sweep *
+sweep_join(Work *work)
+{
+	Sweep *sweep = palloc0(sizeof(Sweep));
+
+	sweep->work = work;
+	ItemPointerSet(&sweep->from_tid, 0, FirstOffsetNumber);
+	return sweep;
+}
+
 /* Counts the undated rows.  Call it in a context that lasts as long as the sweep. */
 Sweep *
 sweep_open(Work *work, const Leaves *leaves)
 {
 	const Rule *rule = work->rule;
-	Sweep *sweep = palloc0(sizeof(Sweep));
+	Sweep *sweep = sweep_join(work);
 	ErrorData *error = terms_undated(rule) != NULL ? attempt(count_undated, work) : NULL;
 
-	sweep->work = work;
-	sweep->context = CurrentMemoryContext;
+	if (work->front == NULL)
+	{
+		work->front = MemoryContextAlloc(work->context, sizeof(Front));
+		front_init(work->front, &(Position){CURSOR_NONE});
+	}
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
 	if (error != NULL && !error_is_lock_conflict(error))
@@ -114,7 +143,7 @@ sweep_open(Work *work, const Leaves *leaves)
 static char *
 heap_sql(const Sweep *sweep)
 {
-	return psprintf("ONLY %s", sql_relation(linitial_oid(sweep->heaps)));
+	return psprintf("ONLY %s", sql_relation(sweep->heap));
 }
 
 static Oid
@@ -127,7 +156,7 @@ time_index(const Rule *rule, Oid heap)
 
 /* The time of the row after the next batch, as a constant; NULL if the rest fits in the batch. */
 static char *
-probe_index(const Sweep *sweep)
+probe_index(const Sweep *sweep, const char *from)
 {
 	const Rule *rule = sweep->work->rule;
 	const char *time = rule->time->sql;
@@ -140,62 +169,80 @@ probe_index(const Sweep *sweep)
 		psprintf("SELECT %s FROM %s t WHERE %s ORDER BY 1 OFFSET " INT64_FORMAT " LIMIT 1", time,
 				 heap_sql(sweep),
 				 sql_and(terms_time_bound(rule, rule->cutoff),
-						 sweep->from_time ? psprintf("%s >= %s", time, sweep->from_time) : NULL),
+						 from[0] != '\0' ? psprintf("%s >= %s", time, from) : NULL),
 				 sweep->work->budget));
 	return rows->count > 0
 			   ? sql_literal(rows_datum(rows, 0, 0, &(bool){false}), rule->time_format->type)
 			   : NULL;
 }
 
-/* Take the cursor that reads the heap as the planner would; for any other way, leave it to a plan.
- */
-static void
-choose_cursor(Sweep *sweep)
+/* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
+static Cursor
+choose_cursor(const Sweep *sweep)
 {
 	Work *work = sweep->work;
-	Oid heap = linitial_oid(sweep->heaps);
-	Oid index = time_index(work->rule, heap);
-	Relation table;
+	Oid index = time_index(work->rule, sweep->heap);
 	const Plan *plan;
 
-	sweep->from_time = NULL;
-	sweep->cursor = CURSOR_INDEX;
-	if (OidIsValid(index) && probe_index(sweep) == NULL)
-		return;
+	if (OidIsValid(index) && probe_index(sweep, "") == NULL)
+		return CURSOR_INDEX;
 	plan = statement_plan(
 			   NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep), terms_goes(work->rule)))
 			   ->planTree->lefttree;
 	work->record->rows_estimated = work->record->counts.rows + (int64) plan->plan_rows;
 	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
-		return;
-	sweep->cursor = IsA(plan, SeqScan) ? CURSOR_BLOCKS : CURSOR_NONE;
-	table = table_open(heap, NoLock);
-	sweep->blocks = RelationGetNumberOfBlocks(table);
-	table_close(table, NoLock);
-	sweep->file = relation_file(heap);
-	ItemPointerSet(&sweep->from_tid, 0, FirstOffsetNumber);
+		return CURSOR_INDEX;
+	return IsA(plan, SeqScan) ? CURSOR_BLOCKS : CURSOR_NONE;
 }
 
 static void
-next_by_index(Sweep *sweep, Window *window)
+claim_times(Sweep *sweep, Position *at, Window *window)
 {
 	const char *time = sweep->work->rule->time->sql;
-	char *to = probe_index(sweep);
-	char *from = sweep->from_time;
+	char *from = pstrdup(at->time);
+	char *to = probe_index(sweep, from);
 
-	window->statement->access = ACCESS_INDEX;
-	window->last = to == NULL;
-	if (to != NULL && from != NULL && strcmp(to, from) == 0)
-	{
-		/* More rows share one time than a batch takes. */
-		sweep->left_rows = window->last = true;
+	/* More rows may share one time than a batch takes. */
+	bool stuck = to != NULL && (strcmp(to, from) == 0 || strlen(to) >= sizeof(at->time));
+
+	if (to == NULL || stuck)
+		at->cursor = CURSOR_NONE;
+	else
+		strlcpy(at->time, to, sizeof(at->time));
+	if (!front_advance(sweep->work->front, at))
 		return;
-	}
-	window->range = sql_and(from != NULL ? psprintf("%s >= %s", time, from) : "true",
-							to != NULL ? psprintf("%s < %s", time, to) : NULL);
-	sweep->from_time = to != NULL ? MemoryContextStrdup(sweep->context, to) : NULL;
-	if (from != NULL)
-		pfree(from);
+	sweep->left_rows |= stuck;
+	window->statement->access = ACCESS_INDEX;
+	if (!stuck)
+		window->range = sql_and(from[0] != '\0' ? psprintf("%s >= %s", time, from) : "true",
+								to != NULL ? psprintf("%s < %s", time, to) : NULL);
+}
+
+static bool
+has_blocks(const Sweep *sweep)
+{
+	return ItemPointerGetBlockNumber(&sweep->from_tid) < sweep->end_block;
+}
+
+/* How many blocks hold a batch, going by the last range. */
+static double
+blocks_of_batch(const Sweep *sweep)
+{
+	return sweep->due_per_block > 0 ? (double) sweep->work->budget / sweep->due_per_block
+									: MAX_BLOCKS;
+}
+
+static bool
+may_guess(const Sweep *sweep)
+{
+	Relation table = table_open(sweep->heap, NoLock);
+	double rows_per_block = table->rd_rel->relpages > 0 && table->rd_rel->reltuples > 0
+								? (double) table->rd_rel->reltuples / table->rd_rel->relpages
+								: MaxHeapTuplesPerPage;
+
+	table_close(table, NoLock);
+	return sweep->wary == 0 && sweep->work->budget >= GUESS_MIN_BUDGET &&
+		   sweep->due_per_block * GUESS_RISK >= rows_per_block;
 }
 
 static void
@@ -221,27 +268,69 @@ tid_range_sql(Statement *statement, ItemPointer from, ItemPointer to)
 }
 
 static void
+claim_blocks(Sweep *sweep, Position *at, Window *window)
+{
+	bool guess = may_guess(sweep);
+	double wanted = guess ? blocks_of_batch(sweep) * GUESS_FILL
+					: sweep->batches == 0
+						? MIN_PROBED_BLOCKS
+						: Max(blocks_of_batch(sweep) * GUESS_FILL * 2, MIN_PROBED_BLOCKS);
+	BlockNumber start = at->block;
+
+	at->block += Min(at->blocks - start, (BlockNumber) Min(Max(wanted, 1), MAX_BLOCKS));
+	if (at->block == at->blocks)
+		at->cursor = CURSOR_NONE;
+	if (!front_advance(sweep->work->front, at))
+		return;
+	ItemPointerSet(&sweep->from_tid, start, FirstOffsetNumber);
+	sweep->end_block = at->block;
+	window->guessed = guess;
+}
+
+/* Find the first batch among the claimed blocks, or guess that they are one. */
+static void
 next_by_blocks(Sweep *sweep, Window *window)
 {
 	const Work *work = sweep->work;
 	Statement *probe = statement_create();
-	BlockNumber start = ItemPointerGetBlockNumber(&sweep->from_tid);
-	ItemPointerData far;
 
-	ItemPointerSet(&far, start + Min(sweep->blocks - start, MAX_BLOCKS), FirstOffsetNumber);
+	ItemPointerSet(&window->beyond, sweep->end_block, FirstOffsetNumber);
 	probe->access = window->statement->access = ACCESS_TID;
+	if (window->guessed)
+	{
+		window->range = tid_range_sql(window->statement, &sweep->from_tid, &window->beyond);
+		return;
+	}
 	statement_run(probe,
 				  psprintf("SELECT t.ctid FROM %s t WHERE %s AND %s LIMIT " INT64_FORMAT,
-						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &far),
+						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &window->beyond),
 						   terms_goes(work->rule), work->budget + 1),
 				  note_tid, window);
-	sweep->from_tid = window->found > work->budget ? window->beyond : far;
-	window->last = ItemPointerGetBlockNumber(&sweep->from_tid) >= sweep->blocks;
 	if (window->found == 0)
 		return;
 	if (window->found <= work->budget)
 		window->beyond.ip_posid++;
 	window->range = tid_range_sql(window->statement, &window->first, &window->beyond);
+}
+
+/* Move past the window, unless it was a wrong guess. */
+static void
+pass_blocks(Sweep *sweep, const Window *window)
+{
+	BlockNumber start = ItemPointerGetBlockNumber(&sweep->from_tid);
+
+	if (window->guessed && !window->fits)
+	{
+		sweep->wary = GUESS_PAUSE;
+		return;
+	}
+	sweep->wary = Max(sweep->wary - 1, 0);
+	if (window->found > sweep->work->budget)
+		sweep->from_tid = window->beyond;
+	else
+		ItemPointerSet(&sweep->from_tid, sweep->end_block, FirstOffsetNumber);
+	sweep->due_per_block = (double) Max(window->found, window->deleted) /
+						   Max(ItemPointerGetBlockNumber(&sweep->from_tid) - start, 1);
 }
 
 /* The heap is named twice, since its name could pass to another table if its schema is renamed. */
@@ -258,11 +347,12 @@ delete_window(void *arg)
 		(int64) statement_run(window->statement,
 							  psprintf("DELETE FROM %s t WHERE %s AND %s AND t.tableoid = %u::oid",
 									   heap_sql(window->sweep), window->range,
-									   terms_goes(work->rule), linitial_oid(window->sweep->heaps)),
+									   terms_goes(work->rule), window->sweep->heap),
 							  NULL, NULL);
 	settings_pop(level);
 	work_spend(work, start, window->deleted);
-	if (window->deleted > 0)
+	window->fits = !window->guessed || window->deleted <= work->budget;
+	if (window->fits && window->deleted > 0)
 		audit_write(work->record,
 					list_make1(work_audit_entry(graph_root(work->rule->graph), 0,
 												REASON_EXPIRE_AFTER, window->deleted)));
@@ -272,12 +362,12 @@ static void
 apply_window(Sweep *sweep, Window *window)
 {
 	Counts *counts = &sweep->work->record->counts;
-	ErrorData *error = attempt(delete_window, window);
+	ErrorData *error = attempt_if(delete_window, window, &window->fits);
 
 	if (error == NULL)
 	{
-		counts->rows += window->deleted;
-		counts->batches += window->deleted > 0;
+		counts->rows += window->fits ? window->deleted : 0;
+		counts->batches += window->fits && window->deleted > 0;
 	}
 	else if (error_is_lock_conflict(error) ||
 			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
@@ -286,57 +376,147 @@ apply_window(Sweep *sweep, Window *window)
 		ReThrowError(error);
 }
 
-/* Can the current heap be swept? */
+/* Lock the heap for this batch.  False if it cannot be swept. */
 static bool
-enter_heap(Sweep *sweep)
+take_heap(Sweep *sweep, Oid heap)
 {
 	Work *work = sweep->work;
-	Oid heap = linitial_oid(sweep->heaps);
 
-	if (!work_lock_heap(work, heap) || !OidIsValid(relation_file(heap)) ||
-		(heap != work->rule->relid &&
-		 !list_member_oid(relation_ancestors(heap), work->rule->relid)))
-		return false;
-
-	/* A rewritten heap has its rows in new places. */
-	if (sweep->cursor == CURSOR_BLOCKS && sweep->file != relation_file(heap))
-		sweep->cursor = CURSOR_NONE;
-	if (sweep->cursor == CURSOR_NONE && relation_owner(heap) == GetUserId())
-		choose_cursor(sweep);
-	sweep->left_rows |= sweep->cursor == CURSOR_NONE;
-	return sweep->cursor != CURSOR_NONE;
+	sweep->heap = heap;
+	return work_lock_heap(work, heap) && OidIsValid(relation_file(heap)) &&
+		   (heap == work->rule->relid ||
+			list_member_oid(relation_ancestors(heap), work->rule->relid));
 }
 
-/* One batch.  False when no heap is left. */
+/* One batch, of the blocks that this process has claimed or else of a new claim. */
+static void
+sweep_batch(Sweep *sweep, Position *at)
+{
+	Window window = {.sweep = sweep, .statement = statement_create(), .fits = true};
+	bool by_blocks;
+
+	if (!has_blocks(sweep) && at->cursor == CURSOR_INDEX)
+		claim_times(sweep, at, &window);
+	else if (!has_blocks(sweep) && at->cursor == CURSOR_BLOCKS)
+		claim_blocks(sweep, at, &window);
+	by_blocks = has_blocks(sweep);
+	if (by_blocks)
+		next_by_blocks(sweep, &window);
+	if (window.range != NULL)
+		apply_window(sweep, &window);
+	if (by_blocks)
+		pass_blocks(sweep, &window);
+	sweep->batches += by_blocks || window.range != NULL;
+}
+
+/* Does this process have blocks, or the front a range to claim? */
+bool
+sweep_has_work(const Sweep *sweep)
+{
+	return has_blocks(sweep) || front_read(sweep->work->front).cursor != CURSOR_NONE;
+}
+
+/* Put the current heap on the front, from its start. */
+static void
+enter_heap(Sweep *sweep)
+{
+	Position start = {.heap = sweep->heap, .file = relation_file(sweep->heap)};
+	Relation table = table_open(sweep->heap, NoLock);
+
+	start.blocks = RelationGetNumberOfBlocks(table);
+	table_close(table, NoLock);
+	start.cursor = relation_owner(sweep->heap) == GetUserId() ? choose_cursor(sweep) : CURSOR_NONE;
+	front_set(sweep->work->front, &start);
+	sweep->left_rows |= start.cursor == CURSOR_NONE;
+	sweep->file = start.file;
+	sweep->end_block = 0;
+	sweep->entered = true;
+}
+
+/* Another session has other settings, so it could judge by a condition that reads them differently.
+ */
+static bool
+is_same_anywhere(const Expression *expression)
+{
+	return expression == NULL || expression->column != NULL || expression->immutable;
+}
+
+static bool
+is_worth_help(const Sweep *sweep)
+{
+	const Work *work = sweep->work;
+	const Rule *rule = work->rule;
+	const PassRecord *record = work->record;
+
+	return record->counts.batches > 0 && is_same_anywhere(rule->time) &&
+		   is_same_anywhere(rule->only_where) && is_same_anywhere(rule->keep_if) &&
+		   (sweep->batches >= BATCHES_WORTH_HELP ||
+			record->rows_estimated - record->counts.rows >=
+				policy_int(rule->policy, OPT_BATCH_ROWS) * BATCHES_WORTH_HELP);
+}
+
+static void
+sweep_current_heap(Sweep *sweep)
+{
+	Front *front = sweep->work->front;
+
+	if (take_heap(sweep, linitial_oid(sweep->heaps)))
+	{
+		Position at;
+
+		/* A rewritten heap has its rows in new places. */
+		if (!sweep->entered || sweep->file != relation_file(sweep->heap))
+			enter_heap(sweep);
+		at = front_read(front);
+		sweep_batch(sweep, &at);
+	}
+	else
+	{
+		front_set(front, &(Position){CURSOR_NONE});
+		sweep->end_block = 0;
+	}
+	if (sweep_has_work(sweep))
+		return;
+	sweep->heaps = list_delete_first(sweep->heaps);
+	sweep->entered = false;
+}
+
+/* One batch.  False when no heap is left, and no helper at work. */
 bool
 sweep_step(Sweep *sweep)
 {
-	Window window = {.sweep = sweep, .statement = statement_create(), .last = true};
+	Work *work = sweep->work;
 
-	if (sweep->heaps == NIL)
-		return false;
-	if (enter_heap(sweep))
+	if (sweep->heaps != NIL)
+		sweep_current_heap(sweep);
+	work->wants_help = sweep->heaps != NIL && (work->helped || is_worth_help(sweep));
+	return sweep->heaps != NIL || work->helped;
+}
+
+/* One batch of a helper.  Once it has left rows, it should take no more. */
+void
+sweep_help(Sweep *sweep)
+{
+	Position at = front_read(sweep->work->front);
+
+	if (!has_blocks(sweep) && at.cursor == CURSOR_NONE)
+		return;
+	if (!has_blocks(sweep))
 	{
-		if (sweep->cursor == CURSOR_INDEX)
-			next_by_index(sweep, &window);
-		else
-			next_by_blocks(sweep, &window);
+		sweep->heap = at.heap;
+		sweep->file = at.file;
 	}
-	if (window.range != NULL)
-		apply_window(sweep, &window);
-	if (window.last)
-	{
-		sweep->heaps = list_delete_first(sweep->heaps);
-		sweep->cursor = CURSOR_NONE;
-	}
-	return sweep->heaps != NIL;
+	if (take_heap(sweep, sweep->heap) && sweep->file == relation_file(sweep->heap))
+		sweep_batch(sweep, &at);
+	else
+		sweep->left_rows = true;
 }
 
 /* Must a plan finish the work? */
 bool
 sweep_left_rows(const Sweep *sweep)
 {
-	return sweep->left_rows;
+	return sweep->left_rows || sweep->work->help_failed;
 }
 
 /* Find the oldest row that should go; without an index, the oldest among the first that are met. */

@@ -4,6 +4,7 @@
 #ifndef RETENTION_SWEEP_H
 #define RETENTION_SWEEP_H
 
+#include "action/front.h"
 #include "action/work.h"
 
 typedef struct Sweep Sweep;
@@ -13,5 +14,10 @@ extern Sweep *sweep_open(Work *work, const Leaves *leaves);
 extern bool sweep_step(Sweep *sweep);
 extern bool sweep_left_rows(const Sweep *sweep);
 extern void sweep_note_overdue(Work *work);
+
+/* For a process that helps with another's sweep, whose front is work->front. */
+extern Sweep *sweep_join(Work *work);
+extern bool sweep_has_work(const Sweep *sweep);
+extern void sweep_help(Sweep *sweep);
 
 #endif

@@ -28,6 +28,12 @@ typedef struct Work
 	MemoryContext context; /* lasts as long as the pass; a step's own is reset after it */
 	bool reshaped;		   /* holds or foreign keys have changed: earlier verdicts are void */
 
+	/* For sharing a sweep.  The driver may move the front between steps, and clears the wish. */
+	struct Front *front;
+	bool wants_help;  /* the last step swept, and more processes would pay */
+	bool helped;	  /* some are at work, so the sweep may not end yet */
+	bool help_failed; /* one of them left rows that it had claimed */
+
 	/* Set by the steps. */
 	void *state;
 	bool next_writes; /* the next step needs the locks of a batch */

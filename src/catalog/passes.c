@@ -43,11 +43,31 @@ pass_record_number(PassRecord *pass)
 		pass->id = rows_int(catalog_query("SELECT nextval('_retention.pass_id')", ""), 0, 0);
 }
 
+/* Add this process's new rows and batches to a shared pass's row, and take over the totals. */
+void
+pass_record_merge(PassRecord *pass)
+{
+	Rows *totals = catalog_query(
+		"UPDATE _retention.pass SET row_count = row_count + $2, batch_count = batch_count + $3 "
+		"WHERE id = $1 AND status = 'running' RETURNING row_count, batch_count",
+		"iii", pass->id, pass->counts.rows - pass->merged.rows,
+		pass->counts.batches - pass->merged.batches);
+
+	if (totals->count == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the pass of policy \"%s\" is no longer running", pass->policy));
+	pass->counts.rows = rows_int(totals, 0, 0);
+	pass->counts.batches = rows_int(totals, 0, 1);
+	pass->merged = pass->counts;
+}
+
 /* Insert or update its row. */
 void
 pass_record_save(PassRecord *pass)
 {
 	pass_record_number(pass);
+	if (pass->shared)
+		pass_record_merge(pass);
 	catalog_query(
 		"INSERT INTO _retention.pass VALUES ($1, $2, $3, $4, "
 		"CASE WHEN $6 <> 'running' THEN clock_timestamp() END, $5, $6, $7, $8, $9, $10, $11, "

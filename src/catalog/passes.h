@@ -45,11 +45,15 @@ typedef struct PassRecord
 	const char *phase;
 	int64 rows_estimated;	   /* -1 if unknown */
 	TimestampTz overdue_since; /* when the oldest unit that it left fell due; or NO_TIME */
+
+	bool shared;   /* other processes add to its row too */
+	Counts merged; /* the rows and batches that its row had when this process last saw it */
 } PassRecord;
 
 extern PassRecord *pass_record_create(const Policy *policy, TimestampTz as_of);
 extern void pass_record_number(PassRecord *pass);
 extern void pass_record_save(PassRecord *pass);
+extern void pass_record_merge(PassRecord *pass);
 extern void pass_record_start(PassRecord *pass);
 extern void pass_record_finish(PassRecord *pass);
 extern void pass_record_finish_aside(PassRecord *pass);

@@ -14,6 +14,7 @@
 #include "base/attempt.h"
 #include "catalog/locks.h"
 #include "pass/constraints.h"
+#include "pass/crew.h"
 #include "pass/masking.h"
 #include "pass/pace.h"
 #include "pass/rest.h"
@@ -39,8 +40,8 @@ pass_new_record(const Policy *policy, const PassRequest *request)
 							  request->as_of != NO_TIME ? request->as_of : GetCurrentTimestamp());
 }
 
-static Pass *
-new_pass(const Policy *policy, const PassRequest *request)
+Pass *
+pass_create(const Policy *policy, const PassRequest *request)
 {
 	PassRecord *record = pass_new_record(policy, request);
 	MemoryContext context =
@@ -84,6 +85,8 @@ with_pass(Pass *pass, PassBody body, void *arg)
 	}
 	PG_FINALLY();
 	{
+		if (pass->work.helped)
+			crew_abort();
 		(void) as_of_exchange(as_of);
 		locks_release(&pass->session_locks);
 		store_close_since(stores);
@@ -150,11 +153,12 @@ give_way(Pass *pass, const char *why)
 /* The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
  */
 static void
-commit_step(Pass *pass, const PassRecord *before)
+commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 {
 	PassRecord *record = pass->work.record;
 	bool news = record->counts.batches != before->counts.batches ||
 				(record->rows_estimated > 0 && before->rows_estimated <= 0);
+	int64 rows = record->counts.rows - before->counts.rows;
 
 	MemoryContextSwitchTo(pass->step_context);
 	count_skipped(pass);
@@ -168,6 +172,9 @@ commit_step(Pass *pass, const PassRecord *before)
 		settings_pop(level);
 	}
 	pass_commit(pass, news && before->counts.batches == 0);
+	if (rows > 0)
+		elog(DEBUG1, "retention policy \"%s\": a batch of " INT64_FORMAT " rows took %.2f ms",
+			 record->policy, rows, (double) (GetCurrentTimestamp() - started_at) / 1000);
 	MemoryContextSwitchTo(pass->caller);
 }
 
@@ -183,6 +190,7 @@ drive(Pass *pass)
 	while (state.unfinished && pass->halted == PASS_RUNNING)
 	{
 		PassRecord before = *work->record;
+		TimestampTz started_at = GetCurrentTimestamp();
 		const char *stop = rest_why_stop(&rest, pass);
 		ErrorData *error;
 
@@ -205,7 +213,8 @@ drive(Pass *pass)
 			break;
 		pace_adapt(&pace, work);
 		if (work->batched)
-			commit_step(pass, &before);
+			commit_step(pass, &before, started_at);
+		crew_tend(pass);
 		if (error == NULL && state.unfinished && masking_is_pending(pass) &&
 			(error = masking_place(pass)) != NULL)
 			return error;
@@ -263,7 +272,7 @@ pass_apply(const Policy *policy, const PassRequest *request)
 				errmsg("policy \"%s\" has mask_first, so it cannot run inside one transaction",
 					   policy->name),
 				errhint("CALL retention_apply_batched(%s);", quote_literal_cstr(policy->name)));
-	pass = new_pass(policy, request);
+	pass = pass_create(policy, request);
 	(void) with_pass(pass, apply, unconstify(Policy *, policy));
 	return free_pass(pass);
 }
@@ -298,6 +307,7 @@ apply_batched(Pass *pass, void *policy)
 	}
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
+	crew_dismiss(pass);
 	if (record->id != 0)
 		error = masking_settle(pass, error);
 	conclude(pass, error);
@@ -325,7 +335,7 @@ pass_apply_batched(const char *name, const PassRequest *request, ErrorData **err
 		return NULL;
 	SPI_connect_ext(SPI_OPT_NONATOMIC);
 	MemoryContextSwitchTo(caller);
-	pass = new_pass(policy, request);
+	pass = pass_create(policy, request);
 	pass->work.batched = true;
 	*error = with_pass(pass, apply_batched, policy);
 	SPI_finish();
@@ -364,7 +374,7 @@ run_reader(Pass *pass, PassReader reader, void *arg)
 PassRecord *
 pass_read(const Policy *policy, const PassRequest *request, PassReader reader, void *arg)
 {
-	return run_reader(new_pass(policy, request), reader, arg);
+	return run_reader(pass_create(policy, request), reader, arg);
 }
 
 static void
@@ -381,7 +391,7 @@ predict(Work *work, void *pass)
 PassRecord *
 pass_predict(const Policy *policy, const PassRequest *request)
 {
-	Pass *pass = new_pass(policy, request);
+	Pass *pass = pass_create(policy, request);
 
 	return run_reader(pass, predict, pass);
 }

@@ -27,9 +27,12 @@ typedef struct Pass
 	bool constraints_named;
 	List *deferred; /* constraints that the pass has made immediate in its caller's transaction */
 
+	bool hired; /* it has asked for helpers, which it does once */
+
 	PassStatus halted; /* why no more steps may be taken, or PASS_RUNNING */
 } Pass;
 
+extern Pass *pass_create(const Policy *policy, const PassRequest *request);
 extern ErrorData *pass_step(Pass *pass, PassReader body, void *arg);
 extern bool pass_excuse_holds(Pass *pass);
 extern void pass_commit(const Pass *pass, bool durable);
