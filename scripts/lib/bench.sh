@@ -58,6 +58,7 @@ read_case() {
 
 run_case() {
 	CASE=$1
+	: >"$RESULTS"
 	copy_database template1 original
 	(read_case)
 	sql -c 'DROP DATABASE IF EXISTS copy WITH (FORCE)'
@@ -150,7 +151,7 @@ calculate() {
 
 # verdict VALUE TARGET
 verdict() {
-	calculate "($1 <= $2 ? \"met\" : \"MISSED\")"
+	calculate "(sprintf(\"%.2f\", $1) + 0 <= $2 ? \"met\" : \"MISSED\")"
 }
 
 # record FIELD...: a line of the results.
@@ -187,4 +188,61 @@ compare() {
 		printf '%-11s %5.2f %s\n' '' "$ratio" "${further_names[i]}"
 	done
 	[[ ! $PROFILE ]] || profile_pass
+}
+
+# figure TITLE EXPRESSION UNIT [TARGET]: a result that is no race against plain SQL.
+figure() {
+	local value
+	value=$(calculate "sprintf(($2 < 10 ? \"%.2f\" : \"%.1f\"), $2)")
+	record figure "$CASE" "$1" "$value" "$3" "${4-}"
+	printf '%-11s %5s %-14s  %-12s %-6s  %s\n' "$CASE" "$value" "$3" "${4:+at most $4}" \
+		"${4:+$(verdict "$value" "$4")}" "$1"
+}
+
+with_commas() {
+	sed ':again; s/\B[0-9]\{3\}\>/,&/; t again' <<<"$1"
+}
+
+percentile_99() {
+	sort -g | awk '{ v[NR] = $1 } END { print v[NR - int(NR / 100)] }'
+}
+
+# require_rows DATABASE COUNT: the pass is done, and has left that many in t.
+require_rows() {
+	local left
+	require_done "$1"
+	left=$(sql -d "$1" -c 'SELECT count(*) FROM t')
+	((left == $2)) || die "$CASE: the pass left $left rows, not $2"
+}
+
+# log_batches DATABASE: runs the pass.  $WORK/batches gets each batch's rows and milliseconds.
+log_batches() {
+	PGAPPNAME=pass sql -d "$1" -c 'SET client_min_messages = debug1' -c '\timing on' -c "$PASS" \
+		>"$WORK/timing" 2>"$WORK/messages" || die "$CASE: $(grep -A 2 ERROR "$WORK/messages")"
+	sed -n 's/.*a batch of \([1-9][0-9]*\) rows took \([0-9.]*\) ms$/\1 \2/p' "$WORK/messages" >"$WORK/batches"
+}
+
+# watch_pass DATABASE: as log_batches; sets MILLISECONDS, and MEGABYTES to the sampled peak of private memory.
+watch_pass() {
+	local client backend='' peak=0 field kilobytes
+	log_batches "$1" &
+	client=$!
+	while kill -0 "$client" 2>/dev/null; do
+		[[ $backend ]] || backend=$(sql -c "SELECT pid FROM pg_stat_activity WHERE application_name = 'pass' AND leader_pid IS NULL")
+		while read -r field kilobytes _; do
+			[[ $field != RssAnon: ]] || peak=$((kilobytes > peak ? kilobytes : peak))
+		done 2>/dev/null <"/proc/${backend:-0}/status" || true
+		sleep 0.02
+	done
+	wait "$client"
+	MILLISECONDS=$(awk '/^Time:/ { print $2 }' "$WORK/timing")
+	# shellcheck disable=SC2034 # for the cases
+	MEGABYTES=$(calculate "$peak / 1024")
+}
+
+describe_setup() {
+	echo "PostgreSQL $(sql -c 'SHOW server_version' | cut -d ' ' -f 1) on $(nproc) cores" \
+		"($(lscpu | sed -n 's/^Model name: *//p' | head -n 1)) with" \
+		"$(awk '/^MemTotal:/ { printf "%.0f", $2 / 1048576 }' /proc/meminfo) GB of memory;" \
+		"$(with_commas "$ROWS") rows; $RUNS runs."
 }
