@@ -18,6 +18,7 @@
 
 #include "base/period.h"
 #include "base/relation.h"
+#include "base/sqltext.h"
 #include "catalog/clock.h"
 #include "catalog/private.h"
 #include "plan/leaves.h"
@@ -25,6 +26,13 @@
 
 /* From here on, adding the longest period would overflow. */
 #define END_OF_TIME (END_TIMESTAMP - USECS_PER_DAY * 366 * 1000)
+
+/* Until when a table may get rows, by its own bound or by one above it. */
+typedef struct RangeEnd
+{
+	TimestampTz time;	/* DT_NOEND for ever; NO_TIME if no bound says */
+	const char *column; /* of that time range, "" for an expression; or NULL */
+} RangeEnd;
 
 typedef struct Listing
 {
@@ -36,7 +44,7 @@ typedef struct Listing
 
 /* The place of the first date or timestamp in the table's range key, or -1. */
 static int
-time_key_position(Oid relid)
+time_key_position(Oid relid, const char **column)
 {
 	HeapTuple tuple = SearchSysCache1(PARTRELID, ObjectIdGetDatum(relid));
 	int position = -1;
@@ -51,6 +59,13 @@ time_key_position(Oid relid)
 	{
 		for (int i = 0; i < classes->dim1 && position < 0; i++)
 			position = time_type_is_native(get_opclass_input_type(classes->values[i])) ? i : -1;
+	}
+	if (position >= 0)
+	{
+		AttrNumber number =
+			((Form_pg_partitioned_table) GETSTRUCT(tuple))->partattrs.values[position];
+
+		*column = number > 0 ? sql_or_else(get_attname(relid, number, true), "") : "";
 	}
 	ReleaseSysCache(tuple);
 	return position;
@@ -91,28 +106,32 @@ bound_end(const PartitionBoundSpec *spec, int position)
 	return span.start;
 }
 
-/* The same for a partition, given the end of its parent's range. */
-static TimestampTz
-range_end(Oid parent, TimestampTz parent_end, const char *bound)
+/* A finer range of the same time replaces the one above.  Of two different times, the later counts.
+ */
+static RangeEnd
+range_end(Oid parent, RangeEnd above, const char *bound)
 {
 	const PartitionBoundSpec *spec = stringToNode(bound);
-	TimestampTz end;
+	RangeEnd own = {DT_NOEND, NULL};
+	int position = time_key_position(parent, &own.column);
 
-	if (spec->is_default)
-		return DT_NOEND;
-	end = bound_end(spec, time_key_position(parent));
-	return end == NO_TIME || parent_end == NO_TIME ? Max(end, parent_end) : Min(end, parent_end);
+	if (!spec->is_default)
+		own.time = bound_end(spec, position);
+	if (own.time == NO_TIME || (above.time > own.time && above.column != NULL &&
+								strcmp(above.column, sql_or_else(own.column, "")) != 0))
+		return above;
+	return own;
 }
 
 /* The policy's table may itself be a partition. */
-static TimestampTz
+static RangeEnd
 range_end_from_above(Oid relid)
 {
 	char *bound = leaf_bound(relid);
 	List *ancestors = relation_ancestors(relid);
 
 	if (bound == NULL || ancestors == NIL)
-		return NO_TIME;
+		return (RangeEnd){NO_TIME, NULL};
 	return range_end(linitial_oid(ancestors), range_end_from_above(linitial_oid(ancestors)), bound);
 }
 
@@ -147,9 +166,9 @@ describe(const Listing *listing, Oid relid, TtlTable *parent, TimestampTz end)
 }
 
 static void
-walk(Listing *listing, Oid relid, TtlTable *parent, TimestampTz end)
+walk(Listing *listing, Oid relid, TtlTable *parent, RangeEnd end)
 {
-	TtlTable *table = describe(listing, relid, parent, end);
+	TtlTable *table = describe(listing, relid, parent, end.time);
 	ListCell *cell;
 
 	CHECK_FOR_INTERRUPTS();

@@ -101,6 +101,15 @@ CREATE TABLE pairs_1 PARTITION OF pairs FOR VALUES FROM (1, '2100-01-01') TO (1,
 SELECT retention_drop_table_after('pairs') \gset
 SELECT is(start_of('pairs_1'), '2100-02-01', 'a time range may follow other key columns');
 
+CREATE TABLE years (day date, born date) PARTITION BY RANGE (day);
+CREATE TABLE years_2100 PARTITION OF years FOR VALUES FROM ('2100-01-01') TO ('2101-01-01') PARTITION BY RANGE (day);
+CREATE TABLE years_january PARTITION OF years_2100 FOR VALUES FROM ('2100-01-01') TO ('2100-02-01');
+CREATE TABLE years_2101 PARTITION OF years FOR VALUES FROM ('2101-01-01') TO ('2102-01-01') PARTITION BY RANGE (born);
+CREATE TABLE years_elders PARTITION OF years_2101 FOR VALUES FROM (MINVALUE) TO ('2000-01-01');
+SELECT retention_drop_table_after('years') \gset
+SELECT is(start_of('years_january'), '2100-02-01', 'a month does not wait for its year');
+SELECT is(start_of('years_elders'), '2102-01-01', 'but a range of another time does');
+
 CREATE TABLE lists (k int, j int) PARTITION BY LIST (k);
 SELECT retention_drop_table_after('lists', '1 day', keep_parent => true) \gset
 CREATE TABLE lists_1 PARTITION OF lists FOR VALUES IN (1);
