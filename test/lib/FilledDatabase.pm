@@ -33,8 +33,9 @@ sub stored_state
 	return $node->safe_psql(
 		$database,
 		join ';',
+		'SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE NOT tgisinternal ORDER BY 1',
 		map { "SELECT '$_', to_jsonb(v) - '{$without}'::text[] FROM retention_$_ v ORDER BY 2" }
-		  qw(policies related holds audit passes runs));
+		  qw(policies related holds audit passes runs expiry));
 }
 
 sub user_rows
@@ -49,13 +50,14 @@ sub user_rows
 			(SELECT count(*) FROM pg_partition_tree('logs') WHERE isleaf), (SELECT count(address) FROM visits))});
 }
 
-# Gives each policy's status, as in "blank done, logs done".
+# Gives the status of each policy but the TTL, as in "blank done, logs done".
 sub apply_all
 {
 	my ($node, $database) = @_;
 
 	return $node->safe_psql($database,
-		q{SELECT string_agg(policy || ' ' || status, ', ' ORDER BY policy) FROM retention_apply()});
+		q{SELECT string_agg(policy || ' ' || status, ', ' ORDER BY policy) FROM retention_apply()
+		  WHERE action <> 'drop'});
 }
 
 1;

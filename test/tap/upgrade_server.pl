@@ -43,7 +43,7 @@ is( apply_all($new, 'postgres') . '; ' . user_rows($new, 'postgres'),
 
 $new->safe_psql('postgres', 'DROP TABLE "Shop".visits');
 is($new->safe_psql('postgres', 'SELECT count(*) FROM retention_policies'),
-	3, 'a policy still goes with its table');
+	4, 'a policy still goes with its table');
 
 $new->safe_psql('postgres', q{CREATE DATABASE restored});
 $new->command_ok([qw(pg_dump -Fc -f upgraded.dump postgres)], 'the upgraded database can be dumped');

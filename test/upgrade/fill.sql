@@ -32,13 +32,14 @@ CREATE TABLE old_results (LIKE results);
 INSERT INTO results SELECT j, r, v FROM unnest('{a,b}'::text[]) j, generate_series(1, 5) r, generate_series(1, 3) v;
 SELECT FROM retention_add_policy('results', name => 'results', dataset_by => 'job', partition_by => 'run',
     keep_last => 2, move_to => 'old_results');
+SELECT FROM retention_record_run('results', '{"job": "a", "run": 5}');
 
 CREATE TABLE logs (at date, line text) PARTITION BY RANGE (at);
 CREATE TABLE logs_1 PARTITION OF logs FOR VALUES FROM ('2020-01-01') TO ('2020-02-01');
 CREATE TABLE logs_2 PARTITION OF logs FOR VALUES FROM ('2020-02-01') TO ('2020-03-01');
 CREATE TABLE logs_3 PARTITION OF logs FOR VALUES FROM ('2020-03-01') TO ('2020-04-01');
 INSERT INTO logs SELECT date '2020-01-01' + n FROM generate_series(0, 89) n;
-SELECT FROM retention_add_policy('logs', name => 'logs', expire_after => 'P1Y');
+SELECT FROM retention_add_policy('logs', name => 'logs', expire_after => 'P1Y', after_write => true);
 SELECT FROM retention_hold('logs_2', 'inquiry');
 
 CREATE TABLE visits (day text, address text);
@@ -47,6 +48,9 @@ SELECT FROM retention_add_policy('visits', name => 'blank', time_column => 'day'
     expire_after => '1 week', archive_set => 'address = NULL');
 SELECT FROM retention_add_policy('visits', name => 'resting', time_column => 'day', time_format => 'YYYYMMDD',
     expire_after => '1 week', paused => true);
+
+CREATE TABLE scratch (value integer);
+SELECT FROM retention_drop_table_after('scratch', '100 years');
 
 -- The audit outlives a table.
 CREATE TABLE dropped AS SELECT date '2020-01-01' AS at;
