@@ -18,6 +18,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "catalog/hold.h"
 #include "catalog/run.h"
 #include "plan/terms.h"
 
@@ -193,6 +194,20 @@ judge_by_plan(Removal *removal)
 	return goes;
 }
 
+/* A hold without a condition is on the table itself, so it keeps even a leaf that has no rows. */
+static bool
+is_held_whole(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, holds_on(holds_in_force(), relid))
+	{
+		if (((Hold *) lfirst(cell))->condition == NULL)
+			return true;
+	}
+	return false;
+}
+
 static void
 remove_leaf(void *arg)
 {
@@ -203,6 +218,8 @@ remove_leaf(void *arg)
 		return;
 	PushActiveSnapshot(GetTransactionSnapshot());
 	goes = removal->plan == NULL ? judge_by_itself(removal) : judge_by_plan(removal);
+	if (goes && removal->rows == 0)
+		goes = !is_held_whole(removal->leaf->relid);
 	removal->over_limit = goes && removal->rows > work_rows_allowed(removal->work);
 	if (goes && !removal->over_limit)
 	{
