@@ -226,6 +226,19 @@ same_related_link(const Graph *graph, const Link *key)
 	return NULL;
 }
 
+/* Is this foreign key the join of a related link, seen from the other side? */
+static bool
+mirrors_related_link(const Graph *graph, const Link *key)
+{
+	Link reversed = {.parent = key->child,
+					 .child = key->parent,
+					 .parent_columns = key->child_columns,
+					 .child_columns = key->parent_columns,
+					 .operators = key->operators};
+
+	return same_related_link(graph, &reversed) != NULL;
+}
+
 /* A key from the parent of the policy's table may lead to the policy's own rows. */
 static Table *
 child_table(Graph *graph, Oid relid, bool terminal)
@@ -302,6 +315,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 	if (changes)
 		link->child = child_table(graph, key->child, true);
 	link->kind = key_kind(rule, effect, link->child);
+	link->mirrors_join = link->kind == LINK_RESTRICT && mirrors_related_link(graph, link);
 	if (!carry_change(rule, link))
 		return;
 	graph->links = lappend(graph->links, link);

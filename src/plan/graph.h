@@ -47,6 +47,8 @@ typedef struct Link
 	char *source;		/* the child in FROM: it may be one member of the child's family */
 	List *parent_heaps; /* NIL if it binds all the parent's rows */
 	bool parent_is_unique;
+	bool mirrors_join; /* a key from a related table's parents, which are all gone when its row goes
+						*/
 } Link;
 
 typedef struct Graph

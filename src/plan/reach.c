@@ -284,6 +284,8 @@ reach_find_kept(const Reach *reach, ReachScope scope)
 	{
 		const Link *link = lfirst(cell);
 
+		if (link->mirrors_join && scope == REACH_UNIT)
+			continue;
 		if (!gathers(link) && reach->sets[link->parent->number] != NULL)
 			add_rows(&needs, find_needs(reach, link, scope));
 	}
