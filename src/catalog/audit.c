@@ -12,7 +12,10 @@
 
 #define ENTRY_COLUMNS 7
 
-/* Call it in the transaction that removed the rows.  No two entries have one unit and relation. */
+/*
+ * Call it in the transaction that removed the rows.  No two entries have one unit and relation.
+ * What a move discards is a purge.
+ */
 void
 audit_write(const PassRecord *pass, const List *entries)
 {
@@ -37,7 +40,8 @@ audit_write(const PassRecord *pass, const List *entries)
 	}
 	catalog_query("INSERT INTO _retention.audit AS a (pass_id, unit, relation, at, policy, owner, "
 				  "action, reason, dataset_key, partition_key, target, row_count, run_by) "
-				  "SELECT $1, unit::bigint, relation, clock_timestamp(), $2, $3, $4, reason, "
+				  "SELECT $1, unit::bigint, relation, clock_timestamp(), $2, $3, "
+				  "CASE WHEN $4 = 'move' AND target IS NULL THEN 'purge' ELSE $4 END, reason, "
 				  "dataset::jsonb, part::jsonb, target::jsonb, n::bigint, $5 "
 				  "FROM unnest($6, $7, $8, $9, $10, $11, $12) "
 				  "e (unit, relation, reason, dataset, part, target, n) "

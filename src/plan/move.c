@@ -8,19 +8,36 @@
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
 #include "plan/rule.h"
 
-/* Would assigning one type to the other round a value without a word? */
-static bool
-cast_loses(Oid from, Oid to)
+/* The digits that a numeric or a time keeps after the point; PG_INT32_MAX where there is no limit.
+ */
+static int
+scale_of(Oid type, int32 typmod)
 {
-	bool fractions = from == NUMERICOID || from == FLOAT4OID || from == FLOAT8OID;
+	if (type == NUMERICOID && typmod >= 0)
+		return (((typmod - VARHDRSZ) & 0x7ff) ^ 1024) - 1024; /* 11 bits, with a sign */
+	if (type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == TIMEOID || type == TIMETZOID)
+		return typmod >= 0 ? typmod : MAX_TIMESTAMP_PRECISION;
+	return type == INT2OID || type == INT4OID || type == INT8OID ? 0 : PG_INT32_MAX;
+}
 
-	if (fractions && (to == INT2OID || to == INT4OID || to == INT8OID))
+/* Would assigning one column to the other round a value without a word? */
+static bool
+cast_loses(const Column *source, const Column *target)
+{
+	int32 from_typmod = source->typmod;
+	int32 to_typmod = target->typmod;
+	Oid from = getBaseTypeAndTypmod(source->type, &from_typmod);
+	Oid to = getBaseTypeAndTypmod(target->type, &to_typmod);
+
+	if (TypeCategory(from) == TypeCategory(to) && from != DATEOID &&
+		scale_of(to, to_typmod) < scale_of(from, from_typmod))
 		return true;
 	if (from == FLOAT8OID && to == FLOAT4OID)
 		return true;
@@ -40,11 +57,12 @@ target_column(const Table *table, Oid target, const Column *column)
 				errhint("ALTER TABLE %s ADD COLUMN %s %s;", table->move_to, column->quoted,
 						format_type_with_typemod(column->type, column->typmod)));
 	if (!can_coerce_type(1, &column->type, &found->type, COERCION_ASSIGNMENT) ||
-		cast_loses(getBaseType(column->type), getBaseType(found->type)))
+		cast_loses(column, found))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" of move_to table %s has type %s, which cannot hold %s",
-					   column->name, table->move_to, format_type_be(found->type),
-					   format_type_be(column->type)),
+					   column->name, table->move_to,
+					   format_type_with_typemod(found->type, found->typmod),
+					   format_type_with_typemod(column->type, column->typmod)),
 				errhint("Give the two columns the same type."));
 	return found;
 }
