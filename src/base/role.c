@@ -31,6 +31,7 @@ static const struct
 	{"DateStyle", "ISO, MDY"},
 	{"IntervalStyle", "postgres"},
 	{"array_nulls", "on"},
+	{"bytea_output", "hex"},
 	{"extra_float_digits", "1"},
 	{"jit", "off"},
 	{"quote_all_identifiers", "off"},
