@@ -35,6 +35,7 @@ check_condition(Hold *hold)
 	Expression *condition = hold_bind_condition(hold, GetCurrentTimestamp());
 	RoleSwitch role;
 
+	expression_check_date_order(condition->ambiguous_date);
 	role_enter(&role, hold->owner, hold->search_path, hold->time_zone);
 	statement_check(psprintf("SELECT %s FROM %s t", condition->sql, sql_relation(hold->relid)),
 					true);

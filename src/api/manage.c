@@ -150,6 +150,7 @@ manage_check_rights(const Rule *rule)
 	ListCell *cell;
 
 	remote_check_wrappers(rule);
+	expression_check_date_order(rule->ambiguous_date);
 	policy_enter(rule->policy, &role);
 	check_expression("only_where", rule->only_where, rule->table);
 	check_expression("keep_if", rule->keep_if, rule->table);

@@ -11,6 +11,7 @@
 #include "access/xact.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -48,6 +49,8 @@ typedef struct Survey
 	const Scope *scope;
 	Expression *expression;
 	Index depth;
+	const char *text;
+	bool reads_clock;
 } Survey;
 
 static TimestampTz current_as_of = DT_NOBEGIN;
@@ -114,6 +117,38 @@ function_is_users(Oid function, void *arg)
 	return function >= FirstNormalObjectId;
 }
 
+/* A constant such as 'today' or '01/02/2026' means more than its value shows. */
+static void
+survey_time_constant(Survey *survey, const Const *constant)
+{
+	static const char *const relative[] = {"now", "today", "tomorrow", "yesterday"};
+	const char *typed;
+	char first[3];
+	char second[3];
+
+	if (constant->location < 0 || (size_t) constant->location >= strlen(survey->text) ||
+		survey->text[constant->location] != '\'' ||
+		TypeCategory(constant->consttype) != TYPCATEGORY_DATETIME)
+		return;
+	typed = survey->text + constant->location + 1;
+	typed = string_trim(pnstrdup(typed, strcspn(typed, "'")));
+	for (size_t i = 0; i < lengthof(relative); i++)
+		survey->reads_clock |= pg_strncasecmp(typed, relative[i], strlen(relative[i])) == 0;
+	if (sscanf(typed, "%2[0-9]%*1[./-]%2[0-9]", first, second) == 2 && strcmp(first, second) != 0)
+		survey->expression->ambiguous_date = typed;
+}
+
+/* Expressions are always read month first, which is not what such a caller means. */
+void
+expression_check_date_order(const char *ambiguous_date)
+{
+	if (ambiguous_date != NULL && DateOrder != DATEORDER_MDY)
+		ereport(ERROR, errcode(ERRCODE_INVALID_DATETIME_FORMAT),
+				errmsg("the date '%s' depends on DateStyle", ambiguous_date),
+				errdetail("Passes would read its month first, unlike this session."),
+				errhint("Write it as 'YYYY-MM-DD'."));
+}
+
 static bool
 survey_node(Node *node, void *arg)
 {
@@ -126,6 +161,8 @@ survey_node(Node *node, void *arg)
 		expression->looks_around = true;
 	if (IsA(node, CoerceToDomain) || check_functions_in_node(node, function_is_users, NULL))
 		expression->users_code = true;
+	if (IsA(node, Const))
+		survey_time_constant(survey, (Const *) node);
 	if (IsA(node, Var) && ((Var *) node)->varlevelsup == survey->depth)
 	{
 		AttrNumber number = ((Var *) node)->varattno;
@@ -157,7 +194,7 @@ finish(const Reader *reader, Node *node)
 {
 	Oid relid = reader->scope->relid;
 	Expression *expression = palloc0(sizeof(Expression));
-	Survey survey = {reader->scope, expression, 0};
+	Survey survey = {reader->scope, expression, 0, reader->text, false};
 	bool stable;
 	int level;
 
@@ -166,7 +203,7 @@ finish(const Reader *reader, Node *node)
 	stable = !contain_mutable_functions(node);
 	node = replace_as_of(node, unconstify(Scope *, reader->scope));
 	(void) survey_node(node, &survey);
-	expression->immutable = stable && !expression->looks_around;
+	expression->immutable = stable && !survey.reads_clock && !expression->looks_around;
 	expression->node = node;
 	expression->type = exprType(node);
 	expression->collation = exprCollation(node);
@@ -234,7 +271,8 @@ analyze_one(const Reader *reader)
 
 	if (!is_bare_select(select) || list_length(select->targetList) != 1 ||
 		linitial_node(ResTarget, select->targetList)->name != NULL)
-		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("it must be exactly one expression"));
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("it must be exactly one expression"),
+				errhint("Leave out WHERE, and put a subquery in brackets."));
 	return transformExpr(reader->state, linitial_node(ResTarget, select->targetList)->val,
 						 EXPR_KIND_WHERE);
 }

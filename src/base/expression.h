@@ -26,14 +26,15 @@ typedef struct Expression
 	Node *node; /* NULL if it was made from a column */
 	Oid type;
 	Oid collation;
-	Column *column;	   /* if it is just that */
-	List *columns;	   /* the table's columns that it reads */
-	List *relations;   /* the OIDs of the tables that its subqueries read */
-	bool whole_row;	   /* it reads the whole row, or a system column */
-	bool immutable;	   /* the same row always gives the same value */
-	bool looks_around; /* its value may depend on other rows, or on chance */
-	bool users_code;   /* it may run functions that are not the server's own */
-	char *fingerprint; /* what its names resolved to */
+	Column *column;				/* if it is just that */
+	List *columns;				/* the table's columns that it reads */
+	List *relations;			/* the OIDs of the tables that its subqueries read */
+	bool whole_row;				/* it reads the whole row, or a system column */
+	bool immutable;				/* the same row always gives the same value */
+	bool looks_around;			/* its value may depend on other rows, or on chance */
+	bool users_code;			/* it may run functions that are not the server's own */
+	char *fingerprint;			/* what its names resolved to */
+	const char *ambiguous_date; /* a constant whose meaning depends on DateStyle, or NULL */
 } Expression;
 
 typedef struct Assignment
@@ -53,6 +54,7 @@ extern bool expression_reads(const Expression *expression, const Column *column)
 extern char *fingerprint_of(Node *node, Oid relid, const char *text);
 extern char *fingerprint_of_column(const Column *column, Oid relid);
 
+extern void expression_check_date_order(const char *ambiguous_date);
 extern TimestampTz as_of_exchange(TimestampTz as_of);
 
 #endif

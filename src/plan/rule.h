@@ -71,6 +71,7 @@ typedef struct Rule
 	List *relations;   /* the OIDs of the tables that expressions read */
 	List *fingerprint; /* of "label=meaning" */
 	bool users_code;
+	const char *ambiguous_date; /* of any expression */
 } Rule;
 
 extern Rule *rule_bind(Policy *policy, const RuleTerms *terms);

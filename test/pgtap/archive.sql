@@ -82,7 +82,8 @@ SELECT is(remaining('people', 'touches'), '0 1', 'no row is updated twice in a p
 SELECT is(max(erased), t0(), 'retention_as_of() is the pass''s instant') FROM people;
 
 SELECT refuses(format($$SELECT retention_add_policy('people', name => 'p', time_column => 'at', expire_after => '1d', archive_set => %L)$$, list), cause, list)
-FROM (VALUES ('email = md5(email)', 'only_where'), ('erased = now()', 'only_where'), ('email = tier, tier = email', 'only_where'),
+FROM (VALUES ('email = md5(email)', 'only_where'), ('erased = now()', 'only_where'), ($$erased = 'now'$$, 'only_where'),
+             ('email = tier, tier = email', 'only_where'),
              ('emial = NULL', 'archive_set.*emial'), ('age = true', 'archive_set'), ('email', 'archive_set'), ($$shout = 'x'$$, 'archive_set'),
              ('email = NULL WHERE id = 1', 'archive_set'), ('email = NULL FROM heads', 'archive_set'), ('email = NULL RETURNING id', 'archive_set'),
              ('email = NULL; DROP TABLE heads', 'archive_set'), ('email = NULL, email = NULL', 'archive_set'),

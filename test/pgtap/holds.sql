@@ -29,6 +29,11 @@ SELECT refuses('SELECT retention_release(999)', '999', 'an unknown hold');
 SELECT refuses($$SELECT retention_hold('claims', ' ')$$, 'reason', 'a hold needs a reason');
 SELECT refuses($$SELECT retention_hold('claims', 'x', 'hodler IS NULL')$$, 'condition.*hodler', 'and a valid condition');
 SELECT refuses($$SELECT retention_hold('claims', 'x', 'true) OR (true')$$, 'condition', 'which is one expression');
+SET DateStyle = 'ISO, DMY';
+SELECT refuses($$SELECT retention_hold('claims', 'x', 'at >= ''01/02/2026''')$$, 'DateStyle.*YYYY-MM-DD', 'and has no date that a pass would read otherwise');
+SELECT refuses($$SELECT retention_alter_policy('claims', keep_if => 'at > date ''1.2.2026''')$$, 'DateStyle', 'as for a policy''s expressions');
+SELECT lives_ok($$SELECT retention_hold('claims', 'x', 'holder = ''01/02/2026'' AND at > ''2026-02-01''')$$, 'text and ISO dates are fine');
+RESET DateStyle;
 
 CALL refill();
 SELECT retention_hold('claims', 'lapsed', 'id = 1', now() - interval '1 second'), retention_hold('claims', 'running', 'id = 2', now() + interval '1 hour') \gset
