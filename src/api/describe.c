@@ -154,22 +154,39 @@ describe_ttl_call(const Policy *policy)
 		policy->paused ? psprintf("\nSELECT %s.retention_pause(%s);", schema, name) : "");
 }
 
-/* The call that adds it, without its overrides and related tables. */
-char *
-describe_call(const Policy *policy)
+/* Does some expression have names that the stored search_path resolves? */
+static bool
+needs_search_path(const Policy *policy)
 {
-	if (policy->action == ACTION_DROP)
-		return describe_ttl_call(policy);
-	return call_sql("add_policy", sql_relation(policy->relid),
-					psprintf("%s, name => %s%s", option_arguments(policy),
-							 quote_literal_cstr(policy->name),
-							 policy->paused ? ", paused => true" : ""));
+	bool needs = false;
+	ListCell *cell;
+
+	for (OptionId id = 0; id < OPTION_COUNT; id++)
+		needs |= (options[id].flags & OPTION_SQL) != 0 && policy_has(policy, id) &&
+				 column_find(policy->relid, policy_text(policy, id)) == NULL;
+	foreach(cell, related_load(policy->name))
+		needs |= ((Related *) lfirst(cell))->only_where != NULL;
+	return needs;
 }
 
 static char *
 text_argument(const char *name, const char *value)
 {
 	return value != NULL ? psprintf(", %s => %s", name, quote_literal_cstr(value)) : "";
+}
+
+/* The call that adds it, without its overrides and related tables. */
+char *
+describe_call(const Policy *policy)
+{
+	if (policy->action == ACTION_DROP)
+		return describe_ttl_call(policy);
+	return call_sql(
+		"add_policy", sql_relation(policy->relid),
+		psprintf(
+			"%s, name => %s%s%s", option_arguments(policy), quote_literal_cstr(policy->name),
+			policy->paused ? ", paused => true" : "",
+			text_argument("search_path", needs_search_path(policy) ? policy->search_path : NULL)));
 }
 
 char *
@@ -262,6 +279,15 @@ describe_in_notice(const Rule *rule)
 				   first_run_text(policy)),
 			remarks != NIL ? errdetail("%s", strings_join(remarks, " ")) : 0);
 
+	foreach(cell, rule->relations)
+	{
+		if (get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_TEMP)
+			ereport(
+				WARNING,
+				errmsg("policy \"%s\" reads the temporary table \"%s\"", policy->name,
+					   get_rel_name(lfirst_oid(cell))),
+				errdetail("Its passes will fail in every other session, the worker's included."));
+	}
 	foreach(cell, rule->assignments)
 		finishes |= expression_reads(rule->only_where, ((Assignment *) lfirst(cell))->column);
 	if (!finishes)

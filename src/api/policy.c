@@ -26,6 +26,7 @@ enum
 	ARG_NAME = OPTION_COUNT + 1,
 	ARG_PAUSED,
 	ARG_REPLACE,
+	ARG_SEARCH_PATH,
 	ARG_RESET = OPTION_COUNT + 1
 };
 
@@ -163,6 +164,20 @@ read_name(FunctionCallInfo fcinfo, Oid relid)
 	return name;
 }
 
+/* "stored" (or NULL), followed by the schemas of the argument search_path, or else the caller's. */
+static char *
+read_search_path(FunctionCallInfo fcinfo, const char *stored)
+{
+	int level = settings_push();
+	char *path;
+
+	if (!PG_ARGISNULL(ARG_SEARCH_PATH))
+		settings_set("search_path", argument_text(fcinfo, ARG_SEARCH_PATH));
+	path = search_path_extend(stored);
+	settings_pop(level);
+	return path;
+}
+
 static void
 bind_stored(void *policy)
 {
@@ -225,11 +240,11 @@ retention_add_policy(PG_FUNCTION_ARGS)
 		policy->revision = stored->revision;
 		policy->restored = stored->restored;
 		policy->paused |= stored->paused;
-
-		/* Its related tables' conditions were written under the old path. */
-		if (related_load(policy->name) != NIL)
-			policy->search_path = search_path_extend(stored->search_path);
 	}
+
+	/* The conditions of its related tables were written under the old path. */
+	policy->search_path = read_search_path(
+		fcinfo, stored != NULL && related_load(policy->name) != NIL ? stored->search_path : NULL);
 	read_options(fcinfo, policy);
 	if (stored == NULL)
 		store(approve(policy), "added");

@@ -5,6 +5,7 @@
 
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -121,7 +122,7 @@ check_time_zone(Policy *policy)
 							 "Use a name from pg_timezone_names, such as 'Europe/Paris'.");
 	}
 	PG_END_TRY();
-	policy_set_text(policy, OPT_TIME_ZONE, GetConfigOption("TimeZone", false, false));
+	policy_set_text(policy, OPT_TIME_ZONE, pstrdup(pg_get_timezone_name(session_timezone)));
 	settings_pop(level);
 }
 

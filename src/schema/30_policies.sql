@@ -30,7 +30,8 @@ CREATE FUNCTION retention_add_policy(
 	artifact_type text DEFAULT NULL,
 	name text DEFAULT NULL,
 	paused boolean DEFAULT false,
-	replace boolean DEFAULT false
+	replace boolean DEFAULT false,
+	search_path text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
