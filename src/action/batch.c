@@ -17,12 +17,13 @@
 #include "base/sqltext.h"
 #include "plan/terms.h"
 
-static Picks
-slot_picks(const Batch *batch)
+/* The rows of the first slots, each tagged with its slot. */
+Picks
+batch_picks(const Batch *batch, int count)
 {
 	Picks picks = {0};
 
-	for (int i = 0; i < batch->count; i++)
+	for (int i = 0; i < count; i++)
 	{
 		for (int j = 0; j < batch->slots[i].count; j++)
 			picks_add(&picks, &batch->slots[i].rows[j], i);
@@ -42,7 +43,7 @@ batch_reach(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
 	Statement *statement = picks_statement(rule);
-	Picks picks = slot_picks(batch);
+	Picks picks = batch_picks(batch, batch->count);
 	PickSql pick = picks_sql(statement, &picks, rule, batch->table);
 	const Expression *only_where = batch->table->only_where;
 	char *sql =
@@ -366,7 +367,7 @@ run(void *arg)
 				->count < batch->anchor.count)
 		give_verdict(batch, 0, REASON_CHANGED);
 	else if (!needs_reach(batch))
-		picks[0] = slot_picks(batch);
+		picks[0] = batch_picks(batch, batch->count);
 	else
 	{
 		batch->reach = batch_reach(batch);
@@ -389,17 +390,6 @@ run(void *arg)
 		reach_close(batch->reach);
 }
 
-/* Is the error one that some rows cause and others would not? */
-static bool
-is_refusal(const Rule *rule, const ErrorData *error)
-{
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-	return category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
-		   (category == ERRCODE_DATA_EXCEPTION && rule->policy->action != ACTION_PURGE &&
-			rule->graph->holds == NIL);
-}
-
 /* Any error but a lock conflict or a refusal fails the pass. */
 void
 batch_attempt(Batch *batch)
@@ -412,7 +402,8 @@ batch_attempt(Batch *batch)
 	batch->error = attempt_if(run, batch, &batch->keep);
 	if (batch->error == NULL)
 		return;
-	if (!error_is_lock_conflict(batch->error) && !is_refusal(batch->work->rule, batch->error))
+	if (!error_is_lock_conflict(batch->error) &&
+		!change_was_refused(batch->work->rule, batch->error))
 		ReThrowError(batch->error);
 
 	/* Every smaller batch would wait as long, so the pass gives way. */

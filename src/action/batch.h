@@ -48,8 +48,13 @@ typedef struct Batch
 } Batch;
 
 extern void batch_attempt(Batch *batch);
+extern Picks batch_picks(const Batch *batch, int count);
 extern Reach *batch_reach(Batch *batch);
 extern Store *batch_lock_set(const Table *table, Store *set, bool skip_locked);
+
+/* cascade.c */
+extern bool cascade_suffices(const Rule *rule);
+extern bool cascade_attempt(Batch *batch);
 
 /* conflict.c */
 extern bool conflict_resolve(Batch *batch, bool may_wait);

@@ -37,6 +37,7 @@ struct Batches
 	int64 unit_base;
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
+	bool by_cascade;
 	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
 
 	int slot_limit;
@@ -85,6 +86,7 @@ batches_open(Work *work, PassPlan *plan, int64 unit_base)
 	batches->unit_base = unit_base;
 	batches->slot_limit = rule->graph->related_count > 0 ? FIRST_SLOTS : MAX_SLOTS;
 	batches->fan_out = 1;
+	batches->by_cascade = cascade_suffices(rule);
 	batches->batches_before = work->record->counts.batches;
 	batches->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
 							 (rule->graph->related_count > 0 ||
@@ -505,7 +507,11 @@ run_batch(Batches *batches, const List *units)
 			drain_step(batches, &batch);
 			return;
 		}
-		batch_attempt(&batch);
+
+		/* Once that way has failed, it is likely to fail again. */
+		batches->by_cascade = batches->by_cascade && cascade_attempt(&batch);
+		if (!batches->by_cascade)
+			batch_attempt(&batch);
 	}
 	if (batch.outcome == BATCH_FAILED)
 		recover(batches, &batch);

@@ -104,6 +104,15 @@ run_together(Statement *statement, const List *tables, const List *changes)
 	return total;
 }
 
+/* Run a change of "table", and move its rows if the table has a target.  Returns their number. */
+int64
+change_by(Statement *statement, Table *table, char *sql)
+{
+	if (table->move_to == NULL)
+		return (int64) statement_run(statement, sql, NULL, NULL);
+	return run_together(statement, list_make1(table), list_make1(sql));
+}
+
 /*
  * "picks" has an entry for the policy's table and for each related one.  Returns how many rows were
  * changed: fewer than were picked if a trigger swallowed one, or another transaction came first.
@@ -127,7 +136,18 @@ change_rows(const Rule *rule, Picks *picks, const Reach *reach)
 	}
 	if (tables == NIL)
 		return 0;
-	if (list_length(tables) == 1 && ((Table *) linitial(tables))->move_to == NULL)
-		return (int64) statement_run(statement, linitial(changes), NULL, NULL);
+	if (list_length(tables) == 1)
+		return change_by(statement, linitial(tables), linitial(changes));
 	return run_together(statement, tables, changes);
+}
+
+/* Is the error one that some rows cause and others would not? */
+bool
+change_was_refused(const Rule *rule, const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
+		   (category == ERRCODE_DATA_EXCEPTION && rule->policy->action != ACTION_PURGE &&
+			rule->graph->holds == NIL);
 }

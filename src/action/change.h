@@ -8,6 +8,8 @@
 #include "plan/reach.h"
 
 extern char *change_set_list(const Rule *rule);
+extern int64 change_by(Statement *statement, Table *table, char *sql);
 extern int64 change_rows(const Rule *rule, Picks *picks, const Reach *reach);
+extern bool change_was_refused(const Rule *rule, const ErrorData *error);
 
 #endif

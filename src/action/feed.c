@@ -58,19 +58,6 @@ struct Feed
 	int available;
 };
 
-static bool
-is_indexed(const Rule *rule)
-{
-	ListCell *cell;
-
-	foreach(cell, rule->heaps)
-	{
-		if (!OidIsValid(index_leading_with(lfirst_oid(cell), rule->keys)))
-			return false;
-	}
-	return true;
-}
-
 /* Call it in the step that made the plan, in a context that lasts as long as the plan. */
 Feed *
 feed_open(Work *work, PassPlan *plan)
@@ -87,7 +74,7 @@ feed_open(Work *work, PassPlan *plan)
 	store_rewind(plan->units);
 	if (work->rule->partition == NIL)
 		return feed;
-	feed->indexed = is_indexed(work->rule);
+	feed->indexed = heaps_are_indexed(work->rule->heaps, work->rule->keys);
 	feed->rows_per_unit = plan->counted ? (double) due.rows / (double) Max(due.units, 1) : 1000;
 	feed->batches_ahead = 1;
 	feed->buffer = palloc(VARHDRSZ + sizeof(RowId) * SPOOL_ROWS);

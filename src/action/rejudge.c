@@ -16,6 +16,7 @@
 #include "action/rejudge.h"
 #include "base/sqltext.h"
 #include "catalog/run.h"
+#include "plan/skipscan.h"
 #include "plan/terms.h"
 
 /* "t" is not before the keeper "u" in the order of rows, from the key at "place" on. */
@@ -101,6 +102,7 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 {
 	Statement *statement = statement_create();
 	ArrayBuildState *datasets = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	const List *keys = rule->partition != NIL ? rule->keys : rule->dataset;
 	int64 previous = 0;
 	Rows *failing;
 	ListCell *cell;
@@ -116,6 +118,12 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	}
 	if (datasets->nelems == 0)
 		return;
+
+	/* The planner cannot tell how few keepers these are, and would read the table for each batch.
+	 */
+	if (keys != NIL && !rule->looks_around && !rule->foreign &&
+		heaps_are_indexed(rule->heaps, keys))
+		statement->access = ACCESS_INDEX;
 	failing = rejudge_short_datasets(
 		rule, plan,
 		psprintf("dataset = ANY (%s)",

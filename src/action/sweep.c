@@ -1,5 +1,5 @@
 /*
- * The fast path of a plain row purge: forward cursors that delete range by range.
+ * The fast path of a plain row purge or move: forward cursors that delete range by range.
  *
  * Where a row's own columns decide its fate, no plan is needed: each batch finds where the next
  * rows end, in the time's index or in the heap's blocks, and deletes that range with the whole rule
@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
+#include "action/change.h"
 #include "action/sweep.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -85,9 +86,9 @@ sweep_suits(const Work *work)
 	const Rule *rule = work->rule;
 	const Graph *graph = rule->graph;
 
-	return rule->policy->action == ACTION_PURGE && work->row_limit == NO_LIMIT && !rule->foreign &&
-		   !rule->looks_around && graph->links == NIL && !graph->side_effects && !graph->loops &&
-		   terms_held(rule) == NULL && !rule->time->whole_row &&
+	return rule->assignments == NIL && !graph->moves_abroad && work->row_limit == NO_LIMIT &&
+		   !rule->foreign && !rule->looks_around && graph->links == NIL && !graph->side_effects &&
+		   !graph->loops && terms_held(rule) == NULL && !rule->time->whole_row &&
 		   (rule->only_where == NULL || !rule->only_where->whole_row) &&
 		   (rule->keep_if == NULL || !rule->keep_if->whole_row);
 }
@@ -344,11 +345,10 @@ delete_window(void *arg)
 
 	settings_set_lock_timeout(1);
 	window->deleted =
-		(int64) statement_run(window->statement,
-							  psprintf("DELETE FROM %s t WHERE %s AND %s AND t.tableoid = %u::oid",
-									   heap_sql(window->sweep), window->range,
-									   terms_goes(work->rule), window->sweep->heap),
-							  NULL, NULL);
+		change_by(window->statement, graph_root(work->rule->graph),
+				  psprintf("DELETE FROM %s t WHERE %s AND %s AND t.tableoid = %u::oid",
+						   heap_sql(window->sweep), window->range, terms_goes(work->rule),
+						   window->sweep->heap));
 	settings_pop(level);
 	work_spend(work, start, window->deleted);
 	window->fits = !window->guessed || window->deleted <= work->budget;
@@ -369,8 +369,7 @@ apply_window(Sweep *sweep, Window *window)
 		counts->rows += window->fits ? window->deleted : 0;
 		counts->batches += window->fits && window->deleted > 0;
 	}
-	else if (error_is_lock_conflict(error) ||
-			 ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION)
+	else if (error_is_lock_conflict(error) || change_was_refused(sweep->work->rule, error))
 		sweep->left_rows = true;
 	else
 		ReThrowError(error);

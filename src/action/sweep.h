@@ -1,5 +1,5 @@
 /*
- * The fast path of a plain row purge: forward cursors that delete range by range.
+ * The fast path of a plain row purge or move: forward cursors that delete range by range.
  */
 #ifndef RETENTION_SWEEP_H
 #define RETENTION_SWEEP_H

@@ -106,24 +106,6 @@ check_table(const Rule *rule, const Table *table)
 	}
 }
 
-static char *
-join_sql(const Link *link)
-{
-	List *parents = NIL;
-	List *children = NIL;
-	ListCell *parent;
-	ListCell *child;
-
-	forboth(parent, link->parent_columns, child, link->child_columns)
-	{
-		parents = lappend(parents, column_sql("p", lfirst(parent)));
-		children = lappend(children, column_sql("t", lfirst(child)));
-	}
-	return psprintf("SELECT FROM %s p JOIN %s t ON %s GROUP BY %s", link->parent->name,
-					link->child->name, link_match_sql(link, parents, children),
-					strings_join(parents, ", "));
-}
-
 static void
 check_join(const Link *link)
 {
@@ -131,7 +113,10 @@ check_join(const Link *link)
 
 	PG_TRY();
 	{
-		statement_check(join_sql(link), true);
+		statement_check(psprintf("SELECT FROM %s p JOIN %s t ON %s GROUP BY %s", link->parent->name,
+								 link->child->name, link_join_sql(link, "p", "t"),
+								 strings_join(columns_sql("p", link->parent_columns), ", ")),
+						true);
 	}
 	PG_CATCH();
 	{

@@ -226,6 +226,17 @@ columns_parse(Oid relid, const char *typed, const char *option)
 	return columns;
 }
 
+List *
+columns_sql(const char *alias, const List *columns)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		values = lappend(values, column_sql(alias, lfirst(cell)));
+	return values;
+}
+
 /* From 0; -1 if absent. */
 int
 columns_position(const List *columns, const char *name)

@@ -34,6 +34,7 @@ extern char *column_equals_sql(const Column *column, const char *left, const cha
 extern List *columns_of(Oid relid);
 extern List *columns_primary_key(Oid relid);
 extern List *columns_parse(Oid relid, const char *typed, const char *option);
+extern List *columns_sql(const char *alias, const List *columns);
 extern int columns_position(const List *columns, const char *name);
 extern char *columns_spelling(const List *columns);
 

@@ -14,6 +14,9 @@
 #error "retention needs PostgreSQL 14 or later"
 #endif
 
+/* Before 15, an UPDATE that moves a row to another leaf sets off ON DELETE actions. */
+#define ROW_MOVEMENT_DELETES (PG_VERSION_NUM < 150000)
+
 #if PG_VERSION_NUM < 150000
 #define parse_analyze_fixedparams parse_analyze
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders

@@ -91,15 +91,34 @@ tables_have_users_triggers(const List *relids)
 				   ->count > 0;
 }
 
-/* Might a constraint or a unique index refuse new values of these columns in some rows only? */
-bool
-table_constrains(Oid relid, const List *columns)
+static List *
+names_of(const List *columns)
 {
 	List *names = NIL;
 	ListCell *cell;
 
 	foreach(cell, columns)
 		names = lappend(names, ((Column *) lfirst(cell))->name);
+	return names;
+}
+
+/* Might new values of these columns belong in another leaf? */
+bool
+table_is_split_by(Oid relid, const List *columns)
+{
+	return columns != NIL &&
+		   catalog_query(
+			   "SELECT FROM pg_partitioned_table JOIN pg_attribute ON attrelid = partrelid "
+			   "WHERE partrelid = ANY ($1) AND attname = ANY ($2::name[]) AND "
+			   "(attnum = ANY (partattrs) OR partexprs IS NOT NULL) LIMIT 1",
+			   "OT", relation_family(relid), names_of(columns))
+				   ->count > 0;
+}
+
+/* Might a constraint or a unique index refuse new values of these columns in some rows only? */
+bool
+table_constrains(Oid relid, const List *columns)
+{
 	return catalog_query(
 			   "SELECT FROM pg_attribute WHERE attrelid = ANY ($1) AND attname = ANY ($2::name[]) AND ("
 			   "EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND "
@@ -107,6 +126,6 @@ table_constrains(Oid relid, const List *columns)
 			   "EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND "
 			   "(indisunique OR indisexclusion) AND "
 			   "(attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL))) LIMIT 1",
-			   "OT", relation_family(relid), names)
+			   "OT", relation_family(relid), names_of(columns))
 			   ->count > 0;
 }

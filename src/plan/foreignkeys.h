@@ -20,6 +20,7 @@ typedef struct ForeignKey
 
 extern List *foreign_keys_to(const List *family);
 extern bool table_constrains(Oid relid, const List *columns);
+extern bool table_is_split_by(Oid relid, const List *columns);
 extern bool tables_have_users_triggers(const List *relids);
 
 #endif

@@ -10,6 +10,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 
+#include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
@@ -53,6 +54,14 @@ link_match_sql(const Link *link, const List *parent_values, const List *child_va
 								   : psprintf("%s = %s", left, right));
 	}
 	return match;
+}
+
+/* The same, given the two tables' aliases. */
+char *
+link_join_sql(const Link *link, const char *parent, const char *child)
+{
+	return link_match_sql(link, columns_sql(parent, link->parent_columns),
+						  columns_sql(child, link->child_columns));
 }
 
 static Table *
@@ -273,6 +282,22 @@ key_kind(const Rule *rule, char effect, const Table *child)
 	return LINK_CASCADE;
 }
 
+/* Refuse an archive that would delete or blank the children of the rows that it updates. */
+static void
+check_row_movement(const Table *parent, const ForeignKey *key)
+{
+	if (!ROW_MOVEMENT_DELETES || key->on_delete == FKCONSTR_ACTION_NOACTION ||
+		key->on_delete == FKCONSTR_ACTION_RESTRICT ||
+		!table_is_split_by(parent->relid, parent->changed))
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg(
+			"archive_set may move rows of %s between leaves, which would set off the ON DELETE action of foreign key \"%s\"",
+			parent->name, key->name),
+		errhint("This needs PostgreSQL 15 or later."));
+}
+
 static void
 add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey *key)
 {
@@ -282,6 +307,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 	Link *link = palloc0(sizeof(Link));
 	Link *declared;
 
+	check_row_movement(parent, key);
 	graph->referenced |= parent->number == 0;
 	link->parent = parent;
 	link->parent_columns = columns_named(parent->relid, key->parent_columns);
@@ -305,6 +331,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 		declared->parent_is_unique = true;
 	if (declared != NULL && declared->child->only_where == NULL)
 	{
+		declared->key_cascades |= cascades && link->parent_heaps == NIL;
 		graph->needs_locks |= cascades && rule->policy->action == ACTION_MOVE;
 		link->child->cascaded_to |= cascades || changes;
 		return;

@@ -47,8 +47,8 @@ typedef struct Link
 	char *source;		/* the child in FROM: it may be one member of the child's family */
 	List *parent_heaps; /* NIL if it binds all the parent's rows */
 	bool parent_is_unique;
-	bool mirrors_join; /* a key from a related table's parents, which are all gone when its row goes
-						*/
+	bool mirrors_join; /* a key from the parents of a related row, which go before it does */
+	bool key_cascades; /* it is related, and a foreign key cascades to exactly its rows */
 } Link;
 
 typedef struct Graph
@@ -73,6 +73,7 @@ typedef struct Graph
 extern Graph *graph_build(struct Rule *rule);
 extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
+extern char *link_join_sql(const Link *link, const char *parent, const char *child);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
 
 /* move.c */

@@ -56,22 +56,18 @@ reach_select_list(const Rule *rule, const Table *table, const char *unit)
 	return select_list(table, unit, true, new_values);
 }
 
-/* The columns as "alias" has them: in a set of "table" if that is given, else in the table. */
+/* The link's columns in a row "p" of the parent's set. */
 static List *
-values_of(const List *columns, const char *alias, const Table *table)
+parent_values(const Link *link)
 {
 	List *values = NIL;
 	ListCell *cell;
 
-	foreach(cell, columns)
-	{
-		const Column *column = lfirst(cell);
-
+	foreach(cell, link->parent_columns)
 		values = lappend(
-			values, table == NULL ? column_sql(alias, column)
-								  : psprintf("%s.c%d", alias,
-											 columns_position(table->columns, column->name) + 1));
-	}
+			values,
+			psprintf("p.c%d",
+					 columns_position(link->parent->columns, ((Column *) lfirst(cell))->name) + 1));
 	return values;
 }
 
@@ -79,8 +75,7 @@ values_of(const List *columns, const char *alias, const Table *table)
 static char *
 match_sql(const Link *link)
 {
-	return sql_and(link_match_sql(link, values_of(link->parent_columns, "p", link->parent),
-								  values_of(link->child_columns, "t", NULL)),
+	return sql_and(link_match_sql(link, parent_values(link), columns_sql("t", link->child_columns)),
 				   link->parent_heaps != NIL ? sql_oid_in("p.heap", link->parent_heaps) : NULL);
 }
 
@@ -112,7 +107,7 @@ inherited_values(const Link *link)
 static char *
 last_parents_sql(const Link *link, const char *set)
 {
-	List *joined = values_of(link->parent_columns, "p", link->parent);
+	List *joined = parent_values(link);
 	char *keys = strings_join(joined, ", ");
 	char *same = NULL;
 	char *grouped;
@@ -135,15 +130,15 @@ last_parents_sql(const Link *link, const char *set)
 	forboth(column, link->parent_columns, value, joined)
 		same = sql_and(same, column_equals_sql(lfirst(column), column_sql("t", lfirst(column)),
 											   lfirst(value)));
-	if (OidIsValid(index_leading_with(link->parent->relid, link->parent_columns)))
+	if (heaps_are_indexed(relation_heaps(link->parent->relid), link->parent_columns))
 		return psprintf(
 			"(SELECT * FROM (%s) p WHERE NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET p.going))",
 			grouped, link->parent->name, same);
 	return psprintf(
 		"(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) AS \"retention: count\" FROM %s t WHERE EXISTS "
 		"(SELECT FROM %s p WHERE %s) GROUP BY %s) t ON %s AND t.\"retention: count\" = p.going)",
-		grouped, strings_join(values_of(link->parent_columns, "t", NULL), ", "), link->parent->name,
-		set, same, strings_join(values_of(link->parent_columns, "t", NULL), ", "), same);
+		grouped, strings_join(columns_sql("t", link->parent_columns), ", "), link->parent->name,
+		set, same, strings_join(columns_sql("t", link->parent_columns), ", "), same);
 }
 
 /* Like the check of a foreign key itself, that of another owner's table runs as that owner. */

@@ -101,6 +101,19 @@ index_leading_with(Oid heap, const List *columns)
 	return found;
 }
 
+bool
+heaps_are_indexed(const List *heaps, const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, heaps)
+	{
+		if (!OidIsValid(index_leading_with(lfirst_oid(cell), columns)))
+			return false;
+	}
+	return true;
+}
+
 static void
 seek_null(Walk *walk, int level, int flag)
 {
