@@ -7,7 +7,7 @@ use RetentionTest;
 use Test::More;
 use WorkerTest;
 
-my $node = start_worker_node('main', streaming => 1, conf => "wal_writer_delay = '20ms'\nmax_worker_processes = 3");
+my $node = start_worker_node('main', streaming => 1, conf => "wal_writer_delay = '20ms'");
 my $ROWS = 20000;
 my $SLOW = q{run_every => '200 ms', rows_per_second => 200};
 
@@ -69,12 +69,12 @@ subtest 'a crashed server' => sub {
 };
 
 subtest 'no worker slots' => sub {
-	my $hog = $node->background_psql('postgres');
 	my $parallel = q{FROM pg_stat_activity WHERE backend_type = 'parallel worker'};
 
-	# Two launchers have a slot each.  A parallel query takes the third, once no worker has it.
-	configure($node, 'retention.enabled' => 'off');
-	wait_until($node, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type = 'retention worker'});
+	# Two launchers have a slot each, and a parallel query takes the third.
+	configure($node, 'retention.enabled' => 'off', max_worker_processes => 3);
+	$node->restart;
+	my $hog = $node->background_psql('postgres');
 	$hog->query_safe(q{SELECT set_config(name, 'on', false) FROM pg_settings
 		WHERE name IN ('force_parallel_mode', 'debug_parallel_query')});
 	$hog->query_until(qr/sent/, "\\set ON_ERROR_STOP off\n\\echo sent\nSELECT pg_sleep(600);\n");
@@ -87,6 +87,8 @@ subtest 'no worker slots' => sub {
 	run_sql($node, "SELECT pg_cancel_backend(leader_pid) $parallel");
 	$hog->quit;
 	finish($node, 'starved');
+	configure($node, max_worker_processes => undef);
+	$node->restart;
 };
 
 subtest 'the application is not the victim of a deadlock' => sub {
