@@ -97,7 +97,7 @@ bench_memory() {
 	watch_memory 'one worker' 'retention worker'
 }
 
-prepare_postgres
+prepare_postgres ''
 for name in "${cases[@]}"; do
 	server_start main "shared_preload_libraries = 'retention'" 'synchronous_commit = off' \
 		'client_min_messages = warning'
