@@ -67,6 +67,16 @@ keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
 										order->column->type)));
 }
 
+/* For a single foreign table, only the last of them is fetched. */
+static bool
+has_rows(const Rule *rule, const char *condition, int64 count)
+{
+	char *sql = psprintf("SELECT FROM %s t WHERE %s OFFSET " INT64_FORMAT " LIMIT 1", rule->table,
+						 sql_and(condition, scope_sql(rule)), count - 1);
+
+	return statement_run(NULL, sql, NULL, NULL) > 0;
+}
+
 /*
  * Does the dataset still have the units that keep_last counted?  The keepers are in order of
  * dataset, and the store is read on from where the last call left it.
@@ -92,12 +102,7 @@ piece_keepers_exist(const Rule *rule, const PassPlan *plan, int64 dataset)
 		if (keeper.dataset > dataset)
 			break;
 		wanted = rule->partition == NIL ? keeper.rows : 1;
-		if (keeper.dataset == dataset &&
-			(int64) statement_run(
-				NULL,
-				psprintf("SELECT FROM %s t WHERE %s LIMIT " INT64_FORMAT, rule->table,
-						 sql_and(keeper_sql(rule, keepers->row), scope_sql(rule)), wanted),
-				NULL, NULL) < wanted)
+		if (keeper.dataset == dataset && !has_rows(rule, keeper_sql(rule, keepers->row), wanted))
 		{
 			ExecClearTuple(keepers->row);
 			return false;
