@@ -352,6 +352,31 @@ needs_reach(const Batch *batch)
 		   (graph->links != NIL && !batch->trusted);
 }
 
+/*
+ * The slots are judged as going together.  If the budget cuts some off, the rest are judged again:
+ * their cascade would otherwise take rows of those, neither counted nor moved.
+ */
+static void
+settle_reach(Batch *batch)
+{
+	const Graph *graph = batch->work->rule->graph;
+
+	for (;;)
+	{
+		batch->reach = batch_reach(batch);
+		if (graph->needs_locks)
+			lock_reach(batch);
+		judge_reach(batch);
+		if (batch->outcome == BATCH_APPLIED && graph->related_count > 0)
+			cut_to_budget(batch);
+		if (batch->outcome != BATCH_APPLIED || batch->taken == batch->count || !graph->entangled)
+			return;
+		reach_close(batch->reach);
+		batch->reach = NULL;
+		batch->count = batch->taken;
+	}
+}
+
 static void
 run(void *arg)
 {
@@ -370,12 +395,7 @@ run(void *arg)
 		picks[0] = batch_picks(batch, batch->count);
 	else
 	{
-		batch->reach = batch_reach(batch);
-		if (graph->needs_locks)
-			lock_reach(batch);
-		judge_reach(batch);
-		if (batch->outcome == BATCH_APPLIED && graph->related_count > 0)
-			cut_to_budget(batch);
+		settle_reach(batch);
 		if (batch->outcome == BATCH_APPLIED)
 			pick_reached(batch, picks, NULL);
 	}

@@ -368,7 +368,7 @@ accept_rehearsal(Batches *batches, const Batch *batch)
 }
 
 /*
- * Carry the slots' verdicts to their units.  Where rows of the policy's table reference each other,
+ * Carry the slots' verdicts to their units.  Where rows that go reference each other,
  * one may only have to wait for another that comes later.
  */
 static void
@@ -382,7 +382,8 @@ take_verdicts(Batches *batches, const Batch *batch)
 		const Slot *slot = &batch->slots[i];
 		Reason verdict = slot->verdict;
 
-		if (verdict == REASON_REFERENCED && batches->work->rule->graph->loops && !batch->rehearsal)
+		if (verdict == REASON_REFERENCED && batches->work->rule->graph->entangled &&
+			!batch->rehearsal)
 			verdict = REASON_DEFERRED;
 		if (first->chunked && verdict == REASON_DEFERRED)
 		{

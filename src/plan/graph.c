@@ -338,6 +338,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 	}
 
 	graph->loops |= link->child->number == 0;
+	graph->entangled |= graph->loops || (declared == NULL && link->child->related != NULL);
 	graph->in_order |= changes && link->child->number == 0 && parent->number > 0;
 	if (changes)
 		link->child = child_table(graph, key->child, true);

@@ -63,6 +63,7 @@ typedef struct Graph
 	int related_count;
 	bool referenced;   /* some foreign key points to the policy's table */
 	bool loops;		   /* some foreign key leads back to it */
+	bool entangled;	   /* rows that go may have to go with, or after, other rows that go */
 	bool side_effects; /* users' triggers or rules run */
 	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
 	bool in_order;	   /* related rows cannot go in batches before their parents */

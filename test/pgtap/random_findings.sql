@@ -42,4 +42,24 @@ UNION ALL SELECT 'tied', '2019-01-01' FROM generate_series(1, 10);
 SELECT retention_add_policy('capped', dataset_by => 'tenant', time_column => 'day', max_total_rows => 14) \gset
 SELECT is(purged('capped'), 6, 'rows that tie with their dataset''s newest stay, and other datasets give instead');
 
+CREATE TABLE posts (id int PRIMARY KEY, parent int REFERENCES posts ON DELETE CASCADE);
+CREATE TABLE old_posts (LIKE posts);
+CREATE TABLE votes (post int REFERENCES posts ON DELETE CASCADE);
+INSERT INTO posts VALUES (1, NULL), (2, 1), (3, NULL);
+INSERT INTO votes VALUES (1), (1), (2), (2);
+SELECT retention_add_policy('posts', keep_last => 1, move_to => 'old_posts', batch_rows => 4) \gset
+SELECT retention_add_related('posts', 'votes', discard => true) \gset
+SELECT is(purged('posts'), 2, 'a batch that related rows cut short cascades to none of the rows that it leaves');
+SELECT is(remaining('old_posts'), '1 2', 'so all are moved');
+
+CREATE TABLE jobs (id int PRIMARY KEY, run int);
+CREATE TABLE outputs (id int PRIMARY KEY REFERENCES jobs);
+CREATE TABLE inputs (id int REFERENCES jobs, output int REFERENCES outputs);
+INSERT INTO jobs VALUES (1, 1), (2, 1), (3, 1), (4, 1), (5, 2);
+INSERT INTO outputs VALUES (1), (4);
+INSERT INTO inputs VALUES (3, 1), (2, 4);
+SELECT retention_add_policy('jobs', partition_by => 'run', keep_last => 1, batch_rows => 2) \gset
+SELECT retention_add_related('jobs', 'inputs'), retention_add_related('jobs', 'outputs') \gset
+SELECT is(purged('jobs'), 4, 'a large partition goes though its related rows reference each other');
+
 SELECT * FROM finish();
