@@ -189,6 +189,11 @@ BEGIN
                        WHERE r.related GROUP BY i.id HAVING count(*) > 1)) tables (unshared);
 END $$;
 
+-- A pass plans again when SET NULL has changed rows of its plan, and the table may then be small enough.
+CREATE FUNCTION stress.size_may_stop_early(s stress.spec) RETURNS boolean LANGUAGE sql AS $$
+    SELECT s.max_total_rows IS NOT NULL AND EXISTS (SELECT FROM stress.link WHERE child = 'main' AND on_delete = 'SET NULL')
+$$;
+
 CREATE FUNCTION stress.check_pass(s stress.spec, decided boolean) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     pass retention_passes := (SELECT p FROM retention_passes p WHERE policy = 'p' ORDER BY pass_id DESC LIMIT 1);
@@ -202,7 +207,7 @@ BEGIN
     taken := ARRAY(SELECT i.id FROM stress.item i LEFT JOIN stress.after a USING (id)
                    WHERE i.relation = 'main' AND (a.id IS NULL OR s.action = 'archive' AND a.fields <> i.fields));
 
-    IF NOT decided THEN
+    IF NOT decided OR stress.size_may_stop_early(s) THEN
         PERFORM stress.follow(s, taken);
         PERFORM stress.check_rows(s);
         PERFORM stress.expect('rows that must stay', ARRAY(
@@ -210,7 +215,8 @@ BEGIN
             WHERE i.held AND stress.fields_after(s, i) IS DISTINCT FROM i.fields
                OR i.fate = 'taken' AND (u.id IS NULL OR u.kept IS NOT NULL)), '{}');
         PERFORM stress.expect('rows taken, against the preview', ARRAY[cardinality(taken)::text], ARRAY[coalesce(sum(row_count), 0)::text])
-        FROM stress.preview WHERE verdict <> 'keep' HAVING pass.status = 'done';
+        FROM stress.preview WHERE verdict <> 'keep'
+        HAVING pass.status = 'done' AND NOT (stress.size_may_stop_early(s) AND cardinality(taken) < sum(row_count));
         RETURN;
     ELSIF stress.is_stopped(s) THEN
         PERFORM stress.expect('status', ARRAY(SELECT DISTINCT status FROM stress.result), '{stopped}');
@@ -226,8 +232,9 @@ BEGIN
         -- A pass that meets its limit on the last row need not know that it was the last.
         PERFORM stress.expect('status of ' || source, ARRAY[status], ARRAY[CASE WHEN row_count < cardinality(due) THEN 'more' ELSE 'done' END])
         FROM stress.result WHERE (row_count = cardinality(due) AND row_count >= s.row_limit) IS NOT TRUE;
+        -- Cascades and leaves change the order, and with it the partition that reaches the limit.
         PERFORM stress.expect('rows of the dry run', ARRAY[row_count::text], ARRAY[cardinality(taken)::text])
-        FROM stress.result WHERE source = 'the dry run' AND limited AND (s.partition_by IS NULL OR NOT stress.cascades_to_itself());
+        FROM stress.result WHERE source = 'the dry run' AND limited AND (s.partition_by IS NULL OR NOT (stress.cascades_to_itself() OR stress.drops_leaves(s)));
     END IF;
     PERFORM stress.check_rows(s);
     PERFORM stress.check_leaves(s, pass.status = 'done');
@@ -291,7 +298,8 @@ BEGIN
     PERFORM stress.set_caller(false);
     PERFORM stress.check_pass(s, verdicts_decided);
     UPDATE stress.outcome
-    SET finished = true, decided = verdicts_decided, reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),
+    SET finished = true, decided = verdicts_decided AND NOT stress.size_may_stop_early(s),
+        reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),
         rows_taken = (SELECT count(fate) FROM stress.item), script = CASE WHEN problems <> '{}' THEN script END
     WHERE seed = case_seed;
 END $$;
