@@ -127,9 +127,10 @@ check_join(const Link *link)
 	PG_END_TRY();
 }
 
-/* Plan, without running them, the kinds of statement that a pass will run. */
+/* Plan, without running them, the kinds of statement that a pass will run: on the table "only", or
+ * with InvalidOid on all. */
 void
-manage_check_rights(const Rule *rule)
+manage_check_rights(const Rule *rule, Oid only)
 {
 	RoleSwitch role;
 	ListCell *cell;
@@ -143,11 +144,16 @@ manage_check_rights(const Rule *rule)
 	if (policy_has(rule->policy, OPT_OVERRIDES_FROM))
 		check_sql("overrides_from", policy_text(rule->policy, OPT_OVERRIDES_FROM), false);
 	for (int i = 0; i <= rule->graph->related_count; i++)
-		check_table(rule, graph_table(rule->graph, i));
+	{
+		if (!OidIsValid(only) || graph_table(rule->graph, i)->relid == only)
+			check_table(rule, graph_table(rule->graph, i));
+	}
 	foreach(cell, rule->graph->links)
 	{
-		if (((Link *) lfirst(cell))->kind == LINK_RELATED)
-			check_join(lfirst(cell));
+		const Link *link = lfirst(cell);
+
+		if (link->kind == LINK_RELATED && (!OidIsValid(only) || link->child->relid == only))
+			check_join(link);
 	}
 	role_leave(&role);
 }

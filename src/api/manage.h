@@ -8,7 +8,7 @@
 
 extern Rule *manage_bind(Policy *policy);
 extern Rule *manage_bind_anew(Policy *policy);
-extern void manage_check_rights(const Rule *rule);
+extern void manage_check_rights(const Rule *rule, Oid only);
 extern void manage_store(Policy *policy, const char *reason, const char *detail);
 
 #endif

@@ -84,7 +84,7 @@ approve(Policy *policy)
 		policy_set_text(policy, OPT_TIME_FORMAT, rule->time_format->name);
 
 	if (policy->action != ACTION_DROP)
-		manage_check_rights(rule);
+		manage_check_rights(rule, InvalidOid);
 	policy_enter(policy, &role);
 	validate_rule(rule);
 	rule_check_epoch(rule);

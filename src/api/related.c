@@ -239,7 +239,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 		policy->search_path = search_path_extend(policy->search_path);
 	related_save(policy->name, related);
 	trial = *policy;
-	manage_check_rights(manage_bind_anew(&trial));
+	manage_check_rights(manage_bind_anew(&trial), related->relid);
 	policy->fingerprint = manage_bind(policy)->fingerprint;
 	policy->revision++;
 	manage_store(policy, "related table added", describe_related_call(policy, related));
