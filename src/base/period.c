@@ -50,6 +50,22 @@ read_number(const char **cursor)
 	return length > 0 ? pnstrdup(start, length) : NULL;
 }
 
+static void
+refuse_too_long(const char *typed)
+{
+	refuse(typed, "it is more than 1,000 years", "To keep data for ever, set no period.");
+}
+
+/* PostgreSQL 14 multiplies these units unchecked, so a huge period would wrap to a short one. */
+static void
+check_multiple(const char *typed, const char *number, int field)
+{
+	if ((field == DTK_WEEK || field == DTK_DECADE || field == DTK_CENTURY ||
+		 field == DTK_MILLENNIUM) &&
+		strtod(number, NULL) > MAX_YEARS * DAYS_PER_YEAR)
+		refuse_too_long(typed);
+}
+
 /* "text" is in upper case, and starts with P. */
 static void
 check_iso(const char *typed, const char *text)
@@ -61,6 +77,7 @@ check_iso(const char *typed, const char *text)
 
 	do
 	{
+		const char *number;
 		const char *unit;
 
 		if (*c == 'T' && !in_time)
@@ -71,8 +88,11 @@ check_iso(const char *typed, const char *text)
 		}
 		if (*c == '\0')
 			refuse(typed, "it has an empty part", USUAL_FORMS);
-		if (read_number(&c) == NULL)
+		number = read_number(&c);
+		if (number == NULL)
 			refuse(typed, "a unit has no number", USUAL_FORMS);
+		if (*c == 'W')
+			check_multiple(typed, number, DTK_WEEK);
 		if (*c == '\0' || *c == 'T')
 			refuse(typed, "a number has no unit", "Add one, as in 'P3D' or 'PT3H'.");
 		unit = strchr(units, *c);
@@ -123,9 +143,10 @@ read_unit(const char *typed, const char **cursor, const char *number)
 	if (strcmp(unit, "mo") == 0 || strcmp(unit, "mos") == 0)
 		return "months";
 	if (strcmp(unit, "wk") == 0 || strcmp(unit, "wks") == 0)
-		return "weeks";
+		unit = pstrdup("weeks");
 	if (DecodeUnits(0, unit, &field) != UNITS)
 		refuse(typed, psprintf("\"%s\" is an unknown unit", unit), USUAL_FORMS);
+	check_multiple(typed, number, field);
 	return unit;
 }
 
@@ -167,7 +188,7 @@ check_range(const Interval *period, const char *typed)
 	if (period->month < 0 || period->day < 0 || period->time < 0)
 		refuse(typed, "it has a negative part", "Give how long data lives, as in '90 days'.");
 	if ((double) period->month / MONTHS_PER_YEAR + days / DAYS_PER_YEAR > MAX_YEARS)
-		refuse(typed, "it is more than 1,000 years", "To keep data for ever, set no period.");
+		refuse_too_long(typed);
 }
 
 Interval *

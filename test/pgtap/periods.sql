@@ -2,8 +2,8 @@
 SELECT no_plan();
 
 SELECT is(typed::retention_period::interval::text, meant::interval::text, format('%L is %s', typed, meant))
-FROM (VALUES ('45 days', '45 days'), ('14d', '14 days'), ('3w', '21 days'), ('2 years 3 months', '27 months'),
-             ('06:30:00', '6.5 hours'), (E' \t1 DAY\n', '1 day'), ('36h', '36 hours'), ('1d12h', '1 day 12 hours'),
+FROM (VALUES ('45 days', '45 days'), ('14d', '14 days'), ('3w', '21 days'), ('2 wks', '14 days'), ('2 years 3 months', '27 months'),
+             ('06:30:00', '6.5 hours'), (E' \t1 DAY ', '1 day'), ('36h', '36 hours'), ('1d12h', '1 day 12 hours'),
              ('15 min', '15 minutes'), ('30s', '30 seconds'), ('7y', '7 years'), ('6 mons', '6 months'), ('6mo', '6 months'),
              ('1.5 days', '1 day 12 hours'), ('1 day 02:00:00', '1 day 2 hours'), ('1 week, 2 days', '9 days'),
              ('0 seconds', '0'), ('0d', '0'), ('1000 years', '1000 years'), ('250 ms', '0.25 seconds'),
@@ -20,6 +20,7 @@ FROM (VALUES ('30', 'no unit'), ('0', 'no unit'), ('1.5', 'no unit'), ('1 day 5'
              ('1001 years', '1,000 years'), ('P1000Y1D', '1,000 years'), ('400000 days', '1,000 years'),
              ('99999999999999999999 days', '1,000 years'), ('2147483647 years', '1,000 years'),
              ('613566757 weeks', '1,000 years'), ('P357913942Y', '1,000 years'), ('9999999999999 hours', '1,000 years'),
+             ('P613566757W', '1,000 years'), ('613566757wk', '1,000 years'), ('429496730 decades', '1,000 years'),
              ('3 fortnights', 'unknown unit'), ('forever', 'number'), ('infinity', 'number')) v (typed, cause);
 
 CREATE FUNCTION given(period retention_period) RETURNS interval LANGUAGE sql RETURN period;
