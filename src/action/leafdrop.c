@@ -38,6 +38,7 @@ typedef struct Removal
 	bool dropping;
 	bool removed;
 	bool over_limit;
+	bool splits; /* a partition has rows in other leaves too */
 } Removal;
 
 bool
@@ -156,6 +157,7 @@ audit_partitions(Removal *removal, Store *units)
 								  TextDatumGetCString(values[6])};
 			entries = lappend(entries, entry);
 			removal->partitions += DatumGetBool(values[3]);
+			removal->splits |= !DatumGetBool(values[3]);
 			if (DatumGetBool(values[3]) && !keyed->row->tts_isnull[4])
 				runs = lappend(runs, psprintf(INT64_FORMAT, DatumGetInt64(values[4])));
 		}
@@ -221,6 +223,11 @@ remove_leaf(void *arg)
 	if (goes && removal->rows == 0)
 		goes = !is_held_whole(removal->leaf->relid);
 	removal->over_limit = goes && removal->rows > work_rows_allowed(removal->work);
+
+	/* The limit could end the pass before the rest of such a partition has gone. */
+	if (removal->splits && removal->work->row_limit != NO_LIMIT &&
+		!leaves_are_detached(removal->work->rule))
+		goes = false;
 	if (goes && !removal->over_limit)
 	{
 		removal->dropping = true;

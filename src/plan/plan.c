@@ -267,7 +267,12 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool olde
 		size_apply(rule, plan);
 	}
 	if (rule->assignments != NIL && rule->partition != NIL && plan->units->count > 0)
+	{
+		/* "hold" comes before "refused". */
+		if (plan->purpose == PLAN_TO_PREVIEW)
+			mark_kept_by_others(rule, plan, units_due_sql());
 		mark_archived(rule, plan);
+	}
 	do
 		mark_kept_by_others(rule, plan, units_due_sql());
 	while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));

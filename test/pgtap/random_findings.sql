@@ -62,4 +62,17 @@ SELECT retention_add_policy('jobs', partition_by => 'run', keep_last => 1, batch
 SELECT retention_add_related('jobs', 'inputs'), retention_add_related('jobs', 'outputs') \gset
 SELECT is(purged('jobs'), 4, 'a large partition goes though its related rows reference each other');
 
+CREATE TABLE spread (run int, day date) PARTITION BY RANGE (day);
+CREATE TABLE spread_2020 PARTITION OF spread FOR VALUES FROM ('2020-01-01') TO ('2021-01-01');
+CREATE TABLE spread_2021 PARTITION OF spread FOR VALUES FROM ('2021-01-01') TO ('2022-01-01');
+INSERT INTO spread VALUES (1, '2020-12-31'), (1, '2021-01-01');
+SELECT retention_add_policy('spread', partition_by => 'run', time_column => 'day', expire_after => '1 year') \gset
+SELECT is(row_count, 2::bigint, 'row_limit cuts no partition at the edge of a leaf') FROM retention_apply('spread', row_limit => 1);
+
+CREATE TABLE halves AS SELECT 8 AS run;
+CREATE TABLE notes AS TABLE halves;
+SELECT retention_add_policy('halves', partition_by => 'run', archive_set => 'run = run / 2') \gset
+SELECT retention_add_related('halves', 'notes'), retention_hold('notes', 'case') \gset
+SELECT is(reason, 'hold', 'the preview names a hold before a refusal') FROM retention_preview('halves');
+
 SELECT * FROM finish();

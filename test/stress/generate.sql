@@ -79,7 +79,8 @@ BEGIN
     END IF;
     s.stop_above_percent := stress.maybe(0.05, stress.roll(10, 90));
     s.batch_rows := stress.pick(NULL, 1, 2, 3, 7, 20) * (1 + row_count / 100);
-    s.row_limit := stress.maybe(0.15, stress.roll(1, 1 + row_count / 3));
+    -- A leaf that is to be detached is never cut, so it would stop the pass short of a limit.
+    s.row_limit := stress.maybe(0.15 * (s.leaves IS DISTINCT FROM 'detach')::integer, stress.roll(1, 1 + row_count / 3));
     s.batched := stress.chance(0.5);
 END $$;
 

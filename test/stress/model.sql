@@ -123,7 +123,8 @@ BEGIN
         UNION
         SELECT p.unit, c.id, false, true
         FROM stress.edge e JOIN stress.item p ON p.id = e.parent JOIN stress.item c ON c.id = e.child
-        WHERE p.unit IS NOT NULL AND e.related AND stress.follows_archive(s, c.relation);
+        WHERE p.unit IS NOT NULL AND e.related AND stress.follows_archive(s, c.relation)
+          AND stress.archived_value(s, p.fields -> s.archive_column) <> p.fields -> s.archive_column;
         RETURN;
     END IF;
     INSERT INTO stress.reach
