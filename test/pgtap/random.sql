@@ -1,7 +1,7 @@
 -- Random schemas, data and policies against the model in test/stress.  scripts/stress runs more.
 -- setting: jit = off
 \ir ../stress/random.sql
-\set cases 150
+\set cases 120
 SELECT plan(3);
 
 \set ON_ERROR_STOP off

@@ -166,7 +166,8 @@ BEGIN
         ARRAY(SELECT (relation, action, moved_to, sum(row_count))::text
               FROM retention_audit, LATERAL (SELECT CASE action WHEN 'move' THEN target #>> '{}' END) t (moved_to)
               WHERE pass_id = pass AND row_count > 0 GROUP BY relation, action, moved_to),
-        ARRAY(SELECT ('c.' || relation, s.action, 'c.' || moved.name || '_moved', count(*))::text
+        ARRAY(SELECT ('c.' || relation, CASE WHEN s.action = 'move' AND moved.name IS NULL THEN 'purge' ELSE s.action END,
+                      'c.' || moved.name || '_moved', count(*))::text
               FROM stress.item LEFT JOIN stress.moved_tables moved ON name = relation
               WHERE fate IN ('taken', 'related') GROUP BY relation, moved.name));
     PERFORM stress.expect('audit, repeated rows',
