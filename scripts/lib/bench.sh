@@ -14,7 +14,7 @@
 
 FULL_ROWS=2000000
 ROWS=$FULL_ROWS RUNS=3 FURTHER=yes PROFILE=''
-SETTINGS=(shared_buffers=4GB max_wal_size=16GB checkpoint_timeout=1h autovacuum=off)
+SETTINGS=(shared_buffers=4GB max_wal_size=16GB checkpoint_timeout=1h autovacuum=off wal_level=minimal max_wal_senders=0)
 
 # events() spans 400 days.  The cases expire the first 200.
 CUTOFF="timestamptz '2025-07-20Z'"
@@ -44,11 +44,19 @@ bench_start() {
 	sql -d template1 -c 'CREATE EXTENSION retention' -f "$ROOT/test/bench/tools.sql"
 }
 
-# copy_database FROM TO
+# set_fsync on|off
+set_fsync() {
+	sql -o /dev/null -c "ALTER SYSTEM SET fsync = $1" -c 'SELECT pg_reload_conf()'
+	await "SELECT current_setting('fsync') = '$1'"
+}
+
+# copy_database FROM TO: a copy is dropped within seconds, so it need not reach the disk.
 copy_database() {
 	local strategy=
 	((PG_MAJOR < 15)) || strategy='STRATEGY file_copy'
+	set_fsync off
 	sql -c "DROP DATABASE IF EXISTS $2 WITH (FORCE)" -c "CREATE DATABASE $2 TEMPLATE $1 $strategy"
+	set_fsync on
 }
 
 read_case() {
@@ -67,7 +75,7 @@ run_case() {
 # load STATEMENT...
 load() {
 	printf '%s;\n' "SET maintenance_work_mem = '1GB'" "SET work_mem = '1GB'" 'SET synchronous_commit = off' \
-		"$@" 'VACUUM (FREEZE, ANALYZE)' | sql -d original -o /dev/null
+		"$@" 'VACUUM (FREEZE, ANALYZE)' CHECKPOINT | sql -d original -o /dev/null
 }
 
 # load_events [ORDER]: the table t, with a primary key and an index on its time.
@@ -161,8 +169,9 @@ record() {
 
 profile_pass() {
 	fresh_copy
-	perf record -q -a -o "$WORK/perf" -- psql -qX -d copy -c "$PASS" >/dev/null
-	perf report -i "$WORK/perf" --stdio -q --comm postgres --sort symbol --percentage relative 2>/dev/null |
+	perf record -q -p "$(head -n 1 "$SERVERS/bench/data/postmaster.pid")" -o "$WORK/perf" -- \
+		psql -qX -d copy -c "$PASS" >/dev/null
+	perf report -i "$WORK/perf" --stdio -q --sort symbol 2>/dev/null |
 		sed -n '1,30s/ *- *- *$//; 1,30p'
 }
 

@@ -7,7 +7,7 @@ purge_once() {
 	copy_database template1 original
 	load_events
 	policy "$BY_AGE"
-	sql -d original -c CHECKPOINT -c 'CALL bench.prewarm()'
+	sql -d original -c 'CALL bench.prewarm()'
 	for run in {1..9}; do
 		idle[run]=$(WARM_UP=$early time_in original "$early")
 	done

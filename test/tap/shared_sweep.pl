@@ -265,6 +265,18 @@ subtest 'without a free slot, the leader does it all' => sub {
 	all_is_done();
 };
 
+subtest 'the background worker can lead' => sub {
+	run_sql($node, q{
+		ALTER SYSTEM SET max_worker_processes = 8;
+		ALTER SYSTEM SET shared_preload_libraries = 'retention'});
+	fill(policy => q{workers => 2, run_every => '100 ms'});
+	$node->restart;
+	wait_until($node, "SELECT count(*) = 1 $HELPERS AND wait_event = 'PgSleep'");
+	move_gate($EXPIRED);
+	wait_for_purge($node, 't');
+	is(audit_is_exact($node, 't', $EXPIRED), 't', 'and the audit is exact');
+};
+
 unlike(server_log($node), qr/a batch ran as|WARNING|terminated by signal/, 'the log is clean');
 
 done_testing();
