@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/plannodes.h"
+#include "parser/parsetree.h"
 #include "storage/bufmgr.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -79,6 +80,9 @@ typedef struct Window
 	ItemPointerData beyond;
 	int64 deleted;
 } Window;
+
+/* Of the DELETE that is being planned. */
+static Oid target_heap;
 
 bool
 sweep_suits(const Work *work)
@@ -334,7 +338,15 @@ pass_blocks(Sweep *sweep, const Window *window)
 						   Max(ItemPointerGetBlockNumber(&sweep->from_tid) - start, 1);
 }
 
-/* The heap is named twice, since its name could pass to another table if its schema is renamed. */
+/* The heap's name could pass to another table, if its schema is renamed. */
+static void
+check_target(PlannedStmt *plan)
+{
+	if (rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid != target_heap)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("the table was renamed during a batch"));
+}
+
 static void
 delete_window(void *arg)
 {
@@ -344,11 +356,12 @@ delete_window(void *arg)
 	int level = settings_push();
 
 	settings_set_lock_timeout(1);
+	target_heap = window->sweep->heap;
+	window->statement->check_plan = check_target;
 	window->deleted =
 		change_by(window->statement, graph_root(work->rule->graph),
-				  psprintf("DELETE FROM %s t WHERE %s AND %s AND t.tableoid = %u::oid",
-						   heap_sql(window->sweep), window->range, terms_goes(work->rule),
-						   window->sweep->heap));
+				  psprintf("DELETE FROM %s t WHERE %s AND %s", heap_sql(window->sweep),
+						   window->range, terms_goes(work->rule)));
 	settings_pop(level);
 	work_spend(work, start, window->deleted);
 	window->fits = !window->guessed || window->deleted <= work->budget;
