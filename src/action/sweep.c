@@ -342,9 +342,15 @@ pass_blocks(Sweep *sweep, const Window *window)
 static void
 check_target(PlannedStmt *plan)
 {
-	if (rt_fetch(linitial_int(plan->resultRelations), plan->rtable)->relid != target_heap)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("the table was renamed during a batch"));
+	ListCell *cell;
+
+	foreach(cell, plan->resultRelations)
+	{
+		if (rt_fetch(lfirst_int(cell), plan->rtable)->relid == target_heap)
+			return;
+	}
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("the table was renamed during a batch"));
 }
 
 static void
@@ -460,8 +466,9 @@ is_worth_help(const Sweep *sweep)
 	const Rule *rule = work->rule;
 	const PassRecord *record = work->record;
 
-	return record->counts.batches > 0 && is_same_anywhere(rule->time) &&
-		   is_same_anywhere(rule->only_where) && is_same_anywhere(rule->keep_if) &&
+	return rule->policy->action == ACTION_PURGE && record->counts.batches > 0 &&
+		   is_same_anywhere(rule->time) && is_same_anywhere(rule->only_where) &&
+		   is_same_anywhere(rule->keep_if) &&
 		   (sweep->batches >= BATCHES_WORTH_HELP ||
 			record->rows_estimated - record->counts.rows >=
 				policy_int(rule->policy, OPT_BATCH_ROWS) * BATCHES_WORTH_HELP);

@@ -148,6 +148,7 @@ take_batch(Helper *helper)
 	Pass *pass = helper->pass;
 	PassRecord *record = pass->work.record;
 	ErrorData *error;
+	bool goes_on;
 
 	SetCurrentStatementStartTimestamp();
 	StartTransactionCommand();
@@ -163,12 +164,13 @@ take_batch(Helper *helper)
 		pass_record_merge(record);
 		settings_pop(level);
 	}
+	goes_on = error == NULL && pass->halted == PASS_RUNNING && !helper->outdated &&
+			  !sweep_left_rows(helper->sweep);
+	if (goes_on)
+		pace_adapt(&helper->pace, &pass->work);
 	CommitTransactionCommand();
 	pgstat_report_stat(false);
-	if (error != NULL || pass->halted != PASS_RUNNING || helper->outdated)
-		return false;
-	pace_adapt(&helper->pace, &pass->work);
-	return !sweep_left_rows(helper->sweep);
+	return goes_on;
 }
 
 /* True if it has left none of the rows that it claimed. */
