@@ -103,7 +103,9 @@ worker_problem(void)
 {
 	if (launcher_problem() == NULL && DefaultXactReadOnly &&
 		catalog_query("SELECT FROM pg_settings WHERE name = 'default_transaction_read_only' AND "
-					  "source IN ('database', 'configuration file')", "")->count > 0)
+					  "source IN ('database', 'configuration file')",
+					  "")
+				->count > 0)
 		return "default_transaction_read_only is on, so the worker leaves this database alone";
 	return launcher_problem();
 }

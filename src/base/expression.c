@@ -396,11 +396,14 @@ read_in_scope(const Scope *scope, const char *text, void *(*read)(const Reader *
 	}
 	PG_CATCH();
 	{
-		error_rethrow_within(context, psprintf("invalid %s", scope->option),
-							 geterrcode() == ERRCODE_UNDEFINED_COLUMN
-								 ? psprintf("The table's columns are: %s.",
-											columns_spelling(columns_of(scope->relid)))
-								 : NULL);
+		error_rethrow_within(
+			context, psprintf("invalid %s", scope->option),
+			geterrcode() == ERRCODE_UNDEFINED_COLUMN
+				? psprintf("The table's columns are: %s.",
+						   columns_spelling(columns_of(scope->relid)))
+			: read == read_assignments
+				? "Write what follows SET in an UPDATE of the table."
+				: "Write one expression, as in the WHERE clause of a query on the table.");
 	}
 	PG_END_TRY();
 	relation_close(reader.table, NoLock);
@@ -473,12 +476,11 @@ expression_check_query(const char *option, const char *text)
 		if (query == NULL || query->commandType != CMD_SELECT || query->hasModifyingCTE ||
 			query->rowMarks != NIL)
 			ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-					errmsg("it must be exactly one query that changes nothing"),
-					errhint("Write one SELECT."));
+					errmsg("it must be exactly one query that changes nothing"));
 	}
 	PG_CATCH();
 	{
-		error_rethrow_within(context, psprintf("invalid %s", option), NULL);
+		error_rethrow_within(context, psprintf("invalid %s", option), "Write one SELECT.");
 	}
 	PG_END_TRY();
 	return query;
