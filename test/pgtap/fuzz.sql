@@ -102,7 +102,7 @@ SELECT is_empty($$SELECT * FROM damaged_times
                     AND damaged !~ '60' AND extract(hour FROM moment) NOT BETWEEN 1 AND 4$$,
                 'a damaged value is undated, unless it is exactly another time, a leap second or a skipped hour');
 
-SELECT is_empty($$SELECT * FROM times, damage(pattern) damaged, time_of(to_char(instant, damaged), damaged)
+SELECT is_empty($$SELECT * FROM times, damage(pattern) damaged, time_of(to_char(instant, upper(damaged)), damaged)
                   WHERE error !~ '^(22|54)' OR moment < date_trunc('second', instant)$$,
                 'a damaged pattern is refused, or makes no value older than it is');
 

@@ -354,7 +354,8 @@ END $$;
 -- Most of its rows stay within one row of "main".
 CREATE FUNCTION stress.add_cross_link(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    keyed text[] := ARRAY(SELECT child FROM stress.link WHERE related AND parent = 'main' AND parent_columns && '{id}' ORDER BY 1);
+    keyed text[] := ARRAY(SELECT child FROM stress.link WHERE related AND parent = 'main' AND parent_columns && '{id}'
+                                                          AND (only_where AND on_delete = 'CASCADE') IS NOT TRUE ORDER BY 1);
     l stress.link := (stress.pick(VARIADIC keyed || '{main}'), stress.pick(VARIADIC keyed || NULL::text), '{extra_ref}', '{id}',
                       stress.pick('RESTRICT', 'NO ACTION', 'SET NULL'), false, false, false);
 BEGIN
