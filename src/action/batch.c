@@ -224,7 +224,8 @@ blame_survivors(Batch *batch, Picks *picks)
 	}
 }
 
-/* In an archive: each slot's new key, as its first row will have it.  NULL if keys do not change.
+/*
+ * In an archive: each slot's new key, as its first row will have it.  NULL if keys do not change.
  */
 static char **
 find_targets(const Batch *batch)

@@ -437,7 +437,8 @@ recover(Batches *batches, Batch *batch)
 	batches->halved = true;
 }
 
-/* Rows that cannot go ahead of their unit, say because it references them, are left to go with it.
+/*
+ * Rows that cannot go ahead of their unit, say because it references them, are left to go with it.
  */
 static void
 drain_step(Batches *batches, Batch *batch)

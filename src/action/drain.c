@@ -25,7 +25,8 @@ drain_open(const Reach *reach, MemoryContext context)
 	return drain;
 }
 
-/* Turn a batch whose first slot is the unit into one of its next related rows.  False at the end.
+/*
+ * Turn a batch whose first slot is the unit into one of its next related rows.  False at the end.
  */
 bool
 drain_next(Drain *drain, Batch *batch)

@@ -322,7 +322,8 @@ feed_refresh(Feed *feed)
 	return false;
 }
 
-/* Finding what goes with the first unit took this long: that is repeated when it is judged again.
+/*
+ * Finding what goes with the first unit took this long: that is repeated when it is judged again.
  */
 void
 feed_add_cost(Feed *feed, TimestampTz since)

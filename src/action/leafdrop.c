@@ -110,7 +110,8 @@ find_units(const Removal *removal)
 	char *rows = units_join_sql(rule, plan->patterns, list, units, removal->name,
 								sql_and(units_due_sql(), terms_scope(rule)));
 
-	/* A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.
+	/*
+	 * A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.
 	 */
 	if (rule->partition != NIL &&
 		(!expression_reads_only(rule->time, rule->keys) || removal->leaf->parent != rule->relid))

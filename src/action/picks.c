@@ -87,7 +87,8 @@ retention_picked(PG_FUNCTION_ARGS)
 	PG_RETURN_INT32(found->tag);
 }
 
-/* Give the rule if its expressions will be in the statement: their subqueries must not be forced.
+/*
+ * Give the rule if its expressions will be in the statement: their subqueries must not be forced.
  */
 Statement *
 picks_statement(const Rule *rule)

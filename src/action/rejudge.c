@@ -119,7 +119,8 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	if (datasets->nelems == 0)
 		return;
 
-	/* The planner cannot tell how few keepers these are, and would read the table for each batch.
+	/*
+	 * The planner cannot tell how few keepers these are, and would read the table for each batch.
 	 */
 	if (keys != NIL && !rule->looks_around && !rule->foreign &&
 		heaps_are_indexed(rule->heaps, keys))
@@ -221,7 +222,8 @@ check_runs(const Rule *rule, const List *units)
 	}
 }
 
-/* Changes the reason of each of these due units that must stay.  "quiet": since the plan was made.
+/*
+ * Changes the reason of each of these due units that must stay.  "quiet": since the plan was made.
  */
 void
 rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)

@@ -121,7 +121,8 @@ remote_reach(const Rule *rule)
 	}
 }
 
-/* When a move of so many rows to foreign tables, one round trip each, must be waiting for a lock.
+/*
+ * When a move of so many rows to foreign tables, one round trip each, must be waiting for a lock.
  */
 TimestampTz
 remote_move_deadline(const Rule *rule, int64 rows)

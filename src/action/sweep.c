@@ -451,7 +451,8 @@ enter_heap(Sweep *sweep)
 	sweep->entered = true;
 }
 
-/* Another session has other settings, so it could judge by a condition that reads them differently.
+/*
+ * Another session has other settings, so it could judge by a condition that reads them differently.
  */
 static bool
 is_same_anywhere(const Expression *expression)

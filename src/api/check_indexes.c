@@ -24,7 +24,8 @@ typedef struct WantedIndex
 	bool partial;		/* a partial index may serve */
 } WantedIndex;
 
-/* A unique index serves with fewer columns, and one that only leaves out NULLs is as good as whole.
+/*
+ * A unique index serves with fewer columns, and one that only leaves out NULLs is as good as whole.
  */
 static List *
 heaps_lacking(const WantedIndex *index)

@@ -219,7 +219,8 @@ number_run(Ingest *ingest)
 	ingest->key.partition = psprintf("{%s: " INT64_FORMAT "}", key.data, ingest->run);
 }
 
-/* A column's first mark is what the table has, so rows that were loaded before are not taken again.
+/*
+ * A column's first mark is what the table has, so rows that were loaded before are not taken again.
  */
 static const char *
 incremental_mark(Ingest *ingest)

@@ -127,8 +127,10 @@ check_join(const Link *link)
 	PG_END_TRY();
 }
 
-/* Plan, without running them, the kinds of statement that a pass will run: on the table "only", or
- * with InvalidOid on all. */
+/*
+ * Plan, without running them, the kinds of statement that a pass will run: on the table "only", or
+ * with InvalidOid on all.
+ */
 void
 manage_check_rights(const Rule *rule, Oid only)
 {

@@ -52,7 +52,8 @@ audit_write(const PassRecord *pass, const List *entries)
 				  columns[5], columns[6]);
 }
 
-/* Each plan numbers its own units, so a partition that two plans of a pass took from has two rows.
+/*
+ * Each plan numbers its own units, so a partition that two plans of a pass took from has two rows.
  */
 void
 audit_merge(const PassRecord *pass)

@@ -150,7 +150,8 @@ give_way(Pass *pass, const char *why)
 	work_note(&pass->work, why);
 }
 
-/* The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
+/*
+ * The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
  */
 static void
 commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
@@ -277,7 +278,8 @@ pass_apply(const Policy *policy, const PassRequest *request)
 	return free_pass(pass);
 }
 
-/* The table is claimed before the pass is marked as running, so a busy one never looks like a run.
+/*
+ * The table is claimed before the pass is marked as running, so a busy one never looks like a run.
  */
 static ErrorData *
 apply_batched(Pass *pass, void *policy)
@@ -369,8 +371,10 @@ run_reader(Pass *pass, PassReader reader, void *arg)
 	return free_pass(pass);
 }
 
-/* Run "reader" under the policy's rule, paused or not, writing nothing.  If it fails, it may be run
- * again. */
+/*
+ * Run "reader" under the policy's rule, paused or not, writing nothing.  If it fails, it may be run
+ * again.
+ */
 PassRecord *
 pass_read(const Policy *policy, const PassRequest *request, PassReader reader, void *arg)
 {

@@ -195,7 +195,8 @@ run(void *arg)
 	settings_pop(level);
 }
 
-/* Run "body", unless the pass turns out to be halted.  A step that fails is undone, counts and all.
+/*
+ * Run "body", unless the pass turns out to be halted.  A step that fails is undone, counts and all.
  */
 ErrorData *
 pass_step(Pass *pass, PassReader body, void *arg)

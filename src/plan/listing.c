@@ -184,7 +184,8 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 	return listed;
 }
 
-/* The stored partitions "u", with what their runs add.  "stored" is false for a run without rows.
+/*
+ * The stored partitions "u", with what their runs add.  "stored" is false for a run without rows.
  */
 static Store *
 merge_runs(const Rule *rule, Store *stored)

@@ -15,7 +15,8 @@
 #include "plan/foreignkeys.h"
 #include "plan/rule.h"
 
-/* The digits that a numeric or a time keeps after the point; PG_INT32_MAX where there is no limit.
+/*
+ * The digits that a numeric or a time keeps after the point; PG_INT32_MAX where there is no limit.
  */
 static int
 scale_of(Oid type, int32 typmod)

@@ -125,8 +125,10 @@ read_period(void *arg)
 	period_check(reading->period);
 }
 
-/* Replace each row's period, its second column, by a cutoff, its first.  What is left is
- * unreadable. */
+/*
+ * Replace each row's period, its second column, by a cutoff, its first.  What is left is
+ * unreadable.
+ */
 static Store *
 read_periods(const Rule *rule, Store *typed)
 {

@@ -6,7 +6,8 @@
 
 #include "plan/units.h"
 
-/* The columns of a set of rows.  Table.columns follow as c1, c2, ..., then Table.changed as n1, ...
+/*
+ * The columns of a set of rows.  Table.columns follow as c1, c2, ..., then Table.changed as n1, ...
  */
 enum
 {

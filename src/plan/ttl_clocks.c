@@ -106,7 +106,8 @@ bound_end(const PartitionBoundSpec *spec, int position)
 	return span.start;
 }
 
-/* A finer range of the same time replaces the one above.  Of two different times, the later counts.
+/*
+ * A finer range of the same time replaces the one above.  Of two different times, the later counts.
  */
 static RangeEnd
 range_end(Oid parent, RangeEnd above, const char *bound)

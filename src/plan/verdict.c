@@ -265,7 +265,8 @@ add_keeper(Judge *judge, const TupleTableSlot *listed, int64 count)
 		put(judge, judge->plan->keepers, &unit, listed);
 }
 
-/* Without a key, rows that tie with the oldest of the newest N stay with it.  Where do they start?
+/*
+ * Without a key, rows that tie with the oldest of the newest N stay with it.  Where do they start?
  */
 static int64
 first_tied(Judge *judge, int64 place)

@@ -333,8 +333,10 @@ enter_database(Oid database)
 	if (GetConfigOption("transaction_timeout", true, false) != NULL)
 		SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
 
-	/* Outside batches too, as against DROP EXTENSION, the worker gives up before anyone is a
-	 * victim. */
+	/*
+	 * Outside batches too, as against DROP EXTENSION, the worker gives up before anyone is a
+	 * victim.
+	 */
 	SetConfigOption("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)), PGC_USERSET,
 					PGC_S_OVERRIDE);
 
