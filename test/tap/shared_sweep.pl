@@ -136,13 +136,14 @@ for my $case ([ 'an index', sql => $BY_INDEX ], [ 'blocks', sql => $BY_BLOCKS ],
 
 subtest 'with batches of the default size' => sub {
 	fill(sql => q{
-		INSERT INTO t SELECT 1, now() - interval '20 days' + g * interval '1 s', '' FROM generate_series(1, 20000) g;
-		INSERT INTO t SELECT 2000, now() - interval '8 days' + g * interval '1 s', '' FROM generate_series(1, 60000) g;
-		CREATE INDEX ON t (at)});
+		ALTER TABLE t DROP filler;
+		INSERT INTO t SELECT 1, now() - interval '20 days' + g * interval '1 s' FROM generate_series(1, 70000) g;
+		INSERT INTO t SELECT 2000, now() - interval '8 days' + g * interval '1 s' FROM generate_series(1, 30000) g;
+		} . $BY_INDEX);
 	run_sql($node, q{SELECT retention_alter_policy('t', reset => 'batch_rows')});
 	finish_pass(start_pass(1));
 	is(rows_left(), 10, 'only the fresh rows are left');
-	is(audit_is_exact($node, 't', $EXPIRED + 80_000), 't', 'and the audit is exact');
+	is(audit_is_exact($node, 't', $EXPIRED + 100_000), 't', 'and the audit is exact');
 };
 
 subtest 'it takes the slots that are free' => sub {
