@@ -15,7 +15,8 @@ my $node = start_node('main', conf => "max_worker_processes = 3\nlog_statement =
 my $HELPERS = q{FROM pg_stat_activity WHERE backend_type = 'retention helper'};
 my $LEADER = q{FROM pg_stat_activity WHERE application_name = 'leader'};
 my $EXPIRED = 6000;
-my $BY_INDEX = 'CREATE INDEX ON t (at); ALTER ROLE alice SET enable_seqscan = off';
+my $BY_INDEX =
+  'CREATE INDEX ON t (at); ALTER ROLE alice SET enable_seqscan = off; ALTER ROLE alice SET enable_bitmapscan = off';
 my $BY_BLOCKS = 'ALTER ROLE alice RESET enable_seqscan';
 
 run_sql($node, q{
