@@ -99,15 +99,17 @@ CREATE FUNCTION stress.due_rows() RETURNS integer[] LANGUAGE sql AS $$
     SELECT ARRAY(SELECT i.id FROM stress.item i JOIN stress.unit u ON u.id = i.unit WHERE u.goes)
 $$;
 
--- The four counts, for the fates that stress.follow() has set.
+-- Partitions, rows and related rows, for the fates that stress.follow() has set.
 CREATE FUNCTION stress.model_counts(s stress.spec) RETURNS text LANGUAGE sql AS $$
     SELECT (count(DISTINCT unit) FILTER (WHERE fate = 'taken' AND s.partition_by IS NOT NULL),
-            count(*) FILTER (WHERE fate = 'taken'), count(*) FILTER (WHERE fate = 'related'),
-            (SELECT coalesce(sum(row_count), 0) FROM stress.verdicts
-             WHERE reason IN ('undated', 'hold', 'referenced', 'refused')
-                OR reason = 'override' AND NOT EXISTS (SELECT FROM stress.override o
-                                                       WHERE o.forever AND o.dataset_key = verdicts.dataset_key)))::text
+            count(*) FILTER (WHERE fate = 'taken'), count(*) FILTER (WHERE fate = 'related'))::text
     FROM stress.item
+$$;
+
+CREATE FUNCTION stress.model_skipped() RETURNS bigint LANGUAGE sql AS $$
+    SELECT coalesce(sum(row_count), 0) FROM stress.verdicts v
+    WHERE reason IN ('undated', 'hold', 'referenced', 'refused')
+       OR reason = 'override' AND NOT EXISTS (SELECT FROM stress.override o WHERE o.forever AND o.dataset_key = v.dataset_key)
 $$;
 
 -- Which rows a limit leaves is open, but not how many, and a partition is never cut.
@@ -227,9 +229,11 @@ BEGIN
             PERFORM stress.check_limit(s, taken, due);
         END IF;
         PERFORM stress.follow(s, CASE WHEN limited THEN taken ELSE due END);
-        PERFORM stress.expect('counts of ' || source, ARRAY[(partition_count, row_count, related_count, skipped_count)::text],
-                              ARRAY[stress.model_counts(s)])
+        PERFORM stress.expect('counts of ' || source, ARRAY[(partition_count, row_count, related_count)::text], ARRAY[stress.model_counts(s)])
         FROM stress.result WHERE source <> 'the dry run' OR NOT limited;
+        -- A limit may end the pass before it has met all that it would skip.
+        PERFORM stress.expect('skipped_count of ' || source, ARRAY[skipped_count::text], ARRAY[skipped::text])
+        FROM stress.result, stress.model_skipped() skipped WHERE (row_count >= s.row_limit) IS NOT TRUE OR skipped_count > skipped;
         -- A pass that meets its limit on the last row need not know that it was the last.
         PERFORM stress.expect('status of ' || source, ARRAY[status], ARRAY[CASE WHEN row_count < cardinality(due) THEN 'more' ELSE 'done' END])
         FROM stress.result WHERE (row_count = cardinality(due) AND row_count >= s.row_limit) IS NOT TRUE;
