@@ -63,10 +63,10 @@ check_rule(const Rule *rule)
 
 /* For a dry run or a preview. */
 PassPlan *
-rules_plan(const Rule *rule, PlanPurpose purpose, bool oldest_first)
+rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 {
 	check_rule(rule);
-	return plan_make(rule, leaves_survey(rule, false), purpose, oldest_first);
+	return plan_make(rule, leaves_survey(rule, false), purpose, limited);
 }
 
 static void
@@ -94,12 +94,30 @@ rules_stop(Work *work, const PassPlan *plan)
 	work_note_overdue(work, &due);
 }
 
+/* Take out what row_limit does not reach. */
+static void
+apply_limit(Work *work, PassPlan *plan)
+{
+	Tally due = plan_due(plan);
+
+	if (work->rule->foreign)
+		remote_limit(work->rule, plan, work_rows_allowed(work));
+	else
+		plan_limit(plan, work_rows_allowed(work));
+	if (work->rule->partition != NIL ? plan_due(plan).units < due.units
+									 : plan_due(plan).rows < due.rows)
+	{
+		work->more = true;
+		work_note(work, NOTE_ROW_LIMIT);
+		work_note_overdue(work, &due);
+	}
+}
+
 static void
 predict(Work *work)
 {
 	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
 	Counts *counts = &work->record->counts;
-	Tally due = plan_due(plan);
 
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
@@ -107,14 +125,8 @@ predict(Work *work)
 		rules_stop(work, plan);
 		return;
 	}
-	if (work->row_limit != NO_LIMIT && work->rule->foreign)
-		remote_limit(work->rule, plan, work->row_limit);
-	else if (work->row_limit != NO_LIMIT)
-		plan_limit(plan, work->row_limit);
-	work->more = work->rule->partition != NIL ? plan_due(plan).units < due.units
-											  : plan_due(plan).rows < due.rows;
-	if (work->more)
-		work_note(work, NOTE_ROW_LIMIT);
+	if (work->row_limit != NO_LIMIT)
+		apply_limit(work, plan);
 	counts->partitions = work->rule->partition != NIL ? plan_due(plan).units : 0;
 	counts->rows = plan_due(plan).rows;
 	counts->related = plan_count_related(work->rule, plan);
@@ -155,12 +167,26 @@ after_leaves(const Round *round)
 	return round->sweep != NULL ? PHASE_SWEEP : PHASE_PLAN;
 }
 
+/* Leaves go out of the plan's order, so a limit must end at the same partition beforehand. */
+static PassPlan *
+plan_round(Work *work, const Round *round)
+{
+	const Rule *rule = work->rule;
+	bool limited = work->row_limit != NO_LIMIT;
+	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
+	PassPlan *plan =
+		plan_make(rule, round->leaves, PLAN_TO_APPLY, cut || (limited && rule->partition == NIL));
+
+	if (cut && plan->stopped == NULL)
+		apply_limit(work, plan);
+	return plan;
+}
+
 static Phase
 make_plan(Work *work, Round *round)
 {
 	MemoryContext step = MemoryContextSwitchTo(round->context);
-	PassPlan *plan =
-		plan_make(work->rule, round->leaves, PLAN_TO_APPLY, work->row_limit != NO_LIMIT);
+	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
 	bool stopped = plan->stopped != NULL && work->record->counts.batches == 0;
 	ListCell *cell;

@@ -8,7 +8,7 @@
 
 extern const Engine rules_engine;
 
-extern PassPlan *rules_plan(const Rule *rule, PlanPurpose purpose, bool oldest_first);
+extern PassPlan *rules_plan(const Rule *rule, PlanPurpose purpose, bool limited);
 extern void rules_stop(Work *work, const PassPlan *plan);
 
 #endif

@@ -90,7 +90,7 @@ latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
 }
 
 static void
-judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool oldest_first)
+judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool limited)
 {
 	Store *overrides = rule->has_overrides ? overrides_resolve(rule) : NULL;
 	TimestampTz cutoff = latest_cutoff(rule, plan, overrides);
@@ -99,13 +99,14 @@ judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool oldest_
 	if (rule->partition == NIL)
 	{
 		plan->counted = true;
-		statement_run(NULL, listing_rows_sql(rule, cutoff, oldest_first), judge_listed, judge);
+		statement_run(NULL, listing_rows_sql(rule, cutoff, limited), judge_listed, judge);
 	}
 	else
 	{
-		Store *listed = listing_partitions(rule, plan,
-										   plan->purpose != PLAN_TO_APPLY || plan->sized ||
-											   policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT));
+		Store *listed =
+			listing_partitions(rule, plan,
+							   plan->purpose != PLAN_TO_APPLY || limited || plan->sized ||
+								   policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT));
 
 		while (store_next(listed))
 			judge_listed(listed->row, judge);
@@ -244,11 +245,11 @@ check_share(const Rule *rule, PassPlan *plan)
 }
 
 /*
- * The caller has entered the policy's role and pushed a snapshot.  With "oldest_first", the rows
- * of a row policy are in order of time even where the rule does not need that.
+ * The caller has entered the policy's role and pushed a snapshot.  A plan that is to be "limited"
+ * has its rows in order of time, or its partitions counted, even where the rule does not need that.
  */
 PassPlan *
-plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool oldest_first)
+plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limited)
 {
 	const Policy *policy = rule->policy;
 	PassPlan *plan = palloc0(sizeof(PassPlan));
@@ -259,7 +260,7 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool olde
 	plan->units = units_open(
 		rule->partition != NIL || plan->sized || rule->foreign ? listing_keys(rule) : NIL);
 	plan->keepers = units_open(listing_keys(rule));
-	judge_units(rule, leaves, plan, oldest_first);
+	judge_units(rule, leaves, plan, limited);
 
 	if (plan->sized)
 	{

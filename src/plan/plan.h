@@ -46,7 +46,7 @@ typedef struct PassPlan
 } PassPlan;
 
 extern PassPlan *plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose,
-						   bool oldest_first);
+						   bool limited);
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);
