@@ -63,11 +63,11 @@ default_join(Related *related, Oid parent, const Policy *policy)
 	List *joins = NIL;
 	ListCell *cell;
 
-	foreach(cell, foreign_keys_to(list_make1_oid(parent)))
+	foreach(cell, foreign_keys_to(relation_family(parent)))
 	{
 		const ForeignKey *key = lfirst(cell);
 
-		if (key->child != related->relid)
+		if (key->child != related->relid || key->parent != parent)
 			continue;
 		related->columns = key->child_columns;
 		related->parent_columns = key->parent_columns;
