@@ -9,6 +9,7 @@
 #include "utils/timeout.h"
 
 #include "base/attempt.h"
+#include "base/cancel.h"
 #include "base/role.h"
 #include "base/store.h"
 
@@ -41,6 +42,7 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
+	cancel_watch_begin();
 	PG_TRY();
 	{
 		body(arg);
@@ -50,9 +52,11 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 			ReleaseCurrentSubTransaction();
 		else
 			RollbackAndReleaseCurrentSubTransaction();
+		cancel_watch_end();
 	}
 	PG_CATCH();
 	{
+		cancel_watch_end();
 		MemoryContextSwitchTo(context);
 		error = CopyErrorData();
 		FlushErrorState();
@@ -66,6 +70,8 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 		store_close_since(mark);
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
+	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+		cancel_check_missed();
 	return error;
 }
 
