@@ -7,10 +7,12 @@
 #include "postgres.h"
 
 #include "action/change.h"
+#include "action/remote_sql.h"
 #include "base/sqltext.h"
 
+/* What follows SET in an archive's UPDATE, here or "abroad"; NULL for any other action. */
 char *
-change_set_list(const Rule *rule)
+change_set_list(const Rule *rule, bool abroad)
 {
 	List *items = NIL;
 	ListCell *cell;
@@ -19,10 +21,11 @@ change_set_list(const Rule *rule)
 	{
 		const Assignment *assignment = lfirst(cell);
 
-		items =
-			lappend(items, psprintf("%s = %s", assignment->column->quoted, assignment->value->sql));
+		items = lappend(items, psprintf("%s = %s", assignment->column->quoted,
+										abroad ? remote_expression_sql(rule, assignment->value)
+											   : assignment->value->sql));
 	}
-	return strings_join(items, ", ");
+	return items != NIL ? strings_join(items, ", ") : NULL;
 }
 
 /* A related table's new values are in its set. */
@@ -51,7 +54,7 @@ table_sql(Statement *statement, const Rule *rule, const Table *table, Picks *pic
 		return psprintf("DELETE FROM %s t WHERE %s", pick.table, pick.condition);
 	if (table->number > 0)
 		return update_related_sql(statement, table, &pick, reach->sets[table->number]);
-	return psprintf("UPDATE %s t SET %s WHERE %s", pick.table, change_set_list(rule),
+	return psprintf("UPDATE %s t SET %s WHERE %s", pick.table, change_set_list(rule, false),
 					pick.condition);
 }
 

@@ -7,7 +7,7 @@
 #include "action/picks.h"
 #include "plan/reach.h"
 
-extern char *change_set_list(const Rule *rule);
+extern char *change_set_list(const Rule *rule, bool abroad);
 extern int64 change_by(Statement *statement, Table *table, char *sql);
 extern int64 change_rows(const Rule *rule, Picks *picks, const Reach *reach);
 extern bool change_was_refused(const Rule *rule, const ErrorData *error);

@@ -80,23 +80,6 @@ is_ranked(const Pending *pending)
 	return !pending->unit.started && !pending->under_way;
 }
 
-static bool
-rows_contain(const Rows *sorted, int64 value)
-{
-	int low = 0;
-
-	for (int high = sorted->count; low < high;)
-	{
-		int middle = (low + high) / 2;
-
-		if (rows_int(sorted, middle, 0) < value)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low < sorted->count && rows_int(sorted, low, 0) == value;
-}
-
 static void
 check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 {
@@ -135,7 +118,7 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	{
 		Pending *pending = lfirst(cell);
 
-		if (is_ranked(pending) && rows_contain(failing, pending->unit.dataset))
+		if (is_ranked(pending) && rows_search(failing, pending->unit.dataset) >= 0)
 			pending->unit.reason = REASON_KEEP_LAST;
 	}
 }
@@ -217,7 +200,7 @@ check_runs(const Rule *rule, const List *units)
 	{
 		Unit *unit = &((Pending *) lfirst(cell))->unit;
 
-		if (goes_by_run(rule, unit) && !rows_contain(standing, unit->run))
+		if (goes_by_run(rule, unit) && rows_search(standing, unit->run) < 0)
 			unit->reason = REASON_NOT_EXPIRED;
 	}
 }

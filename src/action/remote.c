@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "action/change.h"
 #include "action/remote.h"
 #include "action/remote_piece.h"
 #include "action/remote_sql.h"
@@ -139,8 +140,7 @@ read_ties(Remote *remote, Piece *piece, int64 wanted)
 	int last = remote->due->desc->natts - 1;
 	Unit unit = piece->unit;
 
-	if (rule_ranks(rule) || rule->has_overrides)
-		piece->key = remote_key_sql(rule->dataset, row);
+	piece->key = remote_key_sql(rule_judged_dataset(rule), row);
 	piece->unit.rows = 0;
 	do
 	{
@@ -270,15 +270,11 @@ accept_piece(Remote *remote, RemoteBatch *batch, const Piece *piece)
 static Reason
 blame(const Rule *rule, ErrorData *error)
 {
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
 	if (error_is_lock_conflict(error))
 		return REASON_LOCKED;
 	if (error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && rule->assignments == NIL)
 		return REASON_REFERENCED;
-	if (category != ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION &&
-		(category != ERRCODE_DATA_EXCEPTION || rule->assignments == NIL ||
-		 rule->graph->holds != NIL))
+	if (!change_was_refused(rule, error))
 		ReThrowError(error);
 	return REASON_REFUSED;
 }

@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "action/change.h"
 #include "action/remote_check.h"
 #include "action/remote_sql.h"
 #include "action/remote_wait.h"
@@ -165,9 +166,7 @@ unknown_sql(Oid type)
 static List *
 selections(const Rule *rule)
 {
-	const List *columns = rule->partition != NIL					? rule->keys
-						  : rule_ranks(rule) || rule->has_overrides ? rule->dataset
-																	: NIL;
+	const List *columns = rule_unit_keys(rule);
 	Guard *guards = palloc(sizeof(Guard) * (list_length(columns) + 1));
 	List *found = NIL;
 	ListCell *cell;
@@ -178,18 +177,15 @@ selections(const Rule *rule)
 
 		*guards = (Guard){
 			psprintf("key column \"%s\" of type %s", column->name, format_type_be(column->type)),
-			column_equals_sql(column, column_sql("t", column), unknown_sql(column->type))};
+			column_has_sql(column, unknown_sql(column->type))};
 		found = lappend(found, guards++);
 	}
 	if (rule->time == NULL ||
 		(rule->partition != NIL && expression_reads_only(rule->time, rule->keys)))
 		return found;
-	*guards =
-		(Guard){psprintf("time_column \"%s\"", rule->time->column != NULL
-												   ? rule->time->column->name
-												   : policy_text(rule->policy, OPT_TIME_COLUMN)),
-				psprintf("%s = %s", remote_expression_sql(rule, rule->time),
-						 unknown_sql(rule->time_format->type))};
+	*guards = (Guard){psprintf("time_column \"%s\"", rule_time_name(rule)),
+					  psprintf("%s = %s", remote_expression_sql(rule, rule->time),
+							   unknown_sql(rule->time_format->type))};
 	return lappend(found, guards);
 }
 
@@ -239,7 +235,7 @@ has_local_code(const Rule *rule, Oid heap)
 static void
 check_heap(const Rule *rule, const List *holds, Oid heap)
 {
-	char *set_list = remote_set_list(rule);
+	char *set_list = change_set_list(rule, true);
 	ListCell *cell;
 
 	if (has_local_code(rule, heap))

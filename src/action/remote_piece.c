@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "action/change.h"
 #include "action/rejudge.h"
 #include "action/remote_check.h"
 #include "action/remote_piece.h"
@@ -210,7 +211,8 @@ change_heap(const Change *change, Oid heap, char *condition, int64 microseconds)
 
 	foreach(cell, remote_guards(rule, change->holds, heap))
 		condition = sql_and(condition, ((Guard *) lfirst(cell))->sql);
-	sql = remote_change_sql(heap, remote_set_list(rule), sql_and(condition, rule->terms.supersede));
+	sql = remote_change_sql(heap, change_set_list(rule, true),
+							sql_and(condition, rule->terms.supersede));
 	if (get_rel_relkind(heap) != RELKIND_FOREIGN_TABLE)
 		return (int64) statement_run(statement, sql, NULL, NULL);
 	statement->check_plan = remote_require_direct;

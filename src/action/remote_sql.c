@@ -11,7 +11,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
 #include "action/remote_sql.h"
 #include "base/relation.h"
@@ -78,18 +77,9 @@ make_portable(Node *node, void *arg)
 static char *
 portable_sql(const Expression *expression, Oid relid)
 {
-	Node *node;
-	int level;
-	char *sql;
-
 	if (expression->column != NULL)
 		return expression->sql;
-	node = make_portable(expression->node, NULL);
-	level = settings_push();
-	settings_set("search_path", SYSTEM_SEARCH_PATH);
-	sql = deparse_expression(node, deparse_context_for("t", relid), true, false);
-	settings_pop(level);
-	return psprintf("(%s)", sql);
+	return expression_deparse(make_portable(expression->node, NULL), relid, true);
 }
 
 char *
@@ -109,13 +99,11 @@ remote_key_sql(const List *columns, const TupleTableSlot *unit)
 	{
 		const Column *column = lfirst(cell);
 		int place = UNIT_KEYS + foreach_current_index(cell);
-		char *value = column_sql("t", column);
 
-		match = sql_and(
-			match, unit->tts_isnull[place]
-					   ? psprintf("%s IS NOT DISTINCT FROM NULL", value)
-					   : column_equals_sql(column, value,
-										   sql_literal(unit->tts_values[place], column->type)));
+		match = sql_and(match, column_has_sql(column, unit->tts_isnull[place]
+														  ? NULL
+														  : sql_literal(unit->tts_values[place],
+																		column->type)));
 	}
 	return match;
 }
@@ -218,23 +206,6 @@ remote_guards(const Rule *rule, const List *holds, Oid heap)
 							   not_held_sql(rule, hold));
 	}
 	return guards;
-}
-
-/* NULL for a purge. */
-char *
-remote_set_list(const Rule *rule)
-{
-	List *items = NIL;
-	ListCell *cell;
-
-	foreach(cell, rule->assignments)
-	{
-		const Assignment *assignment = lfirst(cell);
-
-		items = lappend(items, psprintf("%s = %s", assignment->column->quoted,
-										remote_expression_sql(rule, assignment->value)));
-	}
-	return items != NIL ? strings_join(items, ", ") : NULL;
 }
 
 /* An UPDATE of the one heap, or without "set_list" a DELETE. */

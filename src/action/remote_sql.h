@@ -18,7 +18,6 @@ extern char *remote_key_sql(const List *columns, const TupleTableSlot *unit);
 extern char *remote_time_in_sql(const Rule *rule, const char *array);
 extern char *remote_pending_sql(const Rule *rule);
 extern List *remote_guards(const Rule *rule, const List *holds, Oid heap);
-extern char *remote_set_list(const Rule *rule);
 extern char *remote_change_sql(Oid heap, const char *set_list, const char *condition);
 
 #endif

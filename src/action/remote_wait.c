@@ -37,17 +37,11 @@ List *
 remote_tables(const Rule *rule)
 {
 	List *heaps = rule->foreign ? list_copy(rule->heaps) : NIL;
-	List *found = NIL;
 	ListCell *cell;
 
 	foreach(cell, rule->graph->moves_abroad && !rule->foreign ? rule->graph->written : NIL)
 		heaps = list_concat(heaps, relation_heaps(lfirst_oid(cell)));
-	foreach(cell, heaps)
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			found = lappend_oid(found, lfirst_oid(cell));
-	}
-	return found;
+	return heaps_foreign(heaps);
 }
 
 static void

@@ -124,7 +124,6 @@ sweep_open(Work *work, const Leaves *leaves)
 {
 	const Rule *rule = work->rule;
 	Sweep *sweep = sweep_join(work);
-	ErrorData *error = terms_undated(rule) != NULL ? attempt(count_undated, work) : NULL;
 
 	if (work->front == NULL)
 	{
@@ -133,11 +132,8 @@ sweep_open(Work *work, const Leaves *leaves)
 	}
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
-	if (error != NULL && !error_is_lock_conflict(error))
-		ReThrowError(error);
-
 	/* One locked leaf does not keep the others from being swept. */
-	if (error != NULL)
+	if (terms_undated(rule) != NULL && !attempt_yielding(count_undated, work))
 	{
 		work_note(work, "undated rows were not counted, because a leaf is locked");
 		work->more = true;
@@ -402,8 +398,7 @@ take_heap(Sweep *sweep, Oid heap)
 
 	sweep->heap = heap;
 	return work_lock_heap(work, heap) && OidIsValid(relation_file(heap)) &&
-		   (heap == work->rule->relid ||
-			list_member_oid(relation_ancestors(heap), work->rule->relid));
+		   relation_is_within(heap, work->rule->relid);
 }
 
 /* One batch, of the blocks that this process has claimed or else of a new claim. */

@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "storage/lmgr.h"
-#include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "action/work.h"
@@ -141,12 +140,6 @@ work_audit_entry(const Table *table, int64 unit, Reason reason, int64 rows)
 	*entry = (AuditEntry){
 		.unit = unit, .relation = table->name, .reason = reason_names[reason], .rows = rows};
 	if (table->move_to != NULL)
-	{
-		StringInfoData target;
-
-		initStringInfo(&target);
-		escape_json(&target, table->move_to);
-		entry->target = target.data;
-	}
+		entry->target = string_as_json(table->move_to);
 	return entry;
 }

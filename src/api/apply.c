@@ -237,8 +237,7 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 	int code = 0;
 	ListCell *cell;
 
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		((CallContext *) fcinfo->context)->atomic)
+	if (!call_may_commit(fcinfo))
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_TRANSACTION_TERMINATION),
 			errmsg(

@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 
 #include "api/check.h"
+#include "api/describe.h"
 #include "api/health.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -60,14 +61,6 @@ check_report(Check *check, const char *severity, const char *problem, const char
 	check->findings = lappend(check->findings, finding);
 }
 
-/* A call of one of our functions on the policy.  "arguments" is empty, or starts with a comma. */
-char *
-check_call(const char *function, const Policy *policy, const char *arguments)
-{
-	return psprintf("SELECT %s.%s(%s%s);", extension_schema(), function,
-					quote_literal_cstr(policy->name), arguments);
-}
-
 static void
 try_change(void *arg)
 {
@@ -81,11 +74,9 @@ try_change(void *arg)
 static void
 check_replica_identity(Check *check, Oid heap, CmdType command)
 {
-	ErrorData *error = attempt(try_change, &(Change){heap, command});
+	ErrorData *error = attempt_unless_locked(try_change, &(Change){heap, command});
 	bool key_would_do;
 
-	if (error != NULL && error_is_lock_conflict(error))
-		ReThrowError(error);
 	if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
 		return;
 	key_would_do = catalog_query("SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND "
@@ -120,42 +111,19 @@ check_publications(Check *check, const Rule *rule)
 	}
 }
 
-static void
-report_unsettled(Check *check, Oid relid)
-{
-	char *table = sql_relation(relid);
-
-	check_report(check, SEVERITY_ERROR,
-				 psprintf("passes are refused, since moving rows would delete rows of %s; give it "
-						  "move_to or discard with retention_add_related(), or pause the policy",
-						  table),
-				 check_call("retention_pause", check->policy, ""));
-}
-
 /* Whether those rows may be lost is not for a printed fix to decide. */
 static void
 check_move_targets(Check *check, const Rule *rule)
 {
 	ListCell *cell;
 
-	if (rule->policy->action != ACTION_MOVE || rule->policy->paused)
-		return;
-	foreach(cell, rule->graph->cascading)
-		report_unsettled(check, lfirst_oid(cell));
-	foreach(cell, rule->graph->tables)
-	{
-		const Related *related = ((Table *) lfirst(cell))->related;
-
-		if (related != NULL && !related->moves && !related->discard)
-			report_unsettled(check, related->relid);
-	}
-}
-
-static bool
-share_rows(Oid a, Oid b)
-{
-	return a == b || list_member_oid(relation_ancestors(a), b) ||
-		   list_member_oid(relation_ancestors(b), a);
+	foreach(cell, rule->policy->paused ? NIL : graph_unsettled_tables(rule))
+		check_report(
+			check, SEVERITY_ERROR,
+			psprintf("passes are refused, since moving rows would delete rows of %s; give it "
+					 "move_to or discard with retention_add_related(), or pause the policy",
+					 sql_relation(lfirst_oid(cell))),
+			describe_sql_call("pause", check->policy->name, ""));
 }
 
 static void
@@ -170,7 +138,7 @@ report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
 	{
 		const Table *table = lfirst(cell);
 
-		foreach(column, share_rows(table->relid, other->relid) ? table->changed : NIL)
+		foreach(column, relations_share_rows(table->relid, other->relid) ? table->changed : NIL)
 		{
 			if (expression_reads(other->time, lfirst(column)))
 				check_report(
@@ -179,7 +147,7 @@ report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
 							 "\"%s\", which may then take those rows early or never",
 							 archive->policy->name, other->table,
 							 ((Column *) lfirst(column))->quoted, other->policy->name),
-					check_call("retention_pause", archive->policy, ""));
+					describe_sql_call("pause", archive->policy->name, ""));
 		}
 	}
 }
@@ -203,8 +171,7 @@ neighbours(const Rule *rule)
 	Rows *rows;
 
 	foreach(cell, rule->graph->written)
-		tables = list_concat(list_concat(tables, relation_ancestors(lfirst_oid(cell))),
-							 relation_family(lfirst_oid(cell)));
+		tables = list_concat(tables, relation_line(lfirst_oid(cell)));
 	rows = catalog_query(
 		"SELECT name FROM _retention.policy p WHERE name <> $1 AND NOT paused AND action <> 'drop' "
 		"AND ($2 OR action = 'archive') AND (relation::oid = ANY ($3) OR name IN "
@@ -247,7 +214,7 @@ check_rule(const Rule *rule, void *arg)
 			psprintf("rows of %s are deleted where whole leaves could be dropped, because "
 					 "%s; remove that cause, or accept it",
 					 rule->table, leaves->obstacle),
-			check_call("retention_alter_policy", check->policy, ", leaves => 'delete_rows'"));
+			describe_sql_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
 }
 
 /* If its names still resolve, confirming it is enough.  Else only the owner can correct it. */
@@ -257,11 +224,10 @@ report_broken(Check *check, const ErrorData *error)
 	Policy *policy = check->policy;
 	bool binds = inspect_rule(policy, false, setting_lock_timeout, NULL, NULL) == NULL;
 
-	check_report(
-		check, SEVERITY_ERROR,
-		psprintf("%s; correct it with retention_alter_policy(), or %s it", error->message,
-				 binds ? "confirm" : "remove"),
-		check_call(binds ? "retention_alter_policy" : "retention_remove_policy", policy, ""));
+	check_report(check, SEVERITY_ERROR,
+				 psprintf("%s; correct it with retention_alter_policy(), or %s it", error->message,
+						  binds ? "confirm" : "remove"),
+				 describe_sql_call(binds ? "alter_policy" : "remove_policy", policy->name, ""));
 }
 
 static void
@@ -273,7 +239,7 @@ check_policy(Check *check)
 
 	if (unapproved)
 		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
-					 check_call("retention_resume", policy, ""));
+					 describe_sql_call("resume", policy->name, ""));
 	if (policy->action != ACTION_DROP)
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))

@@ -17,7 +17,6 @@ typedef struct Check
 } Check;
 
 extern void check_report(Check *check, const char *severity, const char *problem, const char *fix);
-extern char *check_call(const char *function, const Policy *policy, const char *arguments);
 
 /* check_indexes.c */
 extern void check_indexes(Check *check, const Rule *rule, bool drops_leaves);

@@ -5,7 +5,6 @@
 
 #include "catalog/pg_class.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
 #include "api/check.h"
 #include "base/relation.h"
@@ -42,11 +41,8 @@ heaps_lacking(const WantedIndex *index)
 		"'(' || d || ')' <> ALL ($2))) ORDER BY h.oid",
 		"OTtb", index->heaps, list_truncate(list_copy(index->keys), index->needed), index->method,
 		index->partial);
-	List *heaps = NIL;
 
-	for (int i = 0; i < rows->count; i++)
-		heaps = lappend_oid(heaps, rows_oid(rows, i, 0));
-	return heaps;
+	return rows_oids(rows, 0);
 }
 
 /* An index on a partitioned table reaches every leaf, and adopts those that they have. */
@@ -85,18 +81,12 @@ static char *
 time_key(const Rule *rule)
 {
 	const Expression *time = rule->time;
-	int level;
-	char *sql;
 
 	if (time == NULL || !terms_time_is_ordered(rule) || !time->immutable || time->whole_row)
 		return NULL;
 	if (time->column != NULL)
 		return pstrdup(time->column->quoted);
-	level = settings_push();
-	settings_set("search_path", SYSTEM_SEARCH_PATH);
-	sql = deparse_expression(time->node, deparse_context_for("t", rule->relid), false, false);
-	settings_pop(level);
-	return psprintf("(%s)", sql);
+	return expression_deparse(time->node, rule->relid, false);
 }
 
 static void
@@ -105,10 +95,7 @@ check_rule_index(Check *check, const Rule *rule)
 	WantedIndex index = {.relid = rule->relid, .heaps = rule->heaps};
 	char *time = time_key(rule);
 
-	if (rule->partition != NIL)
-		index.keys = column_keys(rule->keys);
-	else if (rule_ranks(rule) || rule->has_overrides)
-		index.keys = column_keys(rule->dataset);
+	index.keys = column_keys(rule_unit_keys(rule));
 	index.needed = list_length(index.keys);
 	if (rule->partition == NIL && time != NULL && !strings_contain(index.keys, time))
 		index.keys = lappend(index.keys, time);

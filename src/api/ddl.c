@@ -149,15 +149,12 @@ retention_on_alter(PG_FUNCTION_ARGS)
 Datum
 retention_on_drop(PG_FUNCTION_ARGS)
 {
-	Rows *dropped;
-	List *relids = NIL;
+	List *relids;
 	Rows *policies;
 
 	if (event_statement(fcinfo) == NULL)
 		PG_RETURN_VOID();
-	dropped = catalog_query("SELECT objid FROM " DROPPED_TABLES, "");
-	for (int i = 0; i < dropped->count; i++)
-		relids = lappend_oid(relids, rows_oid(dropped, i, 0));
+	relids = rows_oids(catalog_query("SELECT objid FROM " DROPPED_TABLES, ""), 0);
 	if (relids == NIL)
 		PG_RETURN_VOID();
 

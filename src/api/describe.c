@@ -45,11 +45,9 @@ expiring_clauses(const Policy *policy, const char *time)
 		clauses = lappend(clauses, "once they are marked exported");
 	if (policy_has(policy, OPT_MAX_TOTAL_ROWS))
 		clauses = lappend(
-			clauses,
-			psprintf("oldest first when there are more than %s, down to " INT64_FORMAT,
-					 count_text(policy_int(policy, OPT_MAX_TOTAL_ROWS), "row", "rows"),
-					 policy_int(policy, policy_has(policy, OPT_SHRINK_TO) ? OPT_SHRINK_TO
-																		  : OPT_MAX_TOTAL_ROWS)));
+			clauses, psprintf("oldest first when there are more than %s, down to " INT64_FORMAT,
+							  count_text(policy_int(policy, OPT_MAX_TOTAL_ROWS), "row", "rows"),
+							  policy_size_target(policy)));
 	return clauses;
 }
 
@@ -132,8 +130,9 @@ option_arguments(const Policy *policy)
 	return arguments.data;
 }
 
-static char *
-call_sql(const char *function, const char *first, const char *rest)
+/* A call of retention_<function>.  "rest" is empty, or starts with a comma. */
+char *
+describe_sql_call(const char *function, const char *first, const char *rest)
 {
 	return psprintf("SELECT %s.retention_%s(%s%s);", extension_schema(), function,
 					quote_literal_cstr(first), rest);
@@ -181,7 +180,7 @@ describe_call(const Policy *policy)
 {
 	if (policy->action == ACTION_DROP)
 		return describe_ttl_call(policy);
-	return call_sql(
+	return describe_sql_call(
 		"add_policy", sql_relation(policy->relid),
 		psprintf(
 			"%s, name => %s%s%s", option_arguments(policy), quote_literal_cstr(policy->name),
@@ -192,7 +191,7 @@ describe_call(const Policy *policy)
 char *
 describe_related_call(const Policy *policy, const Related *related)
 {
-	return call_sql(
+	return describe_sql_call(
 		"add_related", policy->name,
 		psprintf(", %s%s%s%s%s%s", quote_literal_cstr(table_text(related->relid)),
 				 text_argument("join_on", related_join_text(related)),
@@ -205,15 +204,16 @@ describe_related_call(const Policy *policy, const Related *related)
 char *
 describe_override_call(const Policy *policy, const Override *override)
 {
-	return call_sql("set_override", policy->name,
-					psprintf(", %s%s%s%s", quote_literal_cstr(override->dataset),
-							 override->keep_last != INHERIT_KEEP_LAST
-								 ? psprintf(", keep_last => %d", override->keep_last)
-								 : "",
-							 text_argument("expire_after", override->expire_after != NULL
-															   ? period_text(override->expire_after)
-															   : NULL),
-							 override->forever ? ", forever => true" : ""));
+	return describe_sql_call(
+		"set_override", policy->name,
+		psprintf(", %s%s%s%s", quote_literal_cstr(override->dataset),
+				 override->keep_last != INHERIT_KEEP_LAST
+					 ? psprintf(", keep_last => %d", override->keep_last)
+					 : "",
+				 text_argument("expire_after", override->expire_after != NULL
+												   ? period_text(override->expire_after)
+												   : NULL),
+				 override->forever ? ", forever => true" : ""));
 }
 
 static const char *
@@ -256,9 +256,7 @@ void
 describe_in_notice(const Rule *rule)
 {
 	const Policy *policy = rule->policy;
-	const char *time = rule->time != NULL && rule->time->column != NULL
-						   ? rule->time->column->name
-						   : policy_text(policy, OPT_TIME_COLUMN);
+	const char *time = rule_time_name(rule);
 	List *remarks = leaf_remarks(rule);
 	List *cascading = NIL;
 	bool finishes = !rule->repeats || rule->only_where == NULL;

@@ -10,7 +10,6 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "api/health.h"
@@ -60,25 +59,7 @@ inspect(void *arg)
 ErrorData *
 inspect_rule(Policy *policy, bool approved, int wait_ms, RuleInspector inspector, void *arg)
 {
-	Inspection inspection = {policy, approved, wait_ms, inspector, arg};
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		error = attempt(inspect, &inspection);
-	}
-	PG_FINALLY();
-	{
-		RollbackAndReleaseCurrentSubTransaction();
-		MemoryContextSwitchTo(context);
-		CurrentResourceOwner = owner;
-	}
-	PG_END_TRY();
-	return error;
+	return rehearse(inspect, &(Inspection){policy, approved, wait_ms, inspector, arg});
 }
 
 /* _retention.policy_fault(policy).  While a table is locked, the last pass must speak for it. */
@@ -119,9 +100,6 @@ retention_worker_status(PG_FUNCTION_ARGS)
 	Datum values[] = {TimestampTzGetDatum(seen_at),
 					  problem != NULL ? CStringGetTextDatum(problem) : (Datum) 0};
 	bool nulls[] = {seen_at == DT_NOBEGIN, problem == NULL};
-	TupleDesc desc;
 
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
-	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls)));
+	return result_record(fcinfo, values, nulls);
 }

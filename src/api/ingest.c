@@ -8,7 +8,6 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -204,7 +203,6 @@ number_run(Ingest *ingest)
 	int64 limit = type == INT2OID ? PG_INT16_MAX : type == INT4OID ? PG_INT32_MAX : PG_INT64_MAX;
 	char *stored = greatest_stored(ingest, column, INT8OID);
 	int64 last = ingest_last_run(ingest->entry, ingest->rule->policy, column->name);
-	StringInfoData key;
 
 	if (stored != NULL)
 		last = Max(last, (int64) strtoll(stored, NULL, 10));
@@ -214,9 +212,8 @@ number_run(Ingest *ingest)
 					   last),
 				errhint("Change its type to bigint, then confirm with retention_alter_policy()."));
 	ingest->run = last + 1;
-	initStringInfo(&key);
-	escape_json(&key, column->name);
-	ingest->key.partition = psprintf("{%s: " INT64_FORMAT "}", key.data, ingest->run);
+	ingest->key.partition =
+		psprintf("{%s: " INT64_FORMAT "}", string_as_json(column->name), ingest->run);
 }
 
 /*

@@ -93,7 +93,7 @@ source_column(const Source *source, const char *target)
 	return NULL;
 }
 
-char *
+static char *
 source_cast_sql(const SourceColumn *column, const char *value)
 {
 	return psprintf("%s::%s", value, sql_type(column->type, -1));

@@ -23,7 +23,6 @@ typedef struct Source
 
 extern Source *source_parse(const char *typed, Oid relid);
 extern const SourceColumn *source_column(const Source *source, const char *target);
-extern char *source_cast_sql(const SourceColumn *column, const char *value);
 extern Store *source_read(const Source *source, const SourceColumn *column, const char *above);
 extern char *source_greatest(Store *rows, const SourceColumn *column, const char *so_far);
 

@@ -5,7 +5,6 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/jsonb.h"
 
 #include "api/keys.h"
@@ -18,17 +17,13 @@
 static char *
 example(const List *columns)
 {
-	StringInfoData object;
+	List *pairs = NIL;
 	ListCell *cell;
 
-	initStringInfo(&object);
 	foreach(cell, columns)
-	{
-		appendStringInfoString(&object, object.len > 0 ? ", " : "{");
-		escape_json(&object, ((Column *) lfirst(cell))->name);
-		appendStringInfoString(&object, ": ...");
-	}
-	return psprintf("Give a key like '%s}'.", object.data);
+		pairs =
+			lappend(pairs, psprintf("%s: ...", string_as_json(((Column *) lfirst(cell))->name)));
+	return psprintf("Give a key like '{%s}'.", strings_join(pairs, ", "));
 }
 
 /* The value of each column, as a jsonb object of its own. */

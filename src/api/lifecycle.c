@@ -119,9 +119,7 @@ resume_policy(Policy *policy)
 	if (policy_why_inactive(policy) == NULL)
 		return;
 	policy->owner = relation_owner(policy->relid);
-	error = attempt(approve_policy, policy);
-	if (error != NULL && error_is_lock_conflict(error))
-		ReThrowError(error);
+	error = attempt_unless_locked(approve_policy, policy);
 	if (error != NULL)
 		ereport(WARNING, errmsg("policy \"%s\" is resumed, but its passes will fail", policy->name),
 				errdetail("%s", error_text(error)));

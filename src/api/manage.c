@@ -91,10 +91,11 @@ check_table(const Rule *rule, const Table *table)
 		check_sql(psprintf("DELETE on %s", table->name),
 				  psprintf("DELETE FROM %s t WHERE t.tableoid <> 0", table->name), true);
 	else if (items != NIL)
-		check_sql(table->number == 0 ? "archive_set" : psprintf("UPDATE on %s", table->name),
-				  psprintf("UPDATE %s t SET %s WHERE t.tableoid <> 0", table->name,
-						   table->number == 0 ? change_set_list(rule) : strings_join(items, ", ")),
-				  true);
+		check_sql(
+			table->number == 0 ? "archive_set" : psprintf("UPDATE on %s", table->name),
+			psprintf("UPDATE %s t SET %s WHERE t.tableoid <> 0", table->name,
+					 table->number == 0 ? change_set_list(rule, false) : strings_join(items, ", ")),
+			true);
 	if (table->move_to != NULL)
 	{
 		char *columns = strings_join(table->move_columns, ", ");

@@ -88,7 +88,6 @@ report(FunctionCallInfo fcinfo, const List *answers)
 	List *failures = NIL;
 	Datum values[3];
 	bool nulls[3];
-	TupleDesc desc;
 	Rows *rows;
 	ListCell *cell;
 
@@ -104,10 +103,8 @@ report(FunctionCallInfo fcinfo, const List *answers)
 		" FROM (SELECT node, string_agg(failure, '; ') AS failure"
 		"  FROM unnest($1, $2) a (node, failure) GROUP BY node) n",
 		"TT", names, failures);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
 	heap_deform_tuple(rows->tuples[0], rows->desc, values, nulls);
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(desc), values, nulls));
+	return result_record(fcinfo, values, nulls);
 }
 
 /* CALL retention_mask(relation, member_column, members, retries, wait, require_copy, ...) */

@@ -20,24 +20,13 @@
 PG_FUNCTION_INFO_V1(retention_add_query_node);
 PG_FUNCTION_INFO_V1(retention_remove_query_node);
 
-/* The name as SQL would read it: folded, or without its quotes. */
-static char *
-as_identifier(const char *typed)
-{
-	List *names;
-
-	if (SplitIdentifierString(pstrdup(typed), ',', &names) && list_length(names) == 1)
-		return linitial(names);
-	return pstrdup(typed);
-}
-
 static char *
 argument_server(FunctionCallInfo fcinfo, int position)
 {
 	char *name = string_trim(argument_required_text(fcinfo, position, "server"));
 
-	if (GetForeignServerByName(name, true) == NULL)
-		name = as_identifier(name);
+	if (GetForeignServerByName(name, true) == NULL && string_as_identifier(name) != NULL)
+		name = string_as_identifier(name);
 	if (strcmp(name, LOCAL_NODE) == 0)
 		ereport(ERROR, errcode(ERRCODE_RESERVED_NAME),
 				errmsg("the node \"%s\" cannot be added or removed", LOCAL_NODE),

@@ -32,11 +32,8 @@ argument_sources(FunctionCallInfo fcinfo, int position)
 	List *relids = NIL;
 	Datum *items;
 	bool *nulls;
-	int count;
+	int count = argument_array(fcinfo, position, "sources", &items, &nulls);
 
-	argument_require(fcinfo, position, "sources");
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(position), REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT,
-					  &items, &nulls, &count);
 	for (int i = 0; i < count && !nulls[i]; i++)
 		relids = lappend_oid(relids, DatumGetObjectId(items[i]));
 	if (count == 0 || list_length(relids) < count)
@@ -53,16 +50,6 @@ argument_name(FunctionCallInfo fcinfo, int position, const char *name)
 	return makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(position)));
 }
 
-static void
-require_view_owner(Oid view)
-{
-	if (!relation_is_callers(view))
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("must be owner of view %s", sql_relation(view)),
-			errhint("Run this as role \"%s\".", GetUserNameFromId(relation_owner(view), false)));
-}
-
 /* Creating a view again is allowed, so that a migration can be run twice. */
 static void
 require_same_overlap(Oid relid, const List *relids, const Routing *first)
@@ -76,7 +63,7 @@ require_same_overlap(Oid relid, const List *relids, const Routing *first)
 					   overlap != NULL ? ", with other sources or another member_column" : ""),
 				overlap != NULL ? errhint("Run DROP VIEW %s first.", sql_relation(relid))
 								: errhint("Choose another name."));
-	require_view_owner(relid);
+	relation_require_owner(relid);
 }
 
 /* The node "local" may be new to this table, and so gets its masks, as any late joiner does. */
@@ -152,7 +139,7 @@ retention_refresh_overlap(PG_FUNCTION_ARGS)
 	argument_require(fcinfo, 0, "overlap");
 	PreventCommandIfReadOnly("retention_refresh_overlap()");
 	(void) overlap_require(view);
-	require_view_owner(view);
+	relation_require_owner(view);
 
 	procedure_begin(fcinfo, "retention_refresh_overlap()");
 	stage_commit();

@@ -39,11 +39,8 @@ argument_members(FunctionCallInfo fcinfo, int position)
 	List *texts = NIL;
 	Datum *items;
 	bool *nulls;
-	int count;
+	int count = argument_array(fcinfo, position, "members", &items, &nulls);
 
-	argument_require(fcinfo, position, "members");
-	deconstruct_array(PG_GETARG_ARRAYTYPE_P(position), TEXTOID, -1, false, TYPALIGN_INT, &items,
-					  &nulls, &count);
 	if (count > MAX_MEMBERS)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("members has %d entries, but the limit is %d", count, MAX_MEMBERS));
@@ -86,8 +83,7 @@ procedure_begin(FunctionCallInfo fcinfo, const char *procedure)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
-	if (fcinfo->context == NULL || !IsA(fcinfo->context, CallContext) ||
-		castNode(CallContext, fcinfo->context)->atomic || IsSubTransaction())
+	if (!call_may_commit(fcinfo))
 		ereport(ERROR, errcode(ERRCODE_ACTIVE_SQL_TRANSACTION),
 				errmsg("%s cannot run inside a transaction block or a function", procedure),
 				errdetail("It commits each step, so that readers can see it."),

@@ -118,7 +118,7 @@ store(const Rule *rule, const char *reason)
 	policy_enter(policy, &role);
 	PG_TRY();
 	{
-		if (policy_has(policy, OPT_BY_ARRIVAL) || policy_has(policy, OPT_EXPORT_ONLY))
+		if (policy_notes_arrivals(policy))
 			plan_note_arrivals(rule);
 	}
 	PG_FINALLY();

@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/json.h"
 #include "utils/timestamp.h"
 
 #include "action/rules.h"
@@ -89,15 +88,13 @@ show_tables(Work *work, void *fcinfo)
 		TtlTable *table = lfirst(cell);
 		Datum values[SHOWN_COUNT] = {[SHOWN_TIME] = TimestampTzGetDatum(table->started_at)};
 		bool nulls[SHOWN_COUNT] = {[SHOWN_DATASET_KEY] = true};
-		StringInfoData key;
 
 		ttl_foresee(work->rule, holds, table);
 		if (table->reason == REASON_CHANGED)
 			continue;
-		initStringInfo(&key);
-		escape_json(&key, sql_relation(table->relid));
 		values[SHOWN_PARTITION_KEY] = DirectFunctionCall1(
-			jsonb_in, CStringGetDatum(psprintf("{\"relation\": %s}", key.data)));
+			jsonb_in, CStringGetDatum(psprintf("{\"relation\": %s}",
+											   string_as_json(sql_relation(table->relid)))));
 		values[SHOWN_ROWS] = Int64GetDatum(table->rows);
 		put_verdict(fcinfo, work->rule, table->reason, values, nulls);
 	}

@@ -99,12 +99,6 @@ default_join(Related *related, Oid parent, const Policy *policy)
 				"Give join_on, as in 'related_column = parent_column', or via for another parent."));
 }
 
-static bool
-shares_rows(Oid a, Oid b)
-{
-	return list_member_oid(relation_family(a), b) || list_member_oid(relation_family(b), a);
-}
-
 static void
 check_table(const Policy *policy, const Related *related, const List *others)
 {
@@ -127,7 +121,7 @@ check_table(const Policy *policy, const Related *related, const List *others)
 				errhint("Add it first, with retention_add_related()."));
 	foreach(cell, taken)
 	{
-		if (shares_rows(related->relid, lfirst_oid(cell)))
+		if (relations_share_rows(related->relid, lfirst_oid(cell)))
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg(

@@ -77,13 +77,7 @@ runs_match_sql(const List *columns, const List *values)
 	ListCell *value;
 
 	forboth(column, columns, value, values)
-	{
-		char *stored = column_sql("t", lfirst(column));
-
-		match = sql_and(match, lfirst(value) == NULL
-								   ? psprintf("%s IS NOT DISTINCT FROM NULL", stored)
-								   : column_equals_sql(lfirst(column), stored, lfirst(value)));
-	}
+		match = sql_and(match, column_has_sql(lfirst(column), lfirst(value)));
 	return match;
 }
 

@@ -14,7 +14,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
-#include "utils/varlena.h"
 
 #include "api/describe.h"
 #include "api/manage.h"
@@ -188,11 +187,10 @@ find_schema(const char *typed)
 {
 	char *trimmed = string_trim(typed);
 	Oid schema = get_namespace_oid(trimmed, true);
-	List *names;
+	char *name = string_as_identifier(trimmed);
 
-	if (!OidIsValid(schema) && SplitIdentifierString(trimmed, ',', &names) &&
-		list_length(names) == 1)
-		schema = get_namespace_oid(linitial(names), true);
+	if (!OidIsValid(schema) && name != NULL)
+		schema = get_namespace_oid(name, true);
 	if (OidIsValid(schema))
 		LockDatabaseObject(NamespaceRelationId, schema, 0, AccessShareLock);
 	if (!SearchSysCacheExists1(NAMESPACEOID, ObjectIdGetDatum(schema)))

@@ -31,6 +31,28 @@ rehearse(AttemptBody body, void *arg)
 	return attempt_if(body, arg, &(bool){false});
 }
 
+/* Like attempt(), but a lock conflict, which says nothing of "body", is raised. */
+ErrorData *
+attempt_unless_locked(AttemptBody body, void *arg)
+{
+	ErrorData *error = attempt(body, arg);
+
+	if (error != NULL && error_is_lock_conflict(error))
+		ReThrowError(error);
+	return error;
+}
+
+/* False if "body" met a lock conflict, and was undone.  Any other error is raised. */
+bool
+attempt_yielding(AttemptBody body, void *arg)
+{
+	ErrorData *error = attempt(body, arg);
+
+	if (error != NULL && !error_is_lock_conflict(error))
+		ReThrowError(error);
+	return error == NULL;
+}
+
 /* Like attempt(), but also undone if "body" leaves "keep" false. */
 ErrorData *
 attempt_if(AttemptBody body, void *arg, const bool *keep)

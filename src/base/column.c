@@ -15,7 +15,6 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
-#include "utils/varlena.h"
 
 #include "base/column.h"
 #include "base/sqltext.h"
@@ -61,11 +60,9 @@ column_find(Oid relid, const char *typed)
 {
 	char *trimmed = string_trim(typed);
 	Column *column = column_by_name(relid, trimmed);
-	List *names;
+	char *name = column == NULL ? string_as_identifier(trimmed) : NULL;
 
-	if (column == NULL && SplitIdentifierString(trimmed, ',', &names) && list_length(names) == 1)
-		column = column_by_name(relid, linitial(names));
-	return column;
+	return name != NULL ? column_by_name(relid, name) : column;
 }
 
 Column *
@@ -117,6 +114,15 @@ char *
 column_equals_sql(const Column *column, const char *left, const char *right)
 {
 	return sql_operator(left, column->type, column_equality(column), right, column->type);
+}
+
+/* The row "t" has this value in the column; or with NULL, is NULL there, even in a row type. */
+char *
+column_has_sql(const Column *column, const char *value)
+{
+	if (value == NULL)
+		return psprintf("%s IS NOT DISTINCT FROM NULL", column_sql("t", column));
+	return column_equals_sql(column, column_sql("t", column), value);
 }
 
 List *

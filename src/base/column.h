@@ -30,6 +30,7 @@ extern Oid column_equality(const Column *column);
 extern Oid column_less_than(const Column *column);
 extern char *column_sql(const char *alias, const Column *column);
 extern char *column_equals_sql(const Column *column, const char *left, const char *right);
+extern char *column_has_sql(const Column *column, const char *value);
 
 extern List *columns_of(Oid relid);
 extern List *columns_primary_key(Oid relid);

@@ -5,7 +5,6 @@
 #define RETENTION_COMPAT_H
 
 #include "access/genam.h"
-#include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "storage/lock.h"
 #include "utils/acl.h"
@@ -27,9 +26,6 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
-#define object_ownercheck(class, object, role)                                                     \
-	((class) == RelationRelationId ? pg_class_ownercheck(object, role)                             \
-								   : pg_namespace_ownercheck(object, role))
 #define server_aclcheck pg_foreign_server_aclcheck
 #define i64abs(value) ((value) < 0 ? -(value) : (value))
 #else

@@ -189,6 +189,19 @@ survey_node(Node *node, void *arg)
 	return false;
 }
 
+/* With every name qualified.  With "aliased", a column of the table is "t.column". */
+char *
+expression_deparse(Node *node, Oid relid, bool aliased)
+{
+	int level = settings_push();
+	char *sql;
+
+	settings_set("search_path", SYSTEM_SEARCH_PATH);
+	sql = deparse_expression(node, deparse_context_for("t", relid), aliased, false);
+	settings_pop(level);
+	return psprintf("(%s)", sql);
+}
+
 static Expression *
 finish(const Reader *reader, Node *node)
 {
@@ -196,7 +209,6 @@ finish(const Reader *reader, Node *node)
 	Expression *expression = palloc0(sizeof(Expression));
 	Survey survey = {reader->scope, expression, 0, reader->text, false};
 	bool stable;
-	int level;
 
 	assign_expr_collations(reader->state, node);
 	expression->fingerprint = fingerprint_of(node, relid, reader->text);
@@ -210,11 +222,7 @@ finish(const Reader *reader, Node *node)
 	if (IsA(node, Var) && !expression->whole_row)
 		expression->column = linitial(expression->columns);
 
-	level = settings_push();
-	settings_set("search_path", SYSTEM_SEARCH_PATH);
-	expression->sql =
-		psprintf("(%s)", deparse_expression(node, deparse_context_for("t", relid), true, false));
-	settings_pop(level);
+	expression->sql = expression_deparse(node, relid, true);
 	return expression;
 }
 

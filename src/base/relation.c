@@ -10,15 +10,14 @@
 #include "catalog/pg_inherits.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
-#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "base/compat.h"
+#include "base/process.h"
 #include "base/relation.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
@@ -68,7 +67,8 @@ relation_require_owner(Oid relid)
 	if (!relation_is_callers(relid))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("must be owner of table %s", sql_relation(relid)),
+			errmsg("must be owner of %s %s",
+				   get_rel_relkind(relid) == RELKIND_VIEW ? "view" : "table", sql_relation(relid)),
 			errhint("Run this as role \"%s\".", GetUserNameFromId(relation_owner(relid), false)));
 }
 
@@ -150,10 +150,7 @@ relation_lock_yielding(Oid relid, LOCKMODE mode)
 		if (TimestampDifferenceExceeds(start, GetCurrentTimestamp(), setting_lock_timeout))
 			ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 					errmsg("could not obtain lock on relation with OID %u", relid));
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 LOCK_POLL_MILLISECONDS, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
+		process_doze(LOCK_POLL_MILLISECONDS);
 	}
 }
 
@@ -181,6 +178,19 @@ relation_ancestors(Oid relid)
 	return list_delete_first(found);
 }
 
+/* Is it this table, or one that inherits from it at any distance? */
+bool
+relation_is_within(Oid relid, Oid ancestor)
+{
+	return relid == ancestor || list_member_oid(relation_ancestors(relid), ancestor);
+}
+
+bool
+relations_share_rows(Oid a, Oid b)
+{
+	return relation_is_within(a, b) || relation_is_within(b, a);
+}
+
 /* The table and its descendants, except temporary ones.  Takes no lock, so some may be gone. */
 List *
 relation_family(Oid relid)
@@ -194,6 +204,13 @@ relation_family(Oid relid)
 			family = lappend_oid(family, lfirst_oid(cell));
 	}
 	return family;
+}
+
+/* The tables above it, itself, and those below: a write to any of them may reach its rows. */
+List *
+relation_line(Oid relid)
+{
+	return list_concat(relation_ancestors(relid), relation_family(relid));
 }
 
 /* The members of the table's family that hold rows: all that "tableoid" can name. */
@@ -211,4 +228,19 @@ relation_heaps(Oid relid)
 			heaps = lappend_oid(heaps, lfirst_oid(cell));
 	}
 	return heaps;
+}
+
+/* Those of the heaps that are foreign tables. */
+List *
+heaps_foreign(const List *heaps)
+{
+	List *foreign = NIL;
+	ListCell *cell;
+
+	foreach(cell, heaps)
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
+			foreign = lappend_oid(foreign, lfirst_oid(cell));
+	}
+	return foreign;
 }

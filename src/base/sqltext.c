@@ -12,9 +12,11 @@
 #include "lib/stringinfo.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
+#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "base/sqltext.h"
 
@@ -59,6 +61,48 @@ string_trim(const char *string)
 	while (length > 0 && scanner_isspace(string[length - 1]))
 		length--;
 	return pnstrdup(string, length);
+}
+
+/* The one name that the text spells in SQL: folded, or without its quotes.  Otherwise NULL. */
+char *
+string_as_identifier(const char *typed)
+{
+	List *names;
+
+	if (!SplitIdentifierString(pstrdup(typed), ',', &names) || list_length(names) != 1)
+		return NULL;
+	return linitial(names);
+}
+
+char *
+string_as_json(const char *string)
+{
+	StringInfoData json;
+
+	initStringInfo(&json);
+	escape_json(&json, string);
+	return json.data;
+}
+
+/* As its type prints it under the settings in force. */
+char *
+datum_to_text(Datum value, Oid type)
+{
+	Oid output;
+	bool varlena;
+
+	getTypeOutputInfo(type, &output, &varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
+Datum
+datum_from_text(const char *text, Oid type)
+{
+	Oid input;
+	Oid parameter;
+
+	getTypeInputInfo(type, &input, &parameter);
+	return OidInputFunctionCall(input, pstrdup(text), parameter, -1);
 }
 
 /* "1 row", "2 rows" */
@@ -145,12 +189,7 @@ sql_collate(const char *value, Oid collation)
 char *
 sql_literal(Datum value, Oid type)
 {
-	Oid output;
-	bool varlena;
-
-	getTypeOutputInfo(type, &output, &varlena);
-	return psprintf("%s::%s", quote_literal_cstr(OidOutputFunctionCall(output, value)),
-					sql_type(type, -1));
+	return psprintf("%s::%s", quote_literal_cstr(datum_to_text(value, type)), sql_type(type, -1));
 }
 
 char *

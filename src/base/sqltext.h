@@ -9,6 +9,10 @@
 extern char *strings_join(const List *strings, const char *separator);
 extern bool strings_contain(const List *strings, const char *string);
 extern char *string_trim(const char *string);
+extern char *string_as_identifier(const char *typed);
+extern char *string_as_json(const char *string);
+extern char *datum_to_text(Datum value, Oid type);
+extern Datum datum_from_text(const char *text, Oid type);
 extern char *count_text(int64 count, const char *one, const char *many);
 
 extern char *sql_and(const char *left, const char *right);

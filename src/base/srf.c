@@ -3,9 +3,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/xact.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/tuplestore.h"
 
 #include "base/srf.h"
@@ -38,23 +42,62 @@ argument_flag(FunctionCallInfo fcinfo, int position, const char *name)
 	return PG_GETARG_BOOL(position);
 }
 
+/* The elements of an array, and how many there are. */
+int
+argument_array(FunctionCallInfo fcinfo, int position, const char *name, Datum **items, bool **nulls)
+{
+	ArrayType *array;
+	int16 length;
+	bool by_value;
+	char align;
+	int count;
+
+	argument_require(fcinfo, position, name);
+	array = PG_GETARG_ARRAYTYPE_P(position);
+	get_typlenbyvalalign(ARR_ELEMTYPE(array), &length, &by_value, &align);
+	deconstruct_array(array, ARR_ELEMTYPE(array), length, by_value, align, items, nulls, &count);
+	return count;
+}
+
+/* Was the procedure called where it can end transactions? */
+bool
+call_may_commit(FunctionCallInfo fcinfo)
+{
+	return fcinfo->context != NULL && IsA(fcinfo->context, CallContext) &&
+		   !castNode(CallContext, fcinfo->context)->atomic && !IsSubTransaction();
+}
+
+static TupleDesc
+result_desc(FunctionCallInfo fcinfo)
+{
+	TupleDesc desc;
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "return type must be a row type");
+	return desc;
+}
+
+/* What a function with OUT parameters returns. */
+Datum
+result_record(FunctionCallInfo fcinfo, Datum *values, bool *nulls)
+{
+	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(result_desc(fcinfo)), values, nulls));
+}
+
 /* Prepare to return a set of rows.  The function then calls srf_put() and returns (Datum) 0. */
 void
 srf_begin(FunctionCallInfo fcinfo)
 {
 	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	MemoryContext caller;
-	TupleDesc desc;
 
 	if (result == NULL || !IsA(result, ReturnSetInfo) ||
 		(result->allowedModes & SFRM_Materialize) == 0)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("set-valued function called in context that cannot accept a set"));
 	caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
-	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
-		elog(ERROR, "return type must be a row type");
 	result->returnMode = SFRM_Materialize;
-	result->setDesc = CreateTupleDescCopy(desc);
+	result->setDesc = CreateTupleDescCopy(result_desc(fcinfo));
 	result->setResult = tuplestore_begin_heap((result->allowedModes & SFRM_Materialize_Random) != 0,
 											  false, work_mem);
 	MemoryContextSwitchTo(caller);

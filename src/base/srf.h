@@ -10,6 +10,10 @@ extern void argument_require(FunctionCallInfo fcinfo, int position, const char *
 extern char *argument_text(FunctionCallInfo fcinfo, int position);
 extern char *argument_required_text(FunctionCallInfo fcinfo, int position, const char *name);
 extern bool argument_flag(FunctionCallInfo fcinfo, int position, const char *name);
+extern int argument_array(FunctionCallInfo fcinfo, int position, const char *name, Datum **items,
+						  bool **nulls);
+extern bool call_may_commit(FunctionCallInfo fcinfo);
+extern Datum result_record(FunctionCallInfo fcinfo, Datum *values, bool *nulls);
 
 extern void srf_begin(FunctionCallInfo fcinfo);
 extern void srf_put(FunctionCallInfo fcinfo, Datum *values, bool *nulls);

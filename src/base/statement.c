@@ -31,7 +31,7 @@ typedef struct Receiver
 	MemoryContext context; /* the caller's */
 	RowCallback callback;
 	void *arg;
-	Store **store; /* opened at start, unless it is open */
+	Store **store; /* opened at start */
 	Rows *rows;
 } Receiver;
 
@@ -62,16 +62,9 @@ statement_source(Statement *statement, Store *store)
 
 	if (!list_member_ptr(statement->sources, store))
 	{
-		EphemeralNamedRelation source = palloc0(sizeof(EphemeralNamedRelationData));
-
-		source->md.name = name;
-		source->md.tupdesc = store->desc;
-		source->md.enrtype = ENR_NAMED_TUPLESTORE;
-		source->md.enrtuples = (double) Max(store->count, 1);
-		source->reldata = store->tuples;
 		if (statement->environment == NULL)
 			statement->environment = create_queryEnv();
-		register_ENR(statement->environment, source);
+		register_ENR(statement->environment, store_as_relation(store, name));
 		statement->sources = lappend(statement->sources, store);
 	}
 	return name;
@@ -84,7 +77,7 @@ receiver_start(DestReceiver *self, int operation, TupleDesc desc)
 	MemoryContext executor = MemoryContextSwitchTo(receiver->context);
 
 	(void) operation;
-	if (receiver->store != NULL && *receiver->store == NULL)
+	if (receiver->store != NULL)
 		*receiver->store = store_open(desc);
 	if (receiver->rows != NULL)
 		receiver->rows->desc = CreateTupleDescCopy(desc);
@@ -284,15 +277,6 @@ statement_store(Statement *statement, const char *sql)
 
 	(void) execute(statement, sql, true, &receiver);
 	return store;
-}
-
-/* Add the result to a store that has the same columns, and that the query does not read. */
-void
-statement_append(Statement *statement, const char *sql, Store *store)
-{
-	Receiver receiver = {.store = &store};
-
-	(void) execute(statement, sql, true, &receiver);
 }
 
 Rows *

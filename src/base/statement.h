@@ -38,7 +38,6 @@ extern char *statement_source(Statement *statement, Store *store);
 /* "statement" may be NULL where the SQL has no parameters or sources. */
 extern uint64 statement_run(Statement *statement, const char *sql, RowCallback callback, void *arg);
 extern Store *statement_store(Statement *statement, const char *sql);
-extern void statement_append(Statement *statement, const char *sql, Store *store);
 extern Rows *statement_rows(Statement *statement, const char *sql);
 extern int64 statement_int(Statement *statement, const char *sql);
 extern PlannedStmt *statement_plan(Statement *statement, const char *sql);

@@ -13,9 +13,9 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "base/sqltext.h"
 #include "base/store.h"
 
 static dlist_head open_stores = DLIST_STATIC_INIT(open_stores);
@@ -130,6 +130,20 @@ store_clear(Store *store)
 	store->count = 0;
 }
 
+/* The store as a table that a query can read under this name. */
+EphemeralNamedRelation
+store_as_relation(const Store *store, char *name)
+{
+	EphemeralNamedRelation relation = palloc0(sizeof(EphemeralNamedRelationData));
+
+	relation->md.name = name;
+	relation->md.tupdesc = store->desc;
+	relation->md.enrtype = ENR_NAMED_TUPLESTORE;
+	relation->md.enrtuples = (double) Max(store->count, 1);
+	relation->reldata = store->tuples;
+	return relation;
+}
+
 Datum
 rows_datum(const Rows *rows, int row, int column, bool *isnull)
 {
@@ -153,13 +167,8 @@ rows_text(const Rows *rows, int row, int column)
 {
 	bool isnull;
 	Datum value = rows_datum(rows, row, column, &isnull);
-	Oid output;
-	bool varlena;
 
-	if (isnull)
-		return NULL;
-	getTypeOutputInfo(TupleDescAttr(rows->desc, column)->atttypid, &output, &varlena);
-	return OidOutputFunctionCall(output, value);
+	return isnull ? NULL : datum_to_text(value, TupleDescAttr(rows->desc, column)->atttypid);
 }
 
 /* An integer, a bigint or a timestamptz. */
@@ -191,6 +200,45 @@ rows_bool(const Rows *rows, int row, int column)
 	Datum value = rows_datum(rows, row, column, &isnull);
 
 	return !isnull && DatumGetBool(value);
+}
+
+/* A whole column, with NULL for each NULL. */
+List *
+rows_texts(const Rows *rows, int column)
+{
+	List *texts = NIL;
+
+	for (int row = 0; row < rows->count; row++)
+		texts = lappend(texts, rows_text(rows, row, column));
+	return texts;
+}
+
+List *
+rows_oids(const Rows *rows, int column)
+{
+	List *oids = NIL;
+
+	for (int row = 0; row < rows->count; row++)
+		oids = lappend_oid(oids, rows_oid(rows, row, column));
+	return oids;
+}
+
+/* The row that has this value in its first column, by which the rows are sorted; or -1. */
+int
+rows_search(const Rows *sorted, int64 value)
+{
+	int low = 0;
+
+	for (int high = sorted->count; low < high;)
+	{
+		int middle = low + (high - low) / 2;
+
+		if (rows_int(sorted, middle, 0) < value)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < sorted->count && rows_int(sorted, low, 0) == value ? low : -1;
 }
 
 /* A text[] as a list of strings, without its NULL elements. */

@@ -6,6 +6,7 @@
 
 #include "executor/tuptable.h"
 #include "lib/ilist.h"
+#include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 
 typedef uint64 StoreMark;
@@ -31,6 +32,7 @@ extern void store_put_row(Store *store, TupleTableSlot *row);
 extern void store_rewind(Store *store);
 extern bool store_next(Store *store);
 extern void store_clear(Store *store);
+extern EphemeralNamedRelation store_as_relation(const Store *store, char *name);
 
 typedef struct Rows
 {
@@ -47,6 +49,9 @@ extern char *rows_text(const Rows *rows, int row, int column);
 extern int64 rows_int(const Rows *rows, int row, int column);
 extern Oid rows_oid(const Rows *rows, int row, int column);
 extern bool rows_bool(const Rows *rows, int row, int column);
+extern List *rows_texts(const Rows *rows, int column);
+extern List *rows_oids(const Rows *rows, int column);
+extern int rows_search(const Rows *sorted, int64 value);
 extern List *rows_text_list(const Rows *rows, int row, int column);
 extern List *text_array_list(Datum array);
 

@@ -207,15 +207,12 @@ from_epoch_float(const EpochUnit *unit, double value, TimeSpan *span)
 static char *
 value_text(const TimeFormat *format, Datum value)
 {
-	Oid output;
-	bool varlena;
 	char *digits;
 	char *point;
 
 	if (format->type == TEXTOID || format->type == VARCHAROID || format->type == BPCHAROID)
 		return string_trim(TextDatumGetCString(value));
-	getTypeOutputInfo(format->type, &output, &varlena);
-	digits = string_trim(OidOutputFunctionCall(output, value));
+	digits = string_trim(datum_to_text(value, format->type));
 	point = strchr(digits, '.');
 	if (format->is_number && point != NULL && point[1 + strspn(point + 1, "0")] == '\0')
 		*point = '\0';

@@ -22,10 +22,10 @@ clocks_load(const char *policy, Oid relid)
 {
 	Clocks *clocks = palloc(sizeof(Clocks));
 
-	clocks->rows =
-		catalog_query("SELECT relation, started_at FROM _retention.clock WHERE policy = $1 AND "
-					  "($2 IS NULL OR relation = $2) ORDER BY 1",
-					  "to", policy, relid);
+	clocks->rows = catalog_query(
+		"SELECT relation::bigint, started_at FROM _retention.clock WHERE policy = $1 AND "
+		"($2 IS NULL OR relation = $2) ORDER BY 1",
+		"to", policy, relid);
 	return clocks;
 }
 
@@ -33,22 +33,9 @@ clocks_load(const char *policy, Oid relid)
 TimestampTz
 clock_started_at(const Clocks *clocks, Oid relid)
 {
-	int low = 0;
-	int high = clocks->rows->count;
+	int row = rows_search(clocks->rows, relid);
 
-	while (low < high)
-	{
-		int middle = low + (high - low) / 2;
-		Oid found = rows_oid(clocks->rows, middle, 0);
-
-		if (found == relid)
-			return rows_int(clocks->rows, middle, 1);
-		if (found < relid)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NO_TIME;
+	return row >= 0 ? rows_int(clocks->rows, row, 1) : NO_TIME;
 }
 
 /* Start, at one instant, the clocks that are not running yet. */

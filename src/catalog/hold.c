@@ -63,7 +63,7 @@ holds_on(const List *holds, Oid relid)
 
 	if (holds == NIL)
 		return NIL;
-	relatives = list_concat(relation_family(relid), relation_ancestors(relid));
+	relatives = relation_line(relid);
 
 	/* A partition has one parent, but an inheritance child may have others. */
 	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)

@@ -18,15 +18,6 @@
 #include "base/relation.h"
 #include "catalog/locks.h"
 
-typedef enum LockKind
-{
-	LOCK_NAME = 0x7201,
-	LOCK_HOLD,
-	LOCK_PASS,
-	LOCK_ALIVE,
-	LOCK_RUNS
-} LockKind;
-
 typedef struct HeldLock
 {
 	LOCKTAG tag;
@@ -36,8 +27,8 @@ typedef struct HeldLock
 
 PG_FUNCTION_INFO_V1(retention_pass_is_alive);
 
-static LOCKTAG
-make_tag(LockKind kind, uint32 object)
+LOCKTAG
+lock_tag(LockKind kind, uint32 object)
 {
 	LOCKTAG tag;
 
@@ -48,7 +39,7 @@ make_tag(LockKind kind, uint32 object)
 static void
 wait_for(LockKind kind, uint32 object, LOCKMODE mode)
 {
-	LOCKTAG tag = make_tag(kind, object);
+	LOCKTAG tag = lock_tag(kind, object);
 
 	(void) LockAcquire(&tag, mode, false, false);
 	AcceptInvalidationMessages();
@@ -136,11 +127,11 @@ lock_table_for_pass(Oid relid, bool for_session, List **held)
 
 	foreach(cell, relation_ancestors(relid))
 	{
-		if (!try_for((HeldLock){make_tag(LOCK_PASS, lfirst_oid(cell)), RowShareLock, for_session},
+		if (!try_for((HeldLock){lock_tag(LOCK_PASS, lfirst_oid(cell)), RowShareLock, for_session},
 					 held))
 			return false;
 	}
-	return try_for((HeldLock){make_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
+	return try_for((HeldLock){lock_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
 }
 
 /* The same for this transaction, but wait for the other pass instead. */
@@ -158,7 +149,7 @@ lock_wait_for_passes(Oid relid)
 void
 lock_pass_alive(int64 pass_id, List **held)
 {
-	(void) try_for((HeldLock){make_tag(LOCK_ALIVE, (uint32) pass_id), AccessExclusiveLock, true},
+	(void) try_for((HeldLock){lock_tag(LOCK_ALIVE, (uint32) pass_id), AccessExclusiveLock, true},
 				   held);
 }
 
@@ -182,7 +173,7 @@ locks_release(List **held)
 Datum
 retention_pass_is_alive(PG_FUNCTION_ARGS)
 {
-	LOCKTAG tag = make_tag(LOCK_ALIVE, (uint32) PG_GETARG_INT64(0));
+	LOCKTAG tag = lock_tag(LOCK_ALIVE, (uint32) PG_GETARG_INT64(0));
 
 	if (RecoveryInProgress() || LockHeldByMe(&tag, AccessExclusiveLock, false) ||
 		LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)

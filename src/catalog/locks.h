@@ -5,7 +5,22 @@
 #define RETENTION_LOCKS_H
 
 #include "nodes/pg_list.h"
+#include "storage/lock.h"
 
+/* Every lock of the extension, as the sub-id of an object lock. */
+typedef enum LockKind
+{
+	LOCK_NAME = 0x7201,
+	LOCK_HOLD,
+	LOCK_PASS,
+	LOCK_ALIVE,
+	LOCK_RUNS,
+	LOCK_MASKS,	 /* on a data node: a table's masks and query nodes */
+	LOCK_SOURCE, /* on a query node: the masks that a source has received */
+	LOCK_OVERLAP /* on a query node: a view's routes */
+} LockKind;
+
+extern LOCKTAG lock_tag(LockKind kind, uint32 object);
 extern void lock_policy_name(const char *name);
 extern void lock_policy_runs(const char *name, bool to_remove);
 

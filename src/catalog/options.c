@@ -59,14 +59,9 @@ option_find(const char *name)
 NullableDatum
 option_effective(OptionId id, NullableDatum value)
 {
-	Oid input;
-	Oid parameter;
-
 	if (!value.isnull || options[id].fallback == NULL)
 		return value;
-	getTypeInputInfo(options[id].type, &input, &parameter);
-	return (NullableDatum){
-		OidInputFunctionCall(input, pstrdup(options[id].fallback), parameter, -1), false};
+	return (NullableDatum){datum_from_text(options[id].fallback, options[id].type), false};
 }
 
 /* An option that is not set equals one that is set to its default. */
@@ -86,9 +81,6 @@ option_equal(OptionId id, NullableDatum a, NullableDatum b)
 char *
 option_sql(OptionId id, Datum value)
 {
-	Oid output;
-	bool varlena;
-
 	switch (options[id].type)
 	{
 		case TEXTOID:
@@ -102,7 +94,6 @@ option_sql(OptionId id, Datum value)
 		case BOOLOID:
 			return pstrdup(DatumGetBool(value) ? "true" : "false");
 		default:
-			getTypeOutputInfo(options[id].type, &output, &varlena);
-			return OidOutputFunctionCall(output, value);
+			return datum_to_text(value, options[id].type);
 	}
 }

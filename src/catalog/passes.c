@@ -89,12 +89,9 @@ static void
 write_status(AttemptBody body, void *arg)
 {
 	int level = settings_push();
-	ErrorData *error;
 
 	settings_bound_waits();
-	error = attempt(body, arg);
-	if (error != NULL && !error_is_lock_conflict(error))
-		ReThrowError(error);
+	(void) attempt_yielding(body, arg);
 	settings_pop(level);
 }
 

@@ -190,31 +190,25 @@ policy_require_for_change(const char *name)
 	return policy_require(name);
 }
 
-static List *
-first_column(const Rows *rows)
-{
-	List *names = NIL;
-
-	for (int i = 0; i < rows->count; i++)
-		names = lappend(names, rows_text(rows, i, 0));
-	return names;
-}
-
 /* The policies that the caller may manage, in order of name. */
 List *
 policy_names(bool automatic_only)
 {
-	return first_column(catalog_query(
-		"SELECT p.name FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation "
-		"WHERE pg_has_role($1, c.relowner, 'USAGE') AND NOT ($2 AND p.manual IS TRUE) ORDER BY 1",
-		"ob", GetUserId(), automatic_only));
+	return rows_texts(
+		catalog_query(
+			"SELECT p.name FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation "
+			"WHERE pg_has_role($1, c.relowner, 'USAGE') AND NOT ($2 AND p.manual IS TRUE) ORDER BY 1",
+			"ob", GetUserId(), automatic_only),
+		0);
 }
 
 List *
 policy_names_of_table(Oid relid)
 {
-	return first_column(catalog_query(
-		"SELECT name FROM _retention.policy WHERE relation = $1 ORDER BY 1", "o", relid));
+	return rows_texts(
+		catalog_query("SELECT name FROM _retention.policy WHERE relation = $1 ORDER BY 1", "o",
+					  relid),
+		0);
 }
 
 /*
@@ -365,4 +359,19 @@ bool
 policy_keeps(const Policy *policy)
 {
 	return policy_has(policy, OPT_KEEP_LAST) || policy_has(policy, OPT_KEEP_IF);
+}
+
+/* Does it store a run for each partition that it sees? */
+bool
+policy_notes_arrivals(const Policy *policy)
+{
+	return policy_has(policy, OPT_BY_ARRIVAL) || policy_has(policy, OPT_EXPORT_ONLY);
+}
+
+/* The number of rows at which the size rule stops. */
+int64
+policy_size_target(const Policy *policy)
+{
+	return policy_int(policy,
+					  policy_has(policy, OPT_SHRINK_TO) ? OPT_SHRINK_TO : OPT_MAX_TOTAL_ROWS);
 }

@@ -68,5 +68,7 @@ extern void policy_set_text(Policy *policy, OptionId id, const char *value);
 
 extern bool policy_expires(const Policy *policy);
 extern bool policy_keeps(const Policy *policy);
+extern bool policy_notes_arrivals(const Policy *policy);
+extern int64 policy_size_target(const Policy *policy);
 
 #endif

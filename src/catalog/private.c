@@ -160,14 +160,7 @@ prepare_once(Request *request)
 static SPIPlanPtr
 prepare_over_source(Request *request)
 {
-	EphemeralNamedRelation source = palloc0(sizeof(EphemeralNamedRelationData));
-
-	source->md.name = "source";
-	source->md.tupdesc = request->source->desc;
-	source->md.enrtype = ENR_NAMED_TUPLESTORE;
-	source->md.enrtuples = (double) request->source->count;
-	source->reldata = request->source->tuples;
-	SPI_register_relation(source);
+	SPI_register_relation(store_as_relation(request->source, "source"));
 	return prepare(request);
 }
 

@@ -22,11 +22,8 @@ schedule_due_policies(void)
 {
 	Rows *rows = catalog_query(DUE " AND pg_has_role($1, owner, 'USAGE') ORDER BY next_run, policy",
 							   "o", GetUserId());
-	List *names = NIL;
 
-	for (int i = 0; i < rows->count; i++)
-		names = lappend(names, rows_text(rows, i, 0));
-	return names;
+	return rows_texts(rows, 0);
 }
 
 bool
@@ -79,8 +76,7 @@ schedule_note_writes(const List *relids)
 	foreach(cell, relids)
 	{
 		if (OidIsValid(lfirst_oid(cell)))
-			reached = list_concat(list_concat(reached, relation_ancestors(lfirst_oid(cell))),
-								  relation_family(lfirst_oid(cell)));
+			reached = list_concat(reached, relation_line(lfirst_oid(cell)));
 	}
 	catalog_query(
 		"INSERT INTO _retention.policy_write SELECT name, clock_timestamp() "

@@ -20,13 +20,6 @@
 
 #define HAS_OUR_FUNCTION "tgfoid = '_retention.after_write()'::regprocedure"
 
-/* The tables whose writes may reach rows of this one. */
-static List *
-line_of(Oid relid)
-{
-	return list_concat(relation_ancestors(relid), relation_family(relid));
-}
-
 /* A restored policy gets its triggers from the dump, which would fail if they were there. */
 static List *
 watched_tables(bool restored_too)
@@ -34,11 +27,8 @@ watched_tables(bool restored_too)
 	Rows *rows = catalog_query("SELECT relation FROM _retention.policy WHERE after_write AND "
 							   "($1 OR name IN (SELECT policy FROM _retention.policy_binding))",
 							   "b", restored_too);
-	List *relids = NIL;
 
-	for (int i = 0; i < rows->count; i++)
-		relids = lappend_oid(relids, rows_oid(rows, i, 0));
-	return relids;
+	return rows_oids(rows, 0);
 }
 
 static bool
@@ -46,7 +36,7 @@ is_needed(Oid relid, const List *watched)
 {
 	ListCell *cell;
 
-	foreach(cell, line_of(relid))
+	foreach(cell, relation_line(relid))
 	{
 		if (list_member_oid(watched, lfirst_oid(cell)))
 			return true;
@@ -99,7 +89,7 @@ void
 write_triggers_add(Oid relid)
 {
 	List *watched = watched_tables(false);
-	Rows *lacking = lacking_trigger(line_of(relid));
+	Rows *lacking = lacking_trigger(relation_line(relid));
 
 	for (int i = 0; i < lacking->count; i++)
 	{
@@ -117,7 +107,7 @@ write_triggers_remove(Oid relid)
 {
 	Rows *triggers = catalog_query(
 		"SELECT oid, tgrelid FROM pg_trigger WHERE tgrelid = ANY ($1) AND " HAS_OUR_FUNCTION, "O",
-		line_of(relid));
+		relation_line(relid));
 	List *watched = triggers->count > 0 ? watched_tables(true) : NIL;
 
 	for (int i = 0; i < triggers->count; i++)

@@ -224,13 +224,13 @@ ErrorData *
 masks_lock(const Sender *sender)
 {
 	stage_commit();
-	return stage_lock(ROUTE_LOCK_MASKS, sender->relid, &sender->deadline) ? NULL : busy();
+	return stage_lock(LOCK_MASKS, sender->relid, &sender->deadline) ? NULL : busy();
 }
 
 void
 masks_unlock(const Sender *sender)
 {
-	stage_unlock(ROUTE_LOCK_MASKS, sender->relid);
+	stage_unlock(LOCK_MASKS, sender->relid);
 }
 
 /* A function gives way soon, because the lock's holder may be waiting for its snapshot. */
@@ -239,8 +239,8 @@ masks_lock_until_commit(Oid relid)
 {
 	Deadline deadline = deadline_in(FUNCTION_LOCK_WAIT_MS);
 
-	if (!stage_lock_until_commit(ROUTE_LOCK_MASKS, relid, &deadline) ||
-		!stage_lock_until_commit(ROUTE_LOCK_SOURCE, relid, &deadline))
+	if (!stage_lock_until_commit(LOCK_MASKS, relid, &deadline) ||
+		!stage_lock_until_commit(LOCK_SOURCE, relid, &deadline))
 		ReThrowError(busy());
 }
 

@@ -116,22 +116,19 @@ routing_among(const Routing *routing, const char *alias, const List *members)
 	return sql_or(routing_equals_any(routing, alias, literal), is_null);
 }
 
-Member *
+static Member *
 member_of_value(const Routing *routing, Datum value, bool isnull)
 {
 	Member *member = palloc0(sizeof(Member));
 	int16 length;
 	bool by_value;
-	Oid output;
-	bool varlena;
 
 	if (isnull)
 		return member;
 	get_typlenbyval(routing->type, &length, &by_value);
-	getTypeOutputInfo(routing->type, &output, &varlena);
-	member->value = varlena ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
-							: datumCopy(value, by_value, length);
-	member->text = OidOutputFunctionCall(output, member->value);
+	member->value = length == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+								 : datumCopy(value, by_value, length);
+	member->text = datum_to_text(member->value, routing->type);
 	return member;
 }
 
@@ -139,14 +136,11 @@ Member *
 member_of_text(const Routing *routing, const char *text)
 {
 	Member *member = palloc0(sizeof(Member));
-	Oid input;
-	Oid parameter;
 
 	if (text == NULL)
 		return member;
-	getTypeInputInfo(routing->type, &input, &parameter);
 	member->text = pstrdup(text);
-	member->value = OidInputFunctionCall(input, member->text, parameter, -1);
+	member->value = datum_from_text(text, routing->type);
 	return member;
 }
 
@@ -165,11 +159,7 @@ members_of_texts(const Routing *routing, const List *texts)
 List *
 members_of_rows(const Routing *routing, const Rows *rows, int column)
 {
-	List *texts = NIL;
-
-	for (int i = 0; i < rows->count; i++)
-		texts = lappend(texts, rows_text(rows, i, column));
-	return members_of_texts(routing, texts);
+	return members_of_texts(routing, rows_texts(rows, column));
 }
 
 /* Read what a user typed, under that user's own settings: call it outside routing_enter(). */
@@ -238,14 +228,10 @@ members_count_all(const Routing *routing)
 List *
 members_weigh(const Routing *routing, const List *among)
 {
-	const char *checksum = "sum(_retention.row_weight(t.xmin))";
-	ListCell *cell;
+	const char *checksum = heaps_foreign(relation_heaps(routing->relid)) != NIL
+							   ? "count(*)"
+							   : "sum(_retention.row_weight(t.xmin))";
 
-	foreach(cell, relation_heaps(routing->relid))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			checksum = "count(*)";
-	}
 	return among == NIL ? NIL : count_where(routing, routing_among(routing, "t", among), checksum);
 }
 

@@ -41,7 +41,6 @@ extern char *routing_among(const Routing *routing, const char *alias, const List
  * 1.00 are one member.  Whatever reads or makes a member's text runs inside routing_enter().
  */
 extern Member *member_of_text(const Routing *routing, const char *text);
-extern Member *member_of_value(const Routing *routing, Datum value, bool isnull);
 extern List *members_of_texts(const Routing *routing, const List *texts);
 extern List *members_of_rows(const Routing *routing, const Rows *rows, int column);
 extern List *members_of_counts(const Routing *routing, const Rows *rows);

@@ -38,9 +38,7 @@ readers_relations(Oid view, const List *sources)
 	rows = catalog_query("SELECT ftrelid FROM pg_foreign_table WHERE ftserver IN"
 						 " (SELECT ftserver FROM pg_foreign_table WHERE ftrelid = ANY ($1))",
 						 "O", heaps);
-	for (int i = 0; i < rows->count; i++)
-		relations = lappend_oid(relations, rows_oid(rows, i, 0));
-	return relations;
+	return list_concat(relations, rows_oids(rows, 0));
 }
 
 /* Rolling back to a savepoint releases a reader's locks but not its remote snapshots.  Keep one. */

@@ -102,7 +102,7 @@ change_routes(Reroute *reroute, const Deadline *deadline)
 
 	foreach(cell, reroute->views)
 	{
-		if (!stage_lock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell), deadline))
+		if (!stage_lock(LOCK_OVERLAP, lfirst_oid(cell), deadline))
 		{
 			error = other_change_in_progress();
 			break;
@@ -116,7 +116,7 @@ change_routes(Reroute *reroute, const Deadline *deadline)
 	if (error == NULL)
 		error = stage_try(deadline, "storing the routes", store_changes, reroute);
 	foreach(cell, locked)
-		stage_unlock(ROUTE_LOCK_OVERLAP, lfirst_oid(cell));
+		stage_unlock(LOCK_OVERLAP, lfirst_oid(cell));
 	return error;
 }
 
@@ -154,12 +154,12 @@ reroute_request(Oid source, const char *column, const Request *request, const De
 	Reroute reroute = {.request = request, .source = source, .column = column};
 	ErrorData *error;
 
-	if (!stage_lock(ROUTE_LOCK_SOURCE, source, deadline))
+	if (!stage_lock(LOCK_SOURCE, source, deadline))
 		return other_change_in_progress();
 	error = stage_try(NULL, NULL, find_views, &reroute);
 	if (error == NULL)
 		error = change_routes(&reroute, deadline);
-	stage_unlock(ROUTE_LOCK_SOURCE, source);
+	stage_unlock(LOCK_SOURCE, source);
 
 	if (error == NULL && (request_masks(request) || request->kind == REQUEST_UNMASK))
 		error = readers_await_snapshots(deadline);

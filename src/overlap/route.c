@@ -2,7 +2,7 @@
  * Choosing and storing the source that serves each member of an overlap.
  *
  * Only the members that the first source does not serve have a route, which is why its new members
- * show at once.  The caller holds ROUTE_LOCK_OVERLAP from planning a change to storing it.
+ * show at once.  The caller holds LOCK_OVERLAP from planning a change to storing it.
  */
 #include "postgres.h"
 
@@ -37,7 +37,7 @@ request_masks(const Request *request)
 }
 
 /* The members that the source's data node has masked. */
-List *
+static List *
 received_masks(const Routing *source)
 {
 	return members_of_rows(source,

@@ -40,7 +40,6 @@ extern RouteChange *routes_plan_all(Overlap *overlap);
 extern RouteChange *routes_plan_request(Overlap *overlap, Oid relid, const Request *request);
 extern void routes_store(const RouteChange *change);
 
-extern List *received_masks(const Routing *source);
 extern void received_masks_store(const Routing *source, const Request *request);
 
 #endif

@@ -8,17 +8,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "catalog/pg_class.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
-#include "storage/latch.h"
 #include "storage/lock.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
+#include "base/process.h"
 #include "base/role.h"
 #include "overlap/stage.h"
 
@@ -53,10 +51,7 @@ deadline_pause(const Deadline *deadline)
 	if (deadline->meanwhile != NULL)
 		deadline->meanwhile(deadline->arg);
 	InvalidateCatalogSnapshot();
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PAUSE_MS,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	process_doze(PAUSE_MS);
 	return true;
 }
 
@@ -132,20 +127,10 @@ stage_require(ErrorData *error)
 		ReThrowError(error);
 }
 
-/* Object locks with a sub-id that the server never uses, as in catalog/locks.c. */
-static LOCKTAG
-make_tag(RouteLock lock, Oid relid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_OBJECT(tag, MyDatabaseId, RelationRelationId, relid, lock);
-	return tag;
-}
-
 static bool
-acquire(RouteLock lock, Oid relid, bool for_session, const Deadline *deadline)
+acquire(LockKind lock, Oid relid, bool for_session, const Deadline *deadline)
 {
-	LOCKTAG tag = make_tag(lock, relid);
+	LOCKTAG tag = lock_tag(lock, relid);
 
 	while (LockAcquire(&tag, ExclusiveLock, for_session, true) == LOCKACQUIRE_NOT_AVAIL)
 	{
@@ -158,22 +143,22 @@ acquire(RouteLock lock, Oid relid, bool for_session, const Deadline *deadline)
 
 /* Held across commits, until stage_unlock() or an abort.  False if the time ran out. */
 bool
-stage_lock(RouteLock lock, Oid relid, const Deadline *deadline)
+stage_lock(LockKind lock, Oid relid, const Deadline *deadline)
 {
 	return acquire(lock, relid, true, deadline);
 }
 
 void
-stage_unlock(RouteLock lock, Oid relid)
+stage_unlock(LockKind lock, Oid relid)
 {
-	LOCKTAG tag = make_tag(lock, relid);
+	LOCKTAG tag = lock_tag(lock, relid);
 
 	(void) LockRelease(&tag, ExclusiveLock, true);
 }
 
 /* For a function, which cannot commit. */
 bool
-stage_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline)
+stage_lock_until_commit(LockKind lock, Oid relid, const Deadline *deadline)
 {
 	return acquire(lock, relid, false, deadline);
 }

@@ -7,6 +7,7 @@
 #include "datatype/timestamp.h"
 
 #include "base/attempt.h"
+#include "catalog/locks.h"
 
 typedef struct Deadline
 {
@@ -14,13 +15,6 @@ typedef struct Deadline
 	void (*meanwhile)(void *arg); /* called during each pause; may be NULL */
 	void *arg;
 } Deadline;
-
-typedef enum RouteLock
-{
-	ROUTE_LOCK_MASKS = 0x7211, /* on a data node: a table's masks and query nodes */
-	ROUTE_LOCK_SOURCE,		   /* on a query node: the masks that a source has received */
-	ROUTE_LOCK_OVERLAP		   /* on a query node: a view's routes */
-} RouteLock;
 
 extern Deadline deadline_in(int64 milliseconds);
 extern long deadline_left(const Deadline *deadline);
@@ -37,8 +31,8 @@ extern void stage_commit(void);
 extern ErrorData *stage_try(const Deadline *deadline, const char *doing, AttemptBody body,
 							void *arg);
 
-extern bool stage_lock(RouteLock lock, Oid relid, const Deadline *deadline);
-extern void stage_unlock(RouteLock lock, Oid relid);
-extern bool stage_lock_until_commit(RouteLock lock, Oid relid, const Deadline *deadline);
+extern bool stage_lock(LockKind lock, Oid relid, const Deadline *deadline);
+extern void stage_unlock(LockKind lock, Oid relid);
+extern bool stage_lock_until_commit(LockKind lock, Oid relid, const Deadline *deadline);
 
 #endif

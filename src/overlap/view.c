@@ -61,11 +61,8 @@ overlaps_reading(Oid source, const char *column)
 							   " WHERE s.relation = $1::regclass AND s.member_column = $2"
 							   " ORDER BY 1",
 							   "ot", source, column);
-	List *views = NIL;
 
-	for (int i = 0; i < rows->count; i++)
-		views = lappend_oid(views, rows_oid(rows, i, 0));
-	return views;
+	return rows_oids(rows, 0);
 }
 
 /* The names of the columns by which this database's views route the source. */

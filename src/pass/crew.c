@@ -16,9 +16,9 @@
 #include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
-#include "utils/wait_event.h"
 
 #include "base/attempt.h"
+#include "base/process.h"
 #include "base/settings.h"
 #include "pass/crew.h"
 
@@ -65,14 +65,6 @@ all_are_gone(void)
 	gone = crew.board->gone == crew.board->joined;
 	SpinLockRelease(&crew.board->mutex);
 	return gone;
-}
-
-static void
-doze(void)
-{
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MILLISECONDS,
-					 PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
 }
 
 static void
@@ -144,17 +136,9 @@ static void
 start_helpers(int wanted)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	BackgroundWorker helper = {
-		.bgw_name = "retention helper",
-		.bgw_type = "retention helper",
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "retention",
-		.bgw_function_name = "retention_helper_main",
-		.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(crew.segment)),
-	};
+	BackgroundWorker helper = process_describe("retention helper", "retention_helper_main");
 
+	helper.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(crew.segment));
 	while (crew.count < wanted &&
 		   RegisterDynamicBackgroundWorker(&helper, &crew.helpers[crew.count]))
 		crew.count++;
@@ -190,10 +174,7 @@ see_out(Pass *pass, CrewOrder order)
 
 	give_order(order);
 	while (!all_are_gone())
-	{
-		doze();
-		CHECK_FOR_INTERRUPTS();
-	}
+		process_doze(POLL_MILLISECONDS);
 	position = front_read(work->front);
 	work->front = crew.own_front;
 	front_set(work->front, &position);

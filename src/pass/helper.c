@@ -18,6 +18,7 @@
 
 #include "action/sweep.h"
 #include "base/attempt.h"
+#include "base/process.h"
 #include "base/relation.h"
 #include "pass/crew.h"
 #include "pass/pace.h"
@@ -195,9 +196,7 @@ work_until_done(Helper *helper)
 		}
 		if (order == CREW_FINISH)
 			return true;
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 IDLE_MILLISECONDS, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
+		process_doze(IDLE_MILLISECONDS);
 	}
 }
 

@@ -7,9 +7,9 @@
 #include "executor/spi.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "storage/latch.h"
 #include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "base/sqltext.h"
 #include "pass/rest.h"
 
@@ -124,10 +124,7 @@ nap(Rest *rest, Pass *pass)
 		show_phase(pass, "waiting for a standby");
 	else if (owed > 1000)
 		show_phase(pass, "waiting for rows_per_second");
-	(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-					 lagging ? POLL_MILLISECONDS : Min(owed, POLL_MILLISECONDS), PG_WAIT_EXTENSION);
-	ResetLatch(MyLatch);
-	CHECK_FOR_INTERRUPTS();
+	process_doze(lagging ? POLL_MILLISECONDS : Min(owed, POLL_MILLISECONDS));
 	return true;
 }
 

@@ -16,9 +16,7 @@
 static void
 check_family(const Rule *rule)
 {
-	Oid other =
-		nodes_find_table(list_concat(relation_ancestors(rule->relid),
-									 list_delete_oid(relation_family(rule->relid), rule->relid)));
+	Oid other = nodes_find_table(list_delete_oid(relation_line(rule->relid), rule->relid));
 
 	if (OidIsValid(other))
 		ereport(

@@ -167,7 +167,6 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 {
 	Link *link = palloc0(sizeof(Link));
 	Scope scope = {related->relid, related->table_name, "only_where", rule->terms.as_of};
-	ListCell *cell;
 
 	link->kind = LINK_RELATED;
 	link->parent =
@@ -184,14 +183,11 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 				errmsg("%s has rows in a foreign table, so it cannot have the related table %s",
 					   rule->table, sql_relation(related->relid)),
 				errhint("Add the policy on the server that has the rows."));
-	foreach(cell, relation_heaps(related->relid))
-	{
-		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("related table %s has rows in a foreign table",
-						   sql_relation(related->relid)),
-					errhint("Give it a policy of its own."));
-	}
+	if (heaps_foreign(relation_heaps(related->relid)) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("related table %s has rows in a foreign table", sql_relation(related->relid)),
+			errhint("Give it a policy of its own."));
 	link->child = add_table(graph, related->relid, false);
 	link->child->related = related;
 	link->source = link->child->name;

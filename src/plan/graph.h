@@ -79,6 +79,7 @@ extern char *link_match_sql(const Link *link, const List *parent_values, const L
 
 /* move.c */
 extern void graph_bind_moves(struct Rule *rule, Graph *graph);
+extern List *graph_unsettled_tables(const struct Rule *rule);
 extern void graph_require_move_targets(const struct Rule *rule);
 
 #endif

@@ -42,17 +42,6 @@ bind_body(void *arg)
 	binding->condition = hold_bind_condition(binding->hold, binding->as_of);
 }
 
-/* Did "body" succeed?  A lock conflict says nothing of a condition, and is raised. */
-static bool
-succeeds(AttemptBody body, void *arg)
-{
-	ErrorData *error = attempt(body, arg);
-
-	if (error != NULL && error_is_lock_conflict(error))
-		ReThrowError(error);
-	return error == NULL;
-}
-
 /* The hold's condition for use on rows of "relid", or NULL if it holds them all. */
 static Expression *
 usable_condition(const Rule *rule, const Hold *hold, Oid relid)
@@ -63,7 +52,7 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 	if (hold->condition == NULL || hold->owner != role || relation_owner(hold->relid) != role ||
 		relation_owner(relid) != role ||
 		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)) ||
-		!succeeds(bind_body, &binding))
+		attempt_unless_locked(bind_body, &binding) != NULL)
 		return NULL;
 	if (hold->fingerprint != NULL && strcmp(hold->fingerprint, binding.condition->fingerprint) != 0)
 		return NULL;
@@ -102,7 +91,7 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
 		Expression *condition = usable_condition(rule, hold, relid);
 		char *covers = NULL;
 
-		if (hold->relid != relid && !list_member_oid(relation_ancestors(relid), hold->relid))
+		if (!relation_is_within(relid, hold->relid))
 			covers = psprintf("(%s)", sql_oid_in("t.tableoid", relation_heaps(hold->relid)));
 		if (condition != NULL)
 		{
@@ -137,7 +126,7 @@ holds_find_failing(const List *tests)
 
 	foreach(cell, tests)
 	{
-		if (!succeeds(evaluate, lfirst(cell)))
+		if (attempt_unless_locked(evaluate, lfirst(cell)) != NULL)
 			failing =
 				lappend(failing, psprintf(INT64_FORMAT, ((HoldTest *) lfirst(cell))->hold->id));
 	}

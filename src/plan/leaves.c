@@ -195,7 +195,7 @@ remove_obstructed(const Rule *rule, Leaves *leaves)
 	foreach(cell, obstacles != NULL ? leaves->expired : NIL)
 	{
 		Oid relid = ((Leaf *) lfirst(cell))->relid;
-		List *line = list_concat(relation_ancestors(relid), relation_family(relid));
+		List *line = relation_line(relid);
 		bool obstructed = false;
 
 		for (int i = 0; i < obstacles->count && !obstructed; i++)

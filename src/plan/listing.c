@@ -29,7 +29,7 @@ listing_keys(const Rule *rule)
 
 	if (rule->partition != NIL)
 		return rule->keys;
-	keys = rule_ranks(rule) || rule->has_overrides ? list_copy(rule->dataset) : NIL;
+	keys = list_copy(rule_judged_dataset(rule));
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->column);
 	if (lists_time_values(rule))
@@ -69,7 +69,7 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 								rule_at_target_sql(rule)),
 					   FLAG_AT_TARGET);
 
-	foreach(cell, rule_ranks(rule) || rule->has_overrides ? rule->dataset : NIL)
+	foreach(cell, rule_judged_dataset(rule))
 		keys = lappend(keys, column_sql("t", lfirst(cell)));
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->sql);
@@ -99,16 +99,6 @@ key_list(const Rule *rule, const char *prefix)
 
 	foreach(cell, rule->keys)
 		names = lappend(names, psprintf("%s%s", prefix, ((Column *) lfirst(cell))->quoted));
-	return strings_join(names, ", ");
-}
-
-static char *
-numbered_keys(const Rule *rule)
-{
-	List *names = NIL;
-
-	for (int i = 1; i <= list_length(rule->keys); i++)
-		names = lappend(names, psprintf("k%d", i));
 	return strings_join(names, ", ");
 }
 
@@ -179,7 +169,7 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 		psprintf(
 			"SELECT * FROM (SELECT %s, %s, t.\"retention: count\", t.\"retention: weight\", %s FROM %s t) "
 			"p (time, flags, rows, weight, %s)",
-			time, flags, key_list(rule, "t."), source, numbered_keys(rule)));
+			time, flags, key_list(rule, "t."), source, units_key_names(rule->keys)));
 	store_close(keys);
 	return listed;
 }
@@ -192,7 +182,7 @@ merge_runs(const Rule *rule, Store *stored)
 {
 	Statement *statement = statement_create();
 	Store *runs = runs_store(rule->policy->name);
-	char *keys = numbered_keys(rule);
+	char *keys = units_key_names(rule->keys);
 	List *values;
 	char *record = key_record_sql("r.key", rule->keys, &values);
 	Store *merged = statement_store(
@@ -230,7 +220,7 @@ update_runs(const Rule *rule, Store *merged)
 	if (found->count > 0)
 		runs_forget(found);
 	store_close(found);
-	if (policy_has(rule->policy, OPT_BY_ARRIVAL) || policy_has(rule->policy, OPT_EXPORT_ONLY))
+	if (policy_notes_arrivals(rule->policy))
 	{
 		found = statement_store(statement, psprintf("SELECT %s FROM %s u WHERE run IS NULL",
 													units_keys_sql(rule), source));
@@ -254,7 +244,7 @@ with_runs_sql(const Rule *rule, const char *source)
 	return psprintf(
 		"SELECT %s AS time, flags | (weight <> checksum IS TRUE)::int * %d, "
 		"CASE WHEN stored THEN rows ELSE 0 END, run, verdict, %s FROM %s WHERE stored OR recorded",
-		time, FLAG_REWRITTEN, numbered_keys(rule), source);
+		time, FLAG_REWRITTEN, units_key_names(rule->keys), source);
 }
 
 /* Counts every partition's rows if "count" is set, and may if it is not: see plan->counted. */
@@ -269,8 +259,7 @@ listing_partitions(const Rule *rule, PassPlan *plan, bool count)
 	char *sql;
 	Store *listed;
 
-	if (runs.any || policy_has(rule->policy, OPT_BY_ARRIVAL) ||
-		policy_has(rule->policy, OPT_EXPORT_ONLY))
+	if (runs.any || policy_notes_arrivals(rule->policy))
 	{
 		Store *stored = source;
 
@@ -285,7 +274,7 @@ listing_partitions(const Rule *rule, PassPlan *plan, bool count)
 	}
 	else
 		sql = psprintf("SELECT time, flags, rows, NULL::bigint, NULL::text, %s FROM %s",
-					   numbered_keys(rule), statement_source(statement, source));
+					   units_key_names(rule->keys), statement_source(statement, source));
 
 	for (int i = 0; i < list_length(rule->keys); i++)
 		order = lappend(order, psprintf("%sk%d%s", i == split ? "1, " : "", i + 1,

@@ -137,8 +137,7 @@ bind_target(Graph *graph, Table *table, Oid target)
 					"column \"%s\" of move_to table %s is generated, so its values would be lost",
 					column->name, table->move_to));
 	}
-	foreach(cell, relation_heaps(target))
-		graph->moves_abroad |= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE;
+	graph->moves_abroad |= heaps_foreign(relation_heaps(target)) != NIL;
 	graph->written = list_append_unique_oid(graph->written, target);
 
 	/* A moved child cannot arrive before the parent that it references. */
@@ -161,15 +160,15 @@ graph_bind_moves(Rule *rule, Graph *graph)
 	}
 }
 
-/* A move loses no row without being told to. */
-void
-graph_require_move_targets(const Rule *rule)
+/* The OIDs of the tables whose rows a move would delete without having been told to. */
+List *
+graph_unsettled_tables(const Rule *rule)
 {
 	List *unsettled = list_copy(rule->graph->cascading);
 	ListCell *cell;
 
 	if (rule->policy->action != ACTION_MOVE)
-		return;
+		return NIL;
 	foreach(cell, rule->graph->tables)
 	{
 		const Related *related = ((Table *) lfirst(cell))->related;
@@ -177,6 +176,14 @@ graph_require_move_targets(const Rule *rule)
 		if (related != NULL && !related->moves && !related->discard)
 			unsettled = lappend_oid(unsettled, related->relid);
 	}
+	return unsettled;
+}
+
+void
+graph_require_move_targets(const Rule *rule)
+{
+	List *unsettled = graph_unsettled_tables(rule);
+
 	if (unsettled != NIL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("moving rows of %s would delete rows of %s, which has no move_to",

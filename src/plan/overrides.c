@@ -16,6 +16,7 @@
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "plan/overrides.h"
+#include "plan/units.h"
 
 typedef struct Reading
 {
@@ -209,7 +210,7 @@ overrides_resolve(const Rule *rule)
 	Store *queried = policy_has(rule->policy, OPT_OVERRIDES_FROM) ? query_periods(rule) : NULL;
 	List *values;
 	char *record = key_record_sql("o.dataset_key", rule->dataset, &values);
-	char *keys = NULL;
+	char *keys = units_key_names(rule->dataset);
 	char *all =
 		psprintf("SELECT o.keep_last, %s - o.expire_after, o.forever, NULL::timestamptz, false, "
 				 "%s FROM %s o, %s",
@@ -217,8 +218,6 @@ overrides_resolve(const Rule *rule)
 				 statement_source(statement, called), record);
 	Store *resolved;
 
-	for (int i = 1; i <= list_length(rule->dataset); i++)
-		keys = keys == NULL ? "k1" : psprintf("%s, k%d", keys, i);
 	if (queried != NULL)
 		all = psprintf("%s UNION ALL SELECT NULL, NULL, NULL, coalesce(cutoff, '-infinity'), "
 					   "period IS NOT NULL, %s FROM %s",

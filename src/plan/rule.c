@@ -42,6 +42,20 @@ rule_ranks(const Rule *rule)
 		   policy_has(rule->policy, OPT_MAX_TOTAL_ROWS) || rule->overrides.keep_last;
 }
 
+/* The dataset's columns, unless every row is judged alike whatever its dataset. */
+List *
+rule_judged_dataset(const Rule *rule)
+{
+	return rule->partition != NIL || rule_ranks(rule) || rule->has_overrides ? rule->dataset : NIL;
+}
+
+/* The columns by which a batch finds its units, the time aside. */
+List *
+rule_unit_keys(const Rule *rule)
+{
+	return rule->partition != NIL ? rule->keys : rule_judged_dataset(rule);
+}
+
 /* Does nothing but a row's own age expire it? */
 bool
 rule_goes_by_own_age(const Rule *rule)
@@ -160,15 +174,13 @@ Rule *
 rule_bind(Policy *policy, const RuleTerms *terms)
 {
 	Rule *rule = palloc0(sizeof(Rule));
-	ListCell *cell;
 
 	rule->policy = terms->supersede != NULL ? without_rule(policy) : policy;
 	rule->terms = *terms;
 	rule->relid = policy->relid;
 	rule->table = sql_relation(rule->relid);
 	rule->heaps = relation_heaps(rule->relid);
-	foreach(cell, rule->heaps)
-		rule->foreign |= get_rel_relkind(lfirst_oid(cell)) == RELKIND_FOREIGN_TABLE;
+	rule->foreign = heaps_foreign(rule->heaps) != NIL;
 
 	bind_keys(rule);
 	rule->only_where = bind_condition(rule, OPT_ONLY_WHERE);

@@ -13,7 +13,7 @@ is_key(const Rule *rule, const Assignment *assignment)
 }
 
 /* NULL if the column is not assigned. */
-const Assignment *
+static const Assignment *
 rule_assignment(const Rule *rule, const Column *column)
 {
 	ListCell *cell;

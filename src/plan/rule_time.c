@@ -127,6 +127,15 @@ rule_bind_time(Rule *rule)
 		rule->cutoff = period_before(rule->terms.as_of, policy_period(policy, OPT_EXPIRE_AFTER));
 }
 
+/* The time column's name, or its expression as it was given; NULL if there is none. */
+const char *
+rule_time_name(const Rule *rule)
+{
+	if (rule->time != NULL && rule->time->column != NULL)
+		return rule->time->column->name;
+	return policy_text(rule->policy, OPT_TIME_COLUMN);
+}
+
 static char *
 epoch_hint(double value)
 {
@@ -169,9 +178,7 @@ rule_check_epoch(const Rule *rule)
 	if (too_old || oldest / (double) format->unit->per_second >= LATEST_EPOCH)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("time_column \"%s\" does not hold epoch %s",
-				   rule->time->column != NULL ? rule->time->column->name
-											  : policy_text(rule->policy, OPT_TIME_COLUMN),
+			errmsg("time_column \"%s\" does not hold epoch %s", rule_time_name(rule),
 				   format->unit->words),
 			too_old
 				? errdetail("Its newest value, %s, would be before 1980.", rows_text(range, 0, 1))

@@ -34,8 +34,7 @@ void
 size_apply(const Rule *rule, PassPlan *plan)
 {
 	const Policy *policy = rule->policy;
-	int64 target =
-		policy_int(policy, policy_has(policy, OPT_SHRINK_TO) ? OPT_SHRINK_TO : OPT_MAX_TOTAL_ROWS);
+	int64 target = policy_size_target(policy);
 	int split = list_length(rule->dataset);
 	List *keys = units_key_values("u", split, plan->units->desc->natts - UNIT_KEYS - split);
 	Statement *statement = statement_create();

@@ -70,20 +70,15 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 	List *tests = NIL;
 	char *held = holds_bind(&scratch, list_make1(hold), table->relid, &tests);
 	Search search = {NULL, false};
-	ErrorData *error;
 
 	/* A hold below it keeps that table, and so this one. */
-	if (hold->relid != table->relid &&
-		!list_member_oid(relation_ancestors(table->relid), hold->relid))
+	if (!relation_is_within(table->relid, hold->relid))
 		return false;
 	if (tests == NIL || table->partitioned)
 		return tests == NIL;
 	search.sql =
 		psprintf("SELECT FROM ONLY %s t WHERE %s LIMIT 1", sql_relation(table->relid), held);
-	error = attempt(search_rows, &search);
-	if (error != NULL && error_is_lock_conflict(error))
-		ReThrowError(error);
-	return error != NULL || search.found;
+	return attempt_unless_locked(search_rows, &search) != NULL || search.found;
 }
 
 static bool

@@ -200,6 +200,17 @@ units_key_values(const char *alias, int first, int count)
 	return values;
 }
 
+/* "k1, k2, ...", one for each column. */
+char *
+units_key_names(const List *columns)
+{
+	List *names = NIL;
+
+	for (int i = 1; i <= list_length(columns); i++)
+		names = lappend(names, psprintf("k%d", i));
+	return strings_join(names, ", ");
+}
+
 char *
 units_due_sql(void)
 {
@@ -241,12 +252,10 @@ units_match_sql(const List *columns, int nulls)
 	foreach(cell, columns)
 	{
 		int i = foreach_current_index(cell);
-		char *value = column_sql("t", lfirst(cell));
 
-		match =
-			sql_and(match, ((uint32) nulls >> i & 1)
-							   ? psprintf("%s IS NOT DISTINCT FROM NULL", value)
-							   : column_equals_sql(lfirst(cell), value, psprintf("u.k%d", i + 1)));
+		match = sql_and(match, column_has_sql(lfirst(cell), ((uint32) nulls >> i & 1)
+																? NULL
+																: psprintf("u.k%d", i + 1)));
 	}
 	return match;
 }

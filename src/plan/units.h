@@ -105,6 +105,7 @@ extern Store *units_mark(Store *units, Store *marks);
 extern Store *units_by_time(Store *units);
 
 extern List *units_key_values(const char *alias, int first, int count);
+extern char *units_key_names(const List *columns);
 extern char *units_due_sql(void);
 extern char *units_keys_sql(const Rule *rule);
 extern char *units_as_rows_sql(const Rule *rule, const char *source);

@@ -361,9 +361,7 @@ judge_create(const Rule *rule, const Leaves *leaves, PassPlan *plan, Store *over
 		(!policy_expires(policy) && (policy_keeps(policy) || policy->action == ACTION_ARCHIVE));
 	judge->export_only = policy_has(policy, OPT_EXPORT_ONLY);
 	judge->ranks = rule_ranks(rule);
-	judge->width = rule->partition != NIL || judge->ranks || rule->has_overrides
-					   ? list_length(rule->dataset)
-					   : 0;
+	judge->width = list_length(rule_judged_dataset(rule));
 	judge->order = palloc0(sizeof(SortSupportData) * list_length(keys));
 	foreach(cell, keys)
 	{

@@ -23,6 +23,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "catalog/schedule.h"
 #include "worker/board.h"
 #include "worker/launcher.h"
@@ -48,27 +49,11 @@ static BackgroundWorkerHandle *handles[MAX_WORKERS]; /* NULL for an earlier laun
 
 PGDLLEXPORT void retention_launcher_main(Datum arg);
 
-static BackgroundWorker
-describe_process(const char *name, const char *function)
-{
-	BackgroundWorker process = {
-		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-		.bgw_start_time = BgWorkerStart_RecoveryFinished,
-		.bgw_restart_time = BGW_NEVER_RESTART,
-		.bgw_library_name = "retention",
-	};
-
-	strlcpy(process.bgw_name, name, BGW_MAXLEN);
-	strlcpy(process.bgw_type, name, BGW_MAXLEN);
-	strlcpy(process.bgw_function_name, function, BGW_MAXLEN);
-	return process;
-}
-
 /* Call it while the library is preloaded.  pg_upgrade's servers would start the launcher too. */
 void
 launcher_register(void)
 {
-	BackgroundWorker launcher = describe_process("retention launcher", "retention_launcher_main");
+	BackgroundWorker launcher = process_describe("retention launcher", "retention_launcher_main");
 
 	if (IsBinaryUpgrade)
 		return;
@@ -331,7 +316,7 @@ static bool
 start_worker(Database *database, TimestampTz now)
 {
 	static TimestampTz quiet_until = DT_NOBEGIN;
-	BackgroundWorker worker = describe_process("retention worker", "retention_worker_main");
+	BackgroundWorker worker = process_describe("retention worker", "retention_worker_main");
 	int seat = reserve_seat(database);
 	MemoryContext context;
 	bool started;
@@ -427,7 +412,6 @@ retention_launcher_main(Datum arg)
 	{
 		TimestampTz next;
 
-		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(context);
 		if (ConfigReloadPending)
 		{
@@ -437,10 +421,7 @@ retention_launcher_main(Datum arg)
 		}
 		next = look(GetCurrentTimestamp());
 		MemoryContextReset(context);
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						 TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next),
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
+		process_doze(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next));
 	}
 
 	/* With 0, the server would not start it again after pg_terminate_backend(). */
