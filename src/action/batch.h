@@ -33,6 +33,7 @@ typedef struct Batch
 	Picks anchor; /* when draining: the policy's rows that these go with, and that must stand */
 	bool trusted; /* the plan's search for holds and references still stands */
 	bool may_drain;
+	int64 guess;	 /* how many slots probably fit the budget; 0 if that must be counted */
 	bool rehearsal;	 /* undo it even if it succeeds */
 	int64 unit_base; /* added to units' numbers in the audit */
 

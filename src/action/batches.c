@@ -26,6 +26,7 @@
 #define FIRST_SLOTS 64 /* while it is not known how many related rows go with a row */
 #define MAX_WAITS 3	   /* for one batch */
 #define MAX_BLIND_LOCKS 20
+#define GUESS_PAUSE 16 /* batches that count their related rows, after a wrong guess */
 
 struct Batches
 {
@@ -38,6 +39,7 @@ struct Batches
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
 	bool by_cascade;
+	int wary;			/* batches until it may guess */
 	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
 
 	int slot_limit;
@@ -87,6 +89,7 @@ batches_open(Work *work, PassPlan *plan, int64 unit_base)
 	batches->slot_limit = rule->graph->related_count > 0 ? FIRST_SLOTS : MAX_SLOTS;
 	batches->fan_out = 1;
 	batches->by_cascade = cascade_suffices(rule);
+	batches->wary = 2;
 	batches->batches_before = work->record->counts.batches;
 	batches->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
 							 (rule->graph->related_count > 0 ||
@@ -486,6 +489,19 @@ start_drain(Batches *batches, Batch *batch, TimestampTz since)
 	drain_step(batches, batch);
 }
 
+/* Once this way has failed, it is likely to fail again. */
+static bool
+apply_by_cascade(Batches *batches, Batch *batch)
+{
+	if (!batches->by_cascade)
+		return false;
+	batch->guess = batches->wary == 0 ? rows_wanted(batches) : 0;
+	batches->by_cascade = cascade_attempt(batch);
+	if (batch->guess == 0)
+		batches->wary = batches->wary == 0 ? GUESS_PAUSE : batches->wary - 1;
+	return batches->by_cascade;
+}
+
 static void
 run_batch(Batches *batches, const List *units)
 {
@@ -510,9 +526,7 @@ run_batch(Batches *batches, const List *units)
 			return;
 		}
 
-		/* Once that way has failed, it is likely to fail again. */
-		batches->by_cascade = batches->by_cascade && cascade_attempt(&batch);
-		if (!batches->by_cascade)
+		if (!apply_by_cascade(batches, &batch))
 			batch_attempt(&batch);
 	}
 	if (batch.outcome == BATCH_FAILED)

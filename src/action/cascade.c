@@ -1,14 +1,20 @@
 /*
  * A batch whose related rows are left to ON DELETE CASCADE.
  *
- * The key's trigger looks for each parent's children in any case, so deleting them beforehand
- * does that work twice.  Here they are only counted, in their index.  The server's own count of
- * deleted rows then proves the audit; if it differs, the batch is undone and goes the usual way.
+ * The key's trigger looks for each parent's children in any case, so deleting them beforehand does
+ * that work twice.  The server's own count of deleted rows gives the audit.
+ *
+ * To stay within the budget, a batch first counts the children, in their index.  While earlier
+ * batches predict their number well it does without that, and is undone if there were too many.
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "commands/trigger.h"
 #include "pgstat.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "action/batch.h"
@@ -17,12 +23,19 @@
 #include "base/sqltext.h"
 #include "plan/skipscan.h"
 
+/* A guess takes this share of the slots, and no longer than this.  Small batches vary too much. */
+#define GUESS_FILL 0.9
+#define GUESS_MICROSECONDS 500000
+#define GUESS_MIN_SLOTS 100
+
 typedef struct Cascade
 {
 	Batch *batch;
 	int width;		 /* the number of related tables */
 	int64 *children; /* of each slot in each table */
 	int64 *totals;	 /* of the slots that are taken, in each table */
+	int64 *deleted;	 /* by the server's count, in each table */
+	bool guessed;
 	bool applied;
 } Cascade;
 
@@ -90,22 +103,20 @@ static void
 cut_to_budget(Cascade *cascade)
 {
 	Batch *batch = cascade->batch;
+	int64 rows = 0;
 
-	batch->related = 0;
 	for (batch->taken = 0; batch->taken < batch->count; batch->taken++)
 	{
 		const int64 *children = &cascade->children[(size_t) batch->taken * cascade->width];
-		int64 related = batch->related;
 
+		rows++;
 		for (int i = 0; i < cascade->width; i++)
-			related += children[i];
-		if (batch->taken + 1 + related > batch->work->budget)
+			rows += children[i];
+		if (rows > batch->work->budget)
 			break;
-		batch->related = related;
 		for (int i = 0; i < cascade->width; i++)
 			cascade->totals[i] += children[i];
 	}
-	batch->rows = batch->taken;
 }
 
 static int64
@@ -115,25 +126,54 @@ deleted_so_far(const Table *table)
 		DirectFunctionCall1(pg_stat_get_xact_tuples_deleted, ObjectIdGetDatum(table->relid)));
 }
 
-/* False if anything else went than was counted. */
+/* Delete the slots that are taken, and find what went with them.  False if one has changed. */
 static bool
-delete_parents(const Cascade *cascade)
+delete_parents(Cascade *cascade)
 {
-	const Batch *batch = cascade->batch;
+	Batch *batch = cascade->batch;
 	const Rule *rule = batch->work->rule;
 	Picks *picks = palloc0(sizeof(Picks) * (cascade->width + 1));
-	int64 *expected = palloc(sizeof(int64) * cascade->width);
 	TimestampTz start = GetCurrentTimestamp();
-	bool exact;
 
 	for (int i = 0; i < cascade->width; i++)
-		expected[i] = deleted_so_far(graph_table(rule->graph, i + 1)) + cascade->totals[i];
+		cascade->deleted[i] = -deleted_so_far(graph_table(rule->graph, i + 1));
 	picks[0] = batch_picks(batch, batch->taken);
-	exact = change_rows(rule, picks, NULL) == batch->rows;
-	work_spend(batch->work, start, batch->rows + batch->related);
+	batch->rows = change_rows(rule, picks, NULL);
+	batch->related = 0;
 	for (int i = 0; i < cascade->width; i++)
-		exact &= deleted_so_far(graph_table(rule->graph, i + 1)) == expected[i];
-	return exact;
+	{
+		cascade->deleted[i] += deleted_so_far(graph_table(rule->graph, i + 1));
+		batch->related += cascade->deleted[i];
+	}
+	work_spend(batch->work, start, batch->rows + batch->related);
+	return batch->rows == batch->taken;
+}
+
+static void
+delete_counted(void *arg)
+{
+	Cascade *cascade = arg;
+
+	settings_set_lock_timeout(1);
+	if (!count_children(cascade))
+		return;
+	cut_to_budget(cascade);
+	cascade->applied =
+		cascade->batch->taken > 0 && delete_parents(cascade) &&
+		memcmp(cascade->deleted, cascade->totals, sizeof(int64) * cascade->width) == 0;
+}
+
+static void
+delete_guessed(void *arg)
+{
+	Cascade *cascade = arg;
+	Batch *batch = cascade->batch;
+
+	settings_set_lock_timeout(1);
+	batch->taken = (int) Min(batch->count, (double) batch->guess * GUESS_FILL);
+	cascade->applied =
+		delete_parents(cascade) &&
+		batch->rows + batch->related <= policy_int(batch->work->rule->policy, OPT_BATCH_ROWS);
 }
 
 static void
@@ -145,16 +185,14 @@ run(void *arg)
 	int level = settings_push();
 	List *entries = NIL;
 
-	settings_set_lock_timeout(1);
-	if (count_children(cascade))
-	{
-		cut_to_budget(cascade);
-		cascade->applied = batch->taken > 0 && delete_parents(cascade);
-	}
+	if (cascade->guessed)
+		run_until(GetCurrentTimestamp() + GUESS_MICROSECONDS, delete_guessed, cascade);
+	else
+		delete_counted(cascade);
 	settings_pop(level);
 	for (int i = 0; cascade->applied && i <= cascade->width; i++)
 	{
-		int64 rows = i == 0 ? batch->rows : cascade->totals[i - 1];
+		int64 rows = i == 0 ? batch->rows : cascade->deleted[i - 1];
 
 		if (rows > 0)
 			entries = lappend(entries, work_audit_entry(graph_table(batch->work->rule->graph, i), 0,
@@ -163,16 +201,75 @@ run(void *arg)
 	audit_write(batch->work->record, entries);
 }
 
-/* True if the batch has been applied.  Otherwise nothing has changed: use batch_attempt(). */
-bool
-cascade_attempt(Batch *batch)
+static bool
+heap_cascades_to(Oid heap, Oid child)
 {
-	Cascade cascade = {.batch = batch, .width = batch->work->rule->graph->related_count};
+	Relation table = table_open(heap, NoLock);
+	const TriggerDesc *triggers = table->trigdesc;
+	int enabled = 0;
+	int all = 0;
+
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		const Trigger *trigger = &triggers->triggers[i];
+
+		if (trigger->tgfoid != F_RI_FKEY_CASCADE_DEL || trigger->tgconstrrelid != child)
+			continue;
+		all++;
+		enabled += trigger->tgenabled == TRIGGER_FIRES_ON_ORIGIN ||
+				   trigger->tgenabled == TRIGGER_FIRES_ALWAYS;
+	}
+	table_close(table, NoLock);
+	return all > 0 && enabled == all;
+}
+
+/* Without a count to compare with, nothing else would show a cascade that is switched off. */
+static bool
+cascades_fire(const Batch *batch)
+{
+	const Rule *rule = batch->work->rule;
+	List *heaps = NIL;
+	ListCell *heap;
+	bool fire =
+		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA && cascade_suffices(rule);
+
+	for (int i = 0; i < batch->count; i++)
+		heaps = list_append_unique_oid(heaps, batch->slots[i].rows->heap);
+	foreach(heap, heaps)
+	{
+		for (int i = 1; i <= rule->graph->related_count; i++)
+			fire = fire && heap_cascades_to(lfirst_oid(heap), graph_table(rule->graph, i)->relid);
+	}
+	return fire;
+}
+
+static bool
+try_batch(Batch *batch, bool guessed)
+{
+	Cascade cascade = {
+		.batch = batch, .width = batch->work->rule->graph->related_count, .guessed = guessed};
 
 	cascade.children = palloc0(sizeof(int64) * cascade.width * batch->count);
 	cascade.totals = palloc0(sizeof(int64) * cascade.width);
+	cascade.deleted = palloc(sizeof(int64) * cascade.width);
 	if (attempt_if(run, &cascade, &cascade.applied) != NULL || !cascade.applied)
 		return false;
 	batch->outcome = BATCH_APPLIED;
 	return true;
+}
+
+/*
+ * True if the batch has been applied.  Otherwise nothing has changed: use batch_attempt().  A guess
+ * that was wrong is set to 0.
+ */
+bool
+cascade_attempt(Batch *batch)
+{
+	if (batch->guess >= GUESS_MIN_SLOTS && cascades_fire(batch))
+	{
+		if (try_batch(batch, true))
+			return true;
+		batch->guess = 0;
+	}
+	return try_batch(batch, false);
 }

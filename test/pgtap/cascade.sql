@@ -1,5 +1,5 @@
 -- Related rows that a foreign key cascades to are counted exactly, whichever way they go.
-SELECT plan(6);
+SELECT plan(12);
 
 CREATE TABLE parent (id integer PRIMARY KEY, at timestamptz);
 CREATE TABLE child (parent_id integer REFERENCES parent ON DELETE CASCADE);
@@ -36,5 +36,39 @@ CALL refill(0);
 ALTER TABLE parent DISABLE TRIGGER ALL;
 CALL retention_apply_batched('parent');
 SELECT results_eq('TABLE outcome', 'VALUES (60::bigint, 60::bigint, 10::bigint, 60::bigint)', 'a disabled cascade leaves no orphan');
+
+-- Large batches guess how many parents fit, instead of counting.
+ALTER TABLE parent ENABLE TRIGGER ALL;
+SELECT retention_alter_policy('parent', batch_rows => 1000) \gset
+CREATE PROCEDURE refill_many(heavy integer) LANGUAGE sql AS $$
+    TRUNCATE parent, child;
+    INSERT INTO parent SELECT n, CASE WHEN n <= 3000 THEN timestamptz '2020-01-01' ELSE now() END FROM generate_series(1, 3010) n;
+    INSERT INTO child SELECT id FROM parent, generate_series(1, CASE WHEN id BETWEEN 2001 AND 2100 THEN heavy ELSE 1 END);
+$$;
+
+CALL refill_many(1);
+CALL retention_apply_batched('parent');
+SELECT results_eq('TABLE outcome', 'VALUES (3000::bigint, 3000::bigint, 10::bigint, 3000::bigint)', 'a guess is audited exactly');
+
+CALL refill_many(101);
+CALL retention_apply_batched('parent');
+SELECT results_eq('TABLE outcome', 'VALUES (3000::bigint, 13000::bigint, 10::bigint, 13000::bigint)', 'a wrong guess is undone');
+SELECT cmp_ok(max(batch_count), '>=', 16::bigint, 'so no batch is too large') FROM retention_passes
+WHERE pass_id = (SELECT max(pass_id) FROM retention_passes);
+
+-- The first batches find no children, so they cannot tell that the cascade is off.
+CALL refill_many(1);
+DELETE FROM child WHERE parent_id <= 2000;
+SET session_replication_role = replica;
+CALL retention_apply_batched('parent');
+RESET session_replication_role;
+SELECT results_eq('TABLE outcome', 'VALUES (3000::bigint, 1000::bigint, 10::bigint, 1000::bigint)', 'a replica''s role leaves no orphan');
+
+CALL refill_many(1);
+DELETE FROM child WHERE parent_id <= 2000;
+ALTER TABLE parent DISABLE TRIGGER ALL;
+CALL retention_apply_batched('parent');
+SELECT results_eq('TABLE outcome', 'VALUES (3000::bigint, 1000::bigint, 10::bigint, 1000::bigint)', 'nor does a disabled cascade');
+SELECT is(count(*), 10::bigint, 'and the fresh parents stay') FROM parent;
 
 SELECT * FROM finish();
