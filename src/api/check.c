@@ -13,7 +13,7 @@
 #include "utils/rel.h"
 
 #include "api/check.h"
-#include "api/describe.h"
+#include "api/definition.h"
 #include "api/health.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -123,7 +123,7 @@ check_move_targets(Check *check, const Rule *rule)
 			psprintf("passes are refused, since moving rows would delete rows of %s; give it "
 					 "move_to or discard with retention_add_related(), or pause the policy",
 					 sql_relation(lfirst_oid(cell))),
-			describe_sql_call("pause", check->policy->name, ""));
+			definition_call("pause", check->policy->name, ""));
 }
 
 static void
@@ -147,7 +147,7 @@ report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
 							 "\"%s\", which may then take those rows early or never",
 							 archive->policy->name, other->table,
 							 ((Column *) lfirst(column))->quoted, other->policy->name),
-					describe_sql_call("pause", archive->policy->name, ""));
+					definition_call("pause", archive->policy->name, ""));
 		}
 	}
 }
@@ -214,7 +214,7 @@ check_rule(const Rule *rule, void *arg)
 			psprintf("rows of %s are deleted where whole leaves could be dropped, because "
 					 "%s; remove that cause, or accept it",
 					 rule->table, leaves->obstacle),
-			describe_sql_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
+			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
 }
 
 /* If its names still resolve, confirming it is enough.  Else only the owner can correct it. */
@@ -227,7 +227,7 @@ report_broken(Check *check, const ErrorData *error)
 	check_report(check, SEVERITY_ERROR,
 				 psprintf("%s; correct it with retention_alter_policy(), or %s it", error->message,
 						  binds ? "confirm" : "remove"),
-				 describe_sql_call(binds ? "alter_policy" : "remove_policy", policy->name, ""));
+				 definition_call(binds ? "alter_policy" : "remove_policy", policy->name, ""));
 }
 
 static void
@@ -239,7 +239,7 @@ check_policy(Check *check)
 
 	if (unapproved)
 		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
-					 describe_sql_call("resume", policy->name, ""));
+					 definition_call("resume", policy->name, ""));
 	if (policy->action != ACTION_DROP)
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))

@@ -10,7 +10,7 @@
 #include "utils/varlena.h"
 
 #include "api/check.h"
-#include "api/describe.h"
+#include "api/definition.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "catalog/private.h"
@@ -60,7 +60,7 @@ report_no_worker(Check *check, const char *severity, const char *problem, const 
 	{
 		check_report(check, severity,
 					 psprintf("%s; ask a superuser to start the worker, or do without it", problem),
-					 describe_sql_call("alter_policy", check->policy->name, give_up));
+					 definition_call("alter_policy", check->policy->name, give_up));
 		return;
 	}
 	if (setting_preloaded)

@@ -1,5 +1,5 @@
 /*
- * A policy in plain words, and as the SQL that recreates it.
+ * A policy in plain words.
  */
 #include "postgres.h"
 
@@ -17,14 +17,6 @@
 #include "plan/leaves.h"
 
 PG_FUNCTION_INFO_V1(retention_describe);
-PG_FUNCTION_INFO_V1(retention_definition);
-PG_FUNCTION_INFO_V1(retention_join_text);
-
-static char *
-table_text(Oid relid)
-{
-	return get_rel_name(relid) != NULL ? sql_relation(relid) : "-";
-}
 
 /* What expires a unit, each as a clause that follows "rows" or "partitions". */
 static List *
@@ -104,8 +96,9 @@ describe_policy(const Policy *policy, const char *time)
 	if (policy_has(policy, OPT_ONLY_WHERE))
 		appendStringInfo(&words, " where %s", policy_text(policy, OPT_ONLY_WHERE));
 	if (policy->action == ACTION_MOVE)
-		appendStringInfo(&words, " to %s",
-						 table_text(DatumGetObjectId(policy->options[OPT_MOVE_TO].value)));
+		appendStringInfo(
+			&words, " to %s",
+			sql_relation_or_none(DatumGetObjectId(policy->options[OPT_MOVE_TO].value)));
 	if (policy->action == ACTION_ARCHIVE)
 		appendStringInfo(&words, " by setting %s", policy_text(policy, OPT_ARCHIVE_SET));
 	if (expiring != NIL)
@@ -113,107 +106,6 @@ describe_policy(const Policy *policy, const char *time)
 	if (keeping != NIL)
 		appendStringInfo(&words, ", but keeps %s", strings_join(keeping, " and "));
 	return words.data;
-}
-
-static char *
-option_arguments(const Policy *policy)
-{
-	StringInfoData arguments;
-
-	initStringInfo(&arguments);
-	for (OptionId id = 0; id < OPTION_COUNT; id++)
-	{
-		if (policy_has(policy, id))
-			appendStringInfo(&arguments, ", %s => %s", options[id].name,
-							 option_sql(id, policy->options[id].value));
-	}
-	return arguments.data;
-}
-
-/* A call of retention_<function>.  "rest" is empty, or starts with a comma. */
-char *
-describe_sql_call(const char *function, const char *first, const char *rest)
-{
-	return psprintf("SELECT %s.retention_%s(%s%s);", extension_schema(), function,
-					quote_literal_cstr(first), rest);
-}
-
-/* A TTL is not given its name, so the calls that need the name ask for it. */
-static char *
-describe_ttl_call(const Policy *policy)
-{
-	const char *schema = extension_schema();
-	char *name = psprintf("%s.retention_drop_table_after(%s, %s%s)", schema,
-						  quote_literal_cstr(sql_relation(policy->relid)),
-						  quote_literal_cstr(period_text(policy->ttl)),
-						  policy->keep_parent ? ", keep_parent => true" : "");
-
-	return psprintf(
-		"SELECT %s.retention_alter_policy(%s%s);%s", schema, name, option_arguments(policy),
-		policy->paused ? psprintf("\nSELECT %s.retention_pause(%s);", schema, name) : "");
-}
-
-/* Does some expression have names that the stored search_path resolves? */
-static bool
-needs_search_path(const Policy *policy)
-{
-	bool needs = false;
-	ListCell *cell;
-
-	for (OptionId id = 0; id < OPTION_COUNT; id++)
-		needs |= (options[id].flags & OPTION_SQL) != 0 && policy_has(policy, id) &&
-				 column_find(policy->relid, policy_text(policy, id)) == NULL;
-	foreach(cell, related_load(policy->name))
-		needs |= ((Related *) lfirst(cell))->only_where != NULL;
-	return needs;
-}
-
-static char *
-text_argument(const char *name, const char *value)
-{
-	return value != NULL ? psprintf(", %s => %s", name, quote_literal_cstr(value)) : "";
-}
-
-/* The call that adds it, without its overrides and related tables. */
-char *
-describe_call(const Policy *policy)
-{
-	if (policy->action == ACTION_DROP)
-		return describe_ttl_call(policy);
-	return describe_sql_call(
-		"add_policy", sql_relation(policy->relid),
-		psprintf(
-			"%s, name => %s%s%s", option_arguments(policy), quote_literal_cstr(policy->name),
-			policy->paused ? ", paused => true" : "",
-			text_argument("search_path", needs_search_path(policy) ? policy->search_path : NULL)));
-}
-
-char *
-describe_related_call(const Policy *policy, const Related *related)
-{
-	return describe_sql_call(
-		"add_related", policy->name,
-		psprintf(", %s%s%s%s%s%s", quote_literal_cstr(table_text(related->relid)),
-				 text_argument("join_on", related_join_text(related)),
-				 text_argument("only_where", related->only_where),
-				 text_argument("via", OidIsValid(related->via) ? table_text(related->via) : NULL),
-				 text_argument("move_to", related->moves ? table_text(related->move_to) : NULL),
-				 related->discard ? ", discard => true" : ""));
-}
-
-char *
-describe_override_call(const Policy *policy, const Override *override)
-{
-	return describe_sql_call(
-		"set_override", policy->name,
-		psprintf(", %s%s%s%s", quote_literal_cstr(override->dataset),
-				 override->keep_last != INHERIT_KEEP_LAST
-					 ? psprintf(", keep_last => %d", override->keep_last)
-					 : "",
-				 text_argument("expire_after", override->expire_after != NULL
-												   ? period_text(override->expire_after)
-												   : NULL),
-				 override->forever ? ", forever => true" : ""));
 }
 
 static const char *
@@ -293,48 +185,13 @@ describe_in_notice(const Rule *rule)
 				errhint("Unless it excludes finished rows, every pass will update them again."));
 }
 
-/* NULL unless the caller may manage it. */
-static Policy *
-visible_policy(FunctionCallInfo fcinfo)
-{
-	Policy *policy = policy_find(argument_text(fcinfo, 0));
-
-	return policy != NULL && relation_is_callers(policy->relid) ? policy : NULL;
-}
-
 Datum
 retention_describe(PG_FUNCTION_ARGS)
 {
-	Policy *policy = visible_policy(fcinfo);
+	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
 
 	if (policy == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(
 		cstring_to_text(describe_policy(policy, policy_text(policy, OPT_TIME_COLUMN))));
-}
-
-Datum
-retention_definition(PG_FUNCTION_ARGS)
-{
-	Policy *policy = visible_policy(fcinfo);
-	List *calls;
-	ListCell *cell;
-
-	if (policy == NULL)
-		PG_RETURN_NULL();
-	calls = list_make1(describe_call(policy));
-	foreach(cell, overrides_load(policy->name))
-		calls = lappend(calls, describe_override_call(policy, lfirst(cell)));
-	foreach(cell, related_load(policy->name))
-		calls = lappend(calls, describe_related_call(policy, lfirst(cell)));
-	PG_RETURN_TEXT_P(cstring_to_text(strings_join(calls, "\n")));
-}
-
-Datum
-retention_join_text(PG_FUNCTION_ARGS)
-{
-	Related related = {.columns = text_array_list(PG_GETARG_DATUM(0)),
-					   .parent_columns = text_array_list(PG_GETARG_DATUM(1))};
-
-	PG_RETURN_TEXT_P(cstring_to_text(related_join_text(&related)));
 }

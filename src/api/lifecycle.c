@@ -5,7 +5,7 @@
 
 #include "utils/timestamp.h"
 
-#include "api/describe.h"
+#include "api/definition.h"
 #include "api/manage.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -30,7 +30,7 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 	policy = policy_require_for_change(name);
-	audit_policy_change(policy, "removed", describe_call(policy));
+	audit_policy_change(policy, "removed", definition_of_policy(policy));
 	policy_delete(name);
 	PG_RETURN_VOID();
 }
@@ -48,8 +48,8 @@ for_each_policy(FunctionCallInfo fcinfo, void (*change)(Policy *))
 		Policy *policy;
 
 		lock_policy_name(lfirst(cell));
-		policy = policy_find(lfirst(cell));
-		if (policy != NULL && relation_is_callers(policy->relid))
+		policy = policy_find_own(lfirst(cell));
+		if (policy != NULL)
 			change(policy);
 	}
 }

@@ -5,7 +5,7 @@
 
 #include "utils/timestamp.h"
 
-#include "api/describe.h"
+#include "api/definition.h"
 #include "api/keys.h"
 #include "api/manage.h"
 #include "base/srf.h"
@@ -70,7 +70,7 @@ retention_set_override(PG_FUNCTION_ARGS)
 	check_override(policy, &override);
 	if (override_save(policy->name, &override))
 		store_change(policy, override.dataset, "override set",
-					 describe_override_call(policy, &override));
+					 definition_of_override(policy, &override));
 	PG_RETURN_VOID();
 }
 

@@ -9,6 +9,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "api/definition.h"
 #include "api/describe.h"
 #include "api/manage.h"
 #include "api/validate.h"
@@ -114,7 +115,7 @@ store(const Rule *rule, const char *reason)
 	StoreMark stores = store_mark();
 	RoleSwitch role;
 
-	manage_store(policy, reason, describe_call(policy));
+	manage_store(policy, reason, definition_of_policy(policy));
 	policy_enter(policy, &role);
 	PG_TRY();
 	{

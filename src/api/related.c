@@ -7,7 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "api/describe.h"
+#include "api/definition.h"
 #include "api/manage.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -197,13 +197,13 @@ check_same(const Policy *policy, const Related *stored, const Related *related)
 		settled.move_to = related->move_to;
 		settled.discard = related->discard;
 	}
-	if (strcmp(describe_related_call(policy, &settled), describe_related_call(policy, related)) !=
+	if (strcmp(definition_of_related(policy, &settled), definition_of_related(policy, related)) !=
 		0)
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("%s is a related table of policy \"%s\" already, with a different definition",
 				   sql_relation(related->relid), policy->name),
-			errdetail("%s", describe_related_call(policy, stored)),
+			errdetail("%s", definition_of_related(policy, stored)),
 			errhint("To replace it, call retention_remove_related() first."));
 }
 
@@ -226,7 +226,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 	if (stored != NULL)
 		check_same(policy, stored, related);
 	if (stored != NULL &&
-		strcmp(describe_related_call(policy, stored), describe_related_call(policy, related)) == 0)
+		strcmp(definition_of_related(policy, stored), definition_of_related(policy, related)) == 0)
 		PG_RETURN_VOID();
 
 	if (related->only_where != NULL)
@@ -236,7 +236,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 	manage_check_rights(manage_bind_anew(&trial), related->relid);
 	policy->fingerprint = manage_bind(policy)->fingerprint;
 	policy->revision++;
-	manage_store(policy, "related table added", describe_related_call(policy, related));
+	manage_store(policy, "related table added", definition_of_related(policy, related));
 	PG_RETURN_VOID();
 }
 
@@ -267,6 +267,6 @@ retention_remove_related(PG_FUNCTION_ARGS)
 	related_delete(policy->name, related->relid);
 	forget_meanings(policy, related->relid);
 	policy->revision++;
-	manage_store(policy, "related table removed", describe_related_call(policy, related));
+	manage_store(policy, "related table removed", definition_of_related(policy, related));
 	PG_RETURN_VOID();
 }

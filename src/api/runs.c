@@ -188,12 +188,11 @@ put_unseen(void *arg)
 Datum
 retention_unseen_runs(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
 	ErrorData *error;
 
 	srf_begin(fcinfo);
-	if (policy == NULL || !policy_has(policy, OPT_EXPORT_ONLY) ||
-		!relation_is_callers(policy->relid))
+	if (policy == NULL || !policy_has(policy, OPT_EXPORT_ONLY))
 		return (Datum) 0;
 	error = attempt(put_unseen, fcinfo);
 	if (error != NULL)

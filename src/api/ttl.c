@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "api/definition.h"
 #include "api/describe.h"
 #include "api/manage.h"
 #include "api/ttl.h"
@@ -136,7 +137,7 @@ ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema)
 		policy->ttl = ttl;
 		policy->keep_parent = keep_parent;
 		policy->revision++;
-		manage_store(policy, is_new ? "added" : "altered", describe_call(policy));
+		manage_store(policy, is_new ? "added" : "altered", definition_of_policy(policy));
 	}
 	start_and_announce(policy);
 	clock_set_from_schema(policy->name, relid, from_schema);
@@ -249,12 +250,12 @@ retention_drop_new_tables_after(PG_FUNCTION_ARGS)
 Datum
 retention_expiry(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
 	RoleSwitch role;
 	ListCell *cell;
 
 	srf_begin(fcinfo);
-	if (policy == NULL || policy->action != ACTION_DROP || !relation_is_callers(policy->relid))
+	if (policy == NULL || policy->action != ACTION_DROP)
 		return (Datum) 0;
 	role_enter(&role, GetUserId(), NULL, policy_text(policy, OPT_TIME_ZONE));
 	foreach(cell, ttl_tables(policy))

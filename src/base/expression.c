@@ -42,6 +42,7 @@ typedef struct Reader
 	const char *text;
 	ParseState *state;
 	Relation table;
+	List **outdated; /* if not NULL, gets each ColumnRef that has the table's old name */
 } Reader;
 
 typedef struct Survey
@@ -242,6 +243,8 @@ resolve_old_name(ParseState *state, ColumnRef *reference, Node *resolved)
 	if (strcmp(qualifier, reader->scope->old_name) != 0 ||
 		(length == 2 && strcmp(qualifier, name) == 0))
 		return NULL;
+	if (reader->outdated != NULL)
+		*reader->outdated = list_append_unique_ptr(*reader->outdated, reference);
 	renamed = makeNode(ColumnRef);
 	renamed->fields = list_make2(makeString(name), llast(reference->fields));
 	renamed->location = reference->location;
@@ -384,11 +387,11 @@ read_assignments(const Reader *reader)
 
 /* Run "read" with the table in scope, naming the option in any error. */
 static void *
-read_in_scope(const Scope *scope, const char *text, void *(*read)(const Reader *) )
+read_in_scope(const Scope *scope, const char *text, void *(*read)(const Reader *), List **outdated)
 {
 	MemoryContext context = CurrentMemoryContext;
 	Reader reader = {scope, text, make_parsestate(NULL),
-					 relation_open(scope->relid, AccessShareLock)};
+					 relation_open(scope->relid, AccessShareLock), outdated};
 	void *volatile result = NULL;
 
 	reader.state->p_sourcetext = text;
@@ -444,7 +447,7 @@ expression_value(const Scope *scope, const char *text)
 	column = column_find(scope->relid, text);
 	if (column != NULL)
 		return expression_of_column(column, scope->relid);
-	return read_in_scope(scope, text, read_value);
+	return read_in_scope(scope, text, read_value, NULL);
 }
 
 Expression *
@@ -456,7 +459,7 @@ expression_condition(const Scope *scope, const char *text)
 	column = column_find(scope->relid, text);
 	if (column != NULL && column->type == BOOLOID)
 		return expression_of_column(column, scope->relid);
-	return read_in_scope(scope, text, read_condition);
+	return read_in_scope(scope, text, read_condition, NULL);
 }
 
 /* A list of Assignment. */
@@ -464,7 +467,51 @@ List *
 expression_assignments(const Scope *scope, const char *text)
 {
 	check_length(scope->option, text);
-	return read_in_scope(scope, psprintf(SET_PREFIX "%s", text), read_assignments);
+	return read_in_scope(scope, psprintf(SET_PREFIX "%s", text), read_assignments, NULL);
+}
+
+static int
+compare_references(const ListCell *left, const ListCell *right)
+{
+	return lfirst_node(ColumnRef, right)->location - lfirst_node(ColumnRef, left)->location;
+}
+
+/* The length of what stands before the column's name, with its last dot. */
+static int
+qualifier_length(const char *text, int dots)
+{
+	bool quoted = false;
+	int length = 0;
+
+	for (; dots > 0 && text[length] != '\0'; length++)
+	{
+		quoted ^= text[length] == '"';
+		dots -= text[length] == '.' && !quoted;
+	}
+	return length;
+}
+
+/* The text, with the table's present name wherever it names a column by the old one. */
+char *
+expression_respell(const Scope *scope, const char *text, bool is_set_list)
+{
+	const char *prefix = is_set_list ? SET_PREFIX : "";
+	char *source = psprintf("%s%s", prefix, text);
+	List *outdated = NIL;
+	ListCell *cell;
+
+	(void) read_in_scope(scope, source, is_set_list ? read_assignments : read_value, &outdated);
+	list_sort(outdated, compare_references);
+	foreach(cell, outdated)
+	{
+		const ColumnRef *reference = lfirst(cell);
+		const char *old = source + reference->location;
+
+		source = psprintf("%s%s.%s", pnstrdup(source, reference->location),
+						  quote_identifier(get_rel_name(scope->relid)),
+						  old + qualifier_length(old, list_length(reference->fields) - 1));
+	}
+	return source + strlen(prefix);
 }
 
 /* Make sure that "text" is one query that changes nothing, and return it analysed. */

@@ -159,6 +159,13 @@ sql_relation(Oid relid)
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name);
 }
 
+/* The same, or "-", which regclass reads as no table, if it has been dropped. */
+char *
+sql_relation_or_none(Oid relid)
+{
+	return get_rel_name(relid) != NULL ? sql_relation(relid) : pstrdup("-");
+}
+
 char *
 sql_type(Oid type, int32 typmod)
 {

@@ -20,6 +20,7 @@ extern char *sql_or(const char *left, const char *right);
 extern const char *sql_or_else(const char *sql, const char *otherwise);
 extern char *sql_where(const char *condition);
 extern char *sql_relation(Oid relid);
+extern char *sql_relation_or_none(Oid relid);
 extern char *sql_type(Oid type, int32 typmod);
 extern char *sql_collate(const char *value, Oid collation);
 extern char *sql_literal(Datum value, Oid type);

@@ -88,9 +88,7 @@ option_sql(OptionId id, Datum value)
 		case INTERVALOID:
 			return quote_literal_cstr(period_text(DatumGetIntervalP(value)));
 		case REGCLASSOID:
-			return quote_literal_cstr(get_rel_name(DatumGetObjectId(value))
-										  ? sql_relation(DatumGetObjectId(value))
-										  : "-");
+			return quote_literal_cstr(sql_relation_or_none(DatumGetObjectId(value)));
 		case BOOLOID:
 			return pstrdup(DatumGetBool(value) ? "true" : "false");
 		default:

@@ -148,6 +148,15 @@ policy_find(const char *name)
 	return read_policy(rows);
 }
 
+/* NULL unless the caller may manage it. */
+Policy *
+policy_find_own(const char *name)
+{
+	Policy *policy = policy_find(name);
+
+	return policy != NULL && relation_is_callers(policy->relid) ? policy : NULL;
+}
+
 /* The caller's policies that "name" may have been meant to name, quoted; or NULL. */
 static char *
 similar_names(const char *name)

@@ -86,4 +86,20 @@ SELECT is(remaining('feed_1'), '1', 'and no others');
 DROP TABLE feed, feed_1;
 SELECT lives_ok('DROP ROLE heir, founder', 'nothing depends on a former owner');
 
+-- The definition of a policy whose expressions name a table that has since been renamed.
+CREATE TABLE "Old.Name" (id int, at timestamptz, note text);
+CREATE TABLE parts (id int, spare boolean);
+SELECT retention_add_policy('"Old.Name"', name => 'renamed', time_column => 'coalesce("Old.Name".at, now())', expire_after => '1d',
+                            keep_if => $$EXISTS (SELECT FROM parts WHERE parts.id = public."Old.Name" . id) OR note = '"Old.Name".id'$$,
+                            archive_set => 'note = "Old.Name".id::text || "Old.Name".id',
+                            only_where => 'note IS NULL') \gset
+SELECT retention_add_policy('parts', time_column => 'to_timestamp(id)', expire_after => '1d'),
+       retention_add_related('parts', '"Old.Name"', 'id', only_where => '"Old.Name".note IS NULL') \gset
+ALTER TABLE "Old.Name" RENAME TO "New";
+SELECT string_agg(definition, E'\n') AS definitions FROM retention_policies WHERE policy IN ('renamed', 'parts') \gset
+SELECT retention_remove_policy('renamed'), retention_remove_policy('parts') \gset
+SELECT lives_ok(:'definitions', 'a definition names the table as it is called now');
+SELECT is(keep_if, $$EXISTS (SELECT FROM parts WHERE parts.id = "New". id) OR note = '"Old.Name".id'$$, 'and changes nothing else')
+FROM retention_policies WHERE policy = 'renamed';
+
 SELECT * FROM finish();
