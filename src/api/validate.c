@@ -229,8 +229,8 @@ validate_alter(const Policy *before, const Policy *after)
 	}
 	if (policy_expires(after))
 		return;
-	if (policy_keeps(after) && (policy_expires(before) || clears(before, after, OPT_KEEP_LAST) ||
-								(!had_rule && !policy_has(after, OPT_KEEP_LAST))))
+	if (policy_keeps(after) &&
+		(policy_expires(before) || clears(before, after, OPT_KEEP_LAST) || !had_rule))
 		refuse(
 			psprintf(
 				"policy \"%s\" would be left with %s and no expiring option, so all that is not kept would go",

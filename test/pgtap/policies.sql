@@ -73,6 +73,12 @@ FROM (VALUES ($$reset => 'only_where'$$, 'only_where.*replace'), ($$reset => 'da
              ($$keep_last => 1, reset => 'keep_last'$$, 'keep_last'), ($$move_to => 'old_jobs'$$, 'action'),
              ($$archive_set => 'done = false'$$, 'action')) v (arguments, cause);
 SELECT refuses($$SELECT retention_add_policy('jobs', keep_last => 1, move_to => 'old_jobs', replace => true)$$, 'action.*remove', 'not even replace changes the action');
+CREATE TABLE idle (id int PRIMARY KEY);
+SELECT retention_add_policy('idle') \gset
+SELECT refuses($$SELECT retention_alter_policy('idle', keep_last => 1)$$, 'keep_last.*replace', 'keep_last cannot become the only rule by an alter');
+SELECT retention_add_policy('idle', keep_last => 1, replace => true) \gset
+SELECT lives_ok($$SELECT retention_alter_policy('idle', keep_last => 2)$$, 'but once it is, its number can be changed');
+SELECT retention_remove_policy('idle') \gset
 SELECT refuses($$SELECT retention_alter_policy('josb', keep_last => 1)$$, 'josb', 'an unknown policy');
 
 SELECT retention_set_override('jobs', '{"line": 1}', 3, '1 year 2 days'), retention_set_override('jobs', '{"line": null}', forever => true),
