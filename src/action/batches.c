@@ -5,7 +5,7 @@
  * takes half as many, until the unit stands alone.
  *
  * A partition with more rows than a batch goes in chunks, and related rows that are too many are
- * drained first.  Either way the partition is recorded as started.
+ * drained first.  Either way the unit is recorded as started.
  *
  * A unit that must wait for a later one gets another turn, for as long as turns remove anything.
  */
@@ -16,6 +16,7 @@
 #include "action/batches.h"
 #include "action/drain.h"
 #include "action/rejudge.h"
+#include "action/started.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -279,13 +280,15 @@ pop_finished(Batches *batches, int seen)
 	batches->drain_is_stuck = false;
 }
 
-/* Record that a partition is partly gone, in the transaction that takes the part. */
+/* Record that a unit is partly gone, in the transaction that takes the part. */
 static void
 mark_under_way(const Batches *batches, Pending *pending)
 {
 	const Rule *rule = batches->work->rule;
 
-	if (rule->partition != NIL && rule->assignments == NIL)
+	if (rule->partition == NIL)
+		pending->unit.run = started_record_row(batches->work, &pending->unit);
+	else if (rule->assignments == NIL)
 	{
 		if (pending->under_way)
 			run_continue_purge(pending->unit.run, pending->checksum);
@@ -332,9 +335,9 @@ accept_batch(Batches *batches, const Batch *batch)
 		unit->rows -= slot->count;
 		if (first->chunked)
 			first->checksum -= row_weight(slot->rows->xmin);
-		if (unit->rows > 0 || rule->partition == NIL)
+		if (unit->rows > 0)
 			continue;
-		work->record->counts.partitions++;
+		work->record->counts.partitions += rule->partition != NIL;
 		if (unit->run != 0 && (rule->assignments == NIL || rule_archives_keys(rule)))
 			finished_runs = lappend(finished_runs, psprintf(INT64_FORMAT, unit->run));
 		unit->run = 0;

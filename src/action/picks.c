@@ -11,12 +11,12 @@
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 
 #include "action/picks.h"
 #include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "plan/leaves.h"
 
 /* Beyond this many leaves, naming their bounds costs more than it prunes. */
 #define MAX_BOUNDS 32
@@ -100,25 +100,6 @@ picks_statement(const Rule *rule)
 	return statement;
 }
 
-/* tableoid does not prune leaves; their bounds do. */
-static char *
-bounds_sql(const List *heaps)
-{
-	int level = settings_push();
-	char *bounds = NULL;
-	ListCell *cell;
-
-	settings_set("search_path", SYSTEM_SEARCH_PATH);
-	foreach(cell, heaps)
-	{
-		if (get_rel_relispartition(lfirst_oid(cell)))
-			bounds = sql_or(
-				bounds, sql_or_else(pg_get_partconstrdef_string(lfirst_oid(cell), "t"), "true"));
-	}
-	settings_pop(level);
-	return bounds;
-}
-
 /* Is a statement on the heap itself the same as one through its parent? */
 static bool
 may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
@@ -162,6 +143,6 @@ picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *tab
 		sql.table = psprintf("ONLY %s", sql_relation(linitial_oid(heaps)));
 	else if (list_length(heaps) <= MAX_BOUNDS &&
 			 get_rel_relkind(table->relid) == RELKIND_PARTITIONED_TABLE)
-		sql.condition = sql_and(sql.condition, bounds_sql(heaps));
+		sql.condition = sql_and(sql.condition, leaves_bounds_sql(heaps));
 	return sql;
 }

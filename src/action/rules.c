@@ -7,6 +7,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "action/batches.h"
@@ -15,7 +18,9 @@
 #include "action/remote_check.h"
 #include "action/remote_wait.h"
 #include "action/rules.h"
+#include "action/started.h"
 #include "action/sweep.h"
+#include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "catalog/private.h"
@@ -50,6 +55,14 @@ typedef struct Round
 	Batches *batches;
 	Remote *remote; /* instead, if the table has rows on other servers */
 } Round;
+
+typedef struct Planning
+{
+	const Rule *rule;
+	const Leaves *leaves;
+	bool limited;
+	PassPlan *plan;
+} Planning;
 
 static void
 check_rule(const Rule *rule)
@@ -167,6 +180,42 @@ after_leaves(const Round *round)
 	return round->sweep != NULL ? PHASE_SWEEP : PHASE_PLAN;
 }
 
+static void
+try_plan(void *arg)
+{
+	Planning *planning = arg;
+
+	planning->plan = plan_make(planning->rule, planning->leaves, PLAN_TO_APPLY, planning->limited);
+}
+
+/* Where a row's own age decides, a leaf that cannot be read says nothing of the other leaves. */
+static PassPlan *
+plan_around_locks(Work *work, Planning *planning)
+{
+	Rule *rule = palloc(sizeof(Rule));
+	List *locked = NIL;
+	ListCell *cell;
+
+	if (attempt_yielding(try_plan, planning))
+		return planning->plan;
+	*rule = *work->rule;
+	foreach(cell, rule->heaps)
+	{
+		if (ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+		else
+		{
+			locked = lappend_oid(locked, lfirst_oid(cell));
+			work_give_up_heap(work, lfirst_oid(cell));
+		}
+	}
+	if (locked != NIL)
+		rule->terms.readable = psprintf("NOT %s", leaves_bounds_sql(locked));
+	planning->rule = rule;
+	try_plan(planning);
+	return planning->plan;
+}
+
 /* Leaves go out of the plan's order, so a limit must end at the same partition beforehand. */
 static PassPlan *
 plan_round(Work *work, const Round *round)
@@ -174,9 +223,13 @@ plan_round(Work *work, const Round *round)
 	const Rule *rule = work->rule;
 	bool limited = work->row_limit != NO_LIMIT;
 	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
-	PassPlan *plan =
-		plan_make(rule, round->leaves, PLAN_TO_APPLY, cut || (limited && rule->partition == NIL));
+	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL), NULL};
+	PassPlan *plan;
 
+	if (rule_goes_by_own_age(rule) && !rule->foreign &&
+		get_rel_relkind(rule->relid) == RELKIND_PARTITIONED_TABLE)
+		return plan_around_locks(work, &planning);
+	plan = plan_make(rule, round->leaves, PLAN_TO_APPLY, planning.limited);
 	if (cut && plan->stopped == NULL)
 		apply_limit(work, plan);
 	return plan;
@@ -335,7 +388,10 @@ step(Work *work)
 			break;
 	}
 	if (round->phase == PHASE_END)
+	{
 		tidy_audit(work, round);
+		started_forget_gone(work);
+	}
 	work->next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
 	work->record->phase = !work->next_writes			 ? "planning"
 						  : round->phase == PHASE_LEAVES ? "removing leaves"

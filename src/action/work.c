@@ -78,6 +78,18 @@ work_spend(Work *work, TimestampTz since, int64 rows)
 	work->spent_microseconds = GetCurrentTimestamp() - since;
 }
 
+/* The pass leaves this locked heap to the next. */
+void
+work_give_up_heap(Work *work, Oid heap)
+{
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+
+	work->locked_heaps = list_append_unique_oid(work->locked_heaps, heap);
+	MemoryContextSwitchTo(step);
+	work_note(work, psprintf("%s is locked", sql_relation(heap)));
+	work->more = true;
+}
+
 static void
 wait_for_heap(void *heap)
 {
@@ -88,17 +100,11 @@ wait_for_heap(void *heap)
 bool
 work_lock_heap(Work *work, Oid heap)
 {
-	MemoryContext step;
-
 	if (list_member_oid(work->locked_heaps, heap))
 		return false;
 	if (ConditionalLockRelationOid(heap, RowExclusiveLock) || attempt(wait_for_heap, &heap) == NULL)
 		return true;
-	work_note(work, psprintf("%s is locked", sql_relation(heap)));
-	work->more = true;
-	step = MemoryContextSwitchTo(work->context);
-	work->locked_heaps = lappend_oid(work->locked_heaps, heap);
-	MemoryContextSwitchTo(step);
+	work_give_up_heap(work, heap);
 	return false;
 }
 

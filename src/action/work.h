@@ -64,6 +64,7 @@ extern void work_skip(Work *work, Reason reason, const Tally *tally);
 extern void work_note_overdue(Work *work, const Tally *tally);
 extern void work_note(Work *work, const char *note);
 extern void work_spend(Work *work, TimestampTz since, int64 rows);
+extern void work_give_up_heap(Work *work, Oid heap);
 extern bool work_lock_heap(Work *work, Oid heap);
 extern char *work_detail(const Work *work);
 extern AuditEntry *work_audit_entry(const Table *table, int64 unit, Reason reason, int64 rows);

@@ -6,6 +6,7 @@
 
 #include "access/genam.h"
 #include "executor/executor.h"
+#include "partitioning/partbounds.h"
 #include "storage/lock.h"
 #include "utils/acl.h"
 
@@ -18,6 +19,7 @@
 
 #if PG_VERSION_NUM < 150000
 #define parse_analyze_fixedparams parse_analyze
+#define get_qual_from_partbound(parent, bound) get_qual_from_partbound(NULL, parent, bound)
 #define MarkGUCPrefixReserved EmitWarningsOnPlaceholders
 #define on_shmem_request(function, previous) function()
 #else

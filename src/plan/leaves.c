@@ -6,13 +6,17 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "nodes/makefuncs.h"
 #include "nodes/parsenodes.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "base/compat.h"
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -40,6 +44,38 @@ leaf_bound(Oid relid)
 	if (HeapTupleIsValid(tuple))
 		ReleaseSysCache(tuple);
 	return printed;
+}
+
+/* The server's own function for this would wait for a lock on the leaf. */
+static char *
+bound_sql(Oid relid)
+{
+	char *bound = leaf_bound(relid);
+	Oid parent = bound != NULL ? get_partition_parent(relid, true) : InvalidOid;
+	Relation table;
+	List *conditions;
+
+	if (bound == NULL)
+		return NULL;
+	table = table_open(parent, AccessShareLock);
+	conditions = get_qual_from_partbound(table, stringToNode(bound));
+	table_close(table, NoLock);
+	return sql_and(bound_sql(parent),
+				   conditions != NIL
+					   ? expression_deparse((Node *) make_ands_explicit(conditions), parent, true)
+					   : NULL);
+}
+
+/* The row "t" belongs in one of these leaves.  Unlike tableoid, this prunes the others. */
+char *
+leaves_bounds_sql(const List *heaps)
+{
+	char *bounds = NULL;
+	ListCell *cell;
+
+	foreach(cell, heaps)
+		bounds = sql_or(bounds, sql_or_else(bound_sql(lfirst_oid(cell)), "true"));
+	return bounds;
 }
 
 static TimeSpan

@@ -38,5 +38,6 @@ typedef struct Leaves
 extern Leaves *leaves_survey(const Rule *rule, bool explain);
 extern bool leaves_make_wait(const Leaves *leaves, Oid heap, TimestampTz time);
 extern char *leaf_bound(Oid relid);
+extern char *leaves_bounds_sql(const List *heaps);
 
 #endif

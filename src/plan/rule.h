@@ -24,6 +24,8 @@ typedef struct RuleTerms
 	 */
 	const char *supersede;
 
+	const char *readable; /* a condition on "t" that leaves out the leaves which are locked */
+
 	/* For mask_first.  "narrow" keeps due units of a plan, and says whether it has kept any. */
 	bool (*narrow)(struct PassPlan *plan, void *arg);
 	void *narrow_arg;

@@ -19,7 +19,9 @@
 char *
 terms_scope(const Rule *rule)
 {
-	return sql_and(rule->only_where != NULL ? rule->only_where->sql : NULL, rule->terms.supersede);
+	return sql_and(
+		sql_and(rule->only_where != NULL ? rule->only_where->sql : NULL, rule->terms.supersede),
+		rule->terms.readable);
 }
 
 char *

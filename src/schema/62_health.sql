@@ -18,8 +18,9 @@ CREATE VIEW _retention.pass_trouble AS
 			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN s.last_detail
 		END,
 		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
-				CASE pg_catalog.count(*) WHEN 1 THEN '1 partition is'
-					ELSE pg_catalog.count(*) || ' partitions are' END)
+				pg_catalog.concat(pg_catalog.count(*),
+				CASE WHEN p.partition_by IS NULL THEN ' row' ELSE ' partition' END,
+				CASE pg_catalog.count(*) WHEN 1 THEN ' is' ELSE 's are' END))
 		 FROM _retention.run r
 		 WHERE r.policy = p.name AND r.partly_purged AND (r.verdict_reason IS NULL OR NOT d.running)
 		 HAVING pg_catalog.count(*) > 0)), '') AS problem

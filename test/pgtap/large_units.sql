@@ -97,4 +97,22 @@ FROM (VALUES ('', ', ', 'a unit is judged again before its batch'),
              ('UPDATE samples SET pinned = true WHERE id = 203', '201 202 203, -201', 'one that is now kept'),
              ('DELETE FROM samples WHERE run = 3', '201 202 203, -201', 'and one whose newer unit is gone')) v (command, survivors, description);
 
+-- A row with more related rows than a batch.  It is held after some of them have gone.
+CREATE TABLE orders (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE lines (id int, "order" int REFERENCES orders);
+CREATE TRIGGER watch AFTER DELETE ON lines FOR EACH ROW EXECUTE FUNCTION watch();
+SELECT retention_add_policy('orders', time_column => 'at', expire_after => '30d', batch_rows => 4),
+       retention_add_related('orders', 'lines') \gset
+CREATE VIEW started AS
+    SELECT partition_key, r.state, problem FROM retention_runs r JOIN retention_health USING (policy) WHERE policy = 'orders';
+INSERT INTO orders VALUES (7, ago(40)), (8, ago(39));
+INSERT INTO lines SELECT n, 7 + (n > 1020)::int FROM generate_series(1001, 1040) n;
+INSERT INTO hooks VALUES (1010, $$SELECT retention_hold('orders', 'late', 'id = 7')$$);
+CALL retention_apply_batched('orders', t0());
+SELECT results_eq($$SELECT partition_key, state, problem ~ '1 row is partly purged' FROM started$$,
+                  $$VALUES ('{"id": 7}'::jsonb, 'partly purged', true)$$, 'a row that is held half way shows as partly purged');
+SELECT retention_release(hold_id) FROM retention_holds WHERE relation = 'orders'::regclass \gset
+CALL retention_apply_batched('orders', t0());
+SELECT is(remaining('orders') || (SELECT count(*) FROM started), '0', 'until a later pass finishes it');
+
 SELECT * FROM finish();

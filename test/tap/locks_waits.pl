@@ -66,6 +66,11 @@ for my $lock ('LOCK events_2', 'LOCK events_2 IN SHARE MODE')
 {
 	load('leaves');
 	yields_to('leaves', $lock, '7 8 9', "after $lock, the other leaves are purged");
+
+	load('leaves');
+	sql(q{SELECT retention_hold('events', 'lawsuit', 'flag');
+		  CREATE TRIGGER watch BEFORE DELETE ON events FOR EACH ROW EXECUTE FUNCTION let_through()});
+	yields_to('leaves', $lock, '7 8 9', "after $lock, also under a hold and a trigger");
 }
 
 for my $shape (qw(related big_partitions moved))
