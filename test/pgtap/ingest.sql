@@ -107,6 +107,32 @@ SELECT retention_add_policy('results', partition_by => 'run', export_only => tru
 SELECT refuses($$SELECT ingest('results', 'SELECT 1 AS id', 'replace')$$, 'export_only', 'nor before an export');
 SELECT refuses($$SELECT ingest('blank', 'SELECT 1 AS id', 'replace')$$, 'archive_set', 'nor under an archive');
 
+-- Replace under a policy that moves
+CREATE TABLE quotes (market text, run int, id int);
+CREATE TABLE old_quotes (id int CHECK (id <> 7), run int, market text);
+CREATE TABLE remarks (market text, run int);
+CREATE TABLE old_remarks (LIKE remarks);
+SELECT retention_add_policy('quotes', dataset_by => 'market', partition_by => 'run', keep_last => 9, move_to => 'old_quotes') \gset
+SELECT retention_add_related('quotes', 'remarks', move_to => 'old_remarks') \gset
+\set east '''{"market": "east"}'''
+SELECT ingest('quotes', 'SELECT generate_series(1, 2) AS id', dataset => :east), ingest('quotes', 'SELECT 3 AS id', dataset => :east),
+       ingest('quotes', 'SELECT 4 AS id', dataset => '{"market": "west"}') \gset
+INSERT INTO remarks VALUES ('east', 1), ('east', 2), ('west', 1);
+SELECT retention_hold('quotes', 'audit', 'id = 3') \gset
+SELECT is(ingest('quotes', 'SELECT 5 AS id', 'replace', dataset => :east), '3/1', 'replace under move_to');
+SELECT is(remaining('quotes'), '3 4 5', 'leaves the new run, the held one and other datasets');
+SELECT results_eq('SELECT market, run, id FROM old_quotes ORDER BY id', $$VALUES ('east', 1, 1), ('east', 1, 2)$$,
+                  'moves each other row once');
+SELECT is(remaining('remarks', 'market || run') || ', ' || remaining('old_remarks', 'market || run'), 'east2 west1, east1',
+          'and its related rows to their own target');
+SELECT results_eq($$SELECT relation, action, partition_key, target #>> '{}', row_count FROM retention_audit
+                    WHERE policy = 'quotes' AND row_count > 0 ORDER BY 1$$,
+                  $$VALUES ('public.quotes', 'move', '{"run": 1}'::jsonb, 'public.old_quotes', 2::bigint),
+                           ('public.remarks', 'move', '{"run": 1}', 'public.old_remarks', 1)$$, 'is audited as a move');
+SELECT ingest('quotes', 'SELECT generate_series(6, 7) AS id', dataset => :east) \gset
+SELECT ingest('quotes', 'SELECT 8 AS id', 'replace', dataset => :east) \gset
+SELECT is(remaining('quotes') || ', ' || remaining('old_quotes'), '3 4 6 7 8, 1 2 5', 'a run that the target refuses stays whole');
+
 -- Incremental
 CREATE TABLE feed (id int, at timestamptz);
 CREATE TABLE copy (run int, id int, at timestamptz(0));
