@@ -27,7 +27,11 @@ for my $shard (@shards)
 		CREATE TABLE events_0 PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 		CREATE TABLE events_1 PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 1)});
 }
+sql($shards[0], q{
+	CREATE TABLE plans (tenant varchar(9), period text);
+	INSERT INTO plans VALUES ('a', '10 days'), ('B', 'P45D'), ('o''c', 'soon')});
 sql($main, qq{
+	CREATE FOREIGN TABLE plans (tenant varchar(9), period text) SERVER east;
 	CREATE TABLE events ($COLUMNS) PARTITION BY LIST (shard);
 	CREATE TABLE events_here PARTITION OF events FOR VALUES IN (0);
 	CREATE FOREIGN TABLE events_east PARTITION OF events FOR VALUES IN (1)
@@ -53,6 +57,9 @@ my $RUNS = q{partition_by => 'run', dataset_by => 'tenant'};
 my $OVERRIDES = q{SELECT retention_set_override('@', '{"tenant": "a"}', forever => true),
 	retention_set_override('@', '{"tenant": "B"}', keep_last => 2, expire_after => '50 days')};
 my $HOLD = q{SELECT retention_hold('@', 'case', 'id % 50 = 0')};
+my $PLANS = q{overrides_from => 'SELECT tenant, period AS expire_after FROM plans'};
+my $EXPORTS = q{SELECT retention_mark_exported('@', '{"tenant": "a", "run": 2}'),
+	retention_mark_exported('@', '{"tenant": null, "run": 14}')};
 my @cases = (
 	[$AGE],
 	[q{time_column => 'day', expire_after => '30 days', time_zone => 'Asia/Tokyo'}],
@@ -63,6 +70,7 @@ my @cases = (
 	[q{time_column => 'at', keep_last => 25, dataset_by => 'tenant'}],
 	[q{time_column => 'at', max_total_rows => 300, dataset_by => 'tenant', keep_if => 'pinned'}],
 	[ qq{$AGE, dataset_by => 'tenant'}, $OVERRIDES ],
+	[qq{time_column => 'at', dataset_by => 'tenant', $PLANS}],
 	[ $AGE, $HOLD ],
 	[qq{$AGE, stop_above_percent => 10}],
 	[qq{$AGE, archive_set => 'note = NULL, ms = 0'}],
@@ -73,6 +81,8 @@ my @cases = (
 	[q{partition_by => 'day', expire_after => '30 days'}],
 	[qq{$RUNS, max_total_rows => 300, shrink_to => 200}],
 	[ qq{$RUNS, $AGE}, "$OVERRIDES; $HOLD" ],
+	[qq{$RUNS, $AGE, $PLANS}],
+	[ qq{$RUNS, export_only => true}, $EXPORTS ],
 	[ qq{$RUNS, keep_last => 2}, q{SELECT retention_record_run('@', '{"tenant": "a", "run": -1}')} ],
 	[qq{$RUNS, keep_last => 3, archive_set => 'run = run / 5 * 5'}],
 	[ qq{$RUNS, keep_last => 3}, undef, 95 ],);
@@ -111,5 +121,19 @@ for my $case (@cases)
 		"the case tests something: $case->[0]");
 	is(outcome('events', $_, @$case), $expected, $_ ? 'batched' : 'atomic') for 0, 1;
 }
+
+subtest 'a partition that lies on one shard awaits its export' => sub {
+	my $RUNS_LEFT = 'SELECT run FROM events ORDER BY run';
+
+	sql($main, q{
+		SET client_min_messages = warning;
+		TRUNCATE events; INSERT INTO events (id, shard, run) VALUES (1, 1, 1), (2, 2, 2), (3, 2, 3);
+		SELECT retention_add_policy('events', partition_by => 'run', export_only => true);
+		SELECT retention_mark_exported('events', '{"run": 2}')});
+	is(sql($main, q{SELECT partition_key->>'run', state FROM retention_runs ORDER BY 1}),
+		"1|marked for deletion\n2|exported\n3|marked for deletion", 'retention_runs reads the shards');
+	sql($main, q{CALL retention_apply_batched('events')});
+	is(join(' ', map { sql($_, $RUNS_LEFT) } @shards), '1 3', 'only the exported one goes');
+};
 
 done_testing();
