@@ -1,5 +1,5 @@
-# pg_upgrade carries policies, holds and the audit, and they work on as before.  It upgrades from the
-# version that "scripts/test --upgrade-from" names, or else to the same version.
+# pg_upgrade carries policies, holds, clocks, runs and the audit, and they work on as before.  It
+# upgrades from the version that "scripts/test --upgrade-from" names, or else to the same version.
 
 use strict;
 use warnings;
@@ -11,6 +11,37 @@ use Test::More;
 my $old = start_node('old', install => old_install());
 fill($old, 'postgres');
 my $state = stored_state($old, 'postgres');
+
+# Run 1 and its rows are purged, so only the mark knows of them.  The leaves' clocks differ.
+$old->safe_psql('postgres', 'CREATE DATABASE imports');
+$old->safe_psql(
+	'imports', q{
+	SET client_min_messages = warning;
+	CREATE EXTENSION retention;
+	CREATE TABLE feed AS SELECT generate_series(1, 3) AS id;
+	CREATE TABLE loads (run int, id int);
+	SELECT retention_add_policy('loads', partition_by => 'run', keep_last => 1);
+	SELECT retention_ingest('loads', 'TABLE feed', 'incremental', 'id') FROM generate_series(1, 2);
+	SELECT retention_apply('loads');
+
+	CREATE TABLE workbook AS SELECT generate_series(1, 2) AS run;
+	SELECT retention_add_policy('workbook', partition_by => 'run', export_only => true);
+	SELECT retention_mark_exported('workbook', '{"run": 2}');
+
+	CREATE TABLE arrivals AS SELECT generate_series(1, 2) AS run;
+	SELECT retention_add_policy('arrivals', partition_by => 'run', by_arrival => true, expire_after => '1 year');
+	SELECT retention_record_run('arrivals', '{"run": 1}', at => '2020-01-01');
+
+	CREATE SCHEMA sandbox;
+	SELECT retention_drop_new_tables_after('sandbox', '1 day');
+	CREATE TABLE sandbox.rolling (k int) PARTITION BY LIST (k);
+	CREATE TABLE sandbox.first PARTITION OF sandbox.rolling FOR VALUES IN (1);
+	CREATE TABLE sandbox.second PARTITION OF sandbox.rolling FOR VALUES IN (2);
+	CREATE TABLE sandbox.exempt ();
+	SELECT retention_remove_policy('sandbox.exempt_ttl')});
+my $imports = stored_state($old, 'imports');
+my $first_expires = $old->safe_psql('imports',
+	q{SELECT expires_at FROM retention_expiry WHERE relation = 'sandbox.first'::regclass});
 my $checksums = $old->safe_psql('postgres', 'SHOW data_checksums');
 $old->stop;
 
@@ -44,6 +75,24 @@ is( apply_all($new, 'postgres') . '; ' . user_rows($new, 'postgres'),
 $new->safe_psql('postgres', 'DROP TABLE "Shop".visits');
 is($new->safe_psql('postgres', 'SELECT count(*) FROM retention_policies'),
 	4, 'a policy still goes with its table');
+
+subtest 'clocks, runs and marks' => sub {
+	my $sql = sub { $new->safe_psql('imports', "SET client_min_messages = warning; @_") };
+
+	is(stored_state($new, 'imports'), $imports, 'they are carried, and no clock is started');
+	is( $sql->(q{INSERT INTO feed VALUES (4);
+			SELECT * FROM retention_ingest('loads', 'TABLE feed', 'incremental', 'id'); TABLE loads}),
+		"3|1\n3|4", 'an ingest takes the next number, and only rows above the mark');
+	is($sql->(q{CALL retention_apply_batched('workbook'); TABLE workbook}), 1, 'the exported run goes');
+	is($sql->(q{CALL retention_apply_batched('arrivals'); TABLE arrivals}), 2, 'as does the one that arrived long ago');
+	is( $sql->(qq{SET retention.allow_future_as_of = on;
+			CALL retention_apply_batched('sandbox.rolling_ttl', as_of => '$first_expires');
+			SELECT tablename FROM pg_tables WHERE schemaname = 'sandbox' ORDER BY 1}),
+		"exempt\nrolling\nsecond", 'a leaf is dropped at the time that the old server gave');
+	is( $sql->(q{CREATE TABLE sandbox.later ();
+			SELECT expires_at - started_at FROM retention_expiry WHERE policy = 'sandbox.later_ttl'}),
+		'1 day', 'a new table gets the TTL of its schema');
+};
 
 $new->safe_psql('postgres', q{CREATE DATABASE restored});
 $new->command_ok([qw(pg_dump -Fc -f upgraded.dump postgres)], 'the upgraded database can be dumped');
