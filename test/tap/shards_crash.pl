@@ -9,14 +9,16 @@ use Test::More;
 
 require_extensions('postgres_fdw');
 
-my $main = start_node('main', conf => "retention.lock_timeout = '60s'");
+# With a slow WAL writer, the crash would also lose earlier batches that did not wait for the disk.
+my $main = start_node('main', conf => "retention.lock_timeout = '60s'\nwal_writer_delay = '10s'");
 my $east = new_node('east');
 my $COLUMNS = 'id int, run int, at timestamptz';
 my $AGE = q{time_column => 'at', expire_after => '30 days', batch_rows => 10};
 
-# Four old runs of ten rows, and a fresh one.
-my $SAMPLE = q{SELECT id, (id + 9) / 10, CASE WHEN id <= 40 THEN '2020-01-01' ELSE now() END + id * interval '1 s'
-	FROM generate_series(1, 50) id};
+# Four old runs of ten rows, and a fresh one.  A run's rows have one time, so that it is one batch
+# even if a slow machine shrinks the batches.
+my $SAMPLE = q{SELECT id, run, CASE WHEN run <= 4 THEN date '2020-01-01' + run ELSE now() END
+	FROM generate_series(1, 5) run, generate_series(run * 10 - 9, run * 10) id};
 
 # The shard's COMMIT of the batch that has row 25 waits for the gate, an advisory lock.
 $east->start;
