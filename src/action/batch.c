@@ -142,7 +142,7 @@ judge_reach(Batch *batch)
 	if (batch->outcome == BATCH_JUDGED ||
 		(batch->trusted && !batch->work->rule->graph->needs_locks))
 		return;
-	kept = reach_find_kept(batch->reach, REACH_BATCH);
+	kept = reach_find_kept(batch->reach, REACH_BATCH, batch->due);
 	while (store_next(kept))
 		give_verdict(batch, slot_of(kept), DatumGetInt32(kept->row->tts_values[1]));
 	store_close(kept);
@@ -170,6 +170,8 @@ pick_reached(const Batch *batch, Picks *picks, int64 *weights)
 			else if (slot_of(set) < batch->taken)
 				picks_add(&picks[i], &row, slot_of(set));
 		}
+		if (weights == NULL && graph_table(batch->work->rule->graph, i)->cascaded_to)
+			picks_make_distinct(&picks[i]);
 	}
 }
 

@@ -30,8 +30,9 @@ typedef struct Batch
 	const Table *table; /* the policy's, or a related one that is being drained */
 	Slot *slots;
 	int count;
-	Picks anchor; /* when draining: the policy's rows that these go with, and that must stand */
-	bool trusted; /* the plan's search for holds and references still stands */
+	Picks anchor;	  /* when draining: the policy's rows that these go with, and that must stand */
+	const Reach *due; /* of the whole plan, if the graph is ordered */
+	bool trusted;	  /* the plan's search for holds and references still stands */
 	bool may_drain;
 	int64 guess;	 /* how many slots probably fit the budget; 0 if that must be counted */
 	bool rehearsal;	 /* undo it even if it succeeds */

@@ -39,6 +39,7 @@ struct Batches
 	int64 unit_base;
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
+	Reach *due; /* see Batch */
 	bool by_cascade;
 	int wary;			/* batches until it may guess */
 	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
@@ -83,6 +84,7 @@ batches_open(Work *work, PassPlan *plan, int64 unit_base)
 
 	batches->work = work;
 	batches->plan = plan;
+	batches->due = rule->graph->ordered ? plan_reach_due(rule, plan) : NULL;
 	batches->feed = feed_open(work, plan);
 	batches->context = CurrentMemoryContext;
 	batches->stamp = work->stamp_before;
@@ -514,7 +516,8 @@ run_batch(Batches *batches, const List *units)
 	TimestampTz start = GetCurrentTimestamp();
 	Batch batch = {.work = work,
 				   .table = graph_root(graph),
-				   .trusted = work_is_quiet(work, batches->stamp),
+				   .due = batches->due,
+				   .trusted = !graph->ordered && work_is_quiet(work, batches->stamp),
 				   .may_drain = !graph->in_order && !batches->drain_is_stuck,
 				   .rehearsal = first->chunked && batches->must_rehearse && !first->rehearsed,
 				   .unit_base = batches->unit_base,

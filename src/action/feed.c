@@ -42,6 +42,7 @@ struct Feed
 	List *pending;
 	int judged; /* the first so many are judged; all, for rows */
 	bool exhausted;
+	bool backwards;
 
 	bool indexed;
 	double rows_per_unit;
@@ -445,6 +446,21 @@ feed_defer(Feed *feed, const Pending *pending)
 	ExecClearTuple(planned);
 }
 
+/* Rows mostly wait for the next one, so in the same order a chain would lose one batch a turn. */
+static Store *
+reverse(Feed *feed, Store *units)
+{
+	Statement *statement = statement_create();
+	Store *reversed;
+
+	feed->backwards = !feed->backwards;
+	reversed = statement_store(statement, psprintf("SELECT * FROM %s ORDER BY number %s",
+												   statement_source(statement, units),
+												   feed->backwards ? "DESC" : "ASC"));
+	store_close(units);
+	return reversed;
+}
+
 /* Go on with the deferred units.  There are some, and the feed is empty. */
 void
 feed_turn(Feed *feed)
@@ -454,6 +470,8 @@ feed_turn(Feed *feed)
 	store_close(feed->turn.checksums);
 	feed->turn = feed->deferred;
 	feed->deferred = (Turn){0};
+	if (feed->spool == NULL)
+		feed->turn.units = reverse(feed, feed->turn.units);
 	feed->exhausted = false;
 }
 

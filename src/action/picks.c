@@ -60,6 +60,23 @@ compare_rows(const void *left, const void *right)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* Of the picks that name one row, the one with the least tag stays. */
+void
+picks_make_distinct(Picks *picks)
+{
+	int count = 0;
+
+	sort_rows(picks->rows, picks->count);
+	for (int i = 0; i < picks->count; i++)
+	{
+		if (count > 0 && compare_rows(&picks->rows[count - 1], &picks->rows[i]) == 0)
+			picks->rows[count - 1].tag = Min(picks->rows[count - 1].tag, picks->rows[i].tag);
+		else
+			picks->rows[count++] = picks->rows[i];
+	}
+	picks->count = count;
+}
+
 /* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */
 Datum
 retention_picked(PG_FUNCTION_ARGS)

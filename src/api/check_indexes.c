@@ -133,20 +133,6 @@ check_related_indexes(Check *check, const Graph *graph)
 	}
 }
 
-/* An archive sets off only the keys whose columns it changes. */
-static bool
-key_is_checked(const Rule *rule, const Table *parent, const ForeignKey *key)
-{
-	ListCell *cell;
-
-	foreach(cell, key->parent_columns)
-	{
-		if (columns_position(parent->changed, lfirst(cell)) >= 0)
-			return true;
-	}
-	return rule->policy->action != ACTION_ARCHIVE;
-}
-
 static void
 check_key_index(Check *check, const Table *parent, const ForeignKey *key)
 {
@@ -178,11 +164,9 @@ check_indexes(Check *check, const Rule *rule, bool drops_leaves)
 	{
 		const Table *table = lfirst(cell);
 
-		if (table->number > 0 && table->related == NULL && !table->followed)
-			continue;
-		foreach(key, foreign_keys_to(relation_family(table->relid)))
+		foreach(key, table->keys)
 		{
-			if (key_is_checked(rule, table, lfirst(key)))
+			if (list_member_oid(table->keys_followed, ((ForeignKey *) lfirst(key))->oid))
 				check_key_index(check, table, lfirst(key));
 		}
 	}

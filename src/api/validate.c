@@ -105,6 +105,20 @@ check_numbers(const Policy *policy)
 			   "For a pass after each write, use after_write => true.");
 }
 
+/* PostgreSQL reads a name such as '+02:00' or 'UTC+2' by the rule of POSIX. */
+static void
+warn_of_sign(const char *zone)
+{
+	const char *sign =
+		zone + (pg_strncasecmp(zone, "UTC", 3) == 0 || pg_strncasecmp(zone, "GMT", 3) == 0 ? 3 : 0);
+
+	if ((*sign == '+' || *sign == '-') && strpbrk(sign, "123456789") != NULL)
+		ereport(
+			WARNING, errmsg("time_zone '%s' is %s UTC", zone, *sign == '+' ? "behind" : "ahead of"),
+			errdetail("In the name of a zone, the sign is the opposite of that in a timestamp."),
+			errhint("Use a name from pg_timezone_names, such as 'Europe/Paris'."));
+}
+
 /* Store the zone's own spelling of its name. */
 static void
 check_time_zone(Policy *policy)
@@ -124,6 +138,7 @@ check_time_zone(Policy *policy)
 	PG_END_TRY();
 	policy_set_text(policy, OPT_TIME_ZONE, pstrdup(pg_get_timezone_name(session_timezone)));
 	settings_pop(level);
+	warn_of_sign(policy_text(policy, OPT_TIME_ZONE));
 }
 
 static void
@@ -184,7 +199,7 @@ validate_rule(const Rule *rule)
 				leaves),
 			"Leave it out: this policy works row by row.");
 	if (rule->overrides.any && !policy_has(policy, OPT_EXPIRE_AFTER) &&
-		!policy_has(policy, OPT_OVERRIDES_FROM) && overrides_lift_floor(policy->name))
+		!policy_has(policy, OPT_OVERRIDES_FROM) && overrides_count_alone(policy->name, true))
 		refuse("an override has keep_last => 0, which needs an age",
 			   "Give expire_after to the policy or to that override.");
 	if (rule->overrides.age && policy_has(policy, OPT_EXPORT_ONLY))
@@ -235,6 +250,12 @@ validate_alter(const Policy *before, const Policy *after)
 			psprintf(
 				"policy \"%s\" would be left with %s and no expiring option, so all that is not kept would go",
 				before->name, policy_has(after, OPT_KEEP_LAST) ? "keep_last" : "keep_if"),
+			REPLACE_HINT);
+	if (policy_expires(before) && overrides_count_alone(before->name, false))
+		refuse(
+			psprintf(
+				"policy \"%s\" would be left with an override's keep_last and no expiring option, so all that it does not keep would go",
+				before->name),
 			REPLACE_HINT);
 	if (after->action == ACTION_ARCHIVE && had_rule && !policy_keeps(after))
 		refuse(

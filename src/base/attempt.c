@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/string.h"
 #include "miscadmin.h"
 #include "utils/resowner.h"
 #include "utils/timeout.h"
@@ -138,9 +139,9 @@ error_text(const ErrorData *error)
 {
 	if (error->detail == NULL && error->hint == NULL)
 		return pstrdup(error->message);
-	return psprintf("%s.%s%s%s%s", error->message, error->detail ? " " : "",
-					error->detail ? error->detail : "", error->hint ? " " : "",
-					error->hint ? error->hint : "");
+	return psprintf("%s%s%s%s%s%s", error->message, pg_str_endswith(error->message, ".") ? "" : ".",
+					error->detail ? " " : "", error->detail ? error->detail : "",
+					error->hint ? " " : "", error->hint ? error->hint : "");
 }
 
 /*

@@ -5,11 +5,13 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "access/table.h"
 #include "catalog/pg_attribute.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_index.h"
-#include "access/table.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -144,6 +146,27 @@ columns_of(Oid relid)
 			columns = lappend(columns, column);
 	}
 	return columns;
+}
+
+/* Does the column change with these: is it one of them, or generated from one? */
+bool
+column_follows(Oid relid, const Column *column, const List *columns)
+{
+	bool follows = columns_position(columns, column->name) >= 0;
+	Bitmapset *read = NULL;
+	Relation table;
+	ListCell *cell;
+
+	if (follows || !column->generated)
+		return follows;
+	table = table_open(relid, AccessShareLock);
+	pull_varattnos(build_column_default(table, column->number), 1, &read);
+	table_close(table, NoLock);
+	foreach(cell, columns)
+		follows |= bms_is_member(get_attnum(relid, ((Column *) lfirst(cell))->name) -
+									 FirstLowInvalidHeapAttributeNumber,
+								 read);
+	return follows;
 }
 
 /* In the key's order; NIL if the table has none. */

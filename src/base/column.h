@@ -28,6 +28,7 @@ extern Column *column_require(Oid relid, const char *typed, const char *option);
 extern char *column_spelling(const char *name);
 extern Oid column_equality(const Column *column);
 extern Oid column_less_than(const Column *column);
+extern bool column_follows(Oid relid, const Column *column, const List *columns);
 extern char *column_sql(const char *alias, const Column *column);
 extern char *column_equals_sql(const Column *column, const char *left, const char *right);
 extern char *column_has_sql(const Column *column, const char *value);

@@ -51,7 +51,6 @@ typedef struct Survey
 	Expression *expression;
 	Index depth;
 	const char *text;
-	bool reads_clock;
 } Survey;
 
 static TimestampTz current_as_of = DT_NOBEGIN;
@@ -134,7 +133,8 @@ survey_time_constant(Survey *survey, const Const *constant)
 	typed = survey->text + constant->location + 1;
 	typed = string_trim(pnstrdup(typed, strcspn(typed, "'")));
 	for (size_t i = 0; i < lengthof(relative); i++)
-		survey->reads_clock |= pg_strncasecmp(typed, relative[i], strlen(relative[i])) == 0;
+		survey->expression->reads_clock |=
+			pg_strncasecmp(typed, relative[i], strlen(relative[i])) == 0;
 	if (sscanf(typed, "%2[0-9]%*1[./-]%2[0-9]", first, second) == 2 && strcmp(first, second) != 0)
 		survey->expression->ambiguous_date = typed;
 }
@@ -208,7 +208,7 @@ finish(const Reader *reader, Node *node)
 {
 	Oid relid = reader->scope->relid;
 	Expression *expression = palloc0(sizeof(Expression));
-	Survey survey = {reader->scope, expression, 0, reader->text, false};
+	Survey survey = {reader->scope, expression, 0, reader->text};
 	bool stable;
 
 	assign_expr_collations(reader->state, node);
@@ -216,7 +216,7 @@ finish(const Reader *reader, Node *node)
 	stable = !contain_mutable_functions(node);
 	node = replace_as_of(node, unconstify(Scope *, reader->scope));
 	(void) survey_node(node, &survey);
-	expression->immutable = stable && !survey.reads_clock && !expression->looks_around;
+	expression->immutable = stable && !expression->reads_clock && !expression->looks_around;
 	expression->node = node;
 	expression->type = exprType(node);
 	expression->collation = exprCollation(node);
@@ -260,7 +260,7 @@ check_length(const char *option, const char *text)
 				errhint("Move part of it into a table or a function."));
 	if (string_trim(text)[0] == '\0')
 		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR), errmsg("%s is empty", option),
-				errhint("Leave it out, or clear it with reset => '%s'.", option));
+				errhint("Leave it out.  To clear an option of a policy, name it in reset."));
 }
 
 /* Does the SELECT have nothing but its list of values? */
@@ -355,6 +355,11 @@ read_assignment(const Reader *reader, const ResTarget *target)
 				errhint("Cast the expression."));
 	assignment->column = column;
 	assignment->value = finish(reader, cast);
+	/* As for an index: 'user' || id is immutable once its operator is inlined. */
+	if (!assignment->value->looks_around && !assignment->value->reads_clock &&
+		contain_mutable_functions(cast))
+		assignment->value->immutable =
+			!contain_mutable_functions(eval_const_expressions(NULL, cast));
 	return assignment;
 }
 
@@ -409,7 +414,9 @@ read_in_scope(const Scope *scope, const char *text, void *(*read)(const Reader *
 	{
 		error_rethrow_within(
 			context, psprintf("invalid %s", scope->option),
-			geterrcode() == ERRCODE_UNDEFINED_COLUMN
+			geterrcode() == ERRCODE_UNDEFINED_TABLE || geterrcode() == ERRCODE_UNDEFINED_SCHEMA
+				? "Name a table that exists, with its schema unless that is on the search path."
+			: geterrcode() == ERRCODE_UNDEFINED_COLUMN
 				? psprintf("The table's columns are: %s.",
 						   columns_spelling(columns_of(scope->relid)))
 			: read == read_assignments

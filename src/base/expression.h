@@ -31,6 +31,7 @@ typedef struct Expression
 	List *relations;			/* the OIDs of the tables that its subqueries read */
 	bool whole_row;				/* it reads the whole row, or a system column */
 	bool immutable;				/* the same row always gives the same value */
+	bool reads_clock;			/* it has a constant such as 'today' */
 	bool looks_around;			/* its value may depend on other rows, or on chance */
 	bool users_code;			/* it may run functions that are not the server's own */
 	char *fingerprint;			/* what its names resolved to */

@@ -37,8 +37,8 @@ time_type_is_native(Oid type)
 	return type == TIMESTAMPTZOID || type == TIMESTAMPOID || type == DATEOID;
 }
 
-static bool
-type_is_number(Oid type)
+bool
+time_type_is_number(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID || type == NUMERICOID ||
 		   type == FLOAT4OID || type == FLOAT8OID;
@@ -107,7 +107,7 @@ time_format_make(const char *typed, Oid type, const char *source)
 	const char *hint;
 
 	format->type = getBaseType(type);
-	format->is_number = type_is_number(format->type);
+	format->is_number = time_type_is_number(format->type);
 	is_text = TypeCategory(format->type) == TYPCATEGORY_STRING;
 	if (!time_type_is_native(type) && !format->is_number && !is_text && format->type != UUIDOID)
 		ereport(

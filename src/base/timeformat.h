@@ -40,6 +40,7 @@ typedef struct TimeFormat
 } TimeFormat;
 
 extern bool time_type_is_native(Oid type);
+extern bool time_type_is_number(Oid type);
 extern TimeFormat *time_format_make(const char *typed, Oid type, const char *source);
 extern bool time_format_read(const TimeFormat *format, Datum value, TimeSpan *span);
 

@@ -24,13 +24,13 @@ overrides_in_use(const char *policy)
 	return (OverrideUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1), rows_bool(rows, 0, 2)};
 }
 
-/* Does some override have keep_last 0, and no period of its own? */
+/* Does some override have no period of its own, and a keep_last that is 0 ("lifted"), or above? */
 bool
-overrides_lift_floor(const char *policy)
+overrides_count_alone(const char *policy, bool lifted)
 {
 	return rows_bool(catalog_query("SELECT " ANY_OVERRIDE
-								   " AND keep_last = 0 AND expire_after IS NULL)",
-								   "t", policy),
+								   " AND (keep_last = 0) = $2 AND expire_after IS NULL)",
+								   "tb", policy, lifted),
 					 0, 0);
 }
 

@@ -26,7 +26,7 @@ typedef struct OverrideUse
 } OverrideUse;
 
 extern OverrideUse overrides_in_use(const char *policy);
-extern bool overrides_lift_floor(const char *policy);
+extern bool overrides_count_alone(const char *policy, bool lifted);
 extern List *overrides_load(const char *policy);
 extern Store *overrides_store(const char *policy);
 extern bool override_save(const char *policy, const Override *override);

@@ -50,7 +50,7 @@ foreign_keys_to(const List *family)
 	/* clang-format off */
 	rows = catalog_query(
 		"SELECT c.conname, c.conrelid, c.confrelid, " COLUMN_NAMES("c.conrelid", "c.conkey") ", "
-		COLUMN_NAMES("c.confrelid", "c.confkey") ", c.conpfeqop::text[], c.confdeltype, c.confupdtype "
+		COLUMN_NAMES("c.confrelid", "c.confkey") ", c.conpfeqop::text[], c.confdeltype, c.confupdtype, c.oid "
 		"FROM pg_constraint c LEFT JOIN pg_constraint p ON p.oid = c.conparentid "
 		"WHERE c.contype = 'f' AND c.confrelid = ANY ($1) AND (p.confrelid = ANY ($1)) IS NOT TRUE "
 		"ORDER BY c.oid",
@@ -61,6 +61,7 @@ foreign_keys_to(const List *family)
 		ForeignKey *key = palloc0(sizeof(ForeignKey));
 		ListCell *cell;
 
+		key->oid = rows_oid(rows, i, 8);
 		key->name = rows_text(rows, i, 0);
 		key->child = rows_oid(rows, i, 1);
 		key->parent = rows_oid(rows, i, 2);

@@ -8,6 +8,7 @@
 
 typedef struct ForeignKey
 {
+	Oid oid;
 	char *name;
 	Oid child;
 	Oid parent;

@@ -18,12 +18,14 @@ typedef struct Table
 
 	const Related *related; /* NULL unless it is declared */
 	Expression *only_where;
-	bool terminal;	  /* its rows are only changed, by SET NULL or SET DEFAULT */
-	bool matters;	  /* a row of it may keep a unit, or goes by the pass's own statement */
-	bool cascaded_to; /* a foreign key deletes or changes rows of it */
-	bool followed;	  /* a foreign key does to its rows what the pass does to their parents */
-	List *columns;	  /* those that its links read */
-	List *changed;	  /* in an archive: the columns that get new values */
+	bool terminal;		 /* its rows are only changed, by SET NULL or SET DEFAULT */
+	bool matters;		 /* a row of it may keep a unit, or goes by the pass's own statement */
+	bool cascaded_to;	 /* a foreign key deletes or changes rows of it */
+	bool followed;		 /* a foreign key does to its rows what the pass does to their parents */
+	List *columns;		 /* those that its links read */
+	List *changed;		 /* in an archive, or if it is terminal: the columns that get new values */
+	List *keys;			 /* of ForeignKey: those that point to it, once it is followed */
+	List *keys_followed; /* the OIDs of those that the pass sets off */
 
 	char *move_to;		/* in a move: the target's name, or NULL */
 	List *move_columns; /* quoted names */
@@ -31,9 +33,10 @@ typedef struct Table
 
 typedef enum LinkKind
 {
-	LINK_RELATED, /* the pass removes the child's rows itself */
-	LINK_CASCADE, /* PostgreSQL deletes or changes them */
-	LINK_RESTRICT /* they keep their parent, unless they go too */
+	LINK_RELATED,  /* the pass removes the child's rows itself */
+	LINK_CASCADE,  /* PostgreSQL deletes or changes them */
+	LINK_RESTRICT, /* they keep their parent, unless they go too */
+	LINK_AHEAD	   /* those that are due must be moved before their key is set to NULL */
 } LinkKind;
 
 typedef struct Link
@@ -64,6 +67,7 @@ typedef struct Graph
 	bool referenced;   /* some foreign key points to the policy's table */
 	bool loops;		   /* some foreign key leads back to it */
 	bool entangled;	   /* rows that go may have to go with, or after, other rows that go */
+	bool ordered;	   /* some link is LINK_AHEAD */
 	bool side_effects; /* users' triggers or rules run */
 	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
 	bool in_order;	   /* related rows cannot go in batches before their parents */
@@ -76,6 +80,16 @@ extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
 extern char *link_join_sql(const Link *link, const char *parent, const char *child);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
+
+/* For graph_keys.c. */
+extern Table *graph_add_table(Graph *graph, Oid relid, bool terminal);
+extern Table *graph_find_table(const Graph *graph, Oid relid, bool terminal);
+extern bool table_is_updated(const struct Rule *rule, const Table *table);
+extern bool link_is_affected(const struct Rule *rule, const Link *link);
+extern void link_carry_change(const Link *link, bool all);
+
+/* graph_keys.c */
+extern void graph_follow_keys(const struct Rule *rule, Graph *graph);
 
 /* move.c */
 extern void graph_bind_moves(struct Rule *rule, Graph *graph);

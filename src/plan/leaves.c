@@ -176,7 +176,8 @@ walk(Survey *survey, Oid relid, const Range *range)
 		Range *own = &leaf->range;
 
 		own->newest &= own->upper >= latest;
-		if (own->upper <= survey->rule->cutoff && !own->newest && !own->is_default)
+		/* Without a hash or list partition, the range above it would refuse some inserts. */
+		if (by_time && own->upper <= survey->rule->cutoff && !own->newest && !own->is_default)
 			survey->leaves->expired = lappend(survey->leaves->expired, leaf);
 		if (get_rel_relkind(leaf->relid) == RELKIND_PARTITIONED_TABLE)
 			walk(survey, leaf->relid, own);

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
@@ -28,22 +29,34 @@ scale_of(Oid type, int32 typmod)
 	return type == INT2OID || type == INT4OID || type == INT8OID ? 0 : PG_INT32_MAX;
 }
 
-/* Would assigning one column to the other round a value without a word? */
+/* A number that is too large fails the cast, so only lost digits matter. */
 static bool
-cast_loses(const Column *source, const Column *target)
+number_loses(Oid from, Oid to)
 {
-	int32 from_typmod = source->typmod;
-	int32 to_typmod = target->typmod;
-	Oid from = getBaseTypeAndTypmod(source->type, &from_typmod);
-	Oid to = getBaseTypeAndTypmod(target->type, &to_typmod);
+	if (to == FLOAT4OID)
+		return from != FLOAT4OID && from != INT2OID;
+	if (to == FLOAT8OID)
+		return from == INT8OID || from == NUMERICOID;
+	if (to == MONEYOID)
+		return from == NUMERICOID;
+	return to == NUMERICOID && (from == FLOAT4OID || from == FLOAT8OID);
+}
 
+/* Would assigning a value of one type to the other change it without a word? */
+static bool
+cast_loses(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
+{
+	from = getBaseTypeAndTypmod(from, &from_typmod);
+	to = getBaseTypeAndTypmod(to, &to_typmod);
+	if (type_is_array(from) && type_is_array(to))
+		return cast_loses(get_element_type(from), from_typmod, get_element_type(to), to_typmod);
 	if (TypeCategory(from) == TypeCategory(to) && from != DATEOID &&
 		scale_of(to, to_typmod) < scale_of(from, from_typmod))
 		return true;
-	if (from == FLOAT8OID && to == FLOAT4OID)
-		return true;
-	return (from == TIMESTAMPTZOID || from == TIMESTAMPOID) &&
-		   (to == DATEOID || to == TIMEOID || to == TIMETZOID);
+	if (from == to)
+		return to == INTERVALOID && to_typmod >= 0 && to_typmod != from_typmod;
+	return number_loses(from, to) || to == DATEOID || to == TIMEOID ||
+		   (to == TIMETZOID && from != TIMEOID) || to == NAMEOID || to == CHAROID || to == CIDROID;
 }
 
 static Column *
@@ -58,7 +71,7 @@ target_column(const Table *table, Oid target, const Column *column)
 				errhint("ALTER TABLE %s ADD COLUMN %s %s;", table->move_to, column->quoted,
 						format_type_with_typemod(column->type, column->typmod)));
 	if (!can_coerce_type(1, &column->type, &found->type, COERCION_ASSIGNMENT) ||
-		cast_loses(column, found))
+		cast_loses(column->type, column->typmod, found->type, found->typmod))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("column \"%s\" of move_to table %s has type %s, which cannot hold %s",
 					   column->name, table->move_to,

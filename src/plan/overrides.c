@@ -158,6 +158,36 @@ read_periods(const Rule *rule, Store *typed)
 	return read;
 }
 
+static Oid
+queried_type(const Store *result, const char *name)
+{
+	for (int i = 0; i < result->desc->natts; i++)
+	{
+		if (strcmp(NameStr(TupleDescAttr(result->desc, i)->attname), name) == 0)
+			return getBaseType(TupleDescAttr(result->desc, i)->atttypid);
+	}
+	return InvalidOid;
+}
+
+/* A number or a time that the column cannot hold names no dataset, and must not be rounded to one.
+ */
+static char *
+key_fits_sql(const Store *result, const Column *column, const char *cast)
+{
+	Oid from = queried_type(result, column->name);
+	Oid to = getBaseType(column->type);
+	int bits = to == INT2OID ? 15 : to == INT4OID ? 31 : to == INT8OID ? 63 : 0;
+	char *key = column_sql("q", column);
+
+	if (bits > 0 && from != to && time_type_is_number(from))
+		return psprintf(
+			"(%s IS NULL OR (%s::numeric = trunc(%s::numeric) AND abs(%s::numeric + 0.5) < 2::numeric ^ %d))",
+			key, key, key, key, bits);
+	if (to == DATEOID && from != to && time_type_is_native(from))
+		return psprintf("%s IS NOT DISTINCT FROM %s", key, cast);
+	return NULL;
+}
+
 /* Columns: cutoff, period (not NULL if it is unreadable), then the dataset's. */
 static Store *
 query_periods(const Rule *rule)
@@ -165,32 +195,27 @@ query_periods(const Rule *rule)
 	Store *result = statement_store_user_query(policy_text(rule->policy, OPT_OVERRIDES_FROM));
 	Statement *statement = statement_create();
 	List *keys = NIL;
-	bool as_text = false;
+	bool as_text = is_text(queried_type(result, "expire_after"));
+	char *fits = NULL;
 	Store *typed;
 	Store *read;
 	ListCell *cell;
 
-	for (int i = 0; i < result->desc->natts; i++)
-	{
-		Form_pg_attribute column = TupleDescAttr(result->desc, i);
-
-		as_text |=
-			strcmp(NameStr(column->attname), "expire_after") == 0 && is_text(column->atttypid);
-	}
 	foreach(cell, rule->dataset)
 	{
 		const Column *column = lfirst(cell);
 		char *cast =
 			psprintf("CAST(q.%s AS %s)", column->quoted, sql_type(getBaseType(column->type), -1));
 
+		fits = sql_and(fits, key_fits_sql(result, column, cast));
 		keys = lappend(keys, psprintf("%s AS k%d", sql_collate(cast, column->collation),
 									  foreach_current_index(cell) + 1));
 	}
 	typed = statement_store(
 		statement,
-		psprintf("SELECT NULL::timestamptz AS cutoff, q.expire_after::%s AS period, %s FROM %s q",
+		psprintf("SELECT NULL::timestamptz AS cutoff, q.expire_after::%s AS period, %s FROM %s q%s",
 				 as_text ? "text" : "interval", strings_join(keys, ", "),
-				 statement_source(statement, result)));
+				 statement_source(statement, result), sql_where(fits)));
 	store_close(result);
 	read = read_periods(rule, typed);
 	store_close(typed);

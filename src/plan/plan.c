@@ -167,7 +167,7 @@ mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
 	if (plan->units->count == 0 || !others_may_keep(rule->graph))
 		return;
 	reach = reach_units(rule, plan, which);
-	plan->units = units_mark(plan->units, reach_find_kept(reach, REACH_UNIT));
+	plan->units = units_mark(plan->units, reach_find_kept(reach, REACH_UNIT, NULL));
 	reach_close(reach);
 }
 
@@ -308,6 +308,12 @@ plan_limit(PassPlan *plan, int64 row_limit)
 	plan_recount(plan);
 }
 
+Reach *
+plan_reach_due(const Rule *rule, const PassPlan *plan)
+{
+	return reach_units(rule, plan, units_due_sql());
+}
+
 /* The rows of related tables that go with the due units. */
 int64
 plan_count_related(const Rule *rule, const PassPlan *plan)
@@ -317,7 +323,7 @@ plan_count_related(const Rule *rule, const PassPlan *plan)
 
 	if (rule->graph->related_count == 0)
 		return 0;
-	reach = reach_units(rule, plan, units_due_sql());
+	reach = plan_reach_due(rule, plan);
 	count = reach_count_related(reach);
 	reach_close(reach);
 	return count;

@@ -5,6 +5,7 @@
 #define RETENTION_PLAN_H
 
 #include "plan/leaves.h"
+#include "plan/reach.h"
 #include "plan/units.h"
 
 typedef enum PlanPurpose
@@ -50,6 +51,7 @@ extern PassPlan *plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose p
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);
+extern Reach *plan_reach_due(const Rule *rule, const PassPlan *plan);
 extern int64 plan_count_related(const Rule *rule, const PassPlan *plan);
 extern void plan_note_arrivals(const Rule *rule);
 extern void tally_merge(Tally *tally, const Tally *more);

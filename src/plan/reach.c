@@ -19,13 +19,15 @@
 
 #define SAME_ROW(set) set ".tid = t.ctid AND " set ".heap = t.tableoid"
 
+/* "cascade_own" is NULL unless a cascade reaches the rows, and then says which are taken anyway. */
 static char *
-select_list(const Table *table, const char *unit, bool own, const List *new_values)
+select_list(const Table *table, const char *unit, const char *cascade_own, const List *new_values)
 {
 	char *list =
 		psprintf("%s::bigint AS unit, t.tableoid AS heap, t.xmin AS version, t.ctid AS tid, "
-				 "%s AS own, %s AS held",
-				 unit, own ? "true" : "false", sql_or_else(table->held, "false"));
+				 "%s AS own, %s AS held, %s AS joined",
+				 unit, sql_or_else(cascade_own, "true"), sql_or_else(table->held, "false"),
+				 cascade_own == NULL ? "true" : "false");
 	ListCell *cell;
 
 	foreach(cell, table->columns)
@@ -53,7 +55,7 @@ reach_select_list(const Rule *rule, const Table *table, const char *unit)
 
 	foreach(cell, table->number == 0 && rule->graph->related_count > 0 ? rule->assignments : NIL)
 		new_values = lappend(new_values, rule_new_value_sql(lfirst(cell)));
-	return select_list(table, unit, true, new_values);
+	return select_list(table, unit, NULL, new_values);
 }
 
 /* The link's columns in a row "p" of the parent's set. */
@@ -158,6 +160,19 @@ run_link(const Link *link, Statement *statement, const char *sql)
 	return result;
 }
 
+/* A related table's rows are counted, and so taken by the pass, whichever key cascades to them. */
+static const char *
+cascade_own_sql(const Rule *rule, const Table *child)
+{
+	if (child->related == NULL || rule->policy->action == ACTION_ARCHIVE)
+		return "false";
+	if (child->only_where == NULL)
+		return "true";
+	return relation_owner(child->relid) == GetUserId()
+			   ? psprintf("(%s IS TRUE)", child->only_where->sql)
+			   : "false";
+}
+
 /* The child's rows that the link reaches and its set lacks. */
 static Store *
 follow(const Reach *reach, const Link *link)
@@ -175,11 +190,13 @@ follow(const Reach *reach, const Link *link)
 		condition = sql_and(condition,
 							psprintf("NOT EXISTS (SELECT FROM %s s WHERE " SAME_ROW("s") " AND %s)",
 									 statement_source(statement, known),
-									 own ? "s.own" : "s.unit = p.unit"));
-	return run_link(link, statement,
-					psprintf("SELECT %s FROM %s p JOIN %s t ON %s%s",
-							 select_list(link->child, "p.unit", own, new_values), parents,
-							 link->source, match_sql(link), sql_where(condition)));
+									 own ? "s.joined" : "s.unit = p.unit"));
+	return run_link(
+		link, statement,
+		psprintf("SELECT %s FROM %s p JOIN %s t ON %s%s",
+				 select_list(link->child, "p.unit",
+							 own ? NULL : cascade_own_sql(reach->rule, link->child), new_values),
+				 parents, link->source, match_sql(link), sql_where(condition)));
 }
 
 static void
@@ -199,7 +216,7 @@ add_rows(Store **set, Store *rows)
 static bool
 gathers(const Link *link)
 {
-	return link->kind != LINK_RESTRICT && link->child->number > 0;
+	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
 }
 
 /* "seed" has rows of "table", selected by reach_select_list().  The result owns it. */
@@ -235,9 +252,10 @@ reach_from(const Rule *rule, const Table *table, Store *seed)
 	return reach;
 }
 
-/* Rows (unit, other, reason): the unit stays for "reason", or else can go only if "other" does. */
+/* Rows (unit, other, reason): the unit stays for "reason", or else can go only if "other" does.  If
+ * "among" is not NULL, only the children in that set count. */
 static Store *
-find_needs(const Reach *reach, const Link *link, ReachScope scope)
+find_needs(const Reach *reach, const Link *link, ReachScope scope, Store *among)
 {
 	Statement *statement = statement_create();
 	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
@@ -258,16 +276,20 @@ find_needs(const Reach *reach, const Link *link, ReachScope scope)
 			"SELECT DISTINCT p.unit, s.unit AS other, CASE WHEN s.unit IS NULL THEN %s END AS reason "
 			"FROM %s p JOIN %s t ON %s LEFT JOIN %s s ON " SAME_ROW(
 				"s") "%s "
-					 "WHERE s.unit IS DISTINCT FROM p.unit",
+					 "WHERE s.unit IS DISTINCT FROM p.unit%s",
 			stays, parents, link->source, match_sql(link),
 			going != NULL ? statement_source(statement, going)
 						  : "(SELECT NULL::bigint AS unit, NULL::oid AS heap, NULL::tid AS tid)",
-			same_unit ? " AND s.unit = p.unit" : ""));
+			same_unit ? " AND s.unit = p.unit" : "",
+			among != NULL ? psprintf(" AND (t.tableoid, t.ctid) IN (SELECT heap, tid FROM %s)",
+									 statement_source(statement, among))
+						  : ""));
 }
 
-/* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order. */
+/* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order.  For a batch
+ * of an ordered graph, "due" is the reach of the whole plan; otherwise it is NULL. */
 Store *
-reach_find_kept(const Reach *reach, ReachScope scope)
+reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
 {
 	Statement *statement = statement_create();
 	List *direct = list_make1("SELECT NULL::bigint, NULL::integer WHERE false");
@@ -278,11 +300,14 @@ reach_find_kept(const Reach *reach, ReachScope scope)
 	foreach(cell, reach->rule->graph->links)
 	{
 		const Link *link = lfirst(cell);
+		Store *among =
+			link->kind == LINK_AHEAD && due != NULL ? due->sets[link->child->number] : NULL;
 
-		if (link->mirrors_join && scope == REACH_UNIT)
+		if ((link->mirrors_join && scope == REACH_UNIT) ||
+			(link->kind == LINK_AHEAD && among == NULL))
 			continue;
 		if (!gathers(link) && reach->sets[link->parent->number] != NULL)
-			add_rows(&needs, find_needs(reach, link, scope));
+			add_rows(&needs, find_needs(reach, link, scope, among));
 	}
 	for (int i = 0; i < reach->count; i++)
 	{
@@ -314,15 +339,15 @@ reach_count_related(const Reach *reach)
 {
 	int64 count = 0;
 
-	for (int i = 1; i < reach->count; i++)
+	for (int i = 1; i <= reach->rule->graph->related_count; i++)
 	{
-		Store *set = reach->sets[i];
+		Statement *statement = statement_create();
 
-		if (set == NULL)
-			continue;
-		store_rewind(set);
-		while (store_next(set))
-			count += DatumGetBool(set->row->tts_values[REACHED_OWN]);
+		if (reach->sets[i] != NULL)
+			count += statement_int(
+				statement,
+				psprintf("SELECT count(*) FROM (SELECT DISTINCT heap, tid FROM %s WHERE own) s",
+						 statement_source(statement, reach->sets[i])));
 	}
 	return count;
 }

@@ -16,7 +16,8 @@ enum
 	REACHED_XMIN,
 	REACHED_TID,
 	REACHED_OWN, /* the pass's statement takes it; otherwise a cascade does */
-	REACHED_HELD
+	REACHED_HELD,
+	REACHED_JOINED /* no cascade brought it into the set */
 };
 
 typedef enum ReachScope
@@ -34,7 +35,7 @@ typedef struct Reach
 
 extern char *reach_select_list(const Rule *rule, const Table *table, const char *unit);
 extern Reach *reach_from(const Rule *rule, const Table *table, Store *seed);
-extern Store *reach_find_kept(const Reach *reach, ReachScope scope);
+extern Store *reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due);
 extern int64 reach_count_related(const Reach *reach);
 extern void reach_close(Reach *reach);
 

@@ -101,11 +101,16 @@ rule_bind_archive(Rule *rule)
 			continue;
 		rule->repeats = true;
 		if (rule->only_where == NULL && !rule_archives_keys(rule))
-			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("archive_set would change column \"%s\" again in every pass", name),
-					errdetail("Its value reads a column that is assigned, or is not immutable."),
-					errhint("Add an only_where that excludes finished rows, such as '%s IS NULL'.",
-							assignment->column->quoted));
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("archive_set would change column \"%s\" again in every pass", name),
+				errdetail("Its value reads a column that is assigned, or is not immutable."),
+				assignment->value->columns == NIL
+					? errhint(
+						  "Add an only_where that excludes finished rows, such as '%s IS NULL'.",
+						  assignment->column->quoted)
+					: errhint(
+						  "Add an only_where that excludes finished rows, such as a test of a column that archive_set sets to a constant."));
 	}
 }
 

@@ -18,6 +18,15 @@ size_candidate_sql(void)
 					REASON_NONE);
 }
 
+/* An archive leaves its rows in place.  They count as taken, or each pass would take as many again.
+ */
+static char *
+gives_sql(void)
+{
+	return psprintf("(u.reason = %d AND u.kept_by IN (%d, %d) AND NOT u.newest)",
+					REASON_NOT_EXPIRED, REASON_NONE, REASON_ARCHIVED);
+}
+
 /* The rows that are left once the units that are due have gone. */
 static int64
 rows_left(const PassPlan *plan)
@@ -25,7 +34,7 @@ rows_left(const PassPlan *plan)
 	int64 rows = 0;
 
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
-		rows += plan->tally[reason].rows;
+		rows += reason != REASON_ARCHIVED ? plan->tally[reason].rows : 0;
 	return rows;
 }
 
@@ -38,7 +47,7 @@ size_apply(const Rule *rule, PassPlan *plan)
 	int split = list_length(rule->dataset);
 	List *keys = units_key_values("u", split, plan->units->desc->natts - UNIT_KEYS - split);
 	Statement *statement = statement_create();
-	char *gives = size_candidate_sql();
+	char *gives = gives_sql();
 	const char *before = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING";
 	char *rounds;
 	char *reached;
@@ -53,7 +62,8 @@ size_apply(const Rule *rule, PassPlan *plan)
 		" AS open FROM %s u WHERE NOT %s "
 		"WINDOW w AS (PARTITION BY u.dataset ORDER BY u.number %s)",
 		gives, REASON_NOT_EXPIRED, gives, policy_int(policy, OPT_MIN_DATASET_ROWS),
-		statement_source(statement, plan->units), units_due_sql(), before);
+		statement_source(statement, plan->units),
+		sql_or(units_due_sql(), psprintf("u.reason = %d", REASON_ARCHIVED)), before);
 	reached = psprintf(
 		"SELECT u.*, u.open AND coalesce(sum(u.rows) FILTER (WHERE u.open AND %s) OVER "
 		"(ORDER BY u.round, u.time, %s NULLS FIRST, u.number %s), 0) < " INT64_FORMAT
@@ -64,8 +74,8 @@ size_apply(const Rule *rule, PassPlan *plan)
 	if (rule->partition == NIL && !rule->order_is_total)
 		reached = psprintf(
 			"SELECT u.number, u.kept_by, u.reached AND bool_and(u.reached OR u.reason <> %d OR "
-			"(u.kept_by <> %d AND NOT u.newest)) OVER (PARTITION BY u.dataset, %s) AS reached FROM (%s) u",
-			REASON_NOT_EXPIRED, REASON_NONE, strings_join(keys, ", "), reached);
+			"NOT (%s OR u.newest)) OVER (PARTITION BY u.dataset, %s) AS reached FROM (%s) u",
+			REASON_NOT_EXPIRED, gives, strings_join(keys, ", "), reached);
 	plan->units = units_mark(
 		plan->units,
 		statement_store(

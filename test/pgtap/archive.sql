@@ -94,4 +94,10 @@ INSERT INTO codes VALUES (1, ago(9), 'x', 'abcdef'), (2, ago(9), 'x', 'y');
 SELECT retention_add_policy('codes', time_column => 'at', expire_after => '1d', archive_set => 'code = long') \gset
 SELECT is(applied('codes'), 'rows=1 skipped=1', 'a value that does not fit is refused, not cut');
 
+CREATE TABLE members AS SELECT 1 AS id, 'a@b.c' AS email, ago(50) AS at;
+SELECT retention_add_policy('members', time_column => 'at', expire_after => '30d', archive_set => $$email = 'user' || id || '@example.com'$$) \gset
+CALL takes('members', 'rows=1', NULL, 'text joined with a number is immutable, and needs no only_where');
+CALL takes('members', 'nothing', NULL, 'it is assigned once');
+SELECT refuses($$SELECT retention_alter_policy('members', archive_set => 'email = ''user'' || at')$$, 'only_where', 'but not with a time');
+
 SELECT * FROM finish();

@@ -155,4 +155,14 @@ SELECT retention_alter_policy('hits', time_column => 'seen') \gset
 CALL takes('hits', 'rows=8', '', 'by another time, rows are deleted');
 SELECT is(leaves(), '1 2 3 4', 'and leaves stay');
 
+CREATE TABLE hashed (id int, at timestamptz, pinned boolean) PARTITION BY RANGE (at);
+CREATE TABLE hashed_1 PARTITION OF hashed FOR VALUES FROM ('2020-01-01') TO ('2020-02-01') PARTITION BY HASH (id);
+CREATE TABLE hashed_2 PARTITION OF hashed FOR VALUES FROM ('2020-02-01') TO ('2020-03-01');
+CREATE TABLE hashed_1a PARTITION OF hashed_1 FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE hashed_1b PARTITION OF hashed_1 FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+INSERT INTO hashed VALUES (1, '2020-01-05', false), (3, '2020-01-05', true);
+SELECT retention_add_policy('hashed', expire_after => '60d', keep_if => 'pinned') \gset
+CALL takes('hashed', 'rows=1', '3', 'a range with a kept row loses its other rows');
+SELECT lives_ok($$INSERT INTO hashed VALUES (1, '2020-01-06', true)$$, 'but none of its hash partitions');
+
 SELECT * FROM finish();

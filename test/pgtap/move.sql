@@ -69,4 +69,20 @@ SELECT retention_add_policy('meter', partition_by => 'day', expire_after => '30d
 CALL takes('meter', 'partitions=1 rows=3 skipped=1', '4 5', 'a partition moves in batches; one for which the target has no leaf stays', foreseen => false);
 SELECT is(remaining('cold.meter') || ' ' || 'meter_1'::regclass, '1 2 3 meter_1', 'a move drops no leaf');
 
+CREATE FUNCTION accepts(source text, target text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('CREATE TABLE typed (v %s); CREATE TABLE retyped (v %s)', source, target);
+    PERFORM retention_add_policy('typed', move_to => 'retyped');
+    DROP TABLE typed, retyped;
+    RETURN true;
+EXCEPTION WHEN datatype_mismatch THEN
+    RETURN false;
+END $$;
+SELECT is(accepts(source, target), exact, format('%s to %s', source, target))
+FROM (VALUES ('bigint', 'float8', false), ('numeric', 'float8', false), ('float8', 'numeric', false), ('numeric[]', 'int[]', false),
+             ('numeric', 'money', false), ('interval', 'interval day', false), ('inet', 'cidr', false), ('text', 'name', false),
+             ('timetz', 'time', false), ('int', 'float8', true), ('bigint', 'int', true), ('int[]', 'numeric[]', true),
+             ('cidr', 'inet', true), ('date', 'timestamptz', true), ('interval day', 'interval', true),
+             ('jsonb', 'text', true)) v (source, target, exact);
+
 SELECT * FROM finish();

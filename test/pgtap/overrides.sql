@@ -97,4 +97,12 @@ SELECT cmp_ok(scans - :scans, '<', 1000::bigint, 'with no scan for each') FROM r
 SELECT cmp_ok(tuples - :tuples, '<=', 600000::bigint, 'and few readings of the table') FROM reads;
 COMMIT;
 
+CREATE TABLE metered AS SELECT n AS id, 1 AS meter, ago(10) AS at FROM generate_series(1, 3) n;
+SELECT retention_add_policy('metered', dataset_by => 'meter', time_column => 'at', expire_after => '1y',
+                            overrides_from => $$SELECT unnest(ARRAY[1.4, 5e9, 'NaN']) AS meter, '1 day' AS expire_after$$) \gset
+CALL takes('metered', 'nothing', '1 2 3', 'a key that the column cannot hold is not rounded to a dataset');
+SELECT retention_alter_policy('metered', reset => 'overrides_from'), retention_set_override('metered', '{"meter": 1}', keep_last => 1) \gset
+SELECT refuses($$SELECT retention_alter_policy('metered', reset => 'expire_after')$$, 'override.*keep_last.*replace',
+               'an alter cannot leave an override''s keep_last as the only rule');
+
 SELECT * FROM finish();

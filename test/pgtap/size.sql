@@ -67,4 +67,11 @@ SELECT refuses($$SELECT retention_alter_policy('heap', shrink_to => 6)$$, 'shrin
 SELECT refuses($$SELECT retention_alter_policy('heap', max_total_rows => -1)$$, 'max_total_rows', 'a negative limit');
 SELECT refuses($$SELECT retention_add_policy('pins', min_dataset_rows => 1)$$, 'min_dataset_rows needs max_total_rows', 'a floor without a limit');
 
+CREATE TABLE letters AS SELECT n AS id, ago(CASE WHEN n <= 3 THEN 99 ELSE 20 END - n) AS at, 'text' AS body FROM generate_series(1, 20) n;
+SELECT retention_add_policy('letters', time_column => 'at', expire_after => '30d', max_total_rows => 12, archive_set => 'body = NULL') \gset
+CALL takes('letters', 'rows=8', NULL, 'an archive blanks the rows above the size');
+CALL takes('letters', 'nothing', NULL, 'and no more in the next pass');
+INSERT INTO letters VALUES (21, ago(-1), 'text');
+CALL takes('letters', 'rows=1', NULL, 'until there are more');
+
 SELECT * FROM finish();

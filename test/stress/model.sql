@@ -251,14 +251,19 @@ BEGIN
     END LOOP;
 END $$;
 
+-- To the size rule, a unit that is due and archived already is as good as taken.
+CREATE FUNCTION stress.remains(u stress.unit) RETURNS boolean LANGUAGE sql
+RETURN u.expired IS NULL OR coalesce(u.kept, 'archived') <> 'archived';
+
 -- One round of the size rule: each dataset's oldest unit that nothing keeps, and the kept ones that
 -- the rule passes over to get there.
 CREATE FUNCTION stress.offers(s stress.spec) RETURNS SETOF stress.unit LANGUAGE sql AS $$
     SELECT (u).*
-    FROM (SELECT u, count(*) FILTER (WHERE kept IS NULL) OVER (PARTITION BY dataset_key ORDER BY age DESC, id
-                                                               ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS free_before,
+    FROM (SELECT u, count(*) FILTER (WHERE coalesce(kept, 'archived') = 'archived')
+                         OVER (PARTITION BY dataset_key ORDER BY age DESC, id
+                               ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS free_before,
                  sum(row_count) OVER (PARTITION BY dataset_key) AS dataset_rows
-          FROM (SELECT u, (u).* FROM stress.unit u WHERE NOT goes) remaining
+          FROM (SELECT u, (u).* FROM stress.unit u WHERE stress.remains(u)) remaining
          ) placed
     WHERE free_before = 0 AND dataset_rows > coalesce(s.min_dataset_rows, 0) AND (u).place > 1 AND (u).expired IS NULL
       AND (u).kept IS DISTINCT FROM 'override'
@@ -267,7 +272,7 @@ $$;
 -- False if the manual leaves the outcome open: the rule stopped among units that are equally old.
 CREATE FUNCTION stress.shrink(s stress.spec) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
-    total integer := (SELECT sum(row_count) FROM stress.unit WHERE NOT goes);
+    total integer := (SELECT sum(row_count) FROM stress.unit u WHERE stress.remains(u));
     goal integer := coalesce(s.shrink_to, s.max_total_rows);
     offer record;
     decided boolean := true;
@@ -278,7 +283,7 @@ BEGIN
     WHILE total > goal LOOP
         FOR offer IN SELECT *, count(*) OVER (PARTITION BY age) > 1 AS tied FROM stress.offers(s) ORDER BY age DESC, kept LOOP
             UPDATE stress.unit SET goes = kept IS NULL, expired = 'max_total_rows' WHERE id = offer.id;
-            CONTINUE WHEN offer.kept IS NOT NULL;
+            CONTINUE WHEN offer.kept <> 'archived';
             total := total - offer.row_count;
             decided := total > goal OR NOT offer.tied;
             EXIT WHEN total <= goal;

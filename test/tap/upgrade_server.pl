@@ -54,7 +54,7 @@ my $new = new_node('new',
 chdir $new->basedir or die "cannot enter the server's directory: $!\n";
 PostgreSQL::Test::Utils::command_ok(
 	[
-		'pg_upgrade', '--no-sync',
+		'pg_upgrade', $major >= 15 ? '--no-sync' : (),
 		'--username' => 'postgres',
 		'--old-datadir' => $old->data_dir,
 		'--new-datadir' => $new->data_dir,

@@ -1,0 +1,260 @@
+/*
+ * Following foreign keys through the graph: what each does when its parent's rows go or change.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "nodes/parsenodes.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "plan/foreignkeys.h"
+#include "plan/rule.h"
+
+/* NIL if one of them is missing. */
+static List *
+columns_named(Oid relid, const List *names)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		Column *column = column_by_name(relid, lfirst(cell));
+
+		if (column == NULL)
+			return NIL;
+		columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* The related link that joins the same columns as this foreign key, or NULL. */
+static Link *
+same_related_link(const Graph *graph, const Link *key)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->links)
+	{
+		Link *link = lfirst(cell);
+		bool same = link->kind == LINK_RELATED && link->parent == key->parent &&
+					link->child == key->child &&
+					list_length(link->operators) == list_length(key->operators);
+
+		for (int i = 0; same && i < list_length(key->operators); i++)
+		{
+			int place = columns_position(link->child_columns,
+										 ((Column *) list_nth(key->child_columns, i))->name);
+
+			same = place >= 0 && strcmp(((Column *) list_nth(link->parent_columns, place))->name,
+										((Column *) list_nth(key->parent_columns, i))->name) == 0;
+		}
+		if (same)
+			return link;
+	}
+	return NULL;
+}
+
+/* Is this foreign key the join of a related link, seen from the other side? */
+static bool
+mirrors_related_link(const Graph *graph, const Link *key)
+{
+	Link reversed = {.parent = key->child,
+					 .child = key->parent,
+					 .parent_columns = key->child_columns,
+					 .child_columns = key->parent_columns,
+					 .operators = key->operators};
+
+	return same_related_link(graph, &reversed) != NULL;
+}
+
+/* A key from the parent of the policy's table may lead to the policy's own rows. */
+static Table *
+child_table(Graph *graph, Oid relid, bool terminal)
+{
+	Table *root = graph_root(graph);
+	Table *child = graph_find_table(graph, relid, terminal);
+
+	if (child == NULL && !terminal && get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE &&
+		list_member_oid(relation_ancestors(root->relid), relid))
+		return root;
+	return child != NULL ? child : graph_add_table(graph, relid, terminal);
+}
+
+/* The rows of "parent" that the key binds: NIL for all of them. */
+static List *
+bound_heaps(const Table *parent, const ForeignKey *key)
+{
+	if (get_rel_relkind(key->parent) == RELKIND_PARTITIONED_TABLE)
+		return key->parent == parent->relid ? NIL : relation_heaps(key->parent);
+	return list_length(relation_family(parent->relid)) == 1 ? NIL : list_make1_oid(key->parent);
+}
+
+static bool
+effect_writes(char effect)
+{
+	return effect != FKCONSTR_ACTION_NOACTION && effect != FKCONSTR_ACTION_RESTRICT;
+}
+
+/* A cascade in a move would lose rows, so those that are not moved or discarded keep their unit. */
+static LinkKind
+key_kind(const Rule *rule, char effect, const Table *child)
+{
+	if (!effect_writes(effect))
+		return LINK_RESTRICT;
+	if (rule->policy->action == ACTION_MOVE && !child->terminal && child->number > 0 &&
+		(child->related == NULL || !child->related->discard))
+		return LINK_RESTRICT;
+	return LINK_CASCADE;
+}
+
+/* Refuse an archive that would delete or blank the children of the rows that it updates. */
+static void
+check_row_movement(const Table *parent, const ForeignKey *key)
+{
+	if (!ROW_MOVEMENT_DELETES || !effect_writes(key->on_delete) || parent->terminal ||
+		!table_is_split_by(parent->relid, parent->changed))
+		return;
+	ereport(
+		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+		errmsg(
+			"archive_set may move rows of %s between leaves, which would set off the ON DELETE action of foreign key \"%s\"",
+			parent->name, key->name),
+		errhint("This needs PostgreSQL 15 or later."));
+}
+
+/* The key as a link without its child.  NULL if it does not bind the parent's columns. */
+static Link *
+bind_key(Table *parent, const ForeignKey *key, bool writes)
+{
+	Link *link = palloc0(sizeof(Link));
+
+	link->kind = LINK_RESTRICT;
+	link->parent = parent;
+	link->parent_columns = columns_named(parent->relid, key->parent_columns);
+	link->child_columns = columns_named(key->child, key->child_columns);
+	if (link->parent_columns == NIL && writes)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("foreign key \"%s\" cascades from a column that %s does not have", key->name,
+					   parent->name),
+				errhint("Put the policy on %s.", sql_relation(key->parent)));
+	link->operators = key->operators;
+	link->parent_heaps = bound_heaps(parent, key);
+	link->source = psprintf("%s%s", get_rel_relkind(key->child) == RELKIND_RELATION ? "ONLY " : "",
+							sql_relation(key->child));
+	return link->parent_columns != NIL ? link : NULL;
+}
+
+/* Where a related link takes every matching row, the key is left with nothing to do. */
+static bool
+merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
+{
+	Link *declared = same_related_link(graph, key);
+	bool cascades = effect == FKCONSTR_ACTION_CASCADE;
+
+	graph->entangled |= declared == NULL && key->child->related != NULL;
+	if (declared == NULL)
+		return false;
+	declared->parent_is_unique |= key->parent_heaps == NIL;
+	if (declared->child->only_where != NULL)
+		return false;
+	declared->key_cascades |= cascades && key->parent_heaps == NIL;
+	graph->needs_locks |= cascades && rule->policy->action == ACTION_MOVE;
+	key->child->cascaded_to |= effect_writes(effect);
+	return true;
+}
+
+/* The key sets columns of the child.  A row that is about to be moved must not lose them first. */
+static void
+order_before_change(const Rule *rule, Graph *graph, const Link *key)
+{
+	const Table *child = key->child;
+	Link *ahead;
+
+	graph->in_order |= child->number == 0 && key->parent->number > 0;
+	if (rule->policy->action != ACTION_MOVE ||
+		(child->number > 0 && (child->related == NULL || !child->related->moves)))
+		return;
+	ahead = palloc(sizeof(Link));
+	*ahead = *key;
+	ahead->kind = LINK_AHEAD;
+	graph->links = lappend(graph->links, ahead);
+	graph->ordered = graph->entangled = true;
+}
+
+static void
+add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey *key)
+{
+	char effect = table_is_updated(rule, parent) ? key->on_update : key->on_delete;
+	bool writes = effect_writes(effect);
+	bool cascades = effect == FKCONSTR_ACTION_CASCADE && !parent->terminal;
+	Link *link = bind_key(parent, key, writes);
+
+	check_row_movement(parent, key);
+	graph->referenced |= parent->number == 0;
+	if (link == NULL || !link_is_affected(rule, link))
+		return;
+	parent->keys_followed = lappend_oid(parent->keys_followed, key->oid);
+	link->child = child_table(graph, key->child, false);
+	if (merge_with_related(rule, graph, link, effect))
+		return;
+	graph->loops |= link->child->number == 0;
+	graph->entangled |= graph->loops;
+	if (writes && !cascades)
+	{
+		order_before_change(rule, graph, link);
+		link->child = child_table(graph, key->child, true);
+	}
+	link->kind = key_kind(rule, effect, link->child);
+	link->mirrors_join = link->kind == LINK_RESTRICT && mirrors_related_link(graph, link);
+	link_carry_change(link, writes && effect != FKCONSTR_ACTION_CASCADE);
+
+	graph->links = lappend(graph->links, link);
+	link->child->cascaded_to |= writes;
+	link->child->followed |= link->kind == LINK_CASCADE;
+	graph->needs_locks |= cascades && (link->kind == LINK_RESTRICT || link->child->number == 0);
+	if (writes)
+		graph->written = list_append_unique_oid(graph->written, key->child);
+	else
+		graph->read = list_append_unique_oid(graph->read, key->child);
+	if (cascades && link->child->number > 0 && link->child->related == NULL)
+		graph->cascading = list_append_unique_oid(graph->cascading, key->child);
+}
+
+/* False if it had no key to add. */
+static bool
+follow_keys_to(const Rule *rule, Graph *graph, Table *table)
+{
+	int known = list_length(table->keys_followed);
+	ListCell *cell;
+
+	foreach(cell, table->keys)
+	{
+		if (!list_member_oid(table->keys_followed, ((ForeignKey *) lfirst(cell))->oid))
+			add_foreign_key(rule, graph, table, lfirst(cell));
+	}
+	return list_length(table->keys_followed) > known;
+}
+
+void
+graph_follow_keys(const Rule *rule, Graph *graph)
+{
+	/* A key may add a table, or show that an earlier one loses rows or has more columns changed. */
+	for (bool again = true; again;)
+	{
+		again = false;
+		for (int i = 0; i < list_length(graph->tables); i++)
+		{
+			Table *table = graph_table(graph, i);
+
+			if (!table->matters && !table->followed)
+				continue;
+			if (table->keys == NIL)
+				table->keys = foreign_keys_to(relation_family(table->relid));
+			again |= follow_keys_to(rule, graph, table);
+		}
+	}
+}
