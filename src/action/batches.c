@@ -292,12 +292,12 @@ mark_under_way(const Batches *batches, Pending *pending)
 		pending->unit.run = started_record_row(batches->work, &pending->unit);
 	else if (rule->assignments == NIL)
 	{
-		if (pending->under_way)
-			run_continue_purge(pending->unit.run, pending->checksum);
-		else
+		const char *reason = reason_names[pending->unit.reason];
+
+		if (pending->unit.run == 0 ||
+			!run_continue_purge(pending->unit.run, reason, pending->checksum))
 			pending->unit.run =
-				run_start_purge(rule->policy->name, &pending->key,
-								reason_names[pending->unit.reason], pending->checksum);
+				run_start_purge(rule->policy->name, &pending->key, reason, pending->checksum);
 	}
 	pending->under_way = true;
 }

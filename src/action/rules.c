@@ -23,6 +23,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "catalog/hold.h"
 #include "catalog/private.h"
 #include "catalog/run.h"
 
@@ -85,9 +86,15 @@ rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 static void
 count_skipped(Work *work, const PassPlan *plan)
 {
+	ListCell *cell;
+
 	memset(work->skipped, 0, sizeof(work->skipped));
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		work_skip(work, reason, &plan->tally[reason]);
+	foreach(cell, plan->tally[REASON_HOLD].units > 0 ? work->rule->widened_holds : NIL)
+		work_note(work, psprintf("hold " INT64_FORMAT
+								 " holds its whole table, since its condition cannot be relied on",
+								 ((Hold *) lfirst(cell))->id));
 	if (plan->tally[REASON_REFUSED].units > 0 &&
 		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
 		work_note(work,

@@ -225,7 +225,7 @@ report_broken(Check *check, const ErrorData *error)
 	bool binds = inspect_rule(policy, false, setting_lock_timeout, NULL, NULL) == NULL;
 
 	check_report(check, SEVERITY_ERROR,
-				 psprintf("%s; correct it with retention_alter_policy(), or %s it", error->message,
+				 psprintf("%s  If that cannot be corrected, %s the policy", error_text(error),
 						  binds ? "confirm" : "remove"),
 				 definition_call(binds ? "alter_policy" : "remove_policy", policy->name, ""));
 }
@@ -249,6 +249,7 @@ check_policy(Check *check)
 	else if (error != NULL)
 		report_broken(check, error);
 	check_runner(check);
+	check_write_triggers(check);
 }
 
 static void

@@ -23,5 +23,6 @@ extern void check_indexes(Check *check, const Rule *rule, bool drops_leaves);
 
 /* check_runner.c */
 extern void check_runner(Check *check);
+extern void check_write_triggers(Check *check);
 
 #endif

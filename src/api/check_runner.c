@@ -14,6 +14,7 @@
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "catalog/private.h"
+#include "catalog/write_triggers.h"
 
 #define NO_RUNNER "nothing will run the policy: "
 
@@ -83,6 +84,26 @@ cron_job_sql(void)
 	return psprintf("SELECT cron.schedule('retention', '* * * * *', %s);",
 					quote_literal_cstr(psprintf("CALL %s.retention_apply_batched(due_only => true)",
 												extension_schema())));
+}
+
+void
+check_write_triggers(Check *check)
+{
+	const Policy *policy = check->policy;
+	Oid lost = policy_has(policy, OPT_AFTER_WRITE) && !policy->restored
+				   ? write_triggers_find_lost(policy->relid)
+				   : InvalidOid;
+
+	if (OidIsValid(lost))
+		check_report(
+			check, SEVERITY_WARNING,
+			psprintf(
+				"writes to %s start no pass, because its trigger retention_after_write is gone or disabled",
+				sql_relation(lost)),
+			write_triggers_exist(lost)
+				? psprintf("ALTER TABLE %s ENABLE ALWAYS TRIGGER retention_after_write;",
+						   sql_relation(lost))
+				: definition_call("alter_policy", policy->name, ", after_write => true"));
 }
 
 /* A job in another database, or outside the server, shows only by its passes. */

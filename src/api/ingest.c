@@ -46,7 +46,7 @@ typedef struct Ingest
 	const Column *run_column;
 
 	RunKey key;
-	List *dataset_values; /* see runs_key_values() */
+	List *dataset_values; /* see key_values() */
 	char *in_dataset;	  /* a condition on "t", or NULL */
 
 	int64 entry; /* of the dataset, in the catalog */
@@ -116,8 +116,8 @@ bind_dataset(Ingest *ingest, NullableDatum dataset)
 				errhint("Leave it out: the whole table is one dataset."));
 	ingest->key = key_canonical(rule, dataset.value, false);
 	policy_enter(rule->policy, &role);
-	ingest->dataset_values = runs_key_values(rule->dataset, ingest->key.dataset);
-	ingest->in_dataset = runs_match_sql(rule->dataset, ingest->dataset_values);
+	ingest->dataset_values = key_values(rule->dataset, ingest->key.dataset);
+	ingest->in_dataset = key_match_sql(rule->dataset, ingest->dataset_values);
 	role_leave(&role);
 }
 
@@ -266,7 +266,7 @@ check_dataset_column(const Ingest *ingest, Store *rows, Column *column, char *va
 		psprintf("SELECT t.* FROM (SELECT %s::%s AS %s FROM %s) t WHERE (%s) IS NOT TRUE LIMIT 1",
 				 column->quoted, sql_type(column->type, -1), column->quoted,
 				 statement_source(statement, rows),
-				 runs_match_sql(list_make1(column), list_make1(value))));
+				 key_match_sql(list_make1(column), list_make1(value))));
 
 	if (strays->count > 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

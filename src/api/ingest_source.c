@@ -42,6 +42,11 @@ match_column(const Source *source, const TargetEntry *entry, Oid relid)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
 				errmsg("source returns column \"%s\" twice", target->name),
 				errhint("List the columns that you want, and name them with AS."));
+	if (target->generated || target->always_identity)
+		ereport(ERROR, errcode(ERRCODE_GENERATED_ALWAYS),
+				errmsg("source returns column \"%s\", which %s generates", target->name,
+					   sql_relation(relid)),
+				errhint("Leave that column out of the query."));
 	*column = (SourceColumn){entry->resname, target, exprType((Node *) entry->expr)};
 	if (can_coerce_type(1, &column->type, &target->type, COERCION_ASSIGNMENT))
 		return column;

@@ -6,13 +6,23 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "api/keys.h"
 #include "base/attempt.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "catalog/stored_keys.h"
 #include "plan/overrides.h"
 #include "plan/terms.h"
+
+typedef struct Respelling
+{
+	const Rule *rule;
+	Store *stored; /* of keys_store() */
+	RunKey key;
+} Respelling;
 
 static char *
 example(const List *columns)
@@ -98,8 +108,8 @@ cast_part(Column *column, Jsonb *part)
  * Check a jsonb object with the dataset_by columns, and the partition_by columns if
  * "with_partition", and spell it as a pass would.
  */
-RunKey
-key_canonical(const Rule *rule, Datum key, bool with_partition)
+static RunKey
+spell_key(const Rule *rule, Datum key, bool with_partition)
 {
 	const List *columns = with_partition ? rule->keys : rule->dataset;
 	Jsonb **parts = split_key(rule, DatumGetJsonbP(key), columns);
@@ -124,4 +134,198 @@ key_canonical(const Rule *rule, Datum key, bool with_partition)
 										list_copy_tail(values, list_length(rule->dataset)))));
 	role_leave(&role);
 	return (RunKey){rows_text(rows, 0, 0), rows_text(rows, 0, 1)};
+}
+
+/* The values in a canonical key, as typed constants that mean the same under any settings. */
+List *
+key_values(const List *columns, const char *key)
+{
+	List *constants = NIL;
+	List *values;
+	char *record;
+	Rows *rows;
+
+	if (columns == NIL)
+		return NIL;
+	record = key_record_sql(psprintf("%s::jsonb", quote_literal_cstr(key)), columns, &values);
+	rows = statement_rows(NULL, psprintf("SELECT k.* FROM %s", record));
+	for (int i = 0; i < list_length(columns); i++)
+	{
+		bool isnull;
+		Datum value = rows_datum(rows, 0, i, &isnull);
+
+		constants = lappend(
+			constants, isnull ? NULL : sql_literal(value, ((Column *) list_nth(columns, i))->type));
+	}
+	return constants;
+}
+
+/* The row "t" has these values, of key_values().  NULL without columns. */
+char *
+key_match_sql(const List *columns, const List *values)
+{
+	char *match = NULL;
+	ListCell *column;
+	ListCell *value;
+
+	forboth(column, columns, value, values)
+		match = sql_and(match, column_has_sql(lfirst(column), lfirst(value)));
+	return match;
+}
+
+/* Do equal values have one spelling?  Not so 1.0 and 1, or 'Acme' and 'acme' as citext. */
+static bool
+has_one_spelling(const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Column *column = lfirst(cell);
+		Oid type = getBaseType(column->type);
+
+		if (type == TEXTOID || type == VARCHAROID
+				? !get_collation_isdeterministic(column->collation)
+			: !get_typbyval(type) ? type != UUIDOID
+								  : type == FLOAT4OID || type == FLOAT8OID)
+			return false;
+	}
+	return true;
+}
+
+/* Make it the stored key that it equals, if there is one. */
+static void
+adopt_spelling(const Rule *rule, RunKey *key, bool with_partition)
+{
+	const List *columns = with_partition ? rule->keys : rule->dataset;
+	Statement *statement = statement_create();
+	Store *stored = keys_store(rule->policy->name);
+	List *values;
+	char *record = key_record_sql("s.dataset_key || s.partition_key", columns, &values);
+	char *match = key_match_sql(
+		columns, list_concat(key_values(rule->dataset, key->dataset),
+							 key_values(with_partition ? rule->partition : NIL, key->partition)));
+	List *named = NIL;
+	Rows *found;
+
+	for (int i = 0; i < list_length(columns); i++)
+		named = lappend(named, psprintf("%s AS %s", (char *) list_nth(values, i),
+										((Column *) list_nth(columns, i))->quoted));
+	found = statement_rows(
+		statement,
+		psprintf("SELECT nullif(s.dataset_key, '{}'), nullif(s.partition_key, '{}') FROM %s s, %s, "
+				 "LATERAL (SELECT %s) t WHERE (s.kind = %d) = %s AND %s ORDER BY s.id LIMIT 1",
+				 statement_source(statement, stored), record, strings_join(named, ", "), KEY_OF_RUN,
+				 with_partition ? "true" : "false", match));
+	if (found->count > 0)
+		*key = (RunKey){rows_text(found, 0, 0), rows_text(found, 0, 1)};
+	store_close(stored);
+}
+
+/* The same, but where an equal key is stored, in that one's spelling. */
+RunKey
+key_canonical(const Rule *rule, Datum key, bool with_partition)
+{
+	RunKey canonical = spell_key(rule, key, with_partition);
+	StoreMark stores = store_mark();
+	RoleSwitch role;
+
+	if (has_one_spelling(with_partition ? rule->keys : rule->dataset))
+		return canonical;
+	policy_enter(rule->policy, &role);
+	PG_TRY();
+	{
+		adopt_spelling(rule, &canonical, with_partition);
+	}
+	PG_FINALLY();
+	{
+		store_close_since(stores);
+	}
+	PG_END_TRY();
+	role_leave(&role);
+	return canonical;
+}
+
+static void
+respell_one(void *arg)
+{
+	Respelling *respelling = arg;
+	const Datum *stored = respelling->stored->row->tts_values;
+
+	respelling->key =
+		spell_key(respelling->rule,
+				  DirectFunctionCall2(jsonb_concat, stored[KEY_DATASET], stored[KEY_PARTITION]),
+				  DatumGetInt32(stored[KEY_KIND]) == KEY_OF_RUN);
+}
+
+/* Forgetting a run only keeps rows longer.  An override may be all that keeps its dataset. */
+static void
+respell_row(Respelling *respelling)
+{
+	const Datum *stored = respelling->stored->row->tts_values;
+	KeyKind kind = DatumGetInt32(stored[KEY_KIND]);
+	int64 id = DatumGetInt64(stored[KEY_ID]);
+	ErrorData *error;
+	char *dataset;
+
+	/* That of a partly purged row has other columns. */
+	if (kind == KEY_OF_RUN && respelling->rule->partition == NIL)
+		return;
+	error = attempt_unless_locked(respell_one, respelling);
+
+	if (error == NULL && key_replace(kind, id, &respelling->key))
+		return;
+	if (kind != KEY_OF_OVERRIDE)
+	{
+		key_delete(kind, id);
+		return;
+	}
+	dataset = datum_to_text(stored[KEY_DATASET], JSONBOID);
+	ereport(
+		ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+		errmsg("the override for %s no longer fits policy \"%s\"", dataset,
+			   respelling->rule->policy->name),
+		errdetail("%s", error != NULL ? error->message : "Another override now has the same key."),
+		errhint("Run SELECT retention_remove_override(%s, %s); and set it again if it is needed.",
+				quote_literal_cstr(respelling->rule->policy->name), quote_literal_cstr(dataset)));
+}
+
+/* Leave in "stored" only the keys that are spelt differently now.  Fails if one does not fit. */
+static void
+find_misspelt(void *arg)
+{
+	Respelling *respelling = arg;
+	const Rule *rule = respelling->rule;
+	Statement *statement = statement_create();
+	List *values;
+	char *record = key_record_sql("s.dataset_key || s.partition_key", rule->keys, &values);
+	RoleSwitch role;
+
+	policy_enter(rule->policy, &role);
+	respelling->stored = statement_store(
+		statement,
+		psprintf("SELECT s.* FROM %s s, %s WHERE NOT s.dataset_key || s.partition_key <@ %s",
+				 statement_source(statement, respelling->stored), record,
+				 terms_key_object(rule->keys, values)));
+	role_leave(&role);
+}
+
+/* After a change of a key column's type, or of the time zone.  Call it under a store_mark(). */
+void
+keys_respell(const Rule *rule)
+{
+	Respelling respelling = {.rule = rule, .stored = keys_store(rule->policy->name)};
+	MemoryContext scratch;
+	MemoryContext caller;
+
+	if (respelling.stored->count == 0 || rule->keys == NIL)
+		return;
+	(void) attempt_unless_locked(find_misspelt, &respelling);
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "retention keys", ALLOCSET_SMALL_SIZES);
+	caller = MemoryContextSwitchTo(scratch);
+	for (store_rewind(respelling.stored); store_next(respelling.stored);
+		 MemoryContextReset(scratch))
+		respell_row(&respelling);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
 }

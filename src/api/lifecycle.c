@@ -6,12 +6,15 @@
 #include "utils/timestamp.h"
 
 #include "api/definition.h"
+#include "api/dropped.h"
 #include "api/manage.h"
 #include "base/attempt.h"
+#include "base/expression.h"
 #include "base/relation.h"
 #include "base/srf.h"
 #include "catalog/audit.h"
 #include "catalog/locks.h"
+#include "catalog/run.h"
 #include "plan/holds.h"
 
 PG_FUNCTION_INFO_V1(retention_remove_policy);
@@ -108,7 +111,9 @@ approve_policy(void *arg)
 	Policy *policy = arg;
 
 	relation_lock(policy->relid, AccessShareLock);
-	approve_holds((policy->restored ? manage_bind_anew(policy) : manage_bind(policy))->graph);
+	approve_holds((policy->restored && !policy_is_unfit(policy) ? manage_bind_anew(policy)
+																: manage_bind(policy))
+					  ->graph);
 }
 
 static void
@@ -118,6 +123,12 @@ resume_policy(Policy *policy)
 
 	if (policy_why_inactive(policy) == NULL)
 		return;
+	if (policy->restored)
+	{
+		dropped_forget_missing();
+		/* Their checksums are of transaction ids, which could match again by chance. */
+		runs_stop_purges(policy->name, NULL);
+	}
 	policy->owner = relation_owner(policy->relid);
 	error = attempt_unless_locked(approve_policy, policy);
 	if (error != NULL)

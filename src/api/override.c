@@ -3,11 +3,13 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/timestamp.h"
 
 #include "api/definition.h"
 #include "api/keys.h"
 #include "api/manage.h"
+#include "base/sqltext.h"
 #include "base/srf.h"
 #include "catalog/audit.h"
 
@@ -44,13 +46,9 @@ check_override(const Policy *policy, const Override *override)
 				errhint("export_only takes no other expiring option."));
 }
 
-/* Binding checks that the policy has the time, or the order, that the new values need. */
 static void
 store_change(Policy *policy, const char *dataset, const char *reason, const char *detail)
 {
-	Policy copy = *policy;
-
-	(void) manage_bind_anew(&copy);
 	policy_revise(policy->name);
 	runs_stop_purges(policy->name, dataset);
 	audit_policy_change(policy, reason, detail);
@@ -68,9 +66,12 @@ retention_set_override(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("keep_last must not be negative"));
 	check_override(policy, &override);
-	if (override_save(policy->name, &override))
-		store_change(policy, override.dataset, "override set",
-					 definition_of_override(policy, &override));
+	if (!override_save(policy->name, &override))
+		PG_RETURN_VOID();
+	/* This checks that the policy has the time, or the order, that the new values need. */
+	(void) manage_bind_anew(policy);
+	store_change(policy, override.dataset, "override set",
+				 definition_of_override(policy, &override));
 	PG_RETURN_VOID();
 }
 
@@ -78,9 +79,13 @@ Datum
 retention_remove_override(PG_FUNCTION_ARGS)
 {
 	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
-	char *dataset = read_dataset(fcinfo, policy);
+	char *dataset;
 
-	if (override_delete(policy->name, dataset))
+	/* A key that no longer fits its columns is found as it is stored, even in a broken policy. */
+	argument_require(fcinfo, 1, "dataset");
+	dataset = datum_to_text(PG_GETARG_DATUM(1), JSONBOID);
+	if (override_delete(policy->name, dataset) ||
+		override_delete(policy->name, dataset = read_dataset(fcinfo, policy)))
 		store_change(policy, dataset, "override removed", dataset);
 	else
 		ereport(NOTICE,

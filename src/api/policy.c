@@ -11,6 +11,7 @@
 
 #include "api/definition.h"
 #include "api/describe.h"
+#include "api/keys.h"
 #include "api/manage.h"
 #include "api/validate.h"
 #include "base/attempt.h"
@@ -119,6 +120,7 @@ store(const Rule *rule, const char *reason)
 	policy_enter(policy, &role);
 	PG_TRY();
 	{
+		keys_respell(rule);
 		if (policy_notes_arrivals(policy))
 			plan_note_arrivals(rule);
 	}

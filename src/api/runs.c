@@ -44,43 +44,6 @@ runs_open_policy(FunctionCallInfo fcinfo, const char *function)
 	return manage_bind(policy);
 }
 
-/* The values in a canonical key, as typed constants that mean the same under any settings. */
-List *
-runs_key_values(const List *columns, const char *key)
-{
-	List *constants = NIL;
-	List *values;
-	char *record;
-	Rows *rows;
-
-	if (columns == NIL)
-		return NIL;
-	record = key_record_sql(psprintf("%s::jsonb", quote_literal_cstr(key)), columns, &values);
-	rows = statement_rows(NULL, psprintf("SELECT k.* FROM %s", record));
-	for (int i = 0; i < list_length(columns); i++)
-	{
-		bool isnull;
-		Datum value = rows_datum(rows, 0, i, &isnull);
-
-		constants = lappend(
-			constants, isnull ? NULL : sql_literal(value, ((Column *) list_nth(columns, i))->type));
-	}
-	return constants;
-}
-
-/* The row "t" has these values, of runs_key_values().  NULL without columns. */
-char *
-runs_match_sql(const List *columns, const List *values)
-{
-	char *match = NULL;
-	ListCell *column;
-	ListCell *value;
-
-	forboth(column, columns, value, values)
-		match = sql_and(match, column_has_sql(lfirst(column), lfirst(value)));
-	return match;
-}
-
 static RunKey
 key_argument(FunctionCallInfo fcinfo, const Rule *rule)
 {
@@ -110,9 +73,8 @@ partition_has_rows(const Rule *rule, const RunKey *key)
 	bool found;
 
 	policy_enter(rule->policy, &role);
-	match =
-		runs_match_sql(rule->keys, list_concat(runs_key_values(rule->dataset, key->dataset),
-											   runs_key_values(rule->partition, key->partition)));
+	match = key_match_sql(rule->keys, list_concat(key_values(rule->dataset, key->dataset),
+												  key_values(rule->partition, key->partition)));
 	found = statement_int(NULL, psprintf("SELECT 1 FROM %s t WHERE %s LIMIT 1", rule->table,
 										 sql_and(match, terms_scope(rule)))) > 0;
 	role_leave(&role);

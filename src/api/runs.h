@@ -7,7 +7,5 @@
 #include "plan/rule.h"
 
 extern Rule *runs_open_policy(FunctionCallInfo fcinfo, const char *function);
-extern List *runs_key_values(const List *columns, const char *key);
-extern char *runs_match_sql(const List *columns, const List *values);
 
 #endif

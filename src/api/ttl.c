@@ -54,12 +54,13 @@ describe_dates(const List *tables)
 		last = Max(last, ((TtlTable *) lfirst(cell))->expires_at);
 	if (first != own && first->expires_at != DT_NOEND)
 		sentences =
-			lappend(sentences, psprintf("The first to go is %s, at %s.", sql_relation(first->relid),
-										time_text(first->expires_at)));
+			lappend(sentences, psprintf("The first to expire is %s, at %s.",
+										sql_relation(first->relid), time_text(first->expires_at)));
 	if (last != DT_NOEND)
-		sentences =
-			lappend(sentences, psprintf("The table will be dropped at %s%s.", time_text(last),
-										own->partitioned ? ", unless it gets new leaves" : ""));
+		sentences = lappend(
+			sentences,
+			psprintf("The table expires at %s%s, and is dropped by the first pass after that.",
+					 time_text(last), own->partitioned ? ", unless it gets new leaves" : ""));
 	else if (own->partitioned)
 		sentences = lappend(sentences, "The table itself stays.");
 	else

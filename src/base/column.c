@@ -41,6 +41,7 @@ column_by_number(Oid relid, AttrNumber number)
 	column->collation = form->attcollation;
 	column->not_null = form->attnotnull;
 	column->generated = form->attgenerated != '\0';
+	column->always_identity = form->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
 	ReleaseSysCache(tuple);
 	return column;
 }

@@ -19,6 +19,7 @@ typedef struct Column
 	Oid collation;
 	bool not_null;
 	bool generated;
+	bool always_identity;
 } Column;
 
 extern Column *column_by_number(Oid relid, AttrNumber number);

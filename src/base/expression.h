@@ -11,6 +11,9 @@
 
 #define MAX_EXPRESSION_BYTES 65536
 
+/* In the place of a fingerprint: the names were broken when they were dumped or resumed. */
+#define FINGERPRINT_UNFIT "*"
+
 /* Where an expression is read. */
 typedef struct Scope
 {

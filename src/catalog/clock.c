@@ -23,7 +23,7 @@ clocks_load(const char *policy, Oid relid)
 	Clocks *clocks = palloc(sizeof(Clocks));
 
 	clocks->rows = catalog_query(
-		"SELECT relation::bigint, started_at FROM _retention.clock WHERE policy = $1 AND "
+		"SELECT relation::oid::bigint, started_at FROM _retention.clock WHERE policy = $1 AND "
 		"($2 IS NULL OR relation = $2) ORDER BY 1",
 		"to", policy, relid);
 	return clocks;

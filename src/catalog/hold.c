@@ -7,14 +7,17 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 
+#include "base/expression.h"
 #include "base/relation.h"
 #include "catalog/hold.h"
 #include "catalog/private.h"
 
 #define SELECT_HOLDS                                                                               \
 	"SELECT id, relation, reason, condition, until, owner, search_path, time_zone, table_name, "   \
-	"fingerprint, released_at IS NOT NULL FROM _retention.hold "                                   \
-	"LEFT JOIN _retention.hold_binding ON hold_id = id "
+	"coalesce(fingerprint, CASE WHEN s.hold_id IS NULL THEN '" FINGERPRINT_UNFIT "' END), "        \
+	"released_at IS NOT NULL FROM _retention.hold "                                                \
+	"LEFT JOIN _retention.hold_binding b ON b.hold_id = id "                                       \
+	"LEFT JOIN _retention.sound_hold s ON s.hold_id = id "
 
 static Hold *
 read_hold(const Rows *rows, int i)
@@ -118,7 +121,8 @@ hold_insert(const Hold *hold)
 void
 hold_approve(const Hold *hold)
 {
-	catalog_query("WITH h AS (UPDATE _retention.hold SET owner = $2 WHERE id = $1) "
+	catalog_query("WITH h AS (UPDATE _retention.hold SET owner = $2 WHERE id = $1), "
+				  "s AS (INSERT INTO _retention.sound_hold VALUES ($1) ON CONFLICT DO NOTHING) "
 				  "INSERT INTO _retention.hold_binding VALUES ($1, $3) "
 				  "ON CONFLICT (hold_id) DO UPDATE SET fingerprint = $3",
 				  "iot", hold->id, hold->owner, hold->fingerprint);
@@ -128,7 +132,8 @@ hold_approve(const Hold *hold)
 void
 hold_release(int64 id)
 {
-	catalog_query("WITH b AS (DELETE FROM _retention.hold_binding WHERE hold_id = $1) "
+	catalog_query("WITH b AS (DELETE FROM _retention.hold_binding WHERE hold_id = $1), "
+				  "s AS (DELETE FROM _retention.sound_hold WHERE hold_id = $1) "
 				  "UPDATE _retention.hold SET released_at = clock_timestamp() WHERE id = $1",
 				  "i", id);
 	catalog_announce_change();

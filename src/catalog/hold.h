@@ -18,7 +18,7 @@ typedef struct Hold
 	char *search_path;
 	char *time_zone;
 	char *table_name;
-	char *fingerprint; /* NULL after a restore */
+	char *fingerprint; /* after a restore NULL, or FINGERPRINT_UNFIT */
 	bool released;
 } Hold;
 

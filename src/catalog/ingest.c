@@ -42,19 +42,21 @@ ingest_last_run(int64 id, const Policy *policy, const char *run_column)
 {
 	return rows_int(
 		catalog_query(
+			"WITH policies (name, own, since) AS (SELECT $6, true, $4 UNION "
+			"SELECT policy, false, (SELECT min(created_at) FROM _retention.creation WHERE relation = $5) "
+			"FROM _retention.audit WHERE relation = $3 AND action = 'policy') "
 			"UPDATE _retention.ingest i SET last_run = greatest(i.last_run, "
 			"(SELECT max(" RUN_NUMBER ") FROM _retention.run r "
 			"WHERE r.policy = i.policy AND r.dataset_key = i.dataset_key), "
-			"(SELECT max(" RUN_NUMBER ") FROM _retention.audit r "
-			"WHERE r.pass_id >= i.audit_read_to AND (r.policy = i.policy AND r.at >= $4 OR "
-			"r.relation = $3 AND r.at >= (SELECT min(created_at) FROM _retention.creation "
-			"WHERE relation = $5)) AND "
+			"(SELECT max(" RUN_NUMBER
+			") FROM policies p JOIN _retention.audit r ON r.policy = p.name "
+			"WHERE r.pass_id >= i.audit_read_to AND r.at >= p.since AND (p.own OR r.relation = $3) AND "
 			"coalesce(r.dataset_key, '{}') = i.dataset_key)), "
-			"audit_read_to = least((SELECT coalesce(max(pass_id), 0) FROM _retention.audit), "
-			"(SELECT min(id) FROM _retention.pass WHERE status = 'running')) "
+			"audit_read_to = least((SELECT coalesce(max(pass_id), 0) + 1 FROM _retention.audit), "
+			"(SELECT min(id) FROM _retention.pass WHERE status = 'running' AND policy IN (SELECT name FROM policies))) "
 			"WHERE id = $1 RETURNING last_run",
-			"ittzo", id, run_column, sql_relation(policy->relid), policy->created_at,
-			policy->relid),
+			"ittzot", id, run_column, sql_relation(policy->relid), policy->created_at,
+			policy->relid, policy->name),
 		0, 0);
 }
 

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/expression.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "catalog/locks.h"
@@ -46,7 +47,7 @@ static const struct
 	const char *name;
 	Oid type;
 } fields[FIELD_OPTIONS] = {
-	{"name", TEXTOID},	   {"relation", REGCLASSOID}, {"owner", REGROLEOID},
+	{"name", TEXTOID},	   {"relation", REGCLASSOID}, {"owner", OIDOID},
 	{"action", TEXTOID},   {"paused", BOOLOID},		  {"created_at", TIMESTAMPTZOID},
 	{"revision", INT8OID}, {"search_path", TEXTOID},  {"table_name", TEXTOID},
 	{"ttl", INTERVALOID},  {"keep_parent", BOOLOID},
@@ -126,6 +127,8 @@ read_policy(const Rows *rows)
 	}
 	policy->restored = rows_null(rows, 0, FIELD_COUNT);
 	policy->fingerprint = rows_text_list(rows, 0, FIELD_COUNT);
+	if (policy->restored && !rows_bool(rows, 0, FIELD_COUNT + 1))
+		policy->fingerprint = list_make1(FINGERPRINT_UNFIT);
 	return policy;
 }
 
@@ -139,7 +142,8 @@ policy_find(const char *name)
 	if (sql == NULL)
 		sql = MemoryContextStrdup(
 			TopMemoryContext,
-			psprintf("SELECT %s, b.fingerprint FROM _retention.policy p "
+			psprintf("SELECT %s, b.fingerprint, s.policy IS NOT NULL FROM _retention.policy p "
+					 "LEFT JOIN _retention.sound_policy s ON s.policy = p.name "
 					 "LEFT JOIN _retention.policy_binding b ON b.policy = p.name WHERE p.name = $1",
 					 field_list("p.")));
 	rows = catalog_query(sql, "t", name);
@@ -250,6 +254,9 @@ policy_save(Policy *policy)
 								  field_list(""), field_list("$"), field_list(""),
 								  field_list("excluded.")),
 						 FIELD_COUNT, types, values);
+	if (!policy_is_unfit(policy))
+		catalog_query("INSERT INTO _retention.sound_policy VALUES ($1) ON CONFLICT DO NOTHING", "t",
+					  policy->name);
 	if (!policy->restored)
 		catalog_query("INSERT INTO _retention.policy_binding VALUES ($1, $2) "
 					  "ON CONFLICT (policy) DO UPDATE SET fingerprint = excluded.fingerprint",
@@ -280,6 +287,7 @@ policy_delete(const char *name)
 
 	lock_policy_runs(name, true);
 	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
+				  "sound AS (DELETE FROM _retention.sound_policy WHERE policy = $1), "
 				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "
 				  "write AS (DELETE FROM _retention.policy_write WHERE policy = $1), "
 				  "related AS (DELETE FROM _retention.related WHERE policy = $1), "
@@ -303,6 +311,13 @@ policy_why_inactive(const Policy *policy)
 	if (policy->owner != relation_owner(policy->relid))
 		return "the table has a new owner, and the policy waits for retention_resume()";
 	return policy->paused ? "the policy is paused" : NULL;
+}
+
+/* Was it broken when it was dumped or resumed, and has not been altered since? */
+bool
+policy_is_unfit(const Policy *policy)
+{
+	return strings_contain(policy->fingerprint, FINGERPRINT_UNFIT);
 }
 
 /* Act as the table's owner under the policy's settings.  The caller holds a lock on the table. */

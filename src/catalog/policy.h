@@ -13,9 +13,6 @@
 #define ALL_POLICIES "*"
 #define MAX_POLICY_NAME 512
 
-/* In the place of a fingerprint: the policy could not be bound when it was resumed. */
-#define FINGERPRINT_UNFIT "*"
-
 typedef enum Action
 {
 	ACTION_PURGE,
@@ -58,6 +55,7 @@ extern void policy_revise(const char *name);
 extern void policy_delete(const char *name);
 
 extern const char *policy_why_inactive(const Policy *policy);
+extern bool policy_is_unfit(const Policy *policy);
 extern void policy_enter(const Policy *policy, RoleSwitch *sw);
 
 /* Options, with their defaults applied.  What has no value reads as NULL, 0 or false. */

@@ -7,6 +7,7 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
@@ -19,6 +20,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "base/relation.h"
 #include "base/role.h"
 #include "catalog/private.h"
 
@@ -44,6 +46,8 @@ typedef struct CachedStatement
 } CachedStatement;
 
 static uint64 generation = 1;
+
+PG_FUNCTION_INFO_V1(retention_guard);
 
 static Datum
 make_array(const List *items, Oid type)
@@ -271,6 +275,20 @@ catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *valu
 		add_parameter(&request, types[i], values[i].value, values[i].isnull);
 	execute(&request);
 	return request.rows;
+}
+
+/* The statement trigger that keeps all but their owner from writing the private tables. */
+Datum
+retention_guard(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		!relation_is_callers(((TriggerData *) fcinfo->context)->tg_relation->rd_id))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to write the private tables of extension \"retention\""),
+			errhint(
+				"Use its functions, such as retention_alter_policy() and retention_release()."));
+	return PointerGetDatum(NULL);
 }
 
 /* Call after changing a policy or a hold: on commit, it moves every backend's generation. */

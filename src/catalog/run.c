@@ -85,11 +85,15 @@ run_start_purge(const char *policy, const RunKey *key, const char *reason, int64
 		0, 0);
 }
 
-void
-run_continue_purge(int64 id, int64 checksum)
+/* The same for a stored run, whose key may be spelt otherwise than its rows.  False if it is gone.
+ */
+bool
+run_continue_purge(int64 id, const char *reason, int64 checksum)
 {
-	catalog_query("UPDATE _retention.run SET verdict_checksum = $2 WHERE id = $1", "ii", id,
-				  checksum);
+	return catalog_query(
+			   "UPDATE _retention.run SET partly_purged = true, verdict_reason = $2, verdict_checksum = $3 WHERE id = $1",
+			   "iti", id, reason, checksum)
+			   ->processed > 0;
 }
 
 /* The run stays partly purged, but its verdict no longer stands: later passes judge it afresh. */

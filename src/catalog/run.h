@@ -30,7 +30,7 @@ extern Rows *runs_not_after(const List *ids, const List *times, bool exported);
 
 extern int64 run_start_purge(const char *policy, const RunKey *key, const char *reason,
 							 int64 checksum);
-extern void run_continue_purge(int64 id, int64 checksum);
+extern bool run_continue_purge(int64 id, const char *reason, int64 checksum);
 extern void run_stop_purge(int64 id);
 extern void runs_stop_purges(const char *policy, const char *dataset);
 extern bool runs_delete_all(const char *policy);

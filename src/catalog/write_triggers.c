@@ -59,6 +59,24 @@ lacking_trigger(const List *relids)
 						 "O", relids);
 }
 
+/* The first table whose trigger has been dropped or disabled, or InvalidOid. */
+Oid
+write_triggers_find_lost(Oid relid)
+{
+	return rows_oid(
+		catalog_query(
+			"SELECT min(relid) FROM unnest($1) relid WHERE NOT EXISTS (SELECT FROM pg_trigger "
+			"WHERE tgrelid = relid AND tgenabled IN ('A', 'O') AND " HAS_OUR_FUNCTION ")",
+			"O", relation_line(relid)),
+		0, 0);
+}
+
+bool
+write_triggers_exist(Oid relid)
+{
+	return lacking_trigger(list_make1_oid(relid))->count == 0;
+}
+
 /* BEFORE is cheaper than AFTER, which queues an event.  The news waits for the commit anyway. */
 static void
 create_trigger(Oid relid)
@@ -69,7 +87,7 @@ create_trigger(Oid relid)
 	RoleSwitch role;
 
 	LockRelationOid(relid, ShareRowExclusiveLock);
-	if (lacking_trigger(list_make1_oid(relid))->count == 0)
+	if (write_triggers_exist(relid))
 		return;
 	statement->trigname = "retention_after_write";
 	statement->funcname = list_make2(makeString("_retention"), makeString("after_write"));

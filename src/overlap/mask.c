@@ -33,10 +33,9 @@ typedef struct Change
 List *
 masks_of(const Routing *routing)
 {
-	Rows *rows =
-		catalog_query("SELECT id, member, row_count, policy, state, checksum"
-					  " FROM _retention.mask WHERE relation = $1::regclass AND member_column = $2",
-					  "ot", routing->relid, routing->column->name);
+	Rows *rows = catalog_query("SELECT id, member, row_count, policy, state, checksum"
+							   " FROM _retention.mask WHERE relation = $1 AND member_column = $2",
+							   "ot", routing->relid, routing->column->name);
 	List *masks = NIL;
 
 	for (int i = 0; i < rows->count; i++)
@@ -59,8 +58,7 @@ masks_of(const Routing *routing)
 bool
 masks_exist(Oid relid)
 {
-	return catalog_query("SELECT FROM _retention.mask WHERE relation = $1::regclass LIMIT 1", "o",
-						 relid)
+	return catalog_query("SELECT FROM _retention.mask WHERE relation = $1 LIMIT 1", "o", relid)
 			   ->count > 0;
 }
 
@@ -70,7 +68,7 @@ masks_columns(Oid relid, const char *policy)
 {
 	return rows_text_list(catalog_query("SELECT array_agg(DISTINCT member_column)"
 										" FROM _retention.mask"
-										" WHERE relation = $1::regclass AND policy = $2",
+										" WHERE relation = $1 AND policy = $2",
 										"ot", relid, policy),
 						  0, 0);
 }

@@ -25,9 +25,9 @@ nodes_of(Oid relid, const char *column)
 {
 	Rows *rows = catalog_query(
 		"SELECT * FROM (SELECT server, member_column, source FROM _retention.query_node"
-		"  WHERE relation = $1::regclass"
+		"  WHERE relation = $1"
 		" UNION SELECT '" LOCAL_NODE "', member_column, NULL FROM _retention.overlap_source"
-		"  WHERE relation = $1::regclass) n"
+		"  WHERE relation = $1) n"
 		" WHERE $2 IS NULL OR member_column = $2 ORDER BY 1, 2, 3",
 		"ot", relid, column);
 	List *nodes = NIL;
@@ -84,7 +84,7 @@ bool
 node_unregister(Oid relid, const char *server)
 {
 	return catalog_query("DELETE FROM _retention.query_node"
-						 " WHERE relation = $1::regclass AND server = $2",
+						 " WHERE relation = $1 AND server = $2",
 						 "ot", relid, server)
 			   ->processed > 0;
 }

@@ -42,7 +42,7 @@ received_masks(const Routing *source)
 {
 	return members_of_rows(source,
 						   catalog_query("SELECT member FROM _retention.received_mask"
-										 " WHERE relation = $1::regclass AND member_column = $2",
+										 " WHERE relation = $1 AND member_column = $2",
 										 "ot", source->relid, source->column->name),
 						   0);
 }
@@ -61,7 +61,7 @@ received_masks_store(const Routing *source, const Request *request)
 					  members_texts(members_except(source, named, masked)));
 	else
 		catalog_query("DELETE FROM _retention.received_mask"
-					  " WHERE relation = $1::regclass AND member_column = $2"
+					  " WHERE relation = $1 AND member_column = $2"
 					  " AND ARRAY[member] IN (SELECT ARRAY[unnest($3)])",
 					  "otT", source->relid, source->column->name,
 					  members_texts(members_intersect(source, masked, named)));

@@ -24,7 +24,7 @@ overlap_find(Oid view)
 	Rows *rows = catalog_query("SELECT o.id, s.relation::oid, s.member_column"
 							   " FROM _retention.overlap o"
 							   " JOIN _retention.overlap_source s ON s.overlap = o.id"
-							   " WHERE o.relation = $1::regclass ORDER BY s.position",
+							   " WHERE o.relation = $1 ORDER BY s.position",
 							   "o", view);
 	Overlap *overlap;
 
@@ -58,7 +58,7 @@ overlaps_reading(Oid source, const char *column)
 	Rows *rows = catalog_query("SELECT c.oid FROM _retention.overlap_source s"
 							   " JOIN _retention.overlap o ON o.id = s.overlap"
 							   " JOIN pg_class c ON c.oid = o.relation"
-							   " WHERE s.relation = $1::regclass AND s.member_column = $2"
+							   " WHERE s.relation = $1 AND s.member_column = $2"
 							   " ORDER BY 1",
 							   "ot", source, column);
 
@@ -71,7 +71,7 @@ overlap_columns_of(Oid source)
 {
 	return rows_text_list(catalog_query("SELECT array_agg(DISTINCT member_column)"
 										" FROM _retention.overlap_source"
-										" WHERE relation = $1::regclass",
+										" WHERE relation = $1",
 										"o", source),
 						  0, 0);
 }

@@ -246,7 +246,6 @@ pass_excuse_holds(Pass *pass)
 	pass->work.next_writes = false;
 	if (attempt(run, &step) != NULL || list_length(pass->terms.failed_holds) == known)
 		return false;
-	work_note(&pass->work, "a hold whose condition fails holds its whole table");
 	pass->generation = 0;
 	pass->work.reshaped = true;
 	return true;

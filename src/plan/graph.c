@@ -142,6 +142,20 @@ link_carry_change(const Link *link, bool all)
 	}
 }
 
+static Column *
+joined_column(const Related *related, Oid relid, const char *name)
+{
+	Column *column = column_by_name(relid, name);
+
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in join_on does not exist in table %s", name,
+					   sql_relation(relid)),
+				errhint("Take %s out with retention_remove_related(), and add it again.",
+						sql_relation(related->relid)));
+	return column;
+}
+
 static void
 bind_join(Rule *rule, Link *link, const Related *related)
 {
@@ -149,10 +163,9 @@ bind_join(Rule *rule, Link *link, const Related *related)
 
 	for (int i = 0; i < list_length(related->columns); i++)
 	{
-		Column *child = column_require(related->relid,
-									   column_spelling(list_nth(related->columns, i)), "join_on");
-		Column *parent = column_require(
-			link->parent->relid, column_spelling(list_nth(related->parent_columns, i)), "join_on");
+		Column *child = joined_column(related, related->relid, list_nth(related->columns, i));
+		Column *parent =
+			joined_column(related, link->parent->relid, list_nth(related->parent_columns, i));
 
 		link->child_columns = lappend(link->child_columns, child);
 		link->parent_columns = lappend(link->parent_columns, parent);

@@ -34,6 +34,13 @@ hold_bind_condition(const Hold *hold, TimestampTz as_of)
 	return condition;
 }
 
+/* Does the bound condition mean what it did when the hold was placed? */
+bool
+hold_is_unchanged(const Hold *hold, const Expression *condition)
+{
+	return hold->fingerprint == NULL || strcmp(hold->fingerprint, condition->fingerprint) == 0;
+}
+
 static void
 bind_body(void *arg)
 {
@@ -54,7 +61,7 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)) ||
 		attempt_unless_locked(bind_body, &binding) != NULL)
 		return NULL;
-	if (hold->fingerprint != NULL && strcmp(hold->fingerprint, binding.condition->fingerprint) != 0)
+	if (!hold_is_unchanged(hold, binding.condition))
 		return NULL;
 
 	/* A foreign row has no system columns, and cannot be looked up in another table. */
@@ -103,6 +110,8 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
 			rule->looks_around |= condition->looks_around;
 			covers = sql_and(covers, condition_sql(hold, condition, relid));
 		}
+		else if (hold->condition != NULL)
+			rule->widened_holds = list_append_unique_ptr(rule->widened_holds, lfirst(cell));
 		held = sql_or(held, sql_or_else(covers, "true"));
 	}
 	return held;

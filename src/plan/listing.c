@@ -185,8 +185,8 @@ merge_runs(const Rule *rule, Store *stored)
 	char *keys = units_key_names(rule->keys);
 	List *values;
 	char *record = key_record_sql("r.key", rule->keys, &values);
-	Store *merged = statement_store(
-		statement,
+	Store *merged = key_query(
+		rule, "a stored run", statement,
 		psprintf(
 			"SELECT bool_or(stored) AS stored, max(time) AS time, bit_or(flags) AS flags, "
 			"max(rows) AS rows, max(weight) AS weight, min(run) AS run, max(at) AS at, "

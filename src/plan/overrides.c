@@ -116,6 +116,30 @@ key_record_sql(const char *object, const List *columns, List **values)
 	return psprintf("jsonb_to_record(%s) k (%s)", object, strings_join(definitions, ", "));
 }
 
+/* statement_store() for a query that reads stored keys.  "what" has such a key. */
+Store *
+key_query(const Rule *rule, const char *what, Statement *statement, const char *sql)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Store *volatile result = NULL;
+
+	PG_TRY();
+	{
+		result = statement_store(statement, sql);
+	}
+	PG_CATCH();
+	{
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		error_rethrow_within(
+			context,
+			psprintf("%s of policy \"%s\" no longer fits its columns", what, rule->policy->name),
+			"Call retention_alter_policy(), which forgets such runs and names such overrides.");
+	}
+	PG_END_TRY();
+	return result;
+}
+
 static void
 read_period(void *arg)
 {
@@ -247,8 +271,8 @@ overrides_resolve(const Rule *rule)
 		all = psprintf("%s UNION ALL SELECT NULL, NULL, NULL, coalesce(cutoff, '-infinity'), "
 					   "period IS NOT NULL, %s FROM %s",
 					   all, keys, statement_source(statement, queried));
-	resolved = statement_store(
-		statement,
+	resolved = key_query(
+		rule, "an override", statement,
 		psprintf(
 			"SELECT max(keep) AS keep_last, "
 			"coalesce(min(called), nullif(min(queried), '-infinity')) AS cutoff, "

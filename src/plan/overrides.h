@@ -4,6 +4,7 @@
 #ifndef RETENTION_OVERRIDES_H
 #define RETENTION_OVERRIDES_H
 
+#include "base/statement.h"
 #include "plan/rule.h"
 
 /* The columns of overrides_resolve().  NULL inherits. */
@@ -19,5 +20,6 @@ enum
 extern void overrides_bind(Rule *rule);
 extern Store *overrides_resolve(const Rule *rule);
 extern char *key_record_sql(const char *object, const List *columns, List **values);
+extern Store *key_query(const Rule *rule, const char *what, Statement *statement, const char *sql);
 
 #endif

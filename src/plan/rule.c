@@ -195,15 +195,16 @@ rule_bind(Policy *policy, const RuleTerms *terms)
 	return rule;
 }
 
-static void
-check_fingerprint(const Rule *rule)
+/* Fail unless its names mean what they did when the policy was approved. */
+void
+rule_check_fingerprint(const Rule *rule)
 {
 	ListCell *now;
 	ListCell *then;
 
-	if (strings_contain(rule->policy->fingerprint, FINGERPRINT_UNFIT))
+	if (policy_is_unfit(rule->policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
-				errmsg("it did not fit its table when it was resumed"));
+				errmsg("it did not fit its table when it was dumped or resumed"));
 	foreach(now, rule->fingerprint)
 	{
 		const char *entry = lfirst(now);
@@ -246,7 +247,7 @@ rule_bind_approved(Policy *policy, const RuleTerms *terms)
 	PG_TRY();
 	{
 		rule = rule_bind(policy, terms);
-		check_fingerprint(rule);
+		rule_check_fingerprint(rule);
 	}
 	PG_CATCH();
 	{

@@ -69,15 +69,17 @@ typedef struct Rule
 	bool repeats;	   /* archiving a row again might change it again */
 
 	Graph *graph;
-	bool looks_around; /* some expression may depend on other rows */
-	List *relations;   /* the OIDs of the tables that expressions read */
-	List *fingerprint; /* of "label=meaning" */
+	bool looks_around;	 /* some expression may depend on other rows */
+	List *widened_holds; /* of Hold: their conditions are set aside */
+	List *relations;	 /* the OIDs of the tables that expressions read */
+	List *fingerprint;	 /* of "label=meaning" */
 	bool users_code;
 	const char *ambiguous_date; /* of any expression */
 } Rule;
 
 extern Rule *rule_bind(Policy *policy, const RuleTerms *terms);
 extern Rule *rule_bind_approved(Policy *policy, const RuleTerms *terms);
+extern void rule_check_fingerprint(const Rule *rule);
 extern void rule_note(Rule *rule, const char *label, const Expression *expression);
 extern bool rule_ranks(const Rule *rule);
 extern List *rule_judged_dataset(const Rule *rule);

@@ -1,12 +1,12 @@
--- The private tables.  They hold regclass and regrole, never oid, and column names, never numbers,
+-- The private tables.  They hold references, never oid, and column names, never numbers,
 -- so that a dump restores into a new database.  There are no foreign keys between them: the C code
 -- removes dependent rows.
 
 -- The option columns are those of src/catalog/options.c.  NULL is "not set".
 CREATE TABLE _retention.policy (
 	name text PRIMARY KEY,
-	relation regclass NOT NULL,
-	owner regrole NOT NULL,			-- the table's owner who last approved it
+	relation _retention.table_ref NOT NULL,
+	owner _retention.role_ref NOT NULL,	-- the table's owner who last approved it
 	action text NOT NULL,
 	paused boolean NOT NULL,
 	created_at timestamptz NOT NULL,
@@ -31,7 +31,7 @@ CREATE TABLE _retention.policy (
 	keep_if text,
 	overrides_from text,
 	archive_set text,
-	move_to regclass,				-- 0 once the target is dropped
+	move_to _retention.table_ref,	-- 0 once the target is dropped
 	leaves text,
 	stop_above_percent numeric,
 	mask_first boolean,
@@ -44,6 +44,7 @@ CREATE TABLE _retention.policy (
 	artifact_type text
 );
 CREATE INDEX ON _retention.policy (relation);
+CREATE INDEX ON _retention.policy (name) WHERE after_write;
 
 -- What a policy's names resolved to when it was approved.  Not dumped: a policy without a row here
 -- was restored.
@@ -69,14 +70,14 @@ CREATE TABLE _retention.policy_status (
 
 CREATE TABLE _retention.related (
 	policy text,
-	relation regclass,
+	relation _retention.table_ref,
 	position integer NOT NULL,		-- a table comes after its parent
-	via regclass,
+	via _retention.table_ref,
 	columns text[] NOT NULL,
 	parent_columns text[] NOT NULL,
 	only_where text,
 	table_name text NOT NULL,
-	move_to regclass,				-- 0 once the target is dropped
+	move_to _retention.table_ref,	-- 0 once the target is dropped
 	discard boolean NOT NULL,
 	PRIMARY KEY (policy, relation)
 );
@@ -122,11 +123,11 @@ CREATE SEQUENCE _retention.hold_id;
 
 CREATE TABLE _retention.hold (
 	id bigint PRIMARY KEY DEFAULT nextval('_retention.hold_id'),
-	relation regclass NOT NULL,
+	relation _retention.table_ref NOT NULL,
 	reason text NOT NULL,
 	condition text,
 	until timestamptz,
-	owner regrole NOT NULL,			-- the table's owner who last approved the condition
+	owner _retention.role_ref NOT NULL,	-- the table's owner who last approved the condition
 	search_path text NOT NULL,
 	time_zone text NOT NULL,
 	table_name text NOT NULL,
@@ -147,7 +148,7 @@ CREATE SEQUENCE _retention.pass_id;
 CREATE TABLE _retention.pass (
 	id bigint PRIMARY KEY,
 	policy text NOT NULL,
-	owner regrole NOT NULL,
+	owner _retention.role_ref NOT NULL,
 	started_at timestamptz NOT NULL,
 	finished_at timestamptz,
 	as_of timestamptz NOT NULL,
@@ -172,7 +173,7 @@ CREATE TABLE _retention.audit (
 	relation text,
 	at timestamptz NOT NULL,
 	policy text,
-	owner regrole NOT NULL,
+	owner _retention.role_ref NOT NULL,
 	action text NOT NULL,
 	reason text,
 	dataset_key jsonb,
@@ -183,9 +184,10 @@ CREATE TABLE _retention.audit (
 	detail text,
 	PRIMARY KEY (pass_id, unit, relation)
 );
+CREATE INDEX ON _retention.audit (policy, pass_id);
+CREATE INDEX ON _retention.audit (relation) WHERE action = 'policy';
 
--- A dropped table's regclass would be dumped as a bare number, and could name another table after
--- the restore.
+-- What a table that was dropped unnoticed has left is not dumped.
 SELECT pg_catalog.pg_extension_config_dump('_retention.policy',
 	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
 SELECT pg_catalog.pg_extension_config_dump('_retention.related',
@@ -200,3 +202,6 @@ SELECT pg_catalog.pg_extension_config_dump('_retention.entry_id', '');
 SELECT pg_catalog.pg_extension_config_dump('_retention.hold_id', '');
 SELECT pg_catalog.pg_extension_config_dump('_retention.pass_id', '');
 
+
+CREATE FUNCTION _retention.guard() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'retention_guard';

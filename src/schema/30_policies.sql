@@ -108,7 +108,7 @@ COMMENT ON FUNCTION retention_release IS 'end a hold';
 CREATE FUNCTION _retention.on_alter() RETURNS event_trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_on_alter';
 CREATE EVENT TRIGGER retention_on_alter ON ddl_command_end
-	WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW')
+	WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER TYPE')
 	EXECUTE FUNCTION _retention.on_alter();
 ALTER EVENT TRIGGER retention_on_alter ENABLE ALWAYS;
 

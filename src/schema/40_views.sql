@@ -11,13 +11,13 @@ CREATE VIEW _retention.own_policy AS
 	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
 
 CREATE VIEW retention_policies WITH (security_barrier) AS
-	SELECT p.name AS policy, p.relation, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
+	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
 		p.action, _retention.describe(p.name) AS description,
 		p.paused OR p.owner <> p.table_owner OR b.policy IS NULL AS paused, p.created_at,
 		p.partition_by, p.dataset_by, p.only_where, p.time_column, p.time_format, p.time_zone,
 		p.by_arrival IS TRUE AS by_arrival, p.expire_after, p.max_total_rows, p.shrink_to,
 		p.min_dataset_rows, p.export_only IS TRUE AS export_only, p.keep_last, p.keep_if,
-		p.overrides_from, p.archive_set, p.move_to, p.leaves, p.stop_above_percent,
+		p.overrides_from, p.archive_set, p.move_to::regclass, p.leaves, p.stop_above_percent,
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
@@ -51,14 +51,14 @@ CREATE FUNCTION _retention.join_text(columns text[], parent_columns text[]) RETU
 	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'retention_join_text';
 
 CREATE VIEW retention_related WITH (security_barrier) AS
-	SELECT r.policy, r.relation, _retention.join_text(r.columns, r.parent_columns) AS join_on,
-		r.only_where, r.via, r.move_to, r.discard
+	SELECT r.policy, r.relation::regclass, _retention.join_text(r.columns, r.parent_columns) AS join_on,
+		r.only_where, r.via::regclass, r.move_to::regclass, r.discard
 	FROM _retention.related r
 	JOIN _retention.own_policy p ON p.name = r.policy;
 COMMENT ON VIEW retention_related IS 'the tables whose rows go with those of a policy';
 
 CREATE VIEW retention_holds WITH (security_barrier) AS
-	SELECT h.id AS hold_id, h.relation, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
+	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
 		coalesce(h.until > pg_catalog.clock_timestamp(), true) AS in_force
 	FROM _retention.hold h
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation

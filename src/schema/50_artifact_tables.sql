@@ -14,7 +14,7 @@ CREATE UNIQUE INDEX ON _retention.ingest (policy, _retention.key_digest(dataset_
 -- When a table TTL began to count for its table, and for each table below it.
 CREATE TABLE _retention.clock (
 	policy text,
-	relation regclass,
+	relation _retention.table_ref,
 	started_at timestamptz NOT NULL,
 	from_schema boolean NOT NULL DEFAULT false,	-- the policy was given, not asked for
 	PRIMARY KEY (relation, policy)
@@ -30,7 +30,7 @@ CREATE TABLE _retention.schema_ttl (
 
 -- The time is part of the key, so that a restore cannot collide with a row of its own making.
 CREATE TABLE _retention.creation (
-	relation regclass,
+	relation _retention.table_ref,
 	created_at timestamptz,
 	PRIMARY KEY (relation, created_at)
 );

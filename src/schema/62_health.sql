@@ -29,7 +29,7 @@ CREATE VIEW _retention.pass_trouble AS
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
 
 CREATE VIEW retention_health WITH (security_barrier) AS
-	SELECT p.name AS policy, p.relation, v.state,
+	SELECT p.name AS policy, p.relation::regclass, v.state,
 		CASE v.state
 			WHEN 'restored' THEN 'the policy was restored from a dump, and waits for retention_resume()'
 			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner

@@ -4,13 +4,13 @@
 -- On a query node.  A view's definition holds the id, which, unlike an OID, survives a dump.
 CREATE TABLE _retention.overlap (
 	id uuid PRIMARY KEY,
-	relation regclass NOT NULL UNIQUE
+	relation _retention.table_ref NOT NULL UNIQUE
 );
 
 CREATE TABLE _retention.overlap_source (
 	overlap uuid,
 	position integer,				-- from 1, best first
-	relation regclass NOT NULL,
+	relation _retention.table_ref NOT NULL,
 	member_column text NOT NULL,
 	PRIMARY KEY (overlap, position)
 );
@@ -26,7 +26,7 @@ CREATE INDEX ON _retention.route (overlap, source);
 
 CREATE TABLE _retention.received_mask (
 	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
-	relation regclass NOT NULL,		-- the source
+	relation _retention.table_ref NOT NULL,	-- the source
 	member_column text NOT NULL,
 	member text,
 	masked_at timestamptz NOT NULL DEFAULT clock_timestamp()
@@ -35,13 +35,13 @@ CREATE INDEX ON _retention.received_mask (relation);
 
 -- The latest request applied for a source.  Not dumped: no request is in flight across a restore.
 CREATE TABLE _retention.received_generation (
-	relation regclass PRIMARY KEY,
+	relation _retention.table_ref PRIMARY KEY,
 	generation bigint NOT NULL
 );
 
 -- On a data node.
 CREATE TABLE _retention.query_node (
-	relation regclass,
+	relation _retention.table_ref,
 	member_column text,
 	server text,
 	source text,
@@ -50,7 +50,7 @@ CREATE TABLE _retention.query_node (
 
 CREATE TABLE _retention.mask (
 	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
-	relation regclass NOT NULL,
+	relation _retention.table_ref NOT NULL,
 	member_column text NOT NULL,
 	member text,
 	policy text,					-- NULL if retention_mask() placed it

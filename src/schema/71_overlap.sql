@@ -49,7 +49,7 @@ CREATE FUNCTION _retention.lists_null(overlap uuid, source integer) RETURNS bool
 	LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'retention_lists_null';
 
 CREATE VIEW retention_routes WITH (security_barrier) AS
-	SELECT o.relation AS overlap, first.member_column, r.member, s.relation AS source
+	SELECT o.relation::regclass AS overlap, first.member_column, r.member, s.relation::regclass AS source
 	FROM _retention.route r
 	JOIN _retention.overlap o ON o.id = r.overlap
 	JOIN pg_catalog.pg_class c ON c.oid = o.relation
@@ -61,9 +61,9 @@ COMMENT ON VIEW retention_routes IS
 
 CREATE VIEW retention_masks WITH (security_barrier) AS
 	SELECT m.*
-	FROM (SELECT relation, member_column, member, state, policy, masked_at FROM _retention.mask
+	FROM (SELECT relation::regclass, member_column, member, state, policy, masked_at FROM _retention.mask
 		  UNION ALL
-		  SELECT relation, member_column, member, 'received', NULL, masked_at
+		  SELECT relation::regclass, member_column, member, 'received', NULL, masked_at
 		  FROM _retention.received_mask
 		  WHERE (relation, member_column) NOT IN (SELECT relation, member_column FROM _retention.mask)
 	) m
@@ -73,7 +73,7 @@ COMMENT ON VIEW retention_masks IS
 	'the masked members of this database''s tables, and the masks that data nodes have sent to it';
 
 CREATE VIEW retention_query_nodes WITH (security_barrier) AS
-	SELECT n.relation, n.member_column, n.server, n.source
+	SELECT n.relation::regclass, n.member_column, n.server, n.source
 	FROM _retention.query_node n
 	JOIN pg_catalog.pg_class c ON c.oid = n.relation
 	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');

@@ -30,3 +30,19 @@ BEGIN
 	END LOOP;
 END
 $$;
+
+-- Without this, pg_dump would fail for the database's owner even with --schema-only.
+GRANT SELECT ON ALL SEQUENCES IN SCHEMA _retention TO PUBLIC;
+
+-- No REVOKE binds pg_write_all_data, whose members could otherwise run code as any table's owner.
+DO $$
+DECLARE
+	private regclass;
+BEGIN
+	FOR private IN SELECT oid FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r'
+	LOOP
+		EXECUTE format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON %s '
+			'EXECUTE FUNCTION _retention.guard()', private);
+	END LOOP;
+END
+$$;

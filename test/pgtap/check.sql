@@ -104,4 +104,14 @@ RESET ROLE;
 SELECT tap.refuses($$SELECT retention_check('nope')$$, '"nope" does not exist', 'an unknown policy');
 SELECT tap.refuses($$SELECT retention_check(NULL)$$, 'policy must not be null', 'a null policy');
 
+RESET ROLE;
+CREATE TABLE watched (at timestamptz);
+SELECT retention_add_policy('watched', time_column => 'at', expire_after => '1 day', after_write => true) \gset
+CREATE VIEW lost_trigger AS SELECT fix FROM retention_check('watched') WHERE problem ~ 'trigger';
+DROP TRIGGER retention_after_write ON watched;
+SELECT lives_ok((TABLE lost_trigger), 'a trigger that was dropped has a fix');
+ALTER TABLE watched DISABLE TRIGGER USER;
+SELECT lives_ok((TABLE lost_trigger), 'so has one that was disabled');
+SELECT is_empty('TABLE lost_trigger', 'and they work');
+
 SELECT * FROM finish();

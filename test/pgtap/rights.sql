@@ -98,4 +98,11 @@ CALL ann.refill();
 SELECT retention_alter_policy('visits', keep_if => $$set_config('role', 'none', false) IS NULL$$) \gset
 SELECT refuses($$SELECT applied('visits')$$, 'security', 'an expression cannot leave the owner''s role');
 
+RESET ROLE;
+CREATE ROLE scribe IN ROLE pg_write_all_data, pg_read_all_data;
+SET ROLE scribe;
+SELECT refuses(format('DELETE FROM %s', oid::regclass), 'permission denied', 'pg_write_all_data cannot write ' || relname)
+FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r';
+RESET ROLE;
+
 SELECT * FROM finish();

@@ -102,4 +102,15 @@ SELECT lives_ok(:'definitions', 'a definition names the table as it is called no
 SELECT is(keep_if, $$EXISTS (SELECT FROM parts WHERE parts.id = "New". id) OR note = '"Old.Name".id'$$, 'and changes nothing else')
 FROM retention_policies WHERE policy = 'renamed';
 
+CREATE TYPE reading AS (id int, at timestamptz);
+CREATE TABLE readings OF reading;
+INSERT INTO readings VALUES (1, ago(9));
+SELECT retention_add_policy('readings', time_column => 'at', expire_after => '1d') \gset
+ALTER TYPE reading RENAME ATTRIBUTE at TO taken CASCADE;
+SELECT is(predicted('readings'), 'rows=1', 'a column of a typed table is followed through its type');
+
+SELECT retention_hold('readings', 'case', 'id = 2') AS hold \gset
+ALTER TYPE reading RENAME ATTRIBUTE id TO number CASCADE;
+SELECT matches(detail, format('hold %s holds its whole table', :hold), 'a pass says why a hold covers more') FROM retention_apply('readings');
+
 SELECT * FROM finish();

@@ -56,12 +56,17 @@ sql('postgres', 'CREATE DATABASE copy');
 $node->command_ok([ qw(pg_restore --exit-on-error -d copy), $dump ], 'the restore');
 is(sql('copy', $RUNS), $STARTED, 'they still show as partly purged');
 
+# As after a restore that happens to give the rows the transaction ids that they had.
+sql('template1', 'CREATE DATABASE twin TEMPLATE postgres');
+sql('twin', 'DELETE FROM _retention.policy_binding');
+
 # The first pass may do no more than notice the change.
 sql($_, 'SELECT retention_resume(); CALL retention_apply_batched(); CALL retention_apply_batched()')
-  for qw(postgres copy);
+  for qw(postgres copy twin);
 
 is(rest('postgres', 'outlived'), '', 'in the original, the old verdict stands');
 is(rest('copy', 'outlived'), '5 6 7 8 9 10', 'in the copy it does not');
+is(rest('twin', 'outlived'), '5 6 7 8 9 10', 'even if the rows look unchanged');
 is(rest('copy', 'refreshed'), '5 6 7 8 9 99', 'a row that was written since the start stays, with its partition');
 is(sql('copy', 'SELECT id FROM untouched'), 11, 'a partition that is still due goes');
 is(sql('copy', q{SELECT sum(row_count) FROM retention_audit WHERE policy = 'untouched'}),

@@ -1,8 +1,8 @@
 /*
- * Following changes of schema.  A policy refuses no DDL.
+ * Following ALTER.  A policy refuses no DDL.
  *
- * Only what cannot be seen later is handled here: a column's old name, and a dropped table's OID
- * before it is used again.  Everything else shows when a pass binds the policy.
+ * Only what cannot be seen later is handled here: a column's old name, and an owner who may hand
+ * the table back.  Everything else shows when a pass binds the policy.
  */
 #include "postgres.h"
 
@@ -20,7 +20,6 @@
 #include "catalog/private.h"
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
-PG_FUNCTION_INFO_V1(retention_on_drop);
 
 /* Stored options spell a column in one way only: see column_spelling(). */
 static void
@@ -90,6 +89,17 @@ rename_column(Oid relid, const char *from, const char *to)
 		"Ott", family, from, to);
 }
 
+/* The table, or for a composite type, the tables that are made of it. */
+static List *
+tables_named_by(Oid relid)
+{
+	if (get_rel_relkind(relid) != RELKIND_COMPOSITE_TYPE)
+		return list_make1_oid(relid);
+	return rows_oids(
+		catalog_query("SELECT oid FROM pg_class WHERE reloftype = $1", "o", get_rel_type_id(relid)),
+		0);
+}
+
 /* The pause is stored, so that handing the table back does not resume its policies. */
 static void
 pause_for_new_owner(Oid relid)
@@ -130,55 +140,15 @@ retention_on_alter(PG_FUNCTION_ARGS)
 	alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
 	foreach(cell, alter != NULL ? alter->cmds : NIL)
 		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
-	if (!new_owner && (rename == NULL || rename->renameType != OBJECT_COLUMN))
+	if (!new_owner && (rename == NULL || (rename->renameType != OBJECT_COLUMN &&
+										  rename->renameType != OBJECT_ATTRIBUTE)))
 		PG_RETURN_VOID();
 	relid = RangeVarGetRelid(rename != NULL ? rename->relation : alter->relation, NoLock, true);
 	if (!OidIsValid(relid) || get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
 		PG_RETURN_VOID();
-	if (rename != NULL)
-		rename_column(relid, rename->subname, rename->newname);
-	else
+	if (rename == NULL)
 		pause_for_new_owner(relid);
-	PG_RETURN_VOID();
-}
-
-#define DROPPED_TABLES                                                                             \
-	"(SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() "                      \
-	"WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND NOT is_temporary AND object_type LIKE '%table') d"
-
-Datum
-retention_on_drop(PG_FUNCTION_ARGS)
-{
-	List *relids;
-	Rows *policies;
-
-	if (event_statement(fcinfo) == NULL)
-		PG_RETURN_VOID();
-	relids = rows_oids(catalog_query("SELECT objid FROM " DROPPED_TABLES, ""), 0);
-	if (relids == NIL)
-		PG_RETURN_VOID();
-
-	policies = catalog_query("SELECT name, object_identity, owner FROM " DROPPED_TABLES
-							 " JOIN _retention.policy ON relation = objid ORDER BY 1",
-							 "");
-	for (int i = 0; i < policies->count; i++)
-	{
-		audit_event(rows_text(policies, i, 0), rows_text(policies, i, 1), rows_oid(policies, i, 2),
-					"policy", "removed", "its table was dropped");
-		policy_delete(rows_text(policies, i, 0));
-	}
-
-	/* A move must not turn into a purge, or into a move to whichever table gets the OID next. */
-	catalog_query(
-		"WITH RECURSIVE gone AS (SELECT policy, relation FROM _retention.related WHERE relation = ANY ($1) "
-		"UNION SELECT r.policy, r.relation FROM gone g JOIN _retention.related r "
-		"ON r.policy = g.policy AND r.via = g.relation) "
-		"DELETE FROM _retention.related WHERE (policy, relation) IN (TABLE gone)",
-		"O", relids);
-	catalog_query("WITH r AS (UPDATE _retention.related SET move_to = 0 WHERE move_to = ANY ($1)), "
-				  "p AS (UPDATE _retention.policy SET move_to = 0 WHERE move_to = ANY ($1)), "
-				  "h AS (DELETE FROM _retention.hold WHERE relation = ANY ($1) RETURNING id) "
-				  "DELETE FROM _retention.hold_binding WHERE hold_id IN (TABLE h)",
-				  "O", relids);
+	foreach(cell, rename != NULL ? tables_named_by(relid) : NIL)
+		rename_column(lfirst_oid(cell), rename->subname, rename->newname);
 	PG_RETURN_VOID();
 }

@@ -1,0 +1,26 @@
+-- How the private tables name tables and roles.  These are regclass and regrole, except that a name
+-- which does not exist is no error: in a restore, that would lose every other hold or policy too.
+
+CREATE TYPE _retention.table_ref;
+CREATE FUNCTION _retention.table_ref_in(cstring) RETURNS _retention.table_ref
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_table_ref_in';
+CREATE FUNCTION _retention.table_ref_out(_retention.table_ref) RETURNS cstring
+LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'regclassout';
+CREATE TYPE _retention.table_ref (
+	INPUT = _retention.table_ref_in, OUTPUT = _retention.table_ref_out, LIKE = pg_catalog.oid);
+
+CREATE CAST (_retention.table_ref AS oid) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (_retention.table_ref AS regclass) WITHOUT FUNCTION AS ASSIGNMENT;
+CREATE CAST (oid AS _retention.table_ref) WITHOUT FUNCTION AS ASSIGNMENT;
+CREATE CAST (regclass AS _retention.table_ref) WITHOUT FUNCTION AS ASSIGNMENT;
+
+CREATE TYPE _retention.role_ref;
+CREATE FUNCTION _retention.role_ref_in(cstring) RETURNS _retention.role_ref
+LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_role_ref_in';
+CREATE FUNCTION _retention.role_ref_out(_retention.role_ref) RETURNS cstring
+LANGUAGE internal STABLE STRICT PARALLEL SAFE AS 'regroleout';
+CREATE TYPE _retention.role_ref (
+	INPUT = _retention.role_ref_in, OUTPUT = _retention.role_ref_out, LIKE = pg_catalog.oid);
+
+CREATE CAST (_retention.role_ref AS oid) WITHOUT FUNCTION AS IMPLICIT;
+CREATE CAST (oid AS _retention.role_ref) WITHOUT FUNCTION AS ASSIGNMENT;
