@@ -292,6 +292,15 @@ write_audit(Batch *batch, const Picks *picks, char **targets)
 	audit_write(batch->work->record, entries);
 }
 
+static int64
+change_picked(const Batch *batch, Picks *picks)
+{
+	const Rule *rule = batch->work->rule;
+
+	return batch->work->in_turn ? change_rows_in_turn(rule, picks)
+								: change_rows(rule, picks, batch->reach);
+}
+
 typedef struct Move
 {
 	Batch *batch;
@@ -305,7 +314,7 @@ move_rows(void *arg)
 	Move *move = arg;
 
 	settings_set_lock_timeout(1);
-	move->changed = change_rows(move->batch->work->rule, move->picks, move->batch->reach);
+	move->changed = change_picked(move->batch, move->picks);
 }
 
 /* lock_timeout does not bound a wait on the target's server. */
@@ -330,8 +339,8 @@ apply(Batch *batch, Picks *picks)
 
 	for (int i = 0; i <= rule->graph->related_count; i++)
 		picked += picks[i].count;
-	changed = rule->graph->moves_abroad ? move_abroad(batch, picks, picked)
-										: change_rows(rule, picks, batch->reach);
+	changed =
+		rule->graph->moves_abroad ? move_abroad(batch, picks, picked) : change_picked(batch, picks);
 	work_spend(batch->work, start, picked);
 
 	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
@@ -367,7 +376,7 @@ settle_reach(Batch *batch)
 	for (;;)
 	{
 		batch->reach = batch_reach(batch);
-		if (graph->needs_locks)
+		if (graph->needs_locks || batch->work->in_turn)
 			lock_reach(batch);
 		judge_reach(batch);
 		if (batch->outcome == BATCH_APPLIED && graph->related_count > 0)
@@ -425,6 +434,12 @@ batch_attempt(Batch *batch)
 	batch->error = attempt_if(run, batch, &batch->keep);
 	if (batch->error == NULL)
 		return;
+	if (!batch->work->in_turn && change_needs_turns(batch->work->rule, batch->error))
+	{
+		batch->work->in_turn = true;
+		batch_attempt(batch);
+		return;
+	}
 	if (!error_is_lock_conflict(batch->error) &&
 		!change_was_refused(batch->work->rule, batch->error))
 		ReThrowError(batch->error);

@@ -144,6 +144,36 @@ change_rows(const Rule *rule, Picks *picks, const Reach *reach)
 	return run_together(statement, tables, changes);
 }
 
+/*
+ * The same, with a statement for each table, children first.  A BEFORE trigger that updates the
+ * row's parent, say to count its children, fails a statement that takes the parent too.  The caller
+ * has locked the rows.
+ */
+int64
+change_rows_in_turn(const Rule *rule, Picks *picks)
+{
+	int count = rule->graph->related_count + 1;
+	int64 changed = 0;
+
+	for (int i = count - 1; i >= 0; i--)
+	{
+		Picks *one = palloc0(sizeof(Picks) * count);
+
+		picks_follow_updates(&picks[i]);
+		one[i] = picks[i];
+		changed += change_rows(rule, one, NULL);
+	}
+	return changed;
+}
+
+/* Is the error one that change_rows_in_turn() avoids? */
+bool
+change_needs_turns(const Rule *rule, const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION &&
+		   rule->assignments == NIL && rule->graph->related_count > 0;
+}
+
 /* Is the error one that some rows cause and others would not? */
 bool
 change_was_refused(const Rule *rule, const ErrorData *error)

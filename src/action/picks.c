@@ -7,10 +7,14 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "action/picks.h"
 #include "base/compat.h"
@@ -75,6 +79,40 @@ picks_make_distinct(Picks *picks)
 			picks->rows[count++] = picks->rows[i];
 	}
 	picks->count = count;
+}
+
+static void
+follow_update(Relation heap, RowId *row)
+{
+	TableScanDesc scan = table_beginscan_tid(heap, GetActiveSnapshot());
+	TupleTableSlot *latest = table_slot_create(heap, NULL);
+	ItemPointerData tid = row->tid;
+
+	table_tuple_get_latest_tid(scan, &tid);
+	if (table_tuple_fetch_row_version(heap, &tid, GetActiveSnapshot(), latest))
+	{
+		row->tid = tid;
+		row->xmin = DatumGetTransactionId(
+			slot_getsysattr(latest, MinTransactionIdAttributeNumber, &(bool){false}));
+	}
+	ExecDropSingleTupleTableSlot(latest);
+	table_endscan(scan);
+}
+
+/* Pick the versions that this transaction's triggers have made of them.  It has them locked. */
+void
+picks_follow_updates(Picks *picks)
+{
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+	for (int i = 0; i < picks->count; i++)
+	{
+		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
+
+		follow_update(heap, &picks->rows[i]);
+		table_close(heap, NoLock);
+	}
+	PopActiveSnapshot();
 }
 
 /* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */

@@ -23,6 +23,7 @@ typedef struct PickSql
 
 extern void picks_add(Picks *picks, const RowId *row, int32 tag);
 extern void picks_make_distinct(Picks *picks);
+extern void picks_follow_updates(Picks *picks);
 extern Statement *picks_statement(const Rule *rule);
 extern PickSql picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table);
 

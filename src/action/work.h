@@ -43,6 +43,7 @@ typedef struct Work
 	List *notes;
 	List *locked_heaps; /* the pass has given up on these */
 	bool impatient;		/* it has waited for a row in vain, and waits for no other */
+	bool in_turn;		/* triggers need a statement for each table */
 	int64 spent_rows;	/* what the last batch's changes took */
 	int64 spent_microseconds;
 } Work;

@@ -131,4 +131,18 @@ SELECT refuses($$SELECT retention_add_related('loads', 'side_256')$$, '256 relat
 INSERT INTO side_255 VALUES (2), (3);
 SELECT is(applied('loads'), 'partitions=1 rows=5 related=6', 'and works with that many');
 
+-- A trigger that counts a parent's children.
+CREATE TABLE topics (id int PRIMARY KEY, at timestamptz, replies int);
+CREATE TABLE replies (topic int REFERENCES topics);
+CREATE FUNCTION uncount() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE topics SET replies = topics.replies - 1 WHERE id = OLD.topic;
+    RETURN OLD;
+END $$;
+CREATE TRIGGER uncount BEFORE DELETE ON replies FOR EACH ROW EXECUTE FUNCTION uncount();
+INSERT INTO topics VALUES (1, ago(50), 2), (2, ago(40), 2), (3, ago(0), 2);
+INSERT INTO replies SELECT id FROM topics, generate_series(1, 2);
+SELECT retention_add_policy('topics', time_column => 'at', expire_after => '30d'), retention_add_related('topics', 'replies') \gset
+CALL takes('topics', 'rows=2 related=4', '3', 'a related row''s trigger may update its parent');
+
 SELECT * FROM finish();
