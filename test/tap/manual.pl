@@ -12,10 +12,11 @@ use Test::More;
 my $root = q{.};
 my $node = start_node('main');
 
+# A block that needs more than the server has a comment before it.
 sub run_page
 {
 	my ($page, $database) = @_;
-	my @blocks = slurp_file("$root/$page") =~ /^```sql\n(.*?)^```/gmsx;
+	my @blocks = slurp_file("$root/$page") =~ /(?<!-->\n)^```sql\n(.*?)^```/gmsx;
 
 	$node->safe_psql('postgres', "CREATE DATABASE $database");
 	$node->safe_psql($database, 'CREATE EXTENSION retention') if $page ne 'README.md';
@@ -29,7 +30,7 @@ is( $node->safe_psql(
 		'readme', 'SELECT count(*), (SELECT sum(row_count) FROM retention_audit) FROM events'),
 	'90|275',
 	"the README's example keeps 90 days");
-run_page("docs/$_.md", $_) for qw(applying archive holds leaves policies recipes related time);
+run_page("docs/$_.md", $_) for qw(applying archive artifacts holds leaves policies recipes related runs time ttl);
 is($node->safe_psql('recipes', q{SELECT DISTINCT status FROM retention_apply()}),
 	'done', "every recipe's policy can be applied");
 
@@ -68,10 +69,22 @@ my $functions = q{pg_proc WHERE pronamespace = 'public'::regnamespace};
 my $views = q{pg_class c WHERE relnamespace = 'public'::regnamespace};
 is(missing_from('reference.md', "SELECT proname FROM $functions UNION SELECT relname FROM $views"),
 	q{}, 'the reference has every function and view');
-is( missing_from(
-		'policies.md', "SELECT unnest(proargnames[2:]) FROM $functions AND proname ~ 'add_policy'"),
-	q{},
-	'every option is described');
+my $options = "SELECT unnest(proargnames[2:28]) FROM $functions AND proname ~ 'add_policy'";
+is(missing_from('policies.md', $options), q{}, 'every option is described');
+
+# A function's signature in the reference, with the options in the place of their placeholder.
+sub signature
+{
+	my ($function) = @_;
+	my ($arguments) = slurp_file("$root/docs/reference.md") =~ /^(?:CALL\ )?$function[(](.*?)[)](?:\s+RETURNS|$)/msx;
+
+	return join q{,}, map { /<options>/x ? split /\n/x, $node->safe_psql('postgres', $options) : /(?:INOUT\ )?(\w+)/x }
+	  split /,/x, $arguments // 'none';
+}
+
+my %arguments = map { split /[|]/x, $_, 2 } split /\n/x,
+  $node->safe_psql('postgres', "SELECT proname, array_to_string(proargnames[:pronargs], ',') FROM $functions");
+is_deeply({ map { $_ => signature($_) } keys %arguments }, \%arguments, 'the reference has every argument, in order');
 is(missing_from('operations.md', q{SELECT name FROM pg_settings WHERE name LIKE 'retention.%'}),
 	q{}, 'every setting is described');
 is( $node->safe_psql(

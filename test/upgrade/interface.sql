@@ -32,6 +32,7 @@ SELECT line FROM (
     UNION ALL
     SELECT format('cast: %s to %s, context %s', castsource::regtype, casttarget::regtype, castcontext)
     FROM pg_cast c JOIN member ON classid = c.tableoid AND objid = c.oid
+    WHERE 'retention_period'::regtype IN (castsource, casttarget)
     UNION ALL
     SELECT format('%s: setting, %s', name, vartype) FROM pg_settings WHERE name LIKE 'retention.%'
 ) facts (line)
