@@ -35,7 +35,6 @@ struct Batches
 	PassPlan *plan;
 	Feed *feed;
 	MemoryContext context;
-	uint64 stamp; /* when the plan was made */
 	int64 unit_base;
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
@@ -87,7 +86,6 @@ batches_open(Work *work, PassPlan *plan, int64 unit_base)
 	batches->due = rule->graph->ordered ? plan_reach_due(rule, plan) : NULL;
 	batches->feed = feed_open(work, plan);
 	batches->context = CurrentMemoryContext;
-	batches->stamp = work->stamp_before;
 	batches->unit_base = unit_base;
 	batches->slot_limit = rule->graph->related_count > 0 ? FIRST_SLOTS : MAX_SLOTS;
 	batches->fan_out = 1;
@@ -517,7 +515,7 @@ run_batch(Batches *batches, const List *units)
 	Batch batch = {.work = work,
 				   .table = graph_root(graph),
 				   .due = batches->due,
-				   .trusted = !graph->ordered && work_is_quiet(work, batches->stamp),
+				   .trusted = !graph->ordered && work_is_quiet(work, batches->plan->stamp),
 				   .may_drain = !graph->in_order && !batches->drain_is_stuck,
 				   .rehearsal = first->chunked && batches->must_rehearse && !first->rehearsed,
 				   .unit_base = batches->unit_base,
@@ -567,7 +565,7 @@ batches_step(Batches *batches)
 		return PROGRESS_END;
 	}
 	if (units != NIL)
-		rejudge(work, batches->plan, work_is_quiet(work, batches->stamp), units);
+		rejudge(work, batches->plan, work_is_quiet(work, batches->plan->stamp), units);
 	foreach(cell, units)
 	{
 		if (is_live(lfirst(cell)))

@@ -16,6 +16,7 @@
 #include "action/leafdrop.h"
 #include "action/rejudge.h"
 #include "base/attempt.h"
+#include "base/quiet.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "catalog/hold.h"
@@ -182,11 +183,13 @@ judge_by_plan(Removal *removal)
 		statement,
 		psprintf("SELECT (SELECT count(*) FROM %s), sum(here)::bigint, min(reason) FROM %s",
 				 removal->name, source));
+	uint64 stamp = removal->plan->stamp;
+	bool quiet = work_is_quiet(removal->work, stamp) && quiet_stamp() == stamp;
 	bool goes;
 
 	removal->rows = rows_int(counts, 0, 0);
 	goes = rows_int(counts, 0, 1) == removal->rows &&
-		   (removal->plan->keepers->count == 0 ||
+		   (quiet || removal->plan->keepers->count == 0 ||
 			rejudge_short_datasets(rule, removal->plan, datasets, statement)->count == 0);
 	if (goes && rule->partition != NIL)
 		audit_partitions(removal, units);

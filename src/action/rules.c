@@ -251,6 +251,7 @@ make_plan(Work *work, Round *round)
 	bool stopped = plan->stopped != NULL && work->record->counts.batches == 0;
 	ListCell *cell;
 
+	plan->stamp = work->stamp_before;
 	round->plan = plan;
 	if (due.units > 0 && !stopped && work->rule->foreign)
 		round->remote = remote_open(work, plan, round->unit_base);

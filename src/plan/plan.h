@@ -27,6 +27,7 @@ typedef struct Tally
 typedef struct PassPlan
 {
 	PlanPurpose purpose;
+	uint64 stamp;	/* set by a pass: quiet_stamp() before the plan's snapshot */
 	Store *units;	/* at least those that are due */
 	List *patterns; /* the patterns of NULLs among their keys */
 	int64 numbered; /* the greatest number of a unit */
