@@ -1,15 +1,22 @@
 /*
- * Removing a whole leaf.
+ * Removing whole leaves.
  *
- * Its rows are judged and counted under a SHARE lock on the leaf alone, so that inserts into the
+ * A leaf's rows are judged and counted under a SHARE lock on it alone, so that inserts into the
  * other leaves go on.  Only the drop itself needs the parent, and gives way if it has to wait.
+ * Leaves that are quickly judged are dropped together, which takes the parent, and searches the
+ * buffers, once for all.
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/pg_inherits.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "action/feed.h"
@@ -24,6 +31,9 @@
 #include "plan/terms.h"
 
 #define AUDIT_CHUNK 1000
+#define MAX_SCANNED_BLOCKS 8192
+#define MAX_TOGETHER 16
+#define TOGETHER_MILLISECONDS 100
 
 typedef struct Removal
 {
@@ -36,11 +46,21 @@ typedef struct Removal
 
 	int64 rows;
 	int64 partitions;
-	bool dropping;
-	bool removed;
+	bool goes;
 	bool over_limit;
 	bool splits; /* a partition has rows in other leaves too */
 } Removal;
+
+typedef struct LeafGroup
+{
+	Removal first;
+	const List *candidates; /* of Leaf; the first is "first" */
+	List *names;			/* of those that go */
+	int64 rows;
+	bool locking_parent;
+	bool dropping;
+	bool removed;
+} LeafGroup;
 
 bool
 leaves_are_detached(const Rule *rule)
@@ -79,6 +99,30 @@ audit_rows(const Removal *removal, Reason reason)
 														  removal->rows)));
 }
 
+/* A plain scan beats the executor, unless the table is so large that an index or workers pay. */
+static int64
+count_rows_of(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	int64 count = 0;
+
+	if (table->rd_rel->relkind == RELKIND_RELATION &&
+		RelationGetNumberOfBlocks(table) <= MAX_SCANNED_BLOCKS)
+	{
+		TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+		TupleTableSlot *row = table_slot_create(table, NULL);
+
+		while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+			count++;
+		ExecDropSingleTupleTableSlot(row);
+		table_endscan(scan);
+	}
+	else
+		count = statement_int(NULL, psprintf("SELECT count(*) FROM %s", sql_relation(relid)));
+	table_close(table, NoLock);
+	return count;
+}
+
 /* The bounds of a date or timestamp prove the age of every row. */
 static bool
 judge_by_itself(Removal *removal)
@@ -86,14 +130,19 @@ judge_by_itself(Removal *removal)
 	const Rule *rule = removal->work->rule;
 	bool bounded = rule->time_format->kind == TIME_NATIVE && rule->only_where == NULL &&
 				   rule->keep_if == NULL && terms_held(rule) == NULL;
-	Rows *counts = statement_rows(
-		NULL,
-		psprintf("SELECT count(*), count(*)%s FROM %s t",
-				 bounded ? "" : psprintf(" FILTER (WHERE %s)", terms_goes(rule)), removal->name));
 
-	removal->rows = rows_int(counts, 0, 0);
-	if (rows_int(counts, 0, 1) < removal->rows)
-		return false;
+	if (bounded)
+		removal->rows = count_rows_of(removal->leaf->relid);
+	else
+	{
+		Rows *counts =
+			statement_rows(NULL, psprintf("SELECT count(*), count(*) FILTER (WHERE %s) FROM %s t",
+										  terms_goes(rule), removal->name));
+
+		removal->rows = rows_int(counts, 0, 0);
+		if (rows_int(counts, 0, 1) < removal->rows)
+			return false;
+	}
 	audit_rows(removal, REASON_EXPIRE_AFTER);
 	return true;
 }
@@ -214,50 +263,99 @@ is_held_whole(Oid relid)
 	return false;
 }
 
+/* If it goes, it has been audited. */
 static void
-remove_leaf(void *arg)
+judge_leaf(void *arg)
 {
 	Removal *removal = arg;
 	bool goes;
 
 	if (!lock_leaf(removal))
 		return;
+	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	goes = removal->plan == NULL ? judge_by_itself(removal) : judge_by_plan(removal);
+	PopActiveSnapshot();
 	if (goes && removal->rows == 0)
 		goes = !is_held_whole(removal->leaf->relid);
 	removal->over_limit = goes && removal->rows > work_rows_allowed(removal->work);
-
 	/* The limit could end the pass before the rest of such a partition has gone. */
 	if (removal->splits && removal->work->row_limit != NO_LIMIT &&
 		!leaves_are_detached(removal->work->rule))
 		goes = false;
-	if (goes && !removal->over_limit)
-	{
-		removal->dropping = true;
-		statement_utility(leaves_are_detached(removal->work->rule)
-							  ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
-										 sql_relation(removal->leaf->parent), removal->name)
-							  : psprintf("DROP TABLE %s", removal->name));
-		removal->removed = true;
-	}
-	PopActiveSnapshot();
+	removal->goes = goes && !removal->over_limit;
 }
 
-/* "plan" is NULL for a row policy that does not rank its rows, and has no overrides. */
-LeafOutcome
-leaf_remove(Work *work, const Leaf *leaf, const PassPlan *plan, int64 unit_base)
+/* Add the next leaves, up to one that does not simply go.  That will have a turn of its own. */
+static void
+add_followers(LeafGroup *group, TimestampTz started)
 {
-	Removal removal = {.work = work, .leaf = leaf, .plan = plan, .unit_base = unit_base};
-	ErrorData *error = attempt_if(remove_leaf, &removal, &removal.removed);
-	Counts *counts = &work->record->counts;
+	const Removal *first = &group->first;
+	ListCell *cell;
+
+	for_each_from(cell, group->candidates, 1)
+	{
+		const Leaf *leaf = lfirst(cell);
+		Removal next = {
+			.work = first->work, .leaf = leaf, .plan = first->plan, .unit_base = first->unit_base};
+
+		if (list_length(group->names) == MAX_TOGETHER || leaf->parent != first->leaf->parent ||
+			TimestampDifferenceExceeds(started, GetCurrentTimestamp(), TOGETHER_MILLISECONDS) ||
+			!ConditionalLockRelationOid(leaf->relid, ShareLock) ||
+			attempt_if(judge_leaf, &next, &next.goes) != NULL || !next.goes)
+			return;
+		group->names = lappend(group->names, next.name);
+		group->rows += next.rows;
+	}
+}
+
+static void
+remove_group(void *arg)
+{
+	LeafGroup *group = arg;
+	const Work *work = group->first.work;
+	Oid parent = group->first.leaf->parent;
+	bool detaches = leaves_are_detached(work->rule);
+	TimestampTz started = GetCurrentTimestamp();
+	int level;
+
+	judge_leaf(&group->first);
+	if (!group->first.goes)
+		return;
+	group->names = list_make1(group->first.name);
+	group->rows = group->first.rows;
+	/* A partition may span leaves, and is counted with the last of them. */
+	if (!detaches && !work->leaves_singly && work->row_limit == NO_LIMIT &&
+		work->rule->partition == NIL)
+		add_followers(group, started);
+
+	group->locking_parent = true;
+	LockRelationOid(parent, AccessExclusiveLock);
+	group->locking_parent = false;
+	group->dropping = true;
+	/* A wait for a leaf shuts out the whole table, so a pass does that once. */
+	level = settings_push();
+	if (work->impatient)
+		settings_set_lock_timeout(1);
+	statement_utility(detaches ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
+										  sql_relation(parent), group->first.name)
+							   : psprintf("DROP TABLE %s", strings_join(group->names, ", ")));
+	settings_pop(level);
+	group->removed = true;
+}
+
+/* What becomes of a leaf that was not removed. */
+static LeafOutcome
+excuse(Work *work, const LeafGroup *group, ErrorData *error)
+{
+	const Leaf *leaf = group->first.leaf;
 	bool detaches = leaves_are_detached(work->rule);
 
 	if (error != NULL && error_is_lock_conflict(error))
 	{
 		work_note(work, psprintf("a leaf was not removed, because %s is locked",
-								 sql_relation(removal.dropping ? leaf->parent : leaf->relid)));
-		return removal.dropping ? LEAF_PARENT_IN_USE : LEAF_LATER;
+								 sql_relation(group->locking_parent ? leaf->parent : leaf->relid)));
+		return group->locking_parent ? LEAF_PARENT_IN_USE : LEAF_LATER;
 	}
 	if (error != NULL && (detaches || (error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST &&
 									   error->sqlerrcode != ERRCODE_OBJECT_IN_USE)))
@@ -266,15 +364,39 @@ leaf_remove(Work *work, const Leaf *leaf, const PassPlan *plan, int64 unit_base)
 		work_note(work, error->message);
 
 	/* Deleting rows up to the limit would take them out of the table that is to be left behind. */
-	if (removal.over_limit && detaches)
+	if (group->first.over_limit && detaches)
 	{
-		work_note(work, psprintf("leaf %s has more rows than row_limit allows", removal.name));
+		work_note(work, psprintf("leaf %s has more rows than row_limit allows", group->first.name));
 		return LEAF_LATER;
 	}
-	if (error != NULL || !removal.removed)
-		return LEAF_STAYS;
-	counts->rows += removal.rows;
-	counts->partitions += removal.partitions;
+	return LEAF_STAYS;
+}
+
+/*
+ * Deal with the first of the "candidates", and maybe more; "count" gets how many.  "plan" is NULL
+ * for a row policy that does not rank its rows, and has no overrides.
+ */
+LeafOutcome
+leaves_remove(Work *work, const List *candidates, const PassPlan *plan, int64 unit_base, int *count)
+{
+	LeafGroup group = {
+		.first = {.work = work, .leaf = linitial(candidates), .plan = plan, .unit_base = unit_base},
+		.candidates = candidates};
+	ErrorData *error = attempt_if(remove_group, &group, &group.removed);
+	Counts *counts = &work->record->counts;
+
+	work->impatient |= error != NULL && group.dropping && error_is_lock_conflict(error);
+	if (error != NULL && group.dropping && list_length(group.names) > 1)
+	{
+		work->leaves_singly = true;
+		return leaves_remove(work, candidates, plan, unit_base, count);
+	}
+	*count = 1;
+	if (error != NULL || !group.removed)
+		return excuse(work, &group, error);
+	*count = list_length(group.names);
+	counts->rows += group.rows;
+	counts->partitions += group.first.partitions;
 	counts->batches++;
 	return LEAF_REMOVED;
 }

@@ -1,5 +1,5 @@
 /*
- * Removing a whole leaf.
+ * Removing whole leaves.
  */
 #ifndef RETENTION_LEAFDROP_H
 #define RETENTION_LEAFDROP_H
@@ -15,6 +15,7 @@ typedef enum LeafOutcome
 } LeafOutcome;
 
 extern bool leaves_are_detached(const Rule *rule);
-extern LeafOutcome leaf_remove(Work *work, const Leaf *leaf, const PassPlan *plan, int64 unit_base);
+extern LeafOutcome leaves_remove(Work *work, const List *candidates, const PassPlan *plan,
+								 int64 unit_base, int *count);
 
 #endif

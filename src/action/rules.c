@@ -302,19 +302,22 @@ leave_leaf(Work *work, const Leaf *leaf)
 }
 
 static Phase
-remove_next_leaf(Work *work, Round *round)
+remove_next_leaves(Work *work, Round *round)
 {
 	Leaves *leaves = round->leaves;
 	const Leaf *leaf = linitial(leaves->expired);
-	LeafOutcome outcome = leaf_remove(work, leaf, round->plan, round->unit_base);
+	int count;
+	LeafOutcome outcome =
+		leaves_remove(work, leaves->expired, round->plan, round->unit_base, &count);
 	ListCell *cell;
 
-	round->leaves_removed += outcome == LEAF_REMOVED;
+	round->leaves_removed += outcome == LEAF_REMOVED ? count : 0;
 	if (outcome == LEAF_LATER)
 		leave_leaf(work, leaf);
 	foreach(cell, outcome == LEAF_PARENT_IN_USE ? leaves->expired : NIL)
 		leave_leaf(work, lfirst(cell));
-	leaves->expired = outcome == LEAF_PARENT_IN_USE ? NIL : list_delete_first(leaves->expired);
+	leaves->expired =
+		outcome == LEAF_PARENT_IN_USE ? NIL : list_delete_first_n(leaves->expired, count);
 	if (leaves->expired != NIL)
 		return PHASE_LEAVES;
 	if (round->leaves_removed > 0)
@@ -376,7 +379,7 @@ step(Work *work)
 			round->phase = survey(work, round);
 			break;
 		case PHASE_LEAVES:
-			round->phase = remove_next_leaf(work, round);
+			round->phase = remove_next_leaves(work, round);
 			break;
 		case PHASE_SWEEP:
 			if (!sweep_step(round->sweep))

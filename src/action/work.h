@@ -42,8 +42,9 @@ typedef struct Work
 	int64 skipped[REASON_COUNT];
 	List *notes;
 	List *locked_heaps; /* the pass has given up on these */
-	bool impatient;		/* it has waited for a row in vain, and waits for no other */
+	bool impatient;		/* it has waited for a row or a leaf in vain, and waits for no other */
 	bool in_turn;		/* triggers need a statement for each table */
+	bool leaves_singly; /* dropping several at once has failed */
 	int64 spent_rows;	/* what the last batch's changes took */
 	int64 spent_microseconds;
 } Work;

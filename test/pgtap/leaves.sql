@@ -165,4 +165,14 @@ SELECT retention_add_policy('hashed', expire_after => '60d', keep_if => 'pinned'
 CALL takes('hashed', 'rows=1', '3', 'a range with a kept row loses its other rows');
 SELECT lives_ok($$INSERT INTO hashed VALUES (1, '2020-01-06', true)$$, 'but none of its hash partitions');
 
+-- Several leaves go in one drop.  A leaf that stays, or cannot be dropped, holds up no other.
+CREATE TABLE daily (id int, day date, pinned boolean) PARTITION BY RANGE (day);
+SELECT format('CREATE TABLE daily_%s PARTITION OF daily FOR VALUES FROM (%L) TO (%L)', n, date '2020-01-01' + n, date '2020-01-02' + n)
+FROM generate_series(1, 24) n \gexec
+INSERT INTO daily SELECT n, date '2020-01-01' + n, n = 3 FROM generate_series(1, 24) n;
+CREATE TABLE users_of_type (leaf daily_7);
+SELECT retention_add_policy('daily', expire_after => '60d', keep_if => 'pinned') \gset
+CALL takes('daily', 'rows=23', '3', 'leaves are dropped together');
+SELECT is(remaining($$pg_partition_tree('daily') WHERE isleaf$$, 'relid::text'), 'daily_24 daily_3 daily_7', 'but for those that must stay');
+
 SELECT * FROM finish();
