@@ -297,7 +297,7 @@ change_picked(const Batch *batch, Picks *picks)
 {
 	const Rule *rule = batch->work->rule;
 
-	return batch->work->in_turn ? change_rows_in_turn(rule, picks)
+	return batch->work->in_turn ? change_rows_in_turn(rule, picks, batch->reach)
 								: change_rows(rule, picks, batch->reach);
 }
 

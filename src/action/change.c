@@ -150,7 +150,7 @@ change_rows(const Rule *rule, Picks *picks, const Reach *reach)
  * has locked the rows.
  */
 int64
-change_rows_in_turn(const Rule *rule, Picks *picks)
+change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
 {
 	int count = rule->graph->related_count + 1;
 	int64 changed = 0;
@@ -161,7 +161,7 @@ change_rows_in_turn(const Rule *rule, Picks *picks)
 
 		picks_follow_updates(&picks[i]);
 		one[i] = picks[i];
-		changed += change_rows(rule, one, NULL);
+		changed += change_rows(rule, one, reach);
 	}
 	return changed;
 }
