@@ -11,6 +11,7 @@
 #include "utils/timestamp.h"
 
 #include "action/batch.h"
+#include "action/rejudge.h"
 #include "action/remote_wait.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -365,23 +366,53 @@ needs_reach(const Batch *batch)
 }
 
 /*
+ * Now that no child can be added, ask the subqueries once more.  True if the batch has been cut
+ * short before a slot that must stay: starting over, it would meet the next such change.
+ */
+static bool
+judge_locked(Batch *batch)
+{
+	int first = 0;
+
+	rejudge_slots(batch);
+	while (first < batch->count && batch->slots[first].verdict == REASON_NONE)
+		first++;
+	if (first == batch->count)
+		return false;
+	if (first == 0 || batch->slots[0].pending->chunked)
+	{
+		batch->outcome = BATCH_JUDGED;
+		return false;
+	}
+	batch->taken = first;
+	return true;
+}
+
+/*
  * The slots are judged as going together.  If the budget cuts some off, the rest are judged again:
  * their cascade would otherwise take rows of those, neither counted nor moved.
  */
 static void
 settle_reach(Batch *batch)
 {
-	const Graph *graph = batch->work->rule->graph;
+	const Rule *rule = batch->work->rule;
+	const Graph *graph = rule->graph;
 
 	for (;;)
 	{
+		bool cut = false;
+
 		batch->reach = batch_reach(batch);
 		if (graph->needs_locks || batch->work->in_turn)
 			lock_reach(batch);
-		judge_reach(batch);
-		if (batch->outcome == BATCH_APPLIED && graph->related_count > 0)
+		if (graph->needs_locks && rule->looks_around && batch->table->number == 0)
+			cut = judge_locked(batch);
+		if (!cut && batch->outcome == BATCH_APPLIED)
+			judge_reach(batch);
+		if (!cut && batch->outcome == BATCH_APPLIED && graph->related_count > 0)
 			cut_to_budget(batch);
-		if (batch->outcome != BATCH_APPLIED || batch->taken == batch->count || !graph->entangled)
+		if (batch->outcome != BATCH_APPLIED || batch->taken == batch->count ||
+			!(cut || graph->entangled))
 			return;
 		reach_close(batch->reach);
 		batch->reach = NULL;

@@ -466,6 +466,9 @@ drain_step(Batches *batches, Batch *batch)
 	{
 		count_batch(batches, batch);
 		drain->drained += batch->related;
+		/* What the batch's own triggers have done to the row is no reason to spare it. */
+		if (batches->work->rule->partition == NIL)
+			picks_follow_updates(&(Picks){&slot->pending->unit.row, 1, 1});
 		if (!slot->pending->under_way)
 			mark_under_way(batches, slot->pending);
 	}

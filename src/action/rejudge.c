@@ -125,36 +125,56 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 
 /* Columns: tag, in scope, time, flags. */
 static void
-judge_row(TupleTableSlot *row, void *units)
+judge_row(TupleTableSlot *row, void *slots)
 {
-	Unit *unit = &((Pending *) list_nth(units, DatumGetInt32(row->tts_values[0])))->unit;
+	Slot *slot = (Slot *) slots + DatumGetInt32(row->tts_values[0]);
+	const Unit *unit = &slot->pending->unit;
 	int flags = DatumGetInt32(row->tts_values[3]);
+	bool as_old = !unit->dated ||
+				  (!row->tts_isnull[2] && DatumGetTimestampTz(row->tts_values[2]) <= unit->time);
 
-	if (!DatumGetBool(row->tts_values[1]) ||
-		(unit->dated &&
-		 (row->tts_isnull[2] || DatumGetTimestampTz(row->tts_values[2]) > unit->time)))
-		unit->reason = REASON_NOT_EXPIRED;
+	/* Once its related rows have begun to go, a subquery on them no longer tells. */
+	if (!slot->pending->under_way && !(as_old && DatumGetBool(row->tts_values[1])))
+		slot->verdict = REASON_NOT_EXPIRED;
 	else if (flags != 0)
-		unit->reason = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+		slot->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
 }
 
-static void
-check_rows(const Rule *rule, const List *units)
+/* Give a verdict to each slot of the batch that has a row which the rule's expressions now keep. */
+void
+rejudge_slots(Batch *batch)
 {
+	const Rule *rule = batch->work->rule;
 	Statement *statement = picks_statement(rule);
-	Picks picks = {0};
-	PickSql pick;
-	ListCell *cell;
+	Picks picks = batch_picks(batch, batch->count);
+	PickSql pick = picks_sql(statement, &picks, rule, graph_root(rule->graph));
 
-	foreach(cell, units)
-		picks_add(&picks, &((Pending *) lfirst(cell))->unit.row, foreach_current_index(cell));
-	pick = picks_sql(statement, &picks, rule, graph_root(rule->graph));
 	statement_run(statement,
 				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
 						   sql_or_else(terms_scope(rule), "true"),
-						   rule->time != NULL ? terms_time(rule) : "NULL::timestamptz",
+						   rule->time != NULL ? terms_time(rule) : "'-infinity'::timestamptz",
 						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
-				  judge_row, unconstify(List *, units));
+				  judge_row, batch->slots);
+}
+
+static void
+check_rows(const Work *work, const List *units)
+{
+	Batch batch = {.work = unconstify(Work *, work), .count = list_length(units)};
+
+	batch.slots = palloc(sizeof(Slot) * batch.count);
+	for (int i = 0; i < batch.count; i++)
+	{
+		Pending *pending = list_nth(units, i);
+
+		batch.slots[i] = (Slot){pending, &pending->unit.row, 1, REASON_NONE};
+	}
+	rejudge_slots(&batch);
+	for (const Slot *slot = batch.slots; slot < batch.slots + batch.count; slot++)
+	{
+		if (slot->verdict != REASON_NONE)
+			slot->pending->unit.reason = slot->verdict;
+	}
 }
 
 static bool
@@ -216,7 +236,7 @@ rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
 	if (rule->partition != NIL)
 		check_runs(rule, units);
 	else if (rule->looks_around)
-		check_rows(rule, units);
+		check_rows(work, units);
 	if (!quiet && plan->keepers->count > 0)
 		check_keepers(rule, plan, units);
 }

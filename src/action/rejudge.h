@@ -4,10 +4,12 @@
 #ifndef RETENTION_REJUDGE_H
 #define RETENTION_REJUDGE_H
 
+#include "action/batch.h"
 #include "action/feed.h"
 
 extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
 									Statement *statement);
+extern void rejudge_slots(Batch *batch);
 extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
 
 #endif

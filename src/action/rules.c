@@ -50,6 +50,7 @@ typedef struct Round
 	int64 unit_base; /* units that earlier rounds numbered */
 	int64 leaves_removed;
 
+	Precedent precedent;
 	Leaves *leaves;
 	Sweep *sweep;
 	PassPlan *plan;
@@ -62,6 +63,7 @@ typedef struct Planning
 	const Rule *rule;
 	const Leaves *leaves;
 	bool limited;
+	const Precedent *precedent;
 	PassPlan *plan;
 } Planning;
 
@@ -80,7 +82,7 @@ PassPlan *
 rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 {
 	check_rule(rule);
-	return plan_make(rule, leaves_survey(rule, false), purpose, limited);
+	return plan_make(rule, leaves_survey(rule, false), purpose, limited, &(Precedent){0});
 }
 
 static void
@@ -162,7 +164,7 @@ next_round(Work *work, Round *round)
 	round->progress = progress;
 	if (round->plan != NULL)
 		round->unit_base += round->plan->numbered;
-	store_close_since(round->stores);
+	store_close_since_except(round->stores, round->precedent.referenced);
 	MemoryContextReset(round->context);
 	round->sweep = NULL;
 	round->plan = NULL;
@@ -192,7 +194,8 @@ try_plan(void *arg)
 {
 	Planning *planning = arg;
 
-	planning->plan = plan_make(planning->rule, planning->leaves, PLAN_TO_APPLY, planning->limited);
+	planning->plan = plan_make(planning->rule, planning->leaves, PLAN_TO_APPLY, planning->limited,
+							   planning->precedent);
 }
 
 /* Where a row's own age decides, a leaf that cannot be read says nothing of the other leaves. */
@@ -230,16 +233,16 @@ plan_round(Work *work, const Round *round)
 	const Rule *rule = work->rule;
 	bool limited = work->row_limit != NO_LIMIT;
 	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
-	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL), NULL};
-	PassPlan *plan;
+	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL),
+						 &round->precedent, NULL};
 
 	if (rule_goes_by_own_age(rule) && !rule->foreign &&
 		get_rel_relkind(rule->relid) == RELKIND_PARTITIONED_TABLE)
 		return plan_around_locks(work, &planning);
-	plan = plan_make(rule, round->leaves, PLAN_TO_APPLY, planning.limited);
-	if (cut && plan->stopped == NULL)
-		apply_limit(work, plan);
-	return plan;
+	try_plan(&planning);
+	if (cut && planning.plan->stopped == NULL)
+		apply_limit(work, planning.plan);
+	return planning.plan;
 }
 
 static Phase
@@ -252,6 +255,7 @@ make_plan(Work *work, Round *round)
 	ListCell *cell;
 
 	plan->stamp = work->stamp_before;
+	plan_set_precedent(work->rule, plan, &round->precedent);
 	round->plan = plan;
 	if (due.units > 0 && !stopped && work->rule->foreign)
 		round->remote = remote_open(work, plan, round->unit_base);
@@ -356,7 +360,11 @@ current_round(Work *work)
 		round->stores = store_mark();
 	}
 	else if (work->reshaped)
+	{
+		/* The keys may be others now, and a step that failed has closed its stores. */
+		round->precedent.referenced = NULL;
 		round->phase = next_round(work, round);
+	}
 	work->reshaped = false;
 	return round;
 }

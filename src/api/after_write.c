@@ -57,15 +57,14 @@ table_that_leaves(const AlterTableStmt *statement)
 	return InvalidOid;
 }
 
-Datum
-retention_after_write_on_ddl(PG_FUNCTION_ARGS)
+static void
+follow_ddl(Node *statement)
 {
-	Node *statement = event_statement(fcinfo);
 	Rows *tables;
 	Oid leaver;
 
-	if (statement == NULL || !write_triggers_in_use())
-		PG_RETURN_VOID();
+	if (!write_triggers_in_use())
+		return;
 	tables = catalog_query("SELECT DISTINCT objid FROM pg_event_trigger_ddl_commands() "
 						   "WHERE object_type IN ('table', 'foreign table') AND "
 						   "schema_name <> 'pg_temp' AND EXISTS "
@@ -78,5 +77,10 @@ retention_after_write_on_ddl(PG_FUNCTION_ARGS)
 											: InvalidOid;
 	if (OidIsValid(leaver))
 		write_triggers_remove(leaver);
-	PG_RETURN_VOID();
+}
+
+Datum
+retention_after_write_on_ddl(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_ddl);
 }

@@ -124,31 +124,33 @@ pause_for_new_owner(Oid relid)
 	}
 }
 
-Datum
-retention_on_alter(PG_FUNCTION_ARGS)
+static void
+follow_alter(Node *statement)
 {
-	Node *statement = event_statement(fcinfo);
 	RenameStmt *rename;
 	AlterTableStmt *alter;
 	bool new_owner = false;
 	Oid relid;
 	ListCell *cell;
 
-	if (statement == NULL)
-		PG_RETURN_VOID();
 	rename = IsA(statement, RenameStmt) ? (RenameStmt *) statement : NULL;
 	alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
 	foreach(cell, alter != NULL ? alter->cmds : NIL)
 		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
 	if (!new_owner && (rename == NULL || (rename->renameType != OBJECT_COLUMN &&
 										  rename->renameType != OBJECT_ATTRIBUTE)))
-		PG_RETURN_VOID();
+		return;
 	relid = RangeVarGetRelid(rename != NULL ? rename->relation : alter->relation, NoLock, true);
 	if (!OidIsValid(relid) || get_rel_persistence(relid) == RELPERSISTENCE_TEMP)
-		PG_RETURN_VOID();
+		return;
 	if (rename == NULL)
 		pause_for_new_owner(relid);
 	foreach(cell, rename != NULL ? tables_named_by(relid) : NIL)
 		rename_column(lfirst_oid(cell), rename->subname, rename->newname);
-	PG_RETURN_VOID();
+}
+
+Datum
+retention_on_alter(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_alter);
 }

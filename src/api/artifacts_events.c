@@ -105,13 +105,9 @@ table_altered(const AlterTableStmt *statement)
 	}
 }
 
-Datum
-retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
+static void
+follow_ddl(Node *statement)
 {
-	Node *statement = event_statement(fcinfo);
-
-	if (statement == NULL)
-		PG_RETURN_VOID();
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
@@ -134,14 +130,17 @@ retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
 		default:
 			break;
 	}
-	PG_RETURN_VOID();
 }
 
 Datum
-retention_artifacts_on_drop(PG_FUNCTION_ARGS)
+retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
 {
-	if (event_statement(fcinfo) == NULL)
-		PG_RETURN_VOID();
+	return event_handle(fcinfo, follow_ddl);
+}
+
+static void
+follow_drop(Node *statement)
+{
 	catalog_query(
 		"WITH dropped AS (SELECT * FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary), "
 		"tables (ids) AS (SELECT ARRAY(SELECT objid FROM dropped "
@@ -151,5 +150,10 @@ retention_artifacts_on_drop(PG_FUNCTION_ARGS)
 		"DELETE FROM _retention.schema_ttl WHERE schema IN "
 		"(SELECT object_name FROM dropped WHERE classid = 'pg_namespace'::regclass)",
 		"");
-	PG_RETURN_VOID();
+}
+
+Datum
+retention_artifacts_on_drop(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_drop);
 }

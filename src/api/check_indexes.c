@@ -13,6 +13,9 @@
 #include "plan/foreignkeys.h"
 #include "plan/terms.h"
 
+/* The server lays out a CASE in an index over several lines. */
+#define UNSPACED(text) "translate(" text ", E' \\n', '')"
+
 typedef struct WantedIndex
 {
 	Oid relid;
@@ -37,8 +40,9 @@ heaps_lacking(const WantedIndex *index)
 		"(i.indpred IS NULL OR $4 OR pg_get_expr(i.indpred, h.oid) IN "
 		"(SELECT '(' || k || ' IS NOT NULL)' FROM unnest($2) k)) AND NOT EXISTS ("
 		"SELECT FROM generate_series(1, least(i.indnkeyatts, cardinality($2))) n, "
-		"pg_get_indexdef(i.indexrelid, n, false) d WHERE d <> ALL ($2) AND "
-		"'(' || d || ')' <> ALL ($2))) ORDER BY h.oid",
+		"pg_get_indexdef(i.indexrelid, n, false) d WHERE NOT EXISTS (SELECT FROM unnest($2) k "
+		"WHERE " UNSPACED("k") " IN (" UNSPACED("d") ", '(' || " UNSPACED(
+			"d") " || ')')))) ORDER BY h.oid",
 		"OTtb", index->heaps, list_truncate(list_copy(index->keys), index->needed), index->method,
 		index->partial);
 

@@ -27,6 +27,10 @@ expiring_clauses(const Policy *policy, const char *time)
 						: time != NULL					   ? psprintf(" by %s", time)
 														   : "";
 	const char *own = policy_has(policy, OPT_OVERRIDES_FROM) ? "their dataset's own period" : NULL;
+	const char *floor = policy_int(policy, OPT_MIN_DATASET_ROWS) > 0
+							? psprintf(" while a dataset has more than " INT64_FORMAT,
+									   policy_int(policy, OPT_MIN_DATASET_ROWS))
+							: "";
 
 	if (policy_has(policy, OPT_EXPIRE_AFTER))
 		own = psprintf("%s%s%s", sql_or_else(own, ""), own != NULL ? " or else " : "",
@@ -36,10 +40,11 @@ expiring_clauses(const Policy *policy, const char *time)
 	if (policy_has(policy, OPT_EXPORT_ONLY))
 		clauses = lappend(clauses, "once they are marked exported");
 	if (policy_has(policy, OPT_MAX_TOTAL_ROWS))
-		clauses = lappend(
-			clauses, psprintf("oldest first when there are more than %s, down to " INT64_FORMAT,
-							  count_text(policy_int(policy, OPT_MAX_TOTAL_ROWS), "row", "rows"),
-							  policy_size_target(policy)));
+		clauses =
+			lappend(clauses,
+					psprintf("oldest first when there are more than %s, down to " INT64_FORMAT "%s",
+							 count_text(policy_int(policy, OPT_MAX_TOTAL_ROWS), "row", "rows"),
+							 policy_size_target(policy), floor));
 	return clauses;
 }
 
@@ -105,6 +110,10 @@ describe_policy(const Policy *policy, const char *time)
 		appendStringInfo(&words, " %s", strings_join(expiring, ", and "));
 	if (keeping != NIL)
 		appendStringInfo(&words, ", but keeps %s", strings_join(keeping, " and "));
+	if (policy_has(policy, OPT_STOP_ABOVE_PERCENT))
+		appendStringInfo(
+			&words, ", and stops if that is more than %s%% of the rows",
+			option_sql(OPT_STOP_ABOVE_PERCENT, policy->options[OPT_STOP_ABOVE_PERCENT].value));
 	return words.data;
 }
 

@@ -46,17 +46,21 @@ forget_tables(const Rows *tables, const char *cause)
 		"O", relids);
 }
 
+static void
+follow_drop(Node *statement)
+{
+	forget_tables(
+		catalog_query("SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() "
+					  "WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND "
+					  "NOT is_temporary AND object_type LIKE '%table'",
+					  ""),
+		"its table was dropped");
+}
+
 Datum
 retention_on_drop(PG_FUNCTION_ARGS)
 {
-	if (event_statement(fcinfo) != NULL)
-		forget_tables(
-			catalog_query("SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() "
-						  "WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND "
-						  "NOT is_temporary AND object_type LIKE '%table'",
-						  ""),
-			"its table was dropped");
-	PG_RETURN_VOID();
+	return event_handle(fcinfo, follow_drop);
 }
 
 /* The same for tables that a restore has left out. */

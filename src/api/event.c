@@ -1,5 +1,5 @@
 /*
- * What each event trigger does first.
+ * What all event triggers share.
  */
 #include "postgres.h"
 
@@ -9,12 +9,13 @@
 
 #include "api/event.h"
 #include "base/role.h"
+#include "catalog/private.h"
 
 /*
  * The statement that fired the trigger, or NULL if the trigger must do nothing: until the extension
  * is updated this library cannot use its tables, and yet it may refuse no DDL.
  */
-Node *
+static Node *
 event_statement(FunctionCallInfo fcinfo)
 {
 	static TimestampTz warned_at = 0;
@@ -28,4 +29,24 @@ event_statement(FunctionCallInfo fcinfo)
 		extension_report_misfit(WARNING);
 	warned_at = GetCurrentStatementStartTimestamp();
 	return NULL;
+}
+
+/* On the transaction's own snapshot, a pass that has run since would fail the DDL. */
+Datum
+event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
+{
+	Node *statement = event_statement(fcinfo);
+	bool previous = catalog_read_latest(true);
+
+	PG_TRY();
+	{
+		if (statement != NULL)
+			handler(statement);
+	}
+	PG_FINALLY();
+	{
+		(void) catalog_read_latest(previous);
+	}
+	PG_END_TRY();
+	PG_RETURN_VOID();
 }

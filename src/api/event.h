@@ -1,5 +1,5 @@
 /*
- * What each event trigger does first.
+ * What all event triggers share.
  */
 #ifndef RETENTION_EVENT_H
 #define RETENTION_EVENT_H
@@ -7,6 +7,6 @@
 #include "fmgr.h"
 #include "nodes/parsenodes.h"
 
-extern Node *event_statement(FunctionCallInfo fcinfo);
+extern Datum event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement));
 
 #endif

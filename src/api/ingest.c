@@ -341,13 +341,15 @@ static void
 purge_earlier_runs(const Ingest *ingest)
 {
 	Policy *policy = ingest->rule->policy;
+	const Graph *graph = ingest->rule->graph;
 	PassRequest request = PASS_REQUEST_DEFAULTS;
 	PassRecord *pass;
 
 	request.supersede =
 		sql_and(ingest->in_dataset,
 				psprintf("%s < " INT64_FORMAT, column_sql("t", ingest->run_column), ingest->run));
-	lock_wait_for_passes(policy->relid);
+	for (int i = 0; i <= graph->related_count; i++)
+		lock_wait_for_passes(graph_table(graph, i)->relid);
 	pass = pass_apply(policy, &request);
 	if (pass->status != PASS_DONE)
 		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),

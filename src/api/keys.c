@@ -13,6 +13,7 @@
 #include "base/attempt.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "catalog/locks.h"
 #include "catalog/stored_keys.h"
 #include "plan/overrides.h"
 #include "plan/terms.h"
@@ -194,7 +195,7 @@ has_one_spelling(const List *columns)
 }
 
 /* Make it the stored key that it equals, if there is one. */
-static void
+static bool
 adopt_spelling(const Rule *rule, RunKey *key, bool with_partition)
 {
 	const List *columns = with_partition ? rule->keys : rule->dataset;
@@ -220,6 +221,7 @@ adopt_spelling(const Rule *rule, RunKey *key, bool with_partition)
 	if (found->count > 0)
 		*key = (RunKey){rows_text(found, 0, 0), rows_text(found, 0, 1)};
 	store_close(stored);
+	return found->count > 0;
 }
 
 /* The same, but where an equal key is stored, in that one's spelling. */
@@ -235,7 +237,11 @@ key_canonical(const Rule *rule, Datum key, bool with_partition)
 	policy_enter(rule->policy, &role);
 	PG_TRY();
 	{
-		adopt_spelling(rule, &canonical, with_partition);
+		if (!adopt_spelling(rule, &canonical, with_partition) && !with_partition)
+		{
+			lock_new_datasets(rule->policy->name);
+			(void) adopt_spelling(rule, &canonical, false);
+		}
 	}
 	PG_FINALLY();
 	{

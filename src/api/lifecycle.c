@@ -14,6 +14,7 @@
 #include "base/srf.h"
 #include "catalog/audit.h"
 #include "catalog/locks.h"
+#include "catalog/references.h"
 #include "catalog/run.h"
 #include "plan/holds.h"
 
@@ -143,6 +144,8 @@ resume_policy(Policy *policy)
 Datum
 retention_resume(PG_FUNCTION_ARGS)
 {
+	if (policies_are_restored())
+		references_adopt_tables();
 	for_each_policy(fcinfo, resume_policy);
 	PG_RETURN_VOID();
 }

@@ -62,6 +62,8 @@ check_sql(const char *what, const char *sql, bool generated)
 	}
 	PG_CATCH();
 	{
+		if (geterrcode() != ERRCODE_INSUFFICIENT_PRIVILEGE)
+			error_rethrow_within(context, psprintf("a pass could not run %s", what), NULL);
 		error_rethrow_within(context,
 							 psprintf("role \"%s\", the table's owner, cannot run %s",
 									  GetUserNameFromId(GetUserId(), false), what),

@@ -38,13 +38,11 @@ forget_local_copies(void)
 				  "");
 }
 
-Datum
-retention_overlap_on_drop(PG_FUNCTION_ARGS)
+static void
+follow_drop(Node *statement)
 {
-	if (event_statement(fcinfo) == NULL)
-		PG_RETURN_VOID();
 	if (catalog_query(DROPPED " LIMIT 1", "")->count == 0)
-		PG_RETURN_VOID();
+		return;
 	if (catalog_query(
 			"WITH dropped (relid, name) AS (" DROPPED "),"
 			" nodes AS (DELETE FROM _retention.query_node WHERE " GONE "),"
@@ -59,17 +57,22 @@ retention_overlap_on_drop(PG_FUNCTION_ARGS)
 			"")
 			->processed > 0)
 		forget_local_copies();
-	PG_RETURN_VOID();
 }
 
 Datum
-retention_overlap_on_alter(PG_FUNCTION_ARGS)
+retention_overlap_on_drop(PG_FUNCTION_ARGS)
 {
-	RenameStmt *rename = (RenameStmt *) event_statement(fcinfo);
+	return event_handle(fcinfo, follow_drop);
+}
+
+static void
+follow_alter(Node *statement)
+{
+	RenameStmt *rename = (RenameStmt *) statement;
 	Oid relid;
 
-	if (rename == NULL || !IsA(rename, RenameStmt) || rename->renameType != OBJECT_COLUMN)
-		PG_RETURN_VOID();
+	if (!IsA(rename, RenameStmt) || rename->renameType != OBJECT_COLUMN)
+		return;
 	relid = RangeVarGetRelid(rename->relation, NoLock, true);
 	if (OidIsValid(relid) && relation_family(relid) != NIL)
 		catalog_query("WITH nodes AS (UPDATE _retention.query_node" RENAMED "),"
@@ -77,5 +80,10 @@ retention_overlap_on_alter(PG_FUNCTION_ARGS)
 					  " received AS (UPDATE _retention.received_mask" RENAMED ")"
 					  " UPDATE _retention.overlap_source" RENAMED,
 					  "Ott", relation_family(relid), rename->subname, rename->newname);
-	PG_RETURN_VOID();
+}
+
+Datum
+retention_overlap_on_alter(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_alter);
 }

@@ -75,13 +75,22 @@ store_mark(void)
 void
 store_close_since(StoreMark mark)
 {
-	while (!dlist_is_empty(&open_stores))
-	{
-		Store *newest = dlist_head_element(Store, link, &open_stores);
+	store_close_since_except(mark, NULL);
+}
 
-		if (newest->serial <= mark)
+void
+store_close_since_except(StoreMark mark, const Store *kept)
+{
+	dlist_mutable_iter each;
+
+	dlist_foreach_modify(each, &open_stores)
+	{
+		Store *store = dlist_container(Store, link, each.cur);
+
+		if (store->serial <= mark)
 			break;
-		store_close(newest);
+		if (store != kept)
+			store_close(store);
 	}
 }
 

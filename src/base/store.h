@@ -27,6 +27,7 @@ extern Store *store_open(TupleDesc desc);
 extern void store_close(Store *store);
 extern StoreMark store_mark(void);
 extern void store_close_since(StoreMark mark);
+extern void store_close_since_except(StoreMark mark, const Store *kept);
 extern void store_put(Store *store, Datum *values, bool *nulls);
 extern void store_put_row(Store *store, TupleTableSlot *row);
 extern void store_rewind(Store *store);

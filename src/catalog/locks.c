@@ -58,21 +58,32 @@ try_for(HeldLock lock, List **held)
 	return true;
 }
 
+static uint32
+hash_name(const char *name)
+{
+	return hash_bytes((const unsigned char *) name, (int) strlen(name));
+}
+
 /* Changes to one policy take turns.  Passes do not take this lock. */
 void
 lock_policy_name(const char *name)
 {
 	PreventCommandIfReadOnly("a change of policy");
-	wait_for(LOCK_NAME, hash_bytes((const unsigned char *) name, (int) strlen(name)),
-			 ExclusiveLock);
+	wait_for(LOCK_NAME, hash_name(name), ExclusiveLock);
 }
 
 /* Removing a policy waits for those who record its runs.  Pausing or altering it does not. */
 void
 lock_policy_runs(const char *name, bool to_remove)
 {
-	wait_for(LOCK_RUNS, hash_bytes((const unsigned char *) name, (int) strlen(name)),
-			 to_remove ? ExclusiveLock : RowShareLock);
+	wait_for(LOCK_RUNS, hash_name(name), to_remove ? ExclusiveLock : RowShareLock);
+}
+
+/* Two who each store a dataset that is new take turns, in case it is one, spelt in two ways. */
+void
+lock_new_datasets(const char *name)
+{
+	wait_for(LOCK_DATASETS, hash_name(name), ExclusiveLock);
 }
 
 /* Add the topmost ancestors of the table, or the table itself, to "roots". */
@@ -127,22 +138,39 @@ lock_table_for_pass(Oid relid, bool for_session, List **held)
 
 	foreach(cell, relation_ancestors(relid))
 	{
-		if (!try_for((HeldLock){lock_tag(LOCK_PASS, lfirst_oid(cell)), RowShareLock, for_session},
-					 held))
+		if (!try_for(
+				(HeldLock){lock_tag(LOCK_PASS, lfirst_oid(cell)), RowExclusiveLock, for_session},
+				held))
 			return false;
 	}
 	return try_for((HeldLock){lock_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
 }
 
-/* The same for this transaction, but wait for the other pass instead. */
+/* For an ingest that replaces runs: keep passes out until commit, but not other such ingests. */
 void
 lock_wait_for_passes(Oid relid)
 {
 	ListCell *cell;
 
 	foreach(cell, relation_ancestors(relid))
-		wait_for(LOCK_PASS, lfirst_oid(cell), RowShareLock);
-	wait_for(LOCK_PASS, relid, ExclusiveLock);
+		wait_for(LOCK_PASS, lfirst_oid(cell), RowExclusiveLock);
+	wait_for(LOCK_PASS, relid, ShareLock);
+}
+
+/* Does an ingest wait for one of these? */
+bool
+locks_are_wanted(const List *held)
+{
+	ListCell *cell;
+
+	foreach(cell, held)
+	{
+		const HeldLock *lock = lfirst(cell);
+
+		if (lock->tag.locktag_field4 == LOCK_PASS && LockHasWaiters(&lock->tag, lock->mode, true))
+			return true;
+	}
+	return false;
 }
 
 /* A pass that is marked as running and does not hold this lock was interrupted. */

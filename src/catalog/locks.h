@@ -15,6 +15,7 @@ typedef enum LockKind
 	LOCK_PASS,
 	LOCK_ALIVE,
 	LOCK_RUNS,
+	LOCK_DATASETS,
 	LOCK_MASKS,	 /* on a data node: a table's masks and query nodes */
 	LOCK_SOURCE, /* on a query node: the masks that a source has received */
 	LOCK_OVERLAP /* on a query node: a view's routes */
@@ -23,6 +24,7 @@ typedef enum LockKind
 extern LOCKTAG lock_tag(LockKind kind, uint32 object);
 extern void lock_policy_name(const char *name);
 extern void lock_policy_runs(const char *name, bool to_remove);
+extern void lock_new_datasets(const char *name);
 
 extern void lock_for_placing_hold(Oid relid);
 extern void lock_against_holds(const List *roots);
@@ -30,6 +32,7 @@ extern List *lock_roots(List *roots, Oid relid);
 
 extern bool lock_table_for_pass(Oid relid, bool for_session, List **held);
 extern void lock_wait_for_passes(Oid relid);
+extern bool locks_are_wanted(const List *held);
 extern void lock_pass_alive(int64 pass_id, List **held);
 extern void locks_release(List **held);
 

@@ -134,10 +134,25 @@ pass_record_start(PassRecord *pass)
 	schedule_announce_change();
 }
 
+/* A pass that gave way before it took a row has not shown that an earlier trouble is over. */
+static bool
+trouble_stands(const PassRecord *pass)
+{
+	return pass->status == PASS_MORE && pass->counts.rows == 0 &&
+		   catalog_query(
+			   "UPDATE _retention.policy_status SET last_started_at = $2, last_finished_at = clock_timestamp() "
+			   "WHERE policy = $1 AND last_status IN ('failed', 'stopped')",
+			   "tz", pass->policy, pass->started_at)
+				   ->processed > 0;
+}
+
 static void
 note_outcome(void *arg)
 {
 	const PassRecord *pass = arg;
+
+	if (trouble_stands(pass))
+		return;
 
 	catalog_query(
 		"INSERT INTO _retention.policy_status AS s SELECT name, $2, clock_timestamp(), $3, $4, "
@@ -146,7 +161,7 @@ note_outcome(void *arg)
 		"ON CONFLICT (policy) DO UPDATE SET last_started_at = $2, "
 		"last_finished_at = excluded.last_finished_at, last_status = $3, last_detail = $4, "
 		"last_success = coalesce(excluded.last_success, s.last_success), skipped_count = $5, "
-		"overdue_since = CASE $3 WHEN 'failed' THEN coalesce($6, s.overdue_since) ELSE $6 END, "
+		"overdue_since = CASE WHEN $3 = 'failed' OR $3 = 'more' AND $7 = 0 THEN coalesce($6, s.overdue_since) ELSE $6 END, "
 		"consecutive_failures = CASE $3 WHEN 'failed' THEN s.consecutive_failures + 1 ELSE 0 END, "
 		"consecutive_stalls = CASE WHEN $3 = 'more' AND $7 = 0 THEN s.consecutive_stalls + 1 "
 		"ELSE 0 END, rows_total = s.rows_total + $7",

@@ -5,9 +5,9 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
@@ -20,7 +20,6 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "base/relation.h"
 #include "base/role.h"
 #include "catalog/private.h"
 
@@ -46,8 +45,8 @@ typedef struct CachedStatement
 } CachedStatement;
 
 static uint64 generation = 1;
-
-PG_FUNCTION_INFO_V1(retention_guard);
+static uint64 function_changes = 0;
+static bool reading_latest = false;
 
 static Datum
 make_array(const List *items, Oid type)
@@ -187,6 +186,21 @@ copy_result(MemoryContext context)
 	return rows;
 }
 
+static int
+execute_on_latest(const Request *request, SPIPlanPtr plan)
+{
+	Datum values[MAX_PARAMETERS];
+	char nulls[MAX_PARAMETERS];
+
+	for (int i = 0; i < request->count; i++)
+	{
+		values[i] = request->values[i].value;
+		nulls[i] = request->values[i].isnull ? 'n' : ' ';
+	}
+	return SPI_execute_snapshot(plan, values, nulls, GetLatestSnapshot(), InvalidSnapshot, false,
+								true, 0);
+}
+
 static void
 execute(Request *request)
 {
@@ -213,7 +227,10 @@ execute(Request *request)
 		SetTuplestoreDestReceiverParams(options.dest, request->store->tuples,
 										request->store->context, true, NULL, NULL);
 	}
-	result = SPI_execute_plan_extended(plan, &options);
+	if (reading_latest && IsolationUsesXactSnapshot() && !request->to_store)
+		result = execute_on_latest(request, plan);
+	else
+		result = SPI_execute_plan_extended(plan, &options);
 	if (result < 0)
 		elog(ERROR, "cannot run %s: %s", request->sql, SPI_result_code_string(result));
 	if (request->to_store)
@@ -277,18 +294,17 @@ catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *valu
 	return request.rows;
 }
 
-/* The statement trigger that keeps all but their owner from writing the private tables. */
-Datum
-retention_guard(PG_FUNCTION_ARGS)
+/*
+ * With "latest", statements see all that is committed, whatever the isolation level, as DDL sees
+ * the system catalogs.  Returns the previous choice, which the caller restores whatever happens.
+ */
+bool
+catalog_read_latest(bool latest)
 {
-	if (!CALLED_AS_TRIGGER(fcinfo) ||
-		!relation_is_callers(((TriggerData *) fcinfo->context)->tg_relation->rd_id))
-		ereport(
-			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-			errmsg("permission denied to write the private tables of extension \"retention\""),
-			errhint(
-				"Use its functions, such as retention_alter_policy() and retention_release()."));
-	return PointerGetDatum(NULL);
+	bool previous = reading_latest;
+
+	reading_latest = latest;
+	return previous;
 }
 
 /* Call after changing a policy or a hold: on commit, it moves every backend's generation. */
@@ -310,8 +326,8 @@ on_table_change(Datum arg, Oid relid)
 static void
 on_name_change(Datum arg, int cache, uint32 hash)
 {
-	(void) cache;
 	(void) hash;
+	function_changes += cache == PROCOID;
 	on_table_change(arg, InvalidOid);
 }
 
@@ -334,4 +350,11 @@ catalog_generation(void)
 	}
 	AcceptInvalidationMessages();
 	return generation;
+}
+
+/* The same for functions alone, as of the last catalog_generation(). */
+uint64
+catalog_function_changes(void)
+{
+	return function_changes;
 }

@@ -27,7 +27,9 @@ extern Store *catalog_store(const char *sql, const char *types, ...);
 extern Rows *catalog_query_source(Store *source, const char *sql, const char *types, ...);
 extern Rows *catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *values);
 
+extern bool catalog_read_latest(bool latest);
 extern void catalog_announce_change(void);
 extern uint64 catalog_generation(void);
+extern uint64 catalog_function_changes(void);
 
 #endif

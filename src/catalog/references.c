@@ -15,6 +15,8 @@
 #include "utils/varlena.h"
 
 #include "base/sqltext.h"
+#include "catalog/private.h"
+#include "catalog/references.h"
 
 /* Among the system's own OIDs, and no role's. */
 #define NO_ROLE 1
@@ -31,11 +33,12 @@ is_number(const char *printed)
 	return isdigit((unsigned char) printed[0]);
 }
 
-/* Each name gets its own, so that the rows stay distinct. */
+/* Each name gets its own, by which the table is recognised if it is restored later. */
 static Oid
-stand_in_for(const char *name)
+stand_in_for(const char *schema, const char *table)
 {
-	uint32 hash = hash_bytes((const unsigned char *) name, (int) strlen(name));
+	uint32 hash = hash_combine(hash_bytes((const unsigned char *) schema, (int) strlen(schema)),
+							   hash_bytes((const unsigned char *) table, (int) strlen(table)));
 
 	while (get_rel_relkind(FIRST_STAND_IN | hash) != '\0')
 		hash++;
@@ -46,15 +49,17 @@ Datum
 retention_table_ref_in(PG_FUNCTION_ARGS)
 {
 	const char *printed = PG_GETARG_CSTRING(0);
-	Oid relid = InvalidOid;
+	RangeVar *name;
+	Oid relid;
 
 	if (strcmp(printed, "-") == 0)
 		PG_RETURN_OID(InvalidOid);
-	if (!is_number(printed))
-		relid = RangeVarGetRelid(
-			makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(printed))), NoLock,
-			true);
-	PG_RETURN_OID(OidIsValid(relid) ? relid : stand_in_for(printed));
+	if (is_number(printed))
+		PG_RETURN_OID(stand_in_for("", printed));
+	name = makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(printed)));
+	relid = RangeVarGetRelid(name, NoLock, true);
+	PG_RETURN_OID(
+		OidIsValid(relid) ? relid : stand_in_for(sql_or_else(name->schemaname, ""), name->relname));
 }
 
 Datum
@@ -65,4 +70,34 @@ retention_role_ref_in(PG_FUNCTION_ARGS)
 	Oid role = name != NULL ? get_role_oid(name, true) : InvalidOid;
 
 	PG_RETURN_OID(OidIsValid(role) ? role : NO_ROLE);
+}
+
+/* Point the references to missing tables at those that have been restored since. */
+void
+references_adopt_tables(void)
+{
+	Rows *tables = catalog_query(
+		"SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
+		"WHERE relkind IN ('r', 'p', 'f', 'v') AND relpersistence <> 't'",
+		"");
+	Rows *columns = catalog_query(
+		"SELECT attrelid::regclass, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid "
+		"WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r' AND atttypid = '_retention.table_ref'::regtype",
+		"");
+	List *relids = rows_oids(tables, 0);
+	List *stand_ins = NIL;
+
+	for (int i = 0; i < tables->count; i++)
+		stand_ins =
+			lappend_oid(stand_ins, stand_in_for(rows_text(tables, i, 1), rows_text(tables, i, 2)));
+	for (int i = 0; i < columns->count; i++)
+	{
+		const char *column = rows_text(columns, i, 1);
+
+		catalog_query(
+			psprintf(
+				"UPDATE %s SET %s = relid FROM unnest($1, $2) t (stand_in, relid) WHERE %s = stand_in",
+				rows_text(columns, i, 0), column, column),
+			"OO", stand_ins, relids);
+	}
 }

@@ -11,6 +11,7 @@
 
 #include "base/process.h"
 #include "base/sqltext.h"
+#include "catalog/locks.h"
 #include "pass/rest.h"
 
 #define POLL_MILLISECONDS 100
@@ -24,7 +25,7 @@ rest_why_stop(const Rest *rest, const Pass *pass)
 
 	if (deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
 		return "time_limit was reached";
-	return rest->stop;
+	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest" : rest->stop;
 }
 
 /* A pass that was held up does not make up for it with a burst. */

@@ -152,8 +152,10 @@ claim_tables(Pass *pass)
 
 	for (int i = 0; i <= graph->related_count && busy == NULL; i++)
 	{
-		if (!lock_table_for_pass(graph_table(graph, i)->relid, pass->work.batched,
-								 &pass->session_locks))
+		if (pass->terms.supersede != NULL)
+			lock_wait_for_passes(graph_table(graph, i)->relid);
+		else if (!lock_table_for_pass(graph_table(graph, i)->relid, pass->work.batched,
+									  &pass->session_locks))
 			busy = graph_table(graph, i);
 	}
 	MemoryContextSwitchTo(step);

@@ -11,6 +11,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "catalog/private.h"
 #include "plan/foreignkeys.h"
 #include "plan/holds.h"
 #include "plan/rule.h"
@@ -230,12 +231,13 @@ prune(Graph *graph)
 	List *links = NIL;
 	ListCell *cell;
 
-	/* A referencing row keeps nothing if a cascade takes it too. */
+	/* A key to a table that a cascade reaches is checked late, when other cascades have been. */
 	foreach(cell, graph->links)
 	{
 		Link *link = lfirst(cell);
 
-		link->child->matters |= link->kind == LINK_RESTRICT && link->child->followed;
+		link->child->matters |= link->kind == LINK_RESTRICT && link->child->followed &&
+								link->parent->number > graph->related_count;
 	}
 	for (bool again = true; again;)
 	{
@@ -260,6 +262,38 @@ prune(Graph *graph)
 			link->parent->columns = add_column(link->parent->columns, lfirst(column));
 	}
 	graph->links = links;
+}
+
+/*
+ * A subquery may ask for a row's children, and a key's action would destroy one that is committed
+ * after it has asked.  Locking the parents first keeps new children out.
+ */
+static void
+guard_subqueries(const Rule *rule, Graph *graph)
+{
+	ListCell *cell;
+	ListCell *read;
+
+	foreach(cell, rule->looks_around ? graph->tables : NIL)
+	{
+		Table *table = lfirst(cell);
+
+		graph->needs_locks |= table->cascaded_to;
+		foreach(read, table->cascaded_to ? rule->relations : NIL)
+			table->matters |= relations_share_rows(table->relid, lfirst_oid(read));
+	}
+}
+
+/* A function's body may change while the expression that calls it does not. */
+static bool
+calls_users_code(const Rule *rule, const Graph *graph)
+{
+	bool calls = rule->users_code;
+	ListCell *cell;
+
+	foreach(cell, graph->holds)
+		calls |= ((HoldTest *) lfirst(cell))->condition->users_code;
+	return calls && !rule->looks_around;
 }
 
 static char *
@@ -314,10 +348,13 @@ graph_build(Rule *rule)
 		table->matters |= table->held != NULL;
 		graph->needs_locks |= table->held != NULL && table->cascaded_to;
 	}
+	guard_subqueries(rule, graph);
 	prune(graph);
 	foreach(cell, graph->written)
 		families = list_concat(families, relation_family(lfirst_oid(cell)));
 	graph->side_effects = tables_have_users_triggers(families);
-	graph->shape = psprintf("%d %s", rule->foreign, describe_shape(graph));
+	graph->shape = psprintf("%d " UINT64_FORMAT " %s", rule->foreign,
+							calls_users_code(rule, graph) ? catalog_function_changes() : 0,
+							describe_shape(graph));
 	return graph;
 }

@@ -72,7 +72,7 @@ typedef struct Graph
 	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
 	bool in_order;	   /* related rows cannot go in batches before their parents */
 	bool moves_abroad; /* some target of a move is a foreign table */
-	char *shape;	   /* changes when the links or the holds do */
+	char *shape;	   /* changes when the links, the holds or their functions do */
 } Graph;
 
 extern Graph *graph_build(struct Rule *rule);

@@ -17,6 +17,9 @@
 #include "plan/terms.h"
 #include "plan/verdict.h"
 
+/* What further looks would find, the batches do. */
+#define MAX_LOOKS 10
+
 void
 tally_merge(Tally *tally, const Tally *more)
 {
@@ -159,16 +162,48 @@ others_may_keep(const Graph *graph)
 	return false;
 }
 
-static void
+/* False if it has kept none. */
+static bool
 mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
 {
 	Reach *reach;
+	Store *kept;
+	bool any;
 
 	if (plan->units->count == 0 || !others_may_keep(rule->graph))
-		return;
+		return false;
 	reach = reach_units(rule, plan, which);
-	plan->units = units_mark(plan->units, reach_find_kept(reach, REACH_UNIT, NULL));
+	kept = reach_find_kept(reach, REACH_UNIT, NULL);
+	any = kept->count > 0;
+	plan->units = units_mark(plan->units, kept);
 	reach_close(reach);
+	return any;
+}
+
+/* A related row of a unit that stays may still be reached by another unit's cascade. */
+static void
+settle_kept_by_others(const Rule *rule, PassPlan *plan)
+{
+	int looks = rule->graph->entangled && rule->graph->related_count > 0 ? MAX_LOOKS : 1;
+
+	while (looks-- > 0 && mark_kept_by_others(rule, plan, units_due_sql()))
+		;
+}
+
+static void
+mark_referenced_before(PassPlan *plan, Store *referenced)
+{
+	Statement *statement = statement_create();
+
+	plan->units = units_mark(
+		plan->units,
+		statement_store(
+			statement,
+			psprintf(
+				"SELECT u.number, %d, NULL::bigint FROM %s u WHERE %s AND (heap, tid, version::text) IN (TABLE %s) ORDER BY 1",
+				REASON_REFERENCED, statement_source(statement, plan->units),
+				sql_or(units_due_sql(), size_candidate_sql()),
+				statement_source(statement, referenced))));
 }
 
 /* Find the partitions that are at their target already, or whose target is no good. */
@@ -247,20 +282,25 @@ check_share(const Rule *rule, PassPlan *plan)
 /*
  * The caller has entered the policy's role and pushed a snapshot.  A plan that is to be "limited"
  * has its rows in order of time, or its partitions counted, even where the rule does not need that.
+ * "precedent" is zeros for a first plan.
  */
 PassPlan *
-plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limited)
+plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limited,
+		  const Precedent *precedent)
 {
 	const Policy *policy = rule->policy;
 	PassPlan *plan = palloc0(sizeof(PassPlan));
 
 	plan->purpose = purpose;
-	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) &&
-				  count_rows(rule) > policy_int(policy, OPT_MAX_TOTAL_ROWS);
+	plan->size_start =
+		precedent->shrinking ? policy_size_target(policy) : policy_int(policy, OPT_MAX_TOTAL_ROWS);
+	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) && count_rows(rule) > plan->size_start;
 	plan->units = units_open(
 		rule->partition != NIL || plan->sized || rule->foreign ? listing_keys(rule) : NIL);
 	plan->keepers = units_open(listing_keys(rule));
 	judge_units(rule, leaves, plan, limited);
+	if (precedent->referenced != NULL)
+		mark_referenced_before(plan, precedent->referenced);
 
 	if (plan->sized)
 	{
@@ -275,7 +315,7 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 		mark_archived(rule, plan);
 	}
 	do
-		mark_kept_by_others(rule, plan, units_due_sql());
+		settle_kept_by_others(rule, plan);
 	while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
 	plan_recount(plan);
 	if (!plan->counted)
@@ -283,6 +323,20 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	if (policy_has(policy, OPT_STOP_ABOVE_PERCENT) && plan_due(plan).rows > 0)
 		check_share(rule, plan);
 	return plan;
+}
+
+/* Call it on a plan that has not been started. */
+void
+plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent *precedent)
+{
+	Statement *statement = statement_create();
+
+	precedent->shrinking |= plan->shrinking;
+	if (precedent->referenced == NULL && rule->partition == NIL && rule->graph->loops)
+		precedent->referenced = statement_store(
+			statement,
+			psprintf("SELECT heap, tid, version::text FROM %s WHERE %d IN (reason, kept_by)",
+					 statement_source(statement, plan->units), REASON_REFERENCED));
 }
 
 /* Take out the due units after the one that reaches "row_limit".  Their rows are counted. */

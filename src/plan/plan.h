@@ -43,12 +43,22 @@ typedef struct PassPlan
 	Tally passed_over[REASON_COUNT]; /* the units that are not in the store */
 	Tally tally[REASON_COUNT];		 /* all of them */
 	bool counted;					 /* every tally has its rows */
-	bool sized;						 /* the size rule has started */
+	bool sized;						 /* the size rule may take units */
+	int64 size_start;				 /* if more rows than this would be left */
+	bool shrinking;					 /* and it has */
 	char *stopped;					 /* why stop_above_percent forbids the pass, or NULL */
 } PassPlan;
 
+/* What earlier plans of the pass have settled.  Taking rows must not change either. */
+typedef struct Precedent
+{
+	bool shrinking;	   /* the size rule has started */
+	Store *referenced; /* the rows (heap, tid, version) that were found referenced; or NULL */
+} Precedent;
+
 extern PassPlan *plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose,
-						   bool limited);
+						   bool limited, const Precedent *precedent);
+extern void plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent *precedent);
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);

@@ -319,8 +319,12 @@ reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
 	{
 		char *source = statement_source(statement, needs);
 
-		direct =
-			lappend(direct, psprintf("SELECT unit, reason FROM %s WHERE other IS NULL", source));
+		/* The planner takes this test for half of the rows, and so hashes "n", once for all levels.
+		 */
+		direct = lappend(
+			direct,
+			psprintf("SELECT unit, reason FROM %s WHERE CASE WHEN other IS NULL THEN true END",
+					 source));
 		direct = list_make1(psprintf(
 			"(%s) UNION SELECT n.unit, kept.reason FROM kept JOIN %s n ON n.other = kept.unit",
 			strings_join(direct, " UNION ALL "), source));

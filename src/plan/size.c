@@ -53,7 +53,8 @@ size_apply(const Rule *rule, PassPlan *plan)
 	char *reached;
 
 	plan_recount(plan);
-	if (rows_left(plan) <= policy_int(policy, OPT_MAX_TOTAL_ROWS))
+	plan->shrinking = rows_left(plan) > plan->size_start;
+	if (!plan->shrinking)
 		return;
 
 	rounds = psprintf(

@@ -205,3 +205,5 @@ SELECT pg_catalog.pg_extension_config_dump('_retention.pass_id', '');
 
 CREATE FUNCTION _retention.guard() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'retention_guard';
+CREATE FUNCTION _retention.skip_replicated() RETURNS trigger
+LANGUAGE c AS 'MODULE_PATHNAME', 'retention_skip_replicated';

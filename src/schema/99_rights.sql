@@ -35,6 +35,7 @@ $$;
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA _retention TO PUBLIC;
 
 -- No REVOKE binds pg_write_all_data, whose members could otherwise run code as any table's owner.
+-- And a publication FOR ALL TABLES would hand its subscriber policies that are at work at once.
 DO $$
 DECLARE
 	private regclass;
@@ -43,6 +44,13 @@ BEGIN
 	LOOP
 		EXECUTE format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON %s '
 			'EXECUTE FUNCTION _retention.guard()', private);
+		EXECUTE format('CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON %s '
+			'FOR EACH ROW EXECUTE FUNCTION _retention.skip_replicated()', private);
+		EXECUTE format('ALTER TABLE %s ENABLE REPLICA TRIGGER skip_replicated', private);
 	END LOOP;
+	IF EXISTS (SELECT FROM pg_publication WHERE puballtables) THEN
+		RAISE WARNING 'a publication FOR ALL TABLES now includes the private tables of retention'
+		USING HINT = 'Run CREATE EXTENSION retention on its subscribers before you add a policy, or they will stop.';
+	END IF;
 END
 $$;

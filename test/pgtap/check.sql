@@ -114,4 +114,11 @@ ALTER TABLE watched DISABLE TRIGGER USER;
 SELECT lives_ok((TABLE lost_trigger), 'so has one that was disabled');
 SELECT is_empty('TABLE lost_trigger', 'and they work');
 
+CREATE TABLE cased (closed boolean, a timestamptz, b timestamptz);
+SELECT retention_add_policy('cased', time_column => 'CASE WHEN closed THEN a ELSE b END', expire_after => '1 day', manual => true) \gset
+SELECT lives_ok(fix, 'an index on a CASE is offered') FROM retention_check('cased');
+SELECT is_empty($$SELECT * FROM retention_check('cased')$$, 'and then found');
+SELECT throws_ok($$SELECT retention_alter_policy('cased', only_where => '1 / 0 = 1')$$, '22012',
+                 'a pass could not run only_where: division by zero', 'an error that is not about rights does not speak of them');
+
 SELECT * FROM finish();

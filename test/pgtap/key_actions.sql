@@ -67,4 +67,23 @@ INSERT INTO refunds VALUES (1, 1), (3, 2);
 SELECT retention_add_policy('sales', time_column => 'at', expire_after => '30d') \gset
 CALL takes('sales', 'rows=1 skipped=1', '2 3', 'a row that the unit''s own cascade takes does not keep it');
 
+CREATE TABLE teams (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE projects (id int PRIMARY KEY, team int REFERENCES teams ON DELETE CASCADE);
+CREATE TABLE tasks (project int REFERENCES projects ON DELETE CASCADE, team int REFERENCES teams);
+INSERT INTO teams VALUES (1, ago(50));
+INSERT INTO projects VALUES (1, 1);
+INSERT INTO tasks VALUES (1, 1);
+SELECT retention_add_policy('teams', time_column => 'at', expire_after => '30d') \gset
+CALL takes('teams', 'skipped=1', '1', 'unless the server checks its key before that cascade');
+
+CREATE TABLE boards (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE notes (id int PRIMARY KEY, board int REFERENCES boards, reply_to int REFERENCES notes ON DELETE CASCADE);
+CREATE TABLE files (note int REFERENCES notes ON DELETE CASCADE);
+INSERT INTO boards VALUES (1, ago(50)), (2, ago(50));
+INSERT INTO notes VALUES (2, 2, NULL), (1, 1, 2);
+INSERT INTO files VALUES (1);
+SELECT retention_add_policy('boards', time_column => 'at', expire_after => '30d'), retention_add_related('boards', 'notes'),
+       retention_add_related('boards', 'files', via => 'notes'), retention_hold('files', 'case') \gset
+CALL takes('boards', 'skipped=2', '1 2', 'a held row keeps each unit that reaches it');
+
 SELECT * FROM finish();

@@ -61,6 +61,18 @@ like(
 	qr/"lines" was not restored.*"notes" was not restored/s,
 	'resuming names the tables that were left out');
 
+$other->safe_psql('postgres', 'CREATE DATABASE steps');
+for my $part (qw(-T -t))
+{
+	$node->command_ok([ qw(pg_dump -Fc -f), $file, $part, 'scratch.lines', 'postgres' ], "a dump with $part");
+	$other->command_ok([ qw(pg_restore -O -x -d steps), $file ], 'is restored');
+}
+is( $other->safe_psql(
+		'steps', q{SET client_min_messages = error; SELECT FROM retention_resume();
+		SELECT row_count, skipped_count FROM retention_apply('scratch.lines')}),
+	'0|1',
+	'a table that is restored later finds its policy and its hold');
+
 restore('again', $other->connstr('partial'));
 $other->safe_psql('again', q{SELECT retention_alter_policy('redated'); SELECT retention_apply('redated')});
 is($other->safe_psql('again', 'SELECT count(*) FROM redated'), 0, 'an alter confirms the broken policy');

@@ -87,6 +87,24 @@ for my $shape (qw(related big_partitions moved))
 	yields_to($shape, 'LOCK notes', $ALL, 'a locked related table keeps all');
 }
 
+load('blocks', 'stop_above_percent => 1');
+sql(q{SELECT retention_apply('blocks')});
+sql('BEGIN; LOCK blocks.events', $application);
+sql(q{CALL retention_apply_batched('blocks')});
+sql('ROLLBACK', $application);
+is(sql(q{SELECT state, overdue_seconds > 0 FROM retention_health WHERE policy = 'blocks'}),
+	'stopped|t', 'a pass that only gives way hides no trouble');
+
+for my $level ('REPEATABLE READ', 'SERIALIZABLE')
+{
+	load('blocks');
+	sql(q{SELECT retention_apply('blocks')});
+	sql("BEGIN ISOLATION LEVEL $level; SELECT 1", $application);
+	sql(q{SELECT retention_apply('blocks'), retention_pause('blocks')});
+	sql('ALTER TABLE blocks.events RENAME at TO day; DROP TABLE blocks.events; COMMIT', $application);
+	is(sql(q{SELECT count(*) FROM retention_policies WHERE policy = 'blocks'}), 0, "$level: a pass fails no DDL");
+}
+
 load('moved');
 yields_to('moved', 'LOCK old_notes', $ALL, 'so does a locked target');
 

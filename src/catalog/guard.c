@@ -1,0 +1,41 @@
+/*
+ * The triggers that keep others from writing the private tables.
+ */
+#include "postgres.h"
+
+#include "commands/trigger.h"
+#include "fmgr.h"
+#include "replication/logicalworker.h"
+#include "utils/rel.h"
+
+#include "base/relation.h"
+
+PG_FUNCTION_INFO_V1(retention_guard);
+PG_FUNCTION_INFO_V1(retention_skip_replicated);
+
+/* The statement trigger that keeps all but their owner from writing the private tables. */
+Datum
+retention_guard(PG_FUNCTION_ARGS)
+{
+	if (!CALLED_AS_TRIGGER(fcinfo) ||
+		!relation_is_callers(((TriggerData *) fcinfo->context)->tg_relation->rd_id))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("permission denied to write the private tables of extension \"retention\""),
+			errhint(
+				"Use its functions, such as retention_alter_policy() and retention_release()."));
+	return PointerGetDatum(NULL);
+}
+
+/* A subscriber has policies and an audit of its own, whose numbers the publisher's would collide
+ * with. */
+Datum
+retention_skip_replicated(PG_FUNCTION_ARGS)
+{
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || IsLogicalWorker())
+		return PointerGetDatum(NULL);
+	return PointerGetDatum(TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ? trigger->tg_newtuple
+																	  : trigger->tg_trigtuple);
+}

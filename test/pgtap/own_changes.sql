@@ -1,0 +1,32 @@
+-- What a pass does to rows that it has yet to take does not change what it takes.
+\ir ../lib/agreement.sql
+SELECT no_plan();
+
+CREATE TABLE tickets (id int PRIMARY KEY, at timestamptz, follows int REFERENCES tickets, copies int REFERENCES tickets ON DELETE SET NULL);
+INSERT INTO tickets VALUES (1, ago(54), NULL, NULL), (2, ago(53), NULL, 1), (3, ago(52), NULL, NULL), (4, ago(51), 3, NULL);
+SELECT retention_add_policy('tickets', time_column => 'at', expire_after => '30d', batch_rows => 1) \gset
+CALL takes('tickets', 'rows=3 skipped=1', '3', 'references are judged once, though the pass plans again');
+
+CREATE TABLE copies (id int PRIMARY KEY, original int REFERENCES copies ON DELETE SET NULL);
+INSERT INTO copies SELECT n, CASE WHEN n > 1 THEN 1 END FROM generate_series(1, 100) n;
+SELECT retention_add_policy('copies', max_total_rows => 95, shrink_to => 3, batch_rows => 10) \gset
+CALL takes('copies', 'rows=97', '98 99 100', 'a size rule that has started goes down to shrink_to');
+
+CREATE TABLE threads (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE posts (thread int REFERENCES threads);
+CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE threads SET at = now() WHERE id = OLD.thread; RETURN OLD; END';
+CREATE TRIGGER touch AFTER DELETE ON posts FOR EACH ROW EXECUTE FUNCTION touch();
+INSERT INTO threads VALUES (1, ago(50));
+INSERT INTO posts SELECT 1 FROM generate_series(1, 30);
+SELECT retention_add_policy('threads', time_column => 'at', expire_after => '30d', batch_rows => 10), retention_add_related('threads', 'posts') \gset
+CALL takes('threads', 'rows=1 related=30', '', 'a large unit is not refreshed by the triggers of its own removal');
+
+CREATE TABLE chats (id int PRIMARY KEY);
+CREATE TABLE messages (chat int REFERENCES chats, at timestamptz);
+INSERT INTO chats VALUES (1);
+INSERT INTO messages SELECT 1, ago(50) FROM generate_series(1, 30);
+SELECT retention_add_policy('chats', time_column => '(SELECT max(at) FROM messages WHERE chat = chats.id)', expire_after => '30d', batch_rows => 10),
+       retention_add_related('chats', 'messages') \gset
+CALL takes('chats', 'rows=1 related=30', '', 'nor does it lose its time with its related rows');
+
+SELECT * FROM finish();
