@@ -14,6 +14,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "plan/needs.h"
 #include "plan/reach.h"
 #include "plan/skipscan.h"
 
@@ -316,24 +317,15 @@ reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
 											  statement_source(statement, reach->sets[i])));
 	}
 	if (needs != NULL)
-	{
-		char *source = statement_source(statement, needs);
-
-		/* The planner takes this test for half of the rows, and so hashes "n", once for all levels.
-		 */
-		direct = lappend(
-			direct,
-			psprintf("SELECT unit, reason FROM %s WHERE CASE WHEN other IS NULL THEN true END",
-					 source));
-		direct = list_make1(psprintf(
-			"(%s) UNION SELECT n.unit, kept.reason FROM kept JOIN %s n ON n.other = kept.unit",
-			strings_join(direct, " UNION ALL "), source));
-	}
+		direct = lappend(direct, psprintf("SELECT unit, reason FROM %s WHERE other IS NULL",
+										  statement_source(statement, needs)));
 	kept = statement_store(
 		statement,
-		psprintf("WITH RECURSIVE kept (unit, reason) AS (%s) "
-				 "SELECT unit, min(reason), NULL::bigint FROM kept GROUP BY 1 ORDER BY 1",
-				 strings_join(direct, " UNION ALL ")));
+		psprintf(
+			"SELECT unit, min(reason), NULL::bigint FROM (%s) kept (unit, reason) GROUP BY 1 ORDER BY 1",
+			strings_join(direct, " UNION ALL ")));
+	if (needs != NULL)
+		kept = needs_spread(kept, needs);
 	store_close(needs);
 	return kept;
 }
