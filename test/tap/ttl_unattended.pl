@@ -15,7 +15,7 @@ my $DROPPED = q{SELECT sum(row_count) FROM retention_audit WHERE action = 'drop'
 my (undef, undef, $notice) =
   $node->psql('postgres', q{CREATE TABLE dated (); SELECT retention_drop_table_after('dated')});
 my $date = run_sql($node, q{SELECT date_trunc('second', expires_at) FROM retention_expiry});
-like($notice, qr/will be dropped at \Q$date\E/, 'the NOTICE gives the date');
+like($notice, qr/expires at \Q$date\E/, 'the NOTICE gives the date');
 
 run_sql($node, "CREATE TABLE scratch AS SELECT 1 AS id; CREATE VIEW report AS TABLE scratch; SELECT $SOON");
 wait_until($node, q{SELECT problem ~ 'view public.report depends on it' AND overdue_seconds IS NOT NULL
