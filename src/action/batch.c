@@ -18,6 +18,8 @@
 #include "base/sqltext.h"
 #include "plan/terms.h"
 
+#define LOCKED_AT_ONCE 10000
+
 /* The rows of the first slots, each tagged with its slot. */
 Picks
 batch_picks(const Batch *batch, int count)
@@ -54,25 +56,35 @@ batch_reach(Batch *batch)
 	return reach_from(rule, batch->table, statement_store(statement, sql));
 }
 
-/*
- * Lock the rows of a set, as their table's owner, since that takes the right to update.  Returns
- * those that could not be locked: they are gone or, with "skip_locked", locked by someone else.
- */
-Store *
-batch_lock_set(const Table *table, Store *set, bool skip_locked)
+/* Lock all that is reached.  Returns the rows that could not be, each tagged with its slot. */
+Picks
+batch_lock_reach(const Reach *reach, LockWaitPolicy wait)
 {
-	Statement *statement = picks_statement(NULL);
-	RoleSwitch role;
-	Store *missed;
+	Picks missed = {0};
+	Picks some = {0};
 
-	role_enter(&role, relation_owner(table->relid), NULL, NULL);
-	missed = statement_store(
-		statement,
-		psprintf("SELECT * FROM %s s WHERE NOT EXISTS (SELECT FROM %s t WHERE "
-				 "t.ctid = s.tid AND t.tableoid = s.heap AND t.xmin = s.version "
-				 "FOR UPDATE%s)",
-				 statement_source(statement, set), table->name, skip_locked ? " SKIP LOCKED" : ""));
-	role_leave(&role);
+	for (int i = 0; i < reach->count; i++)
+	{
+		Store *set = reach->sets[i];
+
+		if (set == NULL)
+			continue;
+		store_rewind(set);
+		for (bool more = true; more; some.count = 0)
+		{
+			Picks left;
+
+			while (some.count < LOCKED_AT_ONCE && (more = store_next(set)))
+			{
+				RowId row = row_id_read(set->row->tts_values + REACHED_HEAP);
+
+				picks_add(&some, &row, slot_of(set));
+			}
+			left = picks_lock(&some, LockTupleExclusive, wait);
+			for (int j = 0; j < left.count; j++)
+				picks_add(&missed, &left.rows[j], left.rows[j].tag);
+		}
+	}
 	return missed;
 }
 
@@ -90,19 +102,10 @@ raise_conflict(void)
 static void
 lock_reach(Batch *batch)
 {
-	const Graph *graph = batch->work->rule->graph;
 	Reach *again;
 
-	for (int i = 0; i < batch->reach->count; i++)
-	{
-		Store *missed = batch->reach->sets[i] == NULL
-							? NULL
-							: batch_lock_set(graph_table(graph, i), batch->reach->sets[i], false);
-
-		if (missed != NULL && missed->count > 0)
-			raise_conflict();
-		store_close(missed);
-	}
+	if (batch_lock_reach(batch->reach, LockWaitBlock).count > 0)
+		raise_conflict();
 	PopActiveSnapshot();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	again = batch_reach(batch);
@@ -198,14 +201,13 @@ cut_to_budget(Batch *batch)
 }
 
 static Rows *
-select_picked(const Batch *batch, const Table *table, Picks *picks, const char *list,
-			  const char *suffix)
+select_picked(const Batch *batch, const Table *table, Picks *picks, const char *list)
 {
 	Statement *statement = picks_statement(NULL);
 	PickSql pick = picks_sql(statement, picks, batch->work->rule, table);
 
-	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s%s", pick.tag, list,
-											  pick.table, pick.condition, suffix));
+	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
+											  pick.table, pick.condition));
 }
 
 /* After a statement that fell short: the rows that it left are still there for its snapshot. */
@@ -218,7 +220,7 @@ blame_survivors(Batch *batch, Picks *picks)
 	for (int i = 0; i <= graph->related_count; i++)
 	{
 		Rows *left = picks[i].count > 0
-						 ? select_picked(batch, graph_table(graph, i), &picks[i], "NULL", "")
+						 ? select_picked(batch, graph_table(graph, i), &picks[i], "NULL")
 						 : NULL;
 
 		for (int j = 0; left != NULL && j < left->count; j++)
@@ -246,7 +248,7 @@ find_targets(const Batch *batch)
 			(i == 0 || batch->slots[i].pending != batch->slots[i - 1].pending))
 			picks_add(&firsts, batch->slots[i].rows, i);
 	}
-	rows = select_picked(batch, batch->table, &firsts, rule_target_key_sql(rule), "");
+	rows = select_picked(batch, batch->table, &firsts, rule_target_key_sql(rule));
 	targets = palloc0(sizeof(char *) * batch->count);
 	for (int i = 0; i < rows->count; i++)
 		targets[rows_int(rows, i, 0)] = rows_text(rows, i, 1);
@@ -431,8 +433,7 @@ run(void *arg)
 	settings_set_lock_timeout(1);
 	PushActiveSnapshot(GetActiveSnapshot());
 	if (batch->anchor.count > 0 &&
-		select_picked(batch, graph_root(graph), &batch->anchor, "NULL", " FOR NO KEY UPDATE")
-				->count < batch->anchor.count)
+		picks_lock(&batch->anchor, LockTupleNoKeyExclusive, LockWaitBlock).count > 0)
 		give_verdict(batch, 0, REASON_CHANGED);
 	else if (!needs_reach(batch))
 		picks[0] = batch_picks(batch, batch->count);
@@ -457,6 +458,8 @@ run(void *arg)
 void
 batch_attempt(Batch *batch)
 {
+	if (batch->work->in_turn && !batch->slots[0].pending->chunked)
+		batch->count = 1;
 	batch->outcome = BATCH_APPLIED;
 	batch->taken = batch->count;
 	batch->rows = batch->related = batch->shortfall = 0;

@@ -52,7 +52,7 @@ typedef struct Batch
 extern void batch_attempt(Batch *batch);
 extern Picks batch_picks(const Batch *batch, int count);
 extern Reach *batch_reach(Batch *batch);
-extern Store *batch_lock_set(const Table *table, Store *set, bool skip_locked);
+extern Picks batch_lock_reach(const Reach *reach, LockWaitPolicy wait);
 
 /* cascade.c */
 extern bool cascade_suffices(const Rule *rule);

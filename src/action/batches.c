@@ -179,8 +179,8 @@ gather(Batches *batches, int *seen)
 		pending->chunked |= pending->unit.rows > largest;
 		alone = pending->chunked || pending->under_way;
 		if ((alone && *seen > 0) || (rows >= allowed && !pending->under_way) ||
-			(units != NIL &&
-			 (rows + pending->unit.rows > wanted || list_length(units) >= batches->slot_limit)))
+			(units != NIL && (rows + pending->unit.rows > wanted ||
+							  list_length(units) >= (work->in_turn ? 1 : batches->slot_limit))))
 			break;
 		units = lappend(units, pending);
 		rows += pending->unit.rows;

@@ -2,13 +2,15 @@
  * The one statement that purges, archives or moves a batch's rows.
  *
  * Foreign keys are checked when a statement ends, so changing all tables in one statement works
- * whatever the keys between them are, cycles included.
+ * whatever the keys between them are, cycles included.  Only triggers can make it take a statement
+ * for each.
  */
 #include "postgres.h"
 
 #include "action/change.h"
 #include "action/remote_sql.h"
 #include "base/sqltext.h"
+#include "plan/terms.h"
 
 /* What follows SET in an archive's UPDATE, here or "abroad"; NULL for any other action. */
 char *
@@ -144,10 +146,29 @@ change_rows(const Rule *rule, Picks *picks, const Reach *reach)
 	return run_together(statement, tables, changes);
 }
 
+static void
+check_still_free(const Rule *rule, const Table *table, Picks *picks)
+{
+	char *kept = sql_or(table->held, table->number == 0 ? terms_kept(rule) : NULL);
+	Statement *statement = picks_statement(rule);
+	PickSql pick;
+
+	if (kept == NULL || picks->count == 0)
+		return;
+	pick = picks_sql(statement, picks, rule, table);
+	if (statement_run(
+			statement,
+			psprintf("SELECT FROM %s t WHERE %s AND %s LIMIT 1", pick.table, pick.condition, kept),
+			NULL, NULL) > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
+			errmsg("a trigger of its related rows makes a row of %s held or kept", table->name));
+}
+
 /*
  * The same, with a statement for each table, children first.  A BEFORE trigger that updates the
  * row's parent, say to count its children, fails a statement that takes the parent too.  The caller
- * has locked the rows.
+ * has locked the rows, which are of one unit: a trigger may also refresh another.
  */
 int64
 change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
@@ -160,6 +181,7 @@ change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
 		Picks *one = palloc0(sizeof(Picks) * count);
 
 		picks_follow_updates(&picks[i]);
+		check_still_free(rule, graph_table(rule->graph, i), &picks[i]);
 		one[i] = picks[i];
 		changed += change_rows(rule, one, reach);
 	}
@@ -171,7 +193,9 @@ bool
 change_needs_turns(const Rule *rule, const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION &&
-		   rule->assignments == NIL && rule->graph->related_count > 0;
+		   rule->assignments == NIL && rule->graph->related_count > 0 &&
+		   !(rule->policy->action == ACTION_MOVE &&
+			 (rule->graph->ordered || rule->graph->in_order));
 }
 
 /* Is the error one that some rows cause and others would not? */

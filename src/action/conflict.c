@@ -8,56 +8,26 @@
 
 #include "action/batch.h"
 #include "base/attempt.h"
-#include "base/relation.h"
 #include "base/sqltext.h"
 
 typedef struct Search
 {
 	Batch *batch;
-	bool *locked;		/* by slot */
-	const Table *table; /* of the first locked row, or NULL */
-	RowId row;
+	Picks locked; /* tagged with their slots */
 } Search;
 
 static void
 find_locked(void *arg)
 {
 	Search *search = arg;
-	Reach *reach = batch_reach(search->batch);
 
-	for (int i = 0; i < reach->count; i++)
-	{
-		const Table *table = graph_table(reach->rule->graph, i);
-		Store *missed = reach->sets[i] != NULL ? batch_lock_set(table, reach->sets[i], true) : NULL;
-
-		while (missed != NULL && store_next(missed))
-		{
-			const Datum *values = missed->row->tts_values;
-
-			search->locked[DatumGetInt64(values[REACHED_UNIT])] = true;
-			if (search->table != NULL)
-				continue;
-			search->table = table;
-			search->row = row_id_read(values + REACHED_HEAP);
-		}
-	}
+	search->locked = batch_lock_reach(batch_reach(search->batch), LockWaitSkip);
 }
 
 static void
 wait_for_row(void *arg)
 {
-	Search *search = arg;
-	Statement *statement = picks_statement(NULL);
-	Picks picks = {&search->row, 1, 1};
-	RoleSwitch role;
-	PickSql pick;
-
-	role_enter(&role, relation_owner(search->table->relid), NULL, NULL);
-	pick = picks_sql(statement, &picks, search->batch->work->rule, search->table);
-	statement_run(statement,
-				  psprintf("SELECT FROM %s t WHERE %s FOR UPDATE", pick.table, pick.condition),
-				  NULL, NULL);
-	role_leave(&role);
+	(void) picks_lock(&(Picks){arg, 1, 1}, LockTupleExclusive, LockWaitBlock);
 }
 
 /*
@@ -68,25 +38,22 @@ bool
 conflict_resolve(Batch *batch, bool may_wait)
 {
 	Work *work = batch->work;
-	Search search = {.batch = batch, .locked = palloc0(sizeof(bool) * batch->count)};
+	Search search = {.batch = batch};
 	ErrorData *error = rehearse(find_locked, &search);
 
 	if (error != NULL)
 		ReThrowError(error);
-	if (search.table == NULL)
+	if (search.locked.count == 0)
 		return false;
 
 	/* A pass in one transaction keeps the locks of its earlier batches. */
 	if (may_wait && !work->impatient && (work->batched || work->record->counts.batches == 0))
 	{
-		if (rehearse(wait_for_row, &search) == NULL)
+		if (rehearse(wait_for_row, search.locked.rows) == NULL)
 			return true;
 		work->impatient = true;
 	}
-	for (int i = 0; i < batch->count; i++)
-	{
-		if (search.locked[i])
-			batch->slots[i].verdict = REASON_LOCKED;
-	}
+	for (int i = 0; i < search.locked.count; i++)
+		batch->slots[search.locked.rows[i].tag].verdict = REASON_LOCKED;
 	return true;
 }

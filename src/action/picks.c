@@ -7,14 +7,10 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
-#include "access/table.h"
-#include "access/tableam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "action/picks.h"
 #include "base/compat.h"
@@ -64,13 +60,20 @@ compare_rows(const void *left, const void *right)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
+/* By heap, and by place in it. */
+void
+picks_sort(Picks *picks)
+{
+	sort_rows(picks->rows, picks->count);
+}
+
 /* Of the picks that name one row, the one with the least tag stays. */
 void
 picks_make_distinct(Picks *picks)
 {
 	int count = 0;
 
-	sort_rows(picks->rows, picks->count);
+	picks_sort(picks);
 	for (int i = 0; i < picks->count; i++)
 	{
 		if (count > 0 && compare_rows(&picks->rows[count - 1], &picks->rows[i]) == 0)
@@ -79,40 +82,6 @@ picks_make_distinct(Picks *picks)
 			picks->rows[count++] = picks->rows[i];
 	}
 	picks->count = count;
-}
-
-static void
-follow_update(Relation heap, RowId *row)
-{
-	TableScanDesc scan = table_beginscan_tid(heap, GetActiveSnapshot());
-	TupleTableSlot *latest = table_slot_create(heap, NULL);
-	ItemPointerData tid = row->tid;
-
-	table_tuple_get_latest_tid(scan, &tid);
-	if (table_tuple_fetch_row_version(heap, &tid, GetActiveSnapshot(), latest))
-	{
-		row->tid = tid;
-		row->xmin = DatumGetTransactionId(
-			slot_getsysattr(latest, MinTransactionIdAttributeNumber, &(bool){false}));
-	}
-	ExecDropSingleTupleTableSlot(latest);
-	table_endscan(scan);
-}
-
-/* Pick the versions that this transaction's triggers have made of them.  It has them locked. */
-void
-picks_follow_updates(Picks *picks)
-{
-	PushCopiedSnapshot(GetActiveSnapshot());
-	UpdateActiveSnapshotCommandId();
-	for (int i = 0; i < picks->count; i++)
-	{
-		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
-
-		follow_update(heap, &picks->rows[i]);
-		table_close(heap, NoLock);
-	}
-	PopActiveSnapshot();
 }
 
 /* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */
@@ -175,7 +144,7 @@ picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *tab
 	PickSql sql = {table->name, NULL, NULL};
 	ArrayType *array;
 
-	sort_rows(picks->rows, picks->count);
+	picks_sort(picks);
 	for (int i = 0; i < picks->count; i++)
 	{
 		tids[i] = PointerGetDatum(&picks->rows[i].tid);

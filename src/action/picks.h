@@ -4,6 +4,8 @@
 #ifndef RETENTION_PICKS_H
 #define RETENTION_PICKS_H
 
+#include "nodes/lockoptions.h"
+
 #include "plan/units.h"
 
 typedef struct Picks
@@ -22,9 +24,13 @@ typedef struct PickSql
 } PickSql;
 
 extern void picks_add(Picks *picks, const RowId *row, int32 tag);
+extern void picks_sort(Picks *picks);
 extern void picks_make_distinct(Picks *picks);
-extern void picks_follow_updates(Picks *picks);
 extern Statement *picks_statement(const Rule *rule);
 extern PickSql picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table);
+
+/* versions.c */
+extern void picks_follow_updates(Picks *picks);
+extern Picks picks_lock(Picks *picks, LockTupleMode mode, LockWaitPolicy wait);
 
 #endif

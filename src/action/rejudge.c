@@ -123,18 +123,39 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	}
 }
 
+static bool
+reads_related_table(const Rule *rule, const Expression *expression)
+{
+	for (int i = 1; expression != NULL && i <= rule->graph->related_count; i++)
+	{
+		if (list_member_oid(expression->relations, graph_table(rule->graph, i)->relid))
+			return true;
+	}
+	return false;
+}
+
+/* A time that is read from related rows may vanish, or fall back on another, as they go. */
+static bool
+is_as_old(const Rule *rule, const Pending *pending, Datum time, bool isnull)
+{
+	TimestampTz latest = pending->unit.time;
+	bool fading = pending->under_way && reads_related_table(rule, rule->time);
+
+	if (fading && !rule->has_overrides)
+		latest = Max(latest, rule->cutoff);
+	return !pending->unit.dated || (isnull ? fading : DatumGetTimestampTz(time) <= latest);
+}
+
 /* Columns: tag, in scope, time, flags. */
 static void
-judge_row(TupleTableSlot *row, void *slots)
+judge_row(TupleTableSlot *row, void *arg)
 {
-	Slot *slot = (Slot *) slots + DatumGetInt32(row->tts_values[0]);
-	const Unit *unit = &slot->pending->unit;
+	const Batch *batch = arg;
+	Slot *slot = &batch->slots[DatumGetInt32(row->tts_values[0])];
 	int flags = DatumGetInt32(row->tts_values[3]);
-	bool as_old = !unit->dated ||
-				  (!row->tts_isnull[2] && DatumGetTimestampTz(row->tts_values[2]) <= unit->time);
 
-	/* Once its related rows have begun to go, a subquery on them no longer tells. */
-	if (!slot->pending->under_way && !(as_old && DatumGetBool(row->tts_values[1])))
+	if (!DatumGetBool(row->tts_values[1]) ||
+		!is_as_old(batch->work->rule, slot->pending, row->tts_values[2], row->tts_isnull[2]))
 		slot->verdict = REASON_NOT_EXPIRED;
 	else if (flags != 0)
 		slot->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
@@ -154,7 +175,7 @@ rejudge_slots(Batch *batch)
 						   sql_or_else(terms_scope(rule), "true"),
 						   rule->time != NULL ? terms_time(rule) : "'-infinity'::timestamptz",
 						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
-				  judge_row, batch->slots);
+				  judge_row, batch);
 }
 
 static void

@@ -164,6 +164,9 @@ next_round(Work *work, Round *round)
 	round->progress = progress;
 	if (round->plan != NULL)
 		round->unit_base += round->plan->numbered;
+	if (work->step_failed)
+		round->precedent.referenced = NULL;
+	work->step_failed = false;
 	store_close_since_except(round->stores, round->precedent.referenced);
 	MemoryContextReset(round->context);
 	round->sweep = NULL;
@@ -360,11 +363,7 @@ current_round(Work *work)
 		round->stores = store_mark();
 	}
 	else if (work->reshaped)
-	{
-		/* The keys may be others now, and a step that failed has closed its stores. */
-		round->precedent.referenced = NULL;
 		round->phase = next_round(work, round);
-	}
 	work->reshaped = false;
 	return round;
 }

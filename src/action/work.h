@@ -26,6 +26,7 @@ typedef struct Work
 	uint64 stamp_before; /* quiet_stamp() on either side of taking the step's snapshot */
 	uint64 stamp_after;
 	MemoryContext context; /* lasts as long as the pass; a step's own is reset after it */
+	bool step_failed;	   /* and so has closed the stores that it opened */
 	bool reshaped;		   /* holds or foreign keys have changed: earlier verdicts are void */
 
 	/* For sharing a sweep.  The driver may move the front between steps, and clears the wish. */

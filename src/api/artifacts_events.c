@@ -20,6 +20,7 @@
 #include "catalog/clock.h"
 #include "catalog/locks.h"
 #include "catalog/private.h"
+#include "catalog/references.h"
 
 PG_FUNCTION_INFO_V1(retention_artifacts_on_ddl);
 PG_FUNCTION_INFO_V1(retention_artifacts_on_drop);
@@ -38,6 +39,7 @@ table_created(Oid relid)
 {
 	Interval *ttl;
 
+	catalog_query("INSERT INTO _retention.creation VALUES ($1, clock_timestamp())", "o", relid);
 	if (get_rel_relispartition(relid))
 		clocks_restart(relation_ancestors(relid), list_make1_oid(relid));
 	else if (get_rel_relkind(relid) != RELKIND_MATVIEW &&
@@ -45,18 +47,27 @@ table_created(Oid relid)
 		(void) ttl_set(relid, ttl, false, true);
 }
 
+/* A table that is being restored brings its times and its policies with it. */
 static void
 tables_created(void)
 {
-	Rows *created = catalog_query(
-		"INSERT INTO _retention.creation SELECT c.oid, clock_timestamp() FROM pg_class c "
-		"WHERE c.oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() "
-		"WHERE classid = 'pg_class'::regclass AND command_tag !~ '^(ALTER|COMMENT)')) AND "
-		"c.relkind IN ('r', 'p', 'f', 'm') AND c.relpersistence <> 't' RETURNING relation",
-		"");
+	List *relids = rows_oids(
+		catalog_query(
+			"SELECT c.oid FROM pg_class c "
+			"WHERE c.oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() "
+			"WHERE classid = 'pg_class'::regclass AND command_tag !~ '^(ALTER|COMMENT)')) AND "
+			"c.relkind IN ('r', 'p', 'f', 'm') AND c.relpersistence <> 't'",
+			""),
+		0);
+	ListCell *cell;
 
-	for (int i = 0; i < created->count; i++)
-		table_created(rows_oid(created, i, 0));
+	foreach(cell, relids)
+	{
+		if (is_restoring())
+			references_adopt(lfirst_oid(cell));
+		else
+			table_created(lfirst_oid(cell));
+	}
 }
 
 /* A table that was prepared in a scratch schema and is now attached is no longer scratch. */
@@ -124,7 +135,7 @@ follow_ddl(Node *statement)
 		case T_CreateSchemaStmt:
 		case T_ImportForeignSchemaStmt:
 		case T_SelectStmt:
-			if (!creating_extension && !is_restoring())
+			if (!creating_extension)
 				tables_created();
 			break;
 		default:

@@ -264,7 +264,7 @@ respell_one(void *arg)
 				  DatumGetInt32(stored[KEY_KIND]) == KEY_OF_RUN);
 }
 
-/* Forgetting a run only keeps rows longer.  An override may be all that keeps its dataset. */
+/* A key that fits no row says nothing of any.  But an override may be all that keeps a dataset. */
 static void
 respell_row(Respelling *respelling)
 {

@@ -3,10 +3,10 @@
  */
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "api/definition.h"
-#include "api/dropped.h"
 #include "api/manage.h"
 #include "base/attempt.h"
 #include "base/expression.h"
@@ -14,7 +14,7 @@
 #include "base/srf.h"
 #include "catalog/audit.h"
 #include "catalog/locks.h"
-#include "catalog/references.h"
+#include "catalog/related.h"
 #include "catalog/run.h"
 #include "plan/holds.h"
 
@@ -117,6 +117,27 @@ approve_policy(void *arg)
 					  ->graph);
 }
 
+/* As if they had been dropped. */
+static void
+forget_missing_related(const Policy *policy)
+{
+	ListCell *cell;
+
+	foreach(cell, related_load(policy->name))
+	{
+		const Related *related = lfirst(cell);
+
+		if (get_rel_name(related->relid) != NULL)
+			continue;
+		ereport(
+			WARNING,
+			errmsg(
+				"table \"%s\" was not restored, and is no longer a related table of policy \"%s\"",
+				related->table_name, policy->name));
+		related_forget_tables(policy->name, list_make1_oid(related->relid));
+	}
+}
+
 static void
 resume_policy(Policy *policy)
 {
@@ -126,7 +147,7 @@ resume_policy(Policy *policy)
 		return;
 	if (policy->restored)
 	{
-		dropped_forget_missing();
+		forget_missing_related(policy);
 		/* Their checksums are of transaction ids, which could match again by chance. */
 		runs_stop_purges(policy->name, NULL);
 	}
@@ -144,8 +165,6 @@ resume_policy(Policy *policy)
 Datum
 retention_resume(PG_FUNCTION_ARGS)
 {
-	if (policies_are_restored())
-		references_adopt_tables();
 	for_each_policy(fcinfo, resume_policy);
 	PG_RETURN_VOID();
 }

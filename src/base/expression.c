@@ -111,10 +111,13 @@ function_looks_around(Oid function, void *arg)
 }
 
 static bool
-function_is_users(Oid function, void *arg)
+note_users_function(Oid function, void *arg)
 {
-	(void) arg;
-	return function >= FirstNormalObjectId;
+	Expression *expression = arg;
+
+	if (function >= FirstNormalObjectId)
+		expression->functions = list_append_unique_oid(expression->functions, function);
+	return false;
 }
 
 /* A constant such as 'today' or '01/02/2026' means more than its value shows. */
@@ -160,7 +163,8 @@ survey_node(Node *node, void *arg)
 		return false;
 	if (check_functions_in_node(node, function_looks_around, NULL))
 		expression->looks_around = true;
-	if (IsA(node, CoerceToDomain) || check_functions_in_node(node, function_is_users, NULL))
+	(void) check_functions_in_node(node, note_users_function, expression);
+	if (IsA(node, CoerceToDomain) || expression->functions != NIL)
 		expression->users_code = true;
 	if (IsA(node, Const))
 		survey_time_constant(survey, (Const *) node);
@@ -355,9 +359,10 @@ read_assignment(const Reader *reader, const ResTarget *target)
 				errhint("Cast the expression."));
 	assignment->column = column;
 	assignment->value = finish(reader, cast);
-	/* As for an index: 'user' || id is immutable once its operator is inlined. */
-	if (!assignment->value->looks_around && !assignment->value->reads_clock &&
-		contain_mutable_functions(cast))
+	/* As for an index: 'user' || id is immutable once its operator is inlined.  That would run a
+	 * user's function. */
+	if (!assignment->value->users_code && !assignment->value->looks_around &&
+		!assignment->value->reads_clock && contain_mutable_functions(cast))
 		assignment->value->immutable =
 			!contain_mutable_functions(eval_const_expressions(NULL, cast));
 	return assignment;

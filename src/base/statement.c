@@ -195,6 +195,15 @@ plan_query(const Statement *statement, Query *query, const char *sql, ParamListI
 	return plan;
 }
 
+/* Push the snapshot that a statement would read under. */
+void
+statement_push_snapshot(void)
+{
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+}
+
 static uint64
 execute_plan(const Statement *statement, PlannedStmt *plan, const char *sql,
 			 ParamListInfo parameters, DestReceiver *receiver)
@@ -244,9 +253,7 @@ execute(Statement *statement, const char *sql, bool generated, Receiver *receive
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a pass cannot run a rule that sends NOTIFY"),
 					errhint("Use a trigger instead of the rule."));
-		CommandCounterIncrement();
-		PushCopiedSnapshot(GetActiveSnapshot());
-		UpdateActiveSnapshotCommandId();
+		statement_push_snapshot();
 		count = execute_plan(statement, plan_query(statement, step, sql, parameters), sql,
 							 parameters, own ? &receiver->pub : None_Receiver);
 		PopActiveSnapshot();

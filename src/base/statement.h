@@ -45,5 +45,6 @@ extern PlannedStmt *statement_plan(Statement *statement, const char *sql);
 extern void statement_check(const char *sql, bool generated);
 extern Store *statement_store_user_query(const char *sql);
 extern void statement_utility(const char *sql);
+extern void statement_push_snapshot(void);
 
 #endif

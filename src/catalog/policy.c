@@ -224,16 +224,6 @@ policy_names_of_table(Oid relid)
 		0);
 }
 
-/* Does some policy wait to be resumed after a restore? */
-bool
-policies_are_restored(void)
-{
-	return catalog_query(
-			   "SELECT FROM _retention.policy WHERE name NOT IN (SELECT policy FROM _retention.policy_binding) LIMIT 1",
-			   "")
-			   ->count > 0;
-}
-
 /*
  * Insert or update it, with its fingerprint unless it is restored.  The caller holds
  * lock_policy_name(), and raises the revision if the rule has changed.

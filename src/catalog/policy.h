@@ -50,7 +50,6 @@ extern Policy *policy_require(const char *name);
 extern Policy *policy_require_for_change(const char *name);
 extern List *policy_names(bool automatic_only);
 extern List *policy_names_of_table(Oid relid);
-extern bool policies_are_restored(void);
 extern void policy_save(Policy *policy);
 extern void policy_revise(const char *name);
 extern void policy_delete(const char *name);

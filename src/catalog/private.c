@@ -45,7 +45,6 @@ typedef struct CachedStatement
 } CachedStatement;
 
 static uint64 generation = 1;
-static uint64 function_changes = 0;
 static bool reading_latest = false;
 
 static Datum
@@ -326,8 +325,8 @@ on_table_change(Datum arg, Oid relid)
 static void
 on_name_change(Datum arg, int cache, uint32 hash)
 {
+	(void) cache;
 	(void) hash;
-	function_changes += cache == PROCOID;
 	on_table_change(arg, InvalidOid);
 }
 
@@ -350,11 +349,4 @@ catalog_generation(void)
 	}
 	AcceptInvalidationMessages();
 	return generation;
-}
-
-/* The same for functions alone, as of the last catalog_generation(). */
-uint64
-catalog_function_changes(void)
-{
-	return function_changes;
 }

@@ -30,6 +30,5 @@ extern Rows *catalog_query_values(const char *sql, int count, Oid *types, Nullab
 extern bool catalog_read_latest(bool latest);
 extern void catalog_announce_change(void);
 extern uint64 catalog_generation(void);
-extern uint64 catalog_function_changes(void);
 
 #endif

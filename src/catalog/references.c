@@ -2,7 +2,8 @@
  * Reading the names of tables and roles from a dump.
  *
  * A restore may lack some: tables can be excluded, and roles are not part of a database's dump.
- * What belongs to a missing one is kept under an OID that names nothing, as if it had been dropped.
+ * What belongs to a missing one is kept under an OID that names nothing, until that table is
+ * restored too.
  */
 #include "postgres.h"
 
@@ -72,32 +73,39 @@ retention_role_ref_in(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(OidIsValid(role) ? role : NO_ROLE);
 }
 
-/* Point the references to missing tables at those that have been restored since. */
-void
-references_adopt_tables(void)
+/* Does anything that binds or acts wait for this table? */
+static bool
+is_awaited(Oid stand_in)
 {
-	Rows *tables = catalog_query(
-		"SELECT c.oid, nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-		"WHERE relkind IN ('r', 'p', 'f', 'v') AND relpersistence <> 't'",
-		"");
-	Rows *columns = catalog_query(
+	return catalog_query(
+			   "SELECT FROM _retention.policy WHERE relation = $1 UNION ALL "
+			   "SELECT FROM _retention.policy WHERE move_to = $1 UNION ALL "
+			   "SELECT FROM _retention.hold WHERE relation = $1 AND released_at IS NULL UNION ALL "
+			   "SELECT FROM _retention.related WHERE relation = $1 OR move_to = $1 UNION ALL "
+			   "SELECT FROM _retention.query_node WHERE relation = $1 LIMIT 1",
+			   "o", stand_in)
+			   ->count > 0;
+}
+
+/* The table is being restored.  An earlier restore may have left it out. */
+void
+references_adopt(Oid relid)
+{
+	Oid stand_in = stand_in_for(get_namespace_name(get_rel_namespace(relid)), get_rel_name(relid));
+	Rows *columns;
+
+	if (!is_awaited(stand_in))
+		return;
+	columns = catalog_query(
 		"SELECT attrelid::regclass, attname FROM pg_attribute JOIN pg_class c ON c.oid = attrelid "
 		"WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r' AND atttypid = '_retention.table_ref'::regtype",
 		"");
-	List *relids = rows_oids(tables, 0);
-	List *stand_ins = NIL;
-
-	for (int i = 0; i < tables->count; i++)
-		stand_ins =
-			lappend_oid(stand_ins, stand_in_for(rows_text(tables, i, 1), rows_text(tables, i, 2)));
 	for (int i = 0; i < columns->count; i++)
 	{
 		const char *column = rows_text(columns, i, 1);
 
-		catalog_query(
-			psprintf(
-				"UPDATE %s SET %s = relid FROM unnest($1, $2) t (stand_in, relid) WHERE %s = stand_in",
-				rows_text(columns, i, 0), column, column),
-			"OO", stand_ins, relids);
+		catalog_query(psprintf("UPDATE %s SET %s = $2 WHERE %s = $1", rows_text(columns, i, 0),
+							   column, column),
+					  "oo", stand_in, relid);
 	}
 }

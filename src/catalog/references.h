@@ -4,6 +4,6 @@
 #ifndef RETENTION_REFERENCES_H
 #define RETENTION_REFERENCES_H
 
-extern void references_adopt_tables(void);
+extern void references_adopt(Oid relid);
 
 #endif

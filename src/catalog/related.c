@@ -71,6 +71,18 @@ related_delete(const char *policy, Oid relid)
 				  policy, relid);
 }
 
+/* Take these tables, and those reached via them, out of the policy; or with NULL, out of all. */
+void
+related_forget_tables(const char *policy, const List *relids)
+{
+	catalog_query(
+		"WITH RECURSIVE gone AS (SELECT policy, relation FROM _retention.related WHERE relation = ANY ($1) AND (policy = $2) IS NOT FALSE "
+		"UNION SELECT r.policy, r.relation FROM gone g JOIN _retention.related r "
+		"ON r.policy = g.policy AND r.via = g.relation) "
+		"DELETE FROM _retention.related WHERE (policy, relation) IN (TABLE gone)",
+		"Ot", relids, policy);
+}
+
 /* The join as join_on would give it. */
 char *
 related_join_text(const Related *related)

@@ -25,6 +25,7 @@ extern List *related_load(const char *policy);
 extern Related *related_find(const List *related, Oid relid);
 extern void related_save(const char *policy, const Related *related);
 extern void related_delete(const char *policy, Oid relid);
+extern void related_forget_tables(const char *policy, const List *relids);
 extern char *related_join_text(const Related *related);
 
 #endif

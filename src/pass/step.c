@@ -217,6 +217,7 @@ pass_step(Pass *pass, PassReader body, void *arg)
 		pass->work.record->counts = counts;
 		pass->constraints_named = named;
 		pass->claimed = claimed;
+		pass->work.step_failed = true;
 	}
 	MemoryContextSwitchTo(caller);
 	return error;

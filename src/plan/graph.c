@@ -6,12 +6,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
 #include "plan/foreignkeys.h"
 #include "plan/holds.h"
 #include "plan/rule.h"
@@ -285,22 +286,26 @@ guard_subqueries(const Rule *rule, Graph *graph)
 }
 
 /* A function's body may change while the expression that calls it does not. */
-static bool
-calls_users_code(const Rule *rule, const Graph *graph)
+static TransactionId
+function_version(Oid function)
 {
-	bool calls = rule->users_code;
-	ListCell *cell;
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	TransactionId version = HeapTupleIsValid(tuple) ? HeapTupleHeaderGetRawXmin(tuple->t_data) : 0;
 
-	foreach(cell, graph->holds)
-		calls |= ((HoldTest *) lfirst(cell))->condition->users_code;
-	return calls && !rule->looks_around;
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return version;
 }
 
 static char *
-describe_shape(const Graph *graph)
+describe_shape(const Rule *rule, const Graph *graph)
 {
-	List *parts = list_make1(psprintf("%d %d", graph->referenced, graph->side_effects));
+	List *parts =
+		list_make1(psprintf("%d %d %d", rule->foreign, graph->referenced, graph->side_effects));
 	ListCell *cell;
+
+	foreach(cell, rule->functions)
+		parts = lappend(parts, psprintf("%u", function_version(lfirst_oid(cell))));
 
 	foreach(cell, graph->tables)
 	{
@@ -353,8 +358,6 @@ graph_build(Rule *rule)
 	foreach(cell, graph->written)
 		families = list_concat(families, relation_family(lfirst_oid(cell)));
 	graph->side_effects = tables_have_users_triggers(families);
-	graph->shape = psprintf("%d " UINT64_FORMAT " %s", rule->foreign,
-							calls_users_code(rule, graph) ? catalog_function_changes() : 0,
-							describe_shape(graph));
+	graph->shape = describe_shape(rule, graph);
 	return graph;
 }

@@ -29,6 +29,7 @@ rule_note(Rule *rule, const char *label, const Expression *expression)
 	rule->fingerprint =
 		lappend(rule->fingerprint, psprintf("%s=%s", label, expression->fingerprint));
 	rule->relations = list_concat_unique_oid(rule->relations, expression->relations);
+	rule->functions = list_concat_unique_oid(rule->functions, expression->functions);
 	rule->looks_around |= expression->looks_around;
 	rule->ambiguous_date = sql_or_else(expression->ambiguous_date, rule->ambiguous_date);
 	rule->users_code |= expression->users_code || expression->looks_around;

@@ -72,6 +72,7 @@ typedef struct Rule
 	bool looks_around;	 /* some expression may depend on other rows */
 	List *widened_holds; /* of Hold: their conditions are set aside */
 	List *relations;	 /* the OIDs of the tables that expressions read */
+	List *functions;	 /* and of the users' functions that they call */
 	List *fingerprint;	 /* of "label=meaning" */
 	bool users_code;
 	const char *ambiguous_date; /* of any expression */

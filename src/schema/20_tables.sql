@@ -44,6 +44,7 @@ CREATE TABLE _retention.policy (
 	artifact_type text
 );
 CREATE INDEX ON _retention.policy (relation);
+CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;
 CREATE INDEX ON _retention.policy (name) WHERE after_write;
 
 -- What a policy's names resolved to when it was approved.  Not dumped: a policy without a row here

@@ -29,4 +29,14 @@ SELECT retention_add_policy('chats', time_column => '(SELECT max(at) FROM messag
        retention_add_related('chats', 'messages') \gset
 CALL takes('chats', 'rows=1 related=30', '', 'nor does it lose its time with its related rows');
 
+CREATE TABLE accounts (id int PRIMARY KEY, at timestamptz, owed int);
+CREATE TABLE payments (account int REFERENCES accounts, payee int);
+CREATE FUNCTION refund() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN UPDATE accounts SET owed = 5 WHERE id = OLD.payee; RETURN OLD; END';
+CREATE TRIGGER refund BEFORE DELETE ON payments FOR EACH ROW EXECUTE FUNCTION refund();
+INSERT INTO accounts VALUES (1, ago(53), 0), (2, ago(52), 0), (3, ago(51), 0);
+INSERT INTO payments VALUES (1, 2), (3, 3);
+SELECT retention_add_policy('accounts', time_column => 'at', expire_after => '30d'), retention_add_related('accounts', 'payments'),
+       retention_hold('accounts', 'debt', 'owed > 0') \gset
+SELECT is(applied('accounts') || ', ' || remaining('accounts'), 'rows=1 related=1 skipped=2, 2 3', 'but a row that a trigger brings under a hold stays');
+
 SELECT * FROM finish();

@@ -105,4 +105,23 @@ SELECT refuses(format('DELETE FROM %s', oid::regclass), 'permission denied', 'pg
 FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r';
 RESET ROLE;
 
+CREATE ROLE clerk;
+CREATE SCHEMA books AUTHORIZATION clerk;
+SET ROLE clerk;
+CREATE TABLE books.entries (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE books.queries (entry int REFERENCES books.entries ON DELETE CASCADE);
+INSERT INTO books.entries VALUES (1, '2020-01-01');
+REVOKE UPDATE ON books.entries, books.queries FROM clerk;
+SELECT retention_add_policy('books.entries', time_column => 'at', expire_after => '1d', keep_if => 'id IN (TABLE books.queries)') \gset
+SELECT is(purged('books.entries'), 1, 'a purge that locks its rows needs no right to update them');
+
+CREATE FUNCTION books.tag() RETURNS text IMMUTABLE LANGUAGE plpgsql AS
+$$ BEGIN IF current_user <> 'clerk' THEN RAISE 'ran as %', current_user; END IF; RETURN 'x'; END $$;
+CREATE TABLE books.notes (id int, at timestamptz, body text);
+SELECT retention_add_policy('books.notes', time_column => 'at', expire_after => '1d', only_where => 'body IS NULL',
+                            archive_set => 'body = books.tag() || id') \gset
+RESET ROLE;
+ALTER TABLE books.notes OWNER TO CURRENT_USER;
+SELECT refuses($$SELECT retention_preview('books.notes')$$, 'has not approved', 'binding a policy runs none of the old owner''s code');
+
 SELECT * FROM finish();

@@ -78,7 +78,8 @@ run_sql($node, qq{
 wait_for_empty('debug');
 pass('so does another role\'s write through the parent of the policy\'s table');
 
-my $TRIGGERS = q{SELECT string_agg(tgrelid::regclass::text, ' ' ORDER BY tgrelid::regclass::text) FROM pg_trigger};
+my $TRIGGERS = q{SELECT string_agg(tgrelid::regclass::text, ' ' ORDER BY tgrelid::regclass::text)
+	FROM pg_trigger WHERE tgname = 'retention_after_write'};
 
 subtest 'dump and restore' => sub {
 	my $dump = $node->basedir . '/dump.sql';

@@ -58,14 +58,15 @@ is($other->safe_psql('roleless', 'SELECT count(*) FROM retention_policies'), 5, 
 
 like(
 	restore('partial', $node->connstr('postgres'), qw(-N scratch)),
-	qr/"lines" was not restored.*"notes" was not restored/s,
-	'resuming names the tables that were left out');
+	qr/"notes" was not restored/,
+	'resuming names a related table that was left out');
 
 $other->safe_psql('postgres', 'CREATE DATABASE steps');
 for my $part (qw(-T -t))
 {
 	$node->command_ok([ qw(pg_dump -Fc -f), $file, $part, 'scratch.lines', 'postgres' ], "a dump with $part");
 	$other->command_ok([ qw(pg_restore -O -x -d steps), $file ], 'is restored');
+	$other->psql('steps', q{SELECT retention_resume('orders')});
 }
 is( $other->safe_psql(
 		'steps', q{SET client_min_messages = error; SELECT FROM retention_resume();

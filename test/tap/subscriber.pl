@@ -16,7 +16,7 @@ $publisher->safe_psql(
 	CREATE PUBLICATION everything FOR ALL TABLES;} . sprintf $POLICY, '1 day');
 $subscriber->safe_psql('postgres', sprintf $POLICY, '100 years');
 $subscriber->safe_psql('postgres',
-	"CREATE SUBSCRIPTION copy CONNECTION \$\$@{[ $publisher->connstr('postgres') ]}\$\$ PUBLICATION everything");
+	"CREATE SUBSCRIPTION copy CONNECTION \$\$@{[ $publisher->connstr('postgres') ]}\$\$ PUBLICATION everything WITH (binary)");
 wait_until($subscriber, q{SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel});
 
 $publisher->safe_psql(
