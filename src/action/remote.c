@@ -306,7 +306,7 @@ take_piece(Remote *remote, RemoteBatch *batch, Piece *piece)
 	ErrorData *error = NULL;
 
 	if (piece->unit.dataset != batch->dataset)
-		batch->keepers_exist = piece_keepers_exist(work->rule, remote->plan, piece->unit.dataset);
+		batch->keepers_exist = piece_keepers_exist(work, remote->plan, piece->unit.dataset);
 	batch->dataset = piece->unit.dataset;
 	if (batch->keepers_exist)
 		error = piece_attempt(work, remote->plan, batch->holds, piece);

@@ -53,6 +53,29 @@ scope_sql(const Rule *rule)
 				   rule->terms.supersede);
 }
 
+/*
+ * Rows that were planned are not found.  Either they have changed, or the foreign table rounds what
+ * its server holds, and then no pass would ever find them.  That is looked into once.
+ */
+static void
+check_values_match(Work *work, const char *condition)
+{
+	const Rule *rule = work->rule;
+
+	if (work->values_match)
+		return;
+	if (statement_int(
+			NULL, psprintf("SELECT (SELECT count(*) FROM %s WHERE %s) - (SELECT count(*) FROM %s)",
+						   terms_fetched_rows(rule, scope_sql(rule)), condition,
+						   terms_fetched_rows(rule, sql_and(condition, scope_sql(rule))))) > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("the server of %s does not find its rows by the times or keys that it has sent",
+				   rule->table),
+			errhint("Give the foreign table's columns the types that they have on its server."));
+	work->values_match = true;
+}
+
 /* The rows that a keeper of the plan stands for. */
 static char *
 keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
@@ -83,8 +106,9 @@ has_rows(const Rule *rule, const char *condition, int64 count)
  * dataset, and the store is read on from where the last call left it.
  */
 bool
-piece_keepers_exist(const Rule *rule, const PassPlan *plan, int64 dataset)
+piece_keepers_exist(Work *work, const PassPlan *plan, int64 dataset)
 {
+	const Rule *rule = work->rule;
 	Store *keepers = plan->keepers;
 	bool more = !TTS_EMPTY(keepers->row) &&
 				DatumGetInt64(keepers->row->tts_values[UNIT_DATASET]) <= dataset;
@@ -105,6 +129,7 @@ piece_keepers_exist(const Rule *rule, const PassPlan *plan, int64 dataset)
 		wanted = rule->partition == NIL ? keeper.rows : 1;
 		if (keeper.dataset == dataset && !has_rows(rule, keeper_sql(rule, keepers->row), wanted))
 		{
+			check_values_match(work, keeper_sql(rule, keepers->row));
 			ExecClearTuple(keepers->row);
 			return false;
 		}
@@ -232,6 +257,8 @@ run(void *arg)
 	Pending recorded = {.unit = piece->unit};
 
 	piece->verdict = judge(rule, piece, heaps);
+	if (piece->found < piece->unit.rows)
+		check_values_match(change->work, selection);
 	if (rule->partition != NIL && piece->verdict == REASON_NONE)
 	{
 		rejudge(change->work, change->plan, true, list_make1(&recorded));

@@ -30,7 +30,7 @@ typedef struct Piece
 	char *target;
 } Piece;
 
-extern bool piece_keepers_exist(const Rule *rule, const PassPlan *plan, int64 dataset);
+extern bool piece_keepers_exist(Work *work, const PassPlan *plan, int64 dataset);
 extern ErrorData *piece_attempt(Work *work, const PassPlan *plan, const List *holds, Piece *piece);
 
 #endif

@@ -46,6 +46,7 @@ typedef struct Work
 	bool impatient;		/* it has waited for a row or a leaf in vain, and waits for no other */
 	bool in_turn;		/* triggers need a statement for each table */
 	bool leaves_singly; /* dropping several at once has failed */
+	bool values_match;	/* foreign servers find their rows by the values that they send */
 	int64 spent_rows;	/* what the last batch's changes took */
 	int64 spent_microseconds;
 } Work;

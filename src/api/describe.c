@@ -89,7 +89,9 @@ describe_policy(const Policy *policy, const char *time)
 	if (policy->action == ACTION_DROP)
 		return describe_ttl(policy);
 	if (expiring == NIL && keeping == NIL && policy->action != ACTION_ARCHIVE)
-		return psprintf("removes nothing from %s, since it has no rule",
+		return psprintf(overrides_in_use(policy->name).any
+							? "removes from %s only what its overrides say"
+							: "removes nothing from %s, since it has no rule",
 						sql_relation(policy->relid));
 	initStringInfo(&words);
 	appendStringInfo(&words, "%s %s", verbs[policy->action], expiring == NIL ? "all " : "");

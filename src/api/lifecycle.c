@@ -16,6 +16,7 @@
 #include "catalog/locks.h"
 #include "catalog/related.h"
 #include "catalog/run.h"
+#include "overlap/mask.h"
 #include "plan/holds.h"
 
 PG_FUNCTION_INFO_V1(retention_remove_policy);
@@ -34,6 +35,11 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 	policy = policy_require_for_change(name);
+	if (masks_columns(policy->relid, name) != NIL)
+		ereport(
+			WARNING, errmsg("the masks of policy \"%s\" stay", name),
+			errhint(
+				"See retention_masks.  The next pass of a mask_first policy on the table settles them, or call retention_unmask()."));
 	audit_policy_change(policy, "removed", definition_of_policy(policy));
 	policy_delete(name);
 	PG_RETURN_VOID();

@@ -62,13 +62,13 @@ masks_exist(Oid relid)
 			   ->count > 0;
 }
 
-/* The names of the table's columns on which the policy has masks. */
+/* The names of the table's columns on which the policy has masks; with NULL, any policy. */
 List *
 masks_columns(Oid relid, const char *policy)
 {
 	return rows_text_list(catalog_query("SELECT array_agg(DISTINCT member_column)"
 										" FROM _retention.mask"
-										" WHERE relation = $1 AND policy = $2",
+										" WHERE relation = $1 AND policy = coalesce($2, policy)",
 										"ot", relid, policy),
 						  0, 0);
 }

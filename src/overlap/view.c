@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -87,6 +88,14 @@ overlap_source_oids(const Overlap *overlap)
 	return relids;
 }
 
+/* Can a UNION choose between them, and do they take the same values as equal? */
+static bool
+collations_agree(Oid a, Oid b)
+{
+	return a == b || ((a == DEFAULT_COLLATION_OID || b == DEFAULT_COLLATION_OID) &&
+					  get_collation_isdeterministic(a) && get_collation_isdeterministic(b));
+}
+
 /* A conversion between the branches would keep readers' conditions from reaching the sources. */
 static void
 check_columns(Oid first, Oid source)
@@ -109,6 +118,11 @@ check_columns(Oid first, Oid source)
 						   format_type_be(column->type), sql_relation(source),
 						   format_type_be(wanted->type), sql_relation(first)),
 					errhint("Give it one type in all sources."));
+		if (!collations_agree(column->collation, wanted->collation))
+			ereport(ERROR, errcode(ERRCODE_COLLATION_MISMATCH),
+					errmsg("column \"%s\" has another collation in source %s than in %s",
+						   column->name, sql_relation(source), sql_relation(first)),
+					errhint("Give it one collation in all sources."));
 	}
 }
 

@@ -4,9 +4,9 @@
  * A first plan only says which members to mask.  Much can happen while the nodes are waited for, so
  * the pass then plans again, and takes just the members that are masked and still go whole.
  *
- * However the pass ends, it settles each mask of its policy by what the member holds: if nothing,
- * the mask is cleared; if all that it held, lifted; otherwise kept.  Masks that a crash has left
- * behind are settled in the same way, so recovery is no special case.
+ * However the pass ends, it settles each mask of any policy by what the member holds: if nothing,
+ * the mask is cleared; if all that it held, lifted; otherwise kept.  Masks that a crash or a
+ * removed policy has left behind are settled in the same way, so recovery is no special case.
  */
 #include "postgres.h"
 
@@ -178,7 +178,7 @@ place_column(Pass *pass, const Routed *column, const Deadline *deadline)
 
 	if (error != NULL)
 		return error;
-	masking->all_fresh = !strings_contain(masks_columns(pass->relid, masker.policy), name);
+	masking->all_fresh = !strings_contain(masks_columns(pass->relid, NULL), name);
 	error = masks_place(&masker, column->allowed, REQUEST_MASK, &answers);
 	masks_unlock(&masker.sender);
 	if (error != NULL || answers_failures(answers) == NULL)
@@ -226,7 +226,9 @@ sort_masks(void *arg)
 	relation_lock(pass->relid, AccessShareLock);
 	routing_enter(&role, relation_owner(pass->relid));
 	routing = settlement->masker.routing = routing_by_name(pass->relid, settlement->column);
-	masks = policy_masks(pass, routing);
+	masks = masks_of(routing);
+	masks = pass->masking != NULL ? list_difference_ptr(masks, masks_held_by(masks, NULL))
+								  : masks_held_by(masks, pass->work.record->policy);
 	present = members_weigh(routing, masks_members(routing, masks));
 	partial = masks_members(routing, masks_partly_purged(routing, masks, present));
 	foreach(cell, masks)
@@ -299,7 +301,8 @@ masking_settle(Pass *pass, ErrorData *error)
 	bool node_failed = pass->masking != NULL && pass->masking->failed_column != NULL;
 	ListCell *cell;
 
-	foreach(cell, masks_columns(pass->relid, pass->work.record->policy))
+	foreach(cell,
+			masks_columns(pass->relid, pass->masking != NULL ? NULL : pass->work.record->policy))
 	{
 		Deadline deadline =
 			deadline_in(node_failed ? Min(setting_mask_wait, UNDO_WAIT_MS) : setting_mask_wait);

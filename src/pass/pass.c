@@ -153,13 +153,14 @@ give_way(Pass *pass, const char *why)
 /*
  * The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
  */
-static void
+static ErrorData *
 commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 {
 	PassRecord *record = pass->work.record;
 	bool news = record->counts.batches != before->counts.batches ||
 				(record->rows_estimated > 0 && before->rows_estimated <= 0);
 	int64 rows = record->counts.rows - before->counts.rows;
+	ErrorData *error;
 
 	MemoryContextSwitchTo(pass->step_context);
 	count_skipped(pass);
@@ -172,11 +173,14 @@ commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 		pass_record_save(record);
 		settings_pop(level);
 	}
-	pass_commit(pass, news && before->counts.batches == 0);
-	if (rows > 0)
+	error = pass_try_commit(pass, news && before->counts.batches == 0);
+	if (error != NULL)
+		record->counts = before->counts;
+	else if (rows > 0)
 		elog(DEBUG1, "retention policy \"%s\": a batch of " INT64_FORMAT " rows took %.2f ms",
 			 record->policy, rows, (double) (GetCurrentTimestamp() - started_at) / 1000);
 	MemoryContextSwitchTo(pass->caller);
+	return error;
 }
 
 /* Take steps until none is left.  Returns the error that failed the pass, or NULL. */
@@ -193,6 +197,7 @@ drive(Pass *pass)
 		PassRecord before = *work->record;
 		TimestampTz started_at = GetCurrentTimestamp();
 		const char *stop = rest_why_stop(&rest, pass);
+		ErrorData *refusal;
 		ErrorData *error;
 
 		if (work->next_writes && stop != NULL)
@@ -213,8 +218,8 @@ drive(Pass *pass)
 		if (pass->halted != PASS_RUNNING)
 			break;
 		pace_adapt(&pace, work);
-		if (work->batched)
-			commit_step(pass, &before, started_at);
+		if (work->batched && (refusal = commit_step(pass, &before, started_at)) != NULL)
+			return refusal;
 		crew_tend(pass);
 		if (error == NULL && state.unfinished && masking_is_pending(pass) &&
 			(error = masking_place(pass)) != NULL)
@@ -310,7 +315,7 @@ apply_batched(Pass *pass, void *policy)
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
 	crew_dismiss(pass);
-	if (record->id != 0)
+	if (record->id != 0 && !pass->aborted)
 		error = masking_settle(pass, error);
 	conclude(pass, error);
 	MemoryContextSwitchTo(pass->work.context);

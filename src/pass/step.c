@@ -278,3 +278,33 @@ pass_commit(const Pass *pass, bool durable)
 	SPI_start_transaction();
 	MemoryContextSwitchTo(caller);
 }
+
+/*
+ * The same for a batch that writes to other servers, which may refuse to commit.  Returns that
+ * error.  The batch is then undone here, and the pass has lost its locks.
+ */
+ErrorData *
+pass_try_commit(Pass *pass, bool durable)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ErrorData *volatile error = NULL;
+
+	PG_TRY();
+	{
+		pass_commit(pass, durable);
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		if (!writes_elsewhere(pass->work.rule) || geterrcode() == ERRCODE_QUERY_CANCELED ||
+			!IsTransactionState())
+			PG_RE_THROW();
+		error = CopyErrorData();
+		FlushErrorState();
+		error->hint = pstrdup(
+			"If another server has committed its part of the batch, that is not in the audit.");
+		pass->aborted = true;
+	}
+	PG_END_TRY();
+	return error;
+}

@@ -24,6 +24,7 @@ typedef struct Pass
 	List *hold_roots;
 	bool claimed;
 	List *session_locks;
+	bool aborted; /* a commit has failed, which released them */
 	bool constraints_named;
 	List *deferred; /* constraints that the pass has made immediate in its caller's transaction */
 
@@ -36,5 +37,6 @@ extern Pass *pass_create(const Policy *policy, const PassRequest *request);
 extern ErrorData *pass_step(Pass *pass, PassReader body, void *arg);
 extern bool pass_excuse_holds(Pass *pass);
 extern void pass_commit(const Pass *pass, bool durable);
+extern ErrorData *pass_try_commit(Pass *pass, bool durable);
 
 #endif

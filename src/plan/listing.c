@@ -185,6 +185,8 @@ merge_runs(const Rule *rule, Store *stored)
 	char *keys = units_key_names(rule->keys);
 	List *values;
 	char *record = key_record_sql("r.key", rule->keys, &values);
+	const char *scope = expression_reads_only(rule->only_where, rule->keys) ? terms_scope(rule)
+																			: rule->terms.supersede;
 	Store *merged = key_query(
 		rule, "a stored run", statement,
 		psprintf(
@@ -198,10 +200,8 @@ merge_runs(const Rule *rule, Store *stored)
 			"a (stored, time, flags, rows, weight, run, at, recorded, verdict, checksum, %s) GROUP BY %s",
 			keys, keys, statement_source(statement, stored), FLAG_EXPORTED,
 			strings_join(values, ", "), statement_source(statement, runs), record,
-			rule->terms.supersede == NULL
-				? ""
-				: psprintf(" WHERE (SELECT %s FROM (SELECT k.*) t)", rule->terms.supersede),
-			keys, keys));
+			scope == NULL ? "" : psprintf(" WHERE (SELECT %s FROM (SELECT k.*) t)", scope), keys,
+			keys));
 
 	store_close(runs);
 	return merged;

@@ -98,4 +98,20 @@ SELECT retention_add_policy('alone', partition_by => 'run', keep_last => 1, mask
 CALL retention_apply_batched('alone');
 SELECT is(remaining('alone', 'run'), '7', 'a table without query nodes is purged as usual');
 
+-- Another policy finishes what a removed one began.
+CREATE TABLE handed AS TABLE cold;
+SELECT retention_create_overlap('handed_view', 'region', '{handed,cold}'),
+       retention_add_policy('handed', name => 'first', time_column => 'day', expire_after => '1 day', mask_first => true) \gset
+CALL retention_apply_batched('first', t0(), row_limit => 4);
+SET client_min_messages = error;
+SELECT retention_remove_policy('first'),
+       retention_add_policy('handed', time_column => 'day', expire_after => '1 day', mask_first => true) \gset
+SELECT isnt_empty($$SELECT FROM retention_masks WHERE relation = 'handed'::regclass$$, 'a half-purged member stays masked without its policy');
+CALL retention_apply_batched('handed', t0());
+SELECT is_empty($$SELECT FROM retention_masks WHERE relation = 'handed'::regclass$$, 'until another has finished it');
+
+CREATE TABLE bytewise (region text COLLATE "C");
+CREATE TABLE posix (region text COLLATE "POSIX");
+SELECT refuses($$SELECT retention_create_overlap('mixed', 'region', '{bytewise,posix}')$$, 'region.*collation', 'sources must agree on collations');
+
 SELECT * FROM finish();

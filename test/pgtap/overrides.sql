@@ -105,4 +105,9 @@ SELECT retention_alter_policy('metered', reset => 'overrides_from'), retention_s
 SELECT refuses($$SELECT retention_alter_policy('metered', reset => 'expire_after')$$, 'override.*keep_last.*replace',
                'an alter cannot leave an override''s keep_last as the only rule');
 
+SELECT retention_add_policy('metered', name => 'bare', dataset_by => 'meter', time_column => 'at'),
+       retention_set_override('bare', '{"meter": 1}', expire_after => '1d') \gset
+SELECT matches(description, 'only what its overrides say', 'a policy whose only rule is an override says so')
+FROM retention_policies WHERE policy = 'bare';
+
 SELECT * FROM finish();

@@ -126,4 +126,9 @@ RESET ROLE;
 ALTER TABLE workbook DROP run;
 SELECT lives_ok('SELECT count(*) FROM retention_runs', 'a broken policy does not fail the view');
 
+CREATE TABLE builds AS SELECT 1 AS run;
+SELECT retention_add_policy('builds', partition_by => 'run', keep_last => 1, only_where => 'run < 100'),
+       retention_record_run('builds', '{"run": 100}') \gset
+SELECT is(purged('builds'), 0, 'a run whose key is outside only_where takes no place among the newest');
+
 SELECT * FROM finish();

@@ -1,0 +1,45 @@
+# A shard that will not do what a pass asks fails that pass, with the cause, and no other.
+
+use strict;
+use warnings;
+
+use OverlapTest qw(sql sql_error link_server);
+use RetentionTest;
+use Test::More;
+
+require_extensions('postgres_fdw');
+
+my $main = start_node('main');
+my $shard = new_node('east');
+
+$shard->start;
+sql($main, 'CREATE EXTENSION postgres_fdw');
+link_server($main, $shard);
+sql($shard, q{
+	CREATE TABLE events (id int PRIMARY KEY, at timestamptz);
+	CREATE TABLE notes (event int REFERENCES events DEFERRABLE INITIALLY DEFERRED);
+	INSERT INTO events SELECT n, timestamptz '2020-01-01 10:00' + n * interval '1 day' FROM generate_series(1, 5) n;
+	INSERT INTO notes VALUES (3)});
+sql($main, q{
+	CREATE FOREIGN TABLE events (id int, at timestamptz) SERVER east;
+	CREATE FOREIGN TABLE rounded (at date) SERVER east OPTIONS (table_name 'events');
+	CREATE TABLE visits AS SELECT date '2020-01-01' AS at;
+	SELECT retention_add_policy(t, time_column => 'at', expire_after => '1 day')
+	FROM unnest('{events,rounded,visits}'::regclass[]) t;
+	SELECT retention_add_policy('rounded', name => 'ranked', time_column => 'at', partition_by => 'at', keep_last => 1)});
+
+like(sql_error($main, 'CALL retention_apply_batched()'), qr/3 retention policies failed/, 'the call fails at its end');
+
+sub health
+{
+	my ($policy) = @_;
+
+	return sql($main, "SELECT state, rows_total, problem FROM retention_health WHERE policy = '$policy'");
+}
+
+like(health('events'), qr/^failing[|]0[|].*foreign key/, 'a commit that the shard refuses is a failure');
+like(health($_), qr/^failing[|]0[|].*types/, "$_: so is a column that rounds the shard's values") for qw(rounded ranked);
+is(health('visits'), 'ok|1|', 'a later policy is applied');
+is(sql($shard, 'SELECT count(*) FROM events'), 5, 'the shard has lost no row');
+
+done_testing();
