@@ -9,7 +9,6 @@ use Test::More;
 
 start_races();
 
-
 # Stops a batch just before its rows are deleted.
 sql(q{CREATE FUNCTION public.stall() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS $$
 	BEGIN PERFORM pg_advisory_xact_lock_shared(0); RETURN NULL; END $$});
@@ -30,7 +29,10 @@ for my $shape (qw(blocks partitions))
 		close_gate(0);
 		my $pass = launch_pass();
 		await_gate($pass);
-		my $writer = launch('writer', 'INSERT INTO disputes VALUES (3)');
+
+		# Which rows come first is the planner's choice, so take one that the batch has locked.
+		my $event = sql(q{SELECT min(id) FROM events WHERE xmax <> '0'}) or die 'the batch has locked no row';
+		my $writer = launch('writer', "INSERT INTO disputes VALUES ($event)");
 		my $waited = await_blocked($writer);
 		open_gate();
 		finish($pass);
