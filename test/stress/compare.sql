@@ -152,11 +152,16 @@ BEGIN
                EXISTS (SELECT FROM pg_inherits WHERE inhrelid = to_regclass('c.' || name)) AS attached,
                stress.drops_leaves(s) AND upper <= s.as_of - s.expire_after AND upper < max(upper) OVER ()
                    AND NOT EXISTS (SELECT FROM stress.item WHERE starts_with(leaf, name) AND fate IS NULL) AS removable,
-               EXISTS (SELECT FROM stress.hold WHERE NOT lapsed AND relation IN ('main', name)) AS under_hold
+               EXISTS (SELECT FROM stress.hold WHERE NOT lapsed AND relation IN ('main', name)) AS under_hold,
+               -- Under a limit, a leaf that holds only part of a partition is emptied; the next pass drops it.
+               s.row_limit IS NOT NULL AND s.leaves IS DISTINCT FROM 'detach'
+                   AND EXISTS (SELECT FROM stress.item a JOIN stress.item b USING (unit)
+                               WHERE starts_with(a.leaf, name) AND NOT starts_with(b.leaf, name)) AS only_emptied
         FROM stress.time_range
     LOOP
         IF NOT r.attached AND (NOT r.removable OR r.present <> (s.leaves IS NOT DISTINCT FROM 'detach'))
-           OR r.attached AND r.removable AND complete AND stress.leaves_wait(s) AND NOT r.under_hold THEN
+           OR r.attached AND r.removable AND complete AND stress.leaves_wait(s) AND NOT r.under_hold
+              AND NOT r.only_emptied THEN
             PERFORM stress.complain(format('leaves: %s', to_jsonb(r)));
         END IF;
     END LOOP;
