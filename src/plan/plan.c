@@ -249,11 +249,32 @@ count_partitions(const Rule *rule, PassPlan *plan, const char *which)
 	plan_recount(plan);
 }
 
+/* Where holds are left to the batches, the partitions that wait for their leaf have none. */
+static void
+mark_held_while_waiting(const Rule *rule, PassPlan *plan)
+{
+	Statement *statement = statement_create();
+	char *list = psprintf("u.number, %s AS flags", terms_keep_flags(rule));
+
+	plan->units = units_mark(
+		plan->units,
+		statement_store(statement,
+						psprintf("SELECT number, %d, count(*) FROM (%s) r GROUP BY 1 "
+								 "HAVING bit_or(flags) = %d ORDER BY 1",
+								 REASON_HOLD,
+								 rows_of_units_sql(rule, plan, statement, list,
+												   psprintf("u.reason = %d", REASON_LEAF_WAITS)),
+								 FLAG_HELD)));
+	plan_recount(plan);
+}
+
 static void
 count_skipped(const Rule *rule, PassPlan *plan)
 {
 	char *which = NULL;
 
+	if (plan->tally[REASON_LEAF_WAITS].units > 0 && terms_held(rule) != NULL)
+		mark_held_while_waiting(rule, plan);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 	{
 		if (reason_is_skip(reason) && plan->tally[reason].units > 0)

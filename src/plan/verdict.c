@@ -212,7 +212,8 @@ is_needed(const Judge *judge, const Unit *unit)
 		return true;
 	return judge->rule->partition != NIL &&
 		   (plan->purpose == PLAN_TO_PREVIEW ||
-			(unit->rows == UNKNOWN_ROWS && reason_is_skip(unit->reason)));
+			(unit->rows == UNKNOWN_ROWS &&
+			 (reason_is_skip(unit->reason) || unit->reason == REASON_LEAF_WAITS)));
 }
 
 static void

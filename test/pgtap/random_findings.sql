@@ -69,6 +69,17 @@ INSERT INTO spread VALUES (1, '2020-12-31'), (1, '2021-01-01');
 SELECT retention_add_policy('spread', partition_by => 'run', time_column => 'day', expire_after => '1 year') \gset
 SELECT is(row_count, 2::bigint, 'row_limit cuts no partition at the edge of a leaf') FROM retention_apply('spread', row_limit => 1);
 
+CREATE TABLE waiting (day date, disputed boolean, pinned boolean DEFAULT false) PARTITION BY RANGE (day);
+CREATE TABLE waiting_june PARTITION OF waiting FOR VALUES FROM ('2020-06-01') TO ('2020-07-01');
+CREATE INDEX ON waiting (day);
+INSERT INTO waiting VALUES ('2020-06-02', true, false), ('2020-06-02', false, false), ('2020-06-03', false, false),
+                           ('2020-06-04', true, true), ('2020-06-25', true, false);
+SELECT retention_add_policy('waiting', partition_by => 'day', expire_after => '30 days', keep_if => 'pinned'),
+       retention_hold('waiting', 'case', 'disputed') \gset
+SELECT results_eq(format($$SELECT row_count, skipped_count FROM retention_apply('waiting', %L, '2020-07-10')$$, dry_run),
+                  'VALUES (0::bigint, 2::bigint)', 'a held partition is counted while its leaf waits; dry_run is ' || dry_run)
+FROM unnest('{true,false}'::boolean[]) dry_run;
+
 CREATE TABLE halves AS SELECT 8 AS run;
 CREATE TABLE notes AS TABLE halves;
 SELECT retention_add_policy('halves', partition_by => 'run', archive_set => 'run = run / 2') \gset
