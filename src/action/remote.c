@@ -13,6 +13,7 @@
 
 #include "action/change.h"
 #include "action/remote.h"
+#include "action/remote_cascade.h"
 #include "action/remote_piece.h"
 #include "action/remote_sql.h"
 #include "base/attempt.h"
@@ -36,6 +37,7 @@ struct Remote
 	bool unread;		   /* due->row is yet to be taken */
 	List *pieces;		   /* taken from "due", and not finished with */
 	MemoryContext context; /* theirs */
+	List *cascades;		   /* from remote_cascades() */
 	int conflicts;
 };
 
@@ -98,6 +100,7 @@ remote_open(Work *work, PassPlan *plan, int64 unit_base)
 	remote->work = work;
 	remote->plan = plan;
 	remote->unit_base = unit_base;
+	remote->cascades = remote_cascades(rule);
 	remote->context =
 		AllocSetContextCreate(CurrentMemoryContext, "retention pieces", ALLOCSET_DEFAULT_SIZES);
 	if (rule->partition == NIL)
@@ -341,11 +344,14 @@ remote_step(Remote *remote)
 {
 	Work *work = remote->work;
 	Counts *counts = &work->record->counts;
-	RemoteBatch batch = {.holds = holds_in_force()};
+	RemoteBatch batch = {0};
 	TimestampTz start = GetCurrentTimestamp();
 	Piece *piece;
 	int taken = 0;
 
+	remote_cascades_lock(remote->cascades);
+	batch.holds = holds_in_force();
+	remote_cascades_check(remote->cascades, batch.holds);
 	while (taken < MAX_PIECES && batch.rows < work->budget &&
 		   (piece = next_piece(remote, &batch)) != NULL)
 	{

@@ -8,14 +8,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
-#include "commands/defrem.h"
-#include "foreign/foreign.h"
 #include "storage/proc.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "action/remote_wait.h"
 #include "base/attempt.h"
+#include "base/login.h"
 #include "base/relation.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
@@ -73,15 +72,10 @@ static bool
 asks_for_estimates(Oid relid)
 {
 	const ForeignTable *table = GetForeignTable(relid);
-	bool asks = false;
-	ListCell *cell;
 
-	foreach(cell, list_concat_copy(GetForeignServer(table->serverid)->options, table->options))
-	{
-		if (strcmp(lfirst_node(DefElem, cell)->defname, "use_remote_estimate") == 0)
-			asks = defGetBoolean(lfirst(cell));
-	}
-	return asks;
+	return foreign_flag(
+		list_concat_copy(GetForeignServer(table->serverid)->options, table->options),
+		"use_remote_estimate", false);
 }
 
 /* This limit stays here, so no query is sent; but planning may send one, which can meet a lock. */

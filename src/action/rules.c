@@ -15,6 +15,7 @@
 #include "action/batches.h"
 #include "action/leafdrop.h"
 #include "action/remote.h"
+#include "action/remote_cascade.h"
 #include "action/remote_check.h"
 #include "action/remote_wait.h"
 #include "action/rules.h"
@@ -81,8 +82,13 @@ check_rule(const Rule *rule)
 PassPlan *
 rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 {
+	PassPlan *plan;
+
 	check_rule(rule);
-	return plan_make(rule, leaves_survey(rule, false), purpose, limited, &(Precedent){0});
+	plan = plan_make(rule, leaves_survey(rule, false), purpose, limited, &(Precedent){0});
+	if (rule->foreign && plan_due(plan).units > 0 && plan->stopped == NULL)
+		remote_cascades_check(remote_cascades(rule), holds_in_force());
+	return plan;
 }
 
 static void

@@ -1,17 +1,15 @@
 /*
  * Sending a request to query nodes, all at once, with retries and a deadline.
  *
- * libpq is used without blocking, so a node that hangs costs the others nothing.  No cancel is sent
+ * No call blocks, so a node that hangs costs the others nothing.  No cancel is sent
  * when time runs out, because sending one can block: the node has the deadline too, and the
  * request's generation makes it harmless if it lands late.
  */
 #include "postgres.h"
 
-#include "libpq-fe.h"
-#include "storage/latch.h"
 #include "utils/builtins.h"
-#include "utils/wait_event.h"
 
+#include "base/dialog.h"
 #include "base/sqltext.h"
 #include "catalog/private.h"
 #include "overlap/deliver.h"
@@ -39,8 +37,7 @@ typedef struct Call
 	int attempts;
 	Deadline next_attempt;
 
-	PGconn *connection;
-	PostgresPollingStatusType polling;
+	Dialog dialog;
 	bool reached_before; /* by an earlier attempt */
 } Call;
 
@@ -92,8 +89,7 @@ is_refusal(int code)
 static void
 hang_up(Call *call)
 {
-	PQfinish(call->connection);
-	call->connection = NULL;
+	dialog_close(&call->dialog);
 	call->state = CALL_OVER;
 }
 
@@ -112,29 +108,13 @@ refuse(Call *call, const char *reason)
 	hang_up(call);
 }
 
-/* libpq's messages run over several lines. */
-static char *
-one_line(const char *message)
-{
-	char *line = string_trim(message);
-	char *end = line;
-
-	for (const char *c = line; *c != '\0'; c++)
-	{
-		if (*c != '\t')
-			*end++ = *c == '\n' ? ' ' : *c;
-	}
-	*end = '\0';
-	return line;
-}
-
 /* Pauses double, but stay short enough for all retries to fit into the wait. */
 static void
 fail(const Delivery *delivery, Call *call, const char *reason)
 {
 	int64 pause = Min((int64) FIRST_RETRY_MS << Min(call->attempts - 1, 8), LONGEST_RETRY_MS);
 
-	call->answer.failure = one_line(reason);
+	call->answer.failure = pstrdup(reason);
 	if (call->attempts > 1)
 		call->answer.failure = psprintf("%s (%d attempts)", call->answer.failure, call->attempts);
 	hang_up(call);
@@ -167,17 +147,6 @@ begin_attempt(Call *call)
 }
 
 static void
-start_connecting(const Delivery *delivery, Call *call)
-{
-	begin_attempt(call);
-	call->connection = PQconnectStartParams(call->login->keywords, call->login->values, false);
-	call->polling = PGRES_POLLING_WRITING;
-	call->state = CALL_CONNECTING;
-	if (PQstatus(call->connection) == CONNECTION_BAD)
-		fail(delivery, call, PQerrorMessage(call->connection));
-}
-
-static void
 send_request(const Delivery *delivery, Call *call)
 {
 	long left = deadline_left(&delivery->sender->deadline);
@@ -188,81 +157,25 @@ send_request(const Delivery *delivery, Call *call)
 							psprintf(INT64_FORMAT, delivery->request->generation),
 							psprintf("%ld", left - Min(left / 5, REPLY_MARGIN_MS))};
 
-	if (call->login->needs_password && !PQconnectionUsedPassword(call->connection))
-	{
-		refuse(call, node_password_complaint());
-		return;
-	}
 	call->answer.reached = true;
 	call->state = CALL_WAITING;
-	if (PQsetnonblocking(call->connection, true) != 0 ||
-		!PQsendQueryParams(call->connection,
-						   "CALL _retention.receive_request($1, $2, $3, $4, $5, $6)",
-						   lengthof(values), NULL, values, NULL, NULL, 0))
-		fail(delivery, call, PQerrorMessage(call->connection));
+	dialog_send(&call->dialog, "CALL _retention.receive_request($1, $2, $3, $4, $5, $6)",
+				lengthof(values), values);
 }
 
 static void
-continue_connecting(const Delivery *delivery, Call *call)
+continue_call(const Delivery *delivery, Call *call)
 {
-	int event = call->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+	Dialog *dialog = &call->dialog;
 
-	if ((WaitLatchOrSocket(NULL, event | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						   PQsocket(call->connection), 0, PG_WAIT_EXTENSION) &
-		 event) == 0)
-		return;
-	call->polling = PQconnectPoll(call->connection);
-	if (call->polling == PGRES_POLLING_FAILED)
-		fail(delivery, call, PQerrorMessage(call->connection));
-	else if (call->polling == PGRES_POLLING_OK)
+	dialog_advance(dialog);
+	if (dialog->state == DIALOG_READY)
 		send_request(delivery, call);
-}
-
-static char *
-result_field(const PGresult *result, int field)
-{
-	const char *value = PQresultErrorField(result, field);
-
-	return value != NULL ? pstrdup(value) : NULL;
-}
-
-static ErrorData *
-result_error(const PGresult *result, const PGconn *connection)
-{
-	const char *code = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-	ErrorData *error = palloc0(sizeof(ErrorData));
-
-	error->sqlerrcode = code != NULL && strlen(code) == 5
-							? MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4])
-							: ERRCODE_CONNECTION_FAILURE;
-	error->message = result_field(result, PG_DIAG_MESSAGE_PRIMARY);
-	error->detail = result_field(result, PG_DIAG_MESSAGE_DETAIL);
-	error->hint = result_field(result, PG_DIAG_MESSAGE_HINT);
-	if (error->message == NULL)
-		error->message = pstrdup(PQerrorMessage(connection));
-	if (error->sqlerrcode == ERRCODE_INVALID_SCHEMA_NAME)
-		error->hint = pstrdup("The query node needs CREATE EXTENSION retention.");
-	return error;
-}
-
-static void
-continue_waiting(const Delivery *delivery, Call *call)
-{
-	PGresult *result;
-	ErrorData *error = NULL;
-
-	if (PQflush(call->connection) < 0 || !PQconsumeInput(call->connection))
-	{
-		fail(delivery, call, PQerrorMessage(call->connection));
+	if (dialog->state != DIALOG_OVER)
 		return;
-	}
-	if (PQisBusy(call->connection))
-		return;
-	result = PQgetResult(call->connection);
-	if (PQresultStatus(result) != PGRES_COMMAND_OK)
-		error = result_error(result, call->connection);
-	PQclear(result);
-	conclude(delivery, call, error);
+	if (dialog->error != NULL && dialog->error->sqlerrcode == ERRCODE_INVALID_SCHEMA_NAME)
+		dialog->error->hint = pstrdup("The query node needs CREATE EXTENSION retention.");
+	conclude(delivery, call, dialog->error);
 }
 
 /* Take each remote call as far as it goes without waiting. */
@@ -279,11 +192,13 @@ advance_remote_calls(void *arg)
 		if (call->login == NULL)
 			continue;
 		if (call->state == CALL_IDLE && deadline_left(&call->next_attempt) == 0)
-			start_connecting(delivery, call);
-		if (call->state == CALL_CONNECTING)
-			continue_connecting(delivery, call);
-		if (call->state == CALL_WAITING)
-			continue_waiting(delivery, call);
+		{
+			begin_attempt(call);
+			call->state = CALL_CONNECTING;
+			dialog_open(&call->dialog, call->login);
+		}
+		if (call->state == CALL_CONNECTING || call->state == CALL_WAITING)
+			continue_call(delivery, call);
 	}
 }
 
@@ -343,7 +258,7 @@ run_calls(Delivery *delivery)
 		Call *call = lfirst(cell);
 
 		if (call->state == CALL_WAITING)
-			continue_waiting(delivery, call);
+			continue_call(delivery, call);
 		if (call->state == CALL_CONNECTING)
 			fail(delivery, call, "timed out connecting");
 		else if (call->state == CALL_WAITING)

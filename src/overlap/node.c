@@ -4,10 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_foreign_server.h"
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
-#include "libpq-fe.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -135,67 +132,15 @@ require_mapping(const ForeignServer *server, Oid role)
 	return GetUserMapping(role, server->serverid);
 }
 
-static List *
-libpq_keywords(void)
-{
-	PQconninfoOption *options = PQconndefaults();
-	List *keywords = NIL;
-
-	if (options == NULL)
-		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("cannot list libpq's options"));
-	for (PQconninfoOption *option = options; option->keyword != NULL; option++)
-		keywords = lappend(keywords, pstrdup(option->keyword));
-	PQconninfoFree(options);
-	return keywords;
-}
-
-char *
-node_password_complaint(void)
-{
-	return pstrdup("password is required. A role that is not a superuser needs a password in its "
-				   "user mapping, and the query node must ask for it");
-}
-
 /*
  * How "role", which owns the table or has its owner's rights, reaches the server: by its own user
- * mapping, or, lacking one, by the owner's, as a pass would.  As in postgres_fdw, only a superuser
- * may connect without a password, since that would borrow the identity of the server's process.
+ * mapping, or, lacking one, by the owner's, as a pass would.
  */
 Login *
 node_login(const char *name, Oid role, Oid relid)
 {
 	ForeignServer *server = require_server(name);
 	Oid user = has_mapping(server, role) ? role : relation_owner(relid);
-	List *options = list_concat_copy(server->options, require_mapping(server, user)->options);
-	List *keywords = libpq_keywords();
-	Login *login = palloc(sizeof(Login));
-	bool has_password = false;
-	int count = 0;
-	ListCell *cell;
 
-	login->keywords = palloc0(sizeof(char *) * (list_length(options) + 3));
-	login->values = palloc0(sizeof(char *) * (list_length(options) + 3));
-	login->needs_password = !superuser_arg(user);
-	foreach(cell, options)
-	{
-		DefElem *option = lfirst(cell);
-
-		if (strcmp(option->defname, "password_required") == 0 && !defGetBoolean(option))
-			login->needs_password = false;
-		if (strcmp(option->defname, "password") == 0 && defGetString(option)[0] != '\0')
-			has_password = true;
-		if (strings_contain(keywords, option->defname))
-		{
-			login->keywords[count] = option->defname;
-			login->values[count++] = defGetString(option);
-		}
-	}
-	if (login->needs_password && !has_password)
-		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-				errmsg("%s", node_password_complaint()));
-	login->keywords[count] = "fallback_application_name";
-	login->values[count++] = "retention";
-	login->keywords[count] = "client_encoding";
-	login->values[count] = GetDatabaseEncodingName();
-	return login;
+	return login_create(require_mapping(server, user));
 }

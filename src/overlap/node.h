@@ -4,7 +4,7 @@
 #ifndef RETENTION_NODE_H
 #define RETENTION_NODE_H
 
-#include "nodes/pg_list.h"
+#include "base/login.h"
 
 #define LOCAL_NODE "local"
 
@@ -15,14 +15,6 @@ typedef struct QueryNode
 	char *source; /* its name for the table; NULL for the local node */
 } QueryNode;
 
-/* What libpq needs to connect as one role. */
-typedef struct Login
-{
-	const char **keywords;
-	const char **values;
-	bool needs_password;
-} Login;
-
 extern List *nodes_of(Oid relid, const char *column);
 extern List *nodes_columns(Oid relid);
 extern Oid nodes_find_table(const List *relids);
@@ -30,6 +22,5 @@ extern void node_register(Oid relid, const QueryNode *node);
 extern bool node_unregister(Oid relid, const char *server);
 
 extern Login *node_login(const char *name, Oid role, Oid relid);
-extern char *node_password_complaint(void);
 
 #endif

@@ -1,0 +1,103 @@
+/*
+ * How a role connects to a foreign server of postgres_fdw.
+ */
+#include "postgres.h"
+
+#include "commands/defrem.h"
+#include "libpq-fe.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "base/login.h"
+#include "base/sqltext.h"
+
+/* Of a server, a user mapping, a foreign table or a column.  The last counts; NULL if unset. */
+const char *
+foreign_option(const List *options, const char *name)
+{
+	const char *value = NULL;
+	ListCell *cell;
+
+	foreach(cell, options)
+	{
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			value = defGetString(lfirst(cell));
+	}
+	return value;
+}
+
+bool
+foreign_flag(const List *options, const char *name, bool otherwise)
+{
+	const char *value = foreign_option(options, name);
+	bool flag;
+
+	return value != NULL && parse_bool(value, &flag) ? flag : otherwise;
+}
+
+static List *
+login_options(const UserMapping *mapping)
+{
+	return list_concat_copy(GetForeignServer(mapping->serverid)->options, mapping->options);
+}
+
+/* Does postgres_fdw pass on the session's own credentials?  A Login cannot. */
+bool
+login_is_delegated(const UserMapping *mapping)
+{
+	const List *options = login_options(mapping);
+
+	return foreign_flag(options, "use_scram_passthrough", false) ||
+		   foreign_flag(options, "gssdelegation", false);
+}
+
+static List *
+libpq_keywords(void)
+{
+	PQconninfoOption *options = PQconndefaults();
+	List *keywords = NIL;
+
+	if (options == NULL)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("cannot list libpq's options"));
+	for (PQconninfoOption *option = options; option->keyword != NULL; option++)
+		keywords = lappend(keywords, pstrdup(option->keyword));
+	PQconninfoFree(options);
+	return keywords;
+}
+
+/*
+ * As in postgres_fdw, only a superuser may connect without a password, since that would borrow the
+ * identity of the server's process.
+ */
+Login *
+login_create(const UserMapping *mapping)
+{
+	List *options = login_options(mapping);
+	List *keywords = libpq_keywords();
+	Login *login = palloc(sizeof(Login));
+	int count = 0;
+	ListCell *cell;
+
+	login->keywords = palloc0(sizeof(char *) * (list_length(options) + 3));
+	login->values = palloc0(sizeof(char *) * (list_length(options) + 3));
+	login->needs_password =
+		!superuser_arg(mapping->userid) && foreign_flag(options, "password_required", true);
+	if (login->needs_password && sql_or_else(foreign_option(options, "password"), "")[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+				errmsg(LOGIN_NEEDS_PASSWORD));
+	foreach(cell, options)
+	{
+		DefElem *option = lfirst(cell);
+
+		if (!strings_contain(keywords, option->defname))
+			continue;
+		login->keywords[count] = option->defname;
+		login->values[count++] = defGetString(option);
+	}
+	login->keywords[count] = "fallback_application_name";
+	login->values[count++] = "retention";
+	login->keywords[count] = "client_encoding";
+	login->values[count] = GetDatabaseEncodingName();
+	return login;
+}

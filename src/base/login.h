@@ -1,0 +1,26 @@
+/*
+ * How a role connects to a foreign server of postgres_fdw.
+ */
+#ifndef RETENTION_LOGIN_H
+#define RETENTION_LOGIN_H
+
+#include "foreign/foreign.h"
+
+/* What libpq needs. */
+typedef struct Login
+{
+	const char **keywords;
+	const char **values;
+	bool needs_password;
+} Login;
+
+#define LOGIN_NEEDS_PASSWORD                                                                       \
+	"password is required. A role that is not a superuser needs a password in its user "           \
+	"mapping, and the other server must ask for it"
+
+extern bool login_is_delegated(const UserMapping *mapping);
+extern Login *login_create(const UserMapping *mapping);
+extern const char *foreign_option(const List *options, const char *name);
+extern bool foreign_flag(const List *options, const char *name, bool otherwise);
+
+#endif
