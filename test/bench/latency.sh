@@ -18,17 +18,55 @@ run_pgbench() {
 	cut -d ' ' -f 3 "$WORK"/latency.* | percentile_99
 }
 
+# The copy would otherwise be written back in mid-run, and stall pgbench's commits.
+before_timing() {
+	sync
+}
+
+# beside NAME COMMAND...: adds to the file NAME how much the command raises the percentile.
+beside() {
+	local client
+	fresh_copy
+	run_pgbench >"$WORK/beside" &
+	client=$!
+	"${@:2}"
+	wait "$client"
+	calculate "$(<"$WORK/beside") / $alone" >>"$WORK/$1"
+}
+
+# purge [BATCH_ROWS]
+purge() {
+	sql -d copy -o /dev/null -c "SELECT retention_alter_policy('t', batch_rows => ${1-NULL})"
+	log_batches copy
+	require_done copy
+}
+
+# As long and as often as the batches of the last pass.
+compute() {
+	sql -d copy -c "CALL bench.compute('$(awk '{ sum += $2 } END { print sum / NR }' "$WORK/batches") ms', $(wc -l <"$WORK/batches"), '$seconds s')"
+}
+
+median_of() {
+	local values
+	mapfile -t values <"$WORK/$1"
+	median "${values[@]}"
+}
+
 load_events
 policy "$BY_AGE, rows_per_second => $RATE"
-fresh_copy
-alone=$(run_pgbench)
-fresh_copy
-run_pgbench >"$WORK/beside" &
-client=$!
-log_batches copy
-wait "$client"
-require_rows copy $((ROWS / 2))
+for ((run = 0; run < RUNS; run++)); do
+	fresh_copy
+	alone=$(run_pgbench | tee -a "$WORK/alone")
+	beside pass purge
+	require_rows copy $((ROWS / 2))
+	cut -d ' ' -f 2 "$WORK/batches" | percentile_99 >>"$WORK/longest"
+	beside control compute
+	beside small purge 250
+	require_rows copy $((ROWS / 2))
+done
 
-figure "pgbench's 99th percentile of latency, alone" "$alone / 1000" ms
-figure 'The same beside a pass that takes 50,000 rows a second, against alone' "$(<"$WORK/beside") / $alone" times 1.2
-figure "The 99th percentile of that pass's batches" "$(cut -d ' ' -f 2 "$WORK/batches" | percentile_99)" ms 250
+figure "pgbench's 99th percentile of latency, alone" "$(median_of alone) / 1000" ms
+figure 'The same beside a pass that takes 50,000 rows a second, against alone' "$(median_of pass)" times 1.2
+figure 'Beside such a pass with batch_rows of 250' "$(median_of small)" times
+figure 'Beside a backend that only computes, as long and as often as the first pass' "$(median_of control)" times
+figure "The 99th percentile of the first pass's batches" "$(median_of longest)" ms 250

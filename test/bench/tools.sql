@@ -71,3 +71,17 @@ BEGIN
 	RETURN contents;
 END
 $$;
+
+-- Keeps a core busy for "burst", so many times within "span", and touches no table.
+CREATE PROCEDURE bench.compute(burst interval, times integer, span interval) LANGUAGE plpgsql AS $$
+DECLARE
+	ends timestamptz;
+BEGIN
+	FOR i IN 1..times LOOP
+		ends := clock_timestamp() + burst;
+		WHILE clock_timestamp() < ends LOOP
+		END LOOP;
+		PERFORM pg_sleep_until(now() + span * i / times);
+	END LOOP;
+END
+$$;
