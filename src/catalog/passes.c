@@ -134,16 +134,22 @@ pass_record_start(PassRecord *pass)
 	schedule_announce_change();
 }
 
-/* A pass that gave way before it took a row has not shown that an earlier trouble is over. */
+/*
+ * A pass that took no row has not shown that an earlier trouble is over, if it gave way, or if it
+ * judged at an earlier instant than the pass that met the trouble.
+ */
 static bool
 trouble_stands(const PassRecord *pass)
 {
-	return pass->status == PASS_MORE && pass->counts.rows == 0 &&
-		   catalog_query(
+	if (pass->counts.rows > 0 || (pass->status != PASS_MORE && pass->status != PASS_DONE))
+		return false;
+	return catalog_query(
 			   "UPDATE _retention.policy_status SET last_started_at = $2, last_finished_at = clock_timestamp() "
-			   "WHERE policy = $1 AND last_status IN ('failed', 'stopped')",
-			   "tz", pass->policy, pass->started_at)
-				   ->processed > 0;
+			   "WHERE policy = $1 AND last_status IN ('failed', 'stopped') AND ($3 OR $4 < "
+			   "(SELECT least(as_of, started_at) FROM _retention.pass WHERE policy = $1 AND "
+			   "status = last_status ORDER BY id DESC LIMIT 1))",
+			   "tzbz", pass->policy, pass->started_at, pass->status == PASS_MORE, pass->as_of)
+			   ->processed > 0;
 }
 
 static void

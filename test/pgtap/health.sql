@@ -52,6 +52,9 @@ SELECT is((skipped_count, overdue_seconds / 3600)::text, '(1,108)', 'are counted
 FROM retention_health WHERE policy = 'held';
 
 DROP TRIGGER refuse ON failing;
+SELECT tap.run($$SELECT retention_apply(p, as_of => '2000-01-01') FROM unnest('{failing,stopped}'::text[]) p$$);
+SELECT matches(tap.health(p), '^' || p, 'a pass at an instant when nothing was due leaves it ' || p)
+FROM unnest('{failing,stopped}'::text[]) p;
 SELECT tap.run($$SELECT retention_apply('failing')$$);
 SELECT is(tap.health('failing'), 'ok', 'one good pass ends the failure');
 
