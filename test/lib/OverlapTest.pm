@@ -32,11 +32,13 @@ sub sql_error
 	return $error;
 }
 
-# On $from, a foreign server that has the name of $to, and a user mapping for the superuser.
+# On $from, a foreign server for $to, by default under its name, and a user mapping for the superuser.
 sub link_server
 {
-	my ($from, $to) = @_;
-	my ($name, $host, $port) = ($to->name, $to->host, $to->port);
+	my ($from, $to, $name) = @_;
+	my ($host, $port) = ($to->host, $to->port);
+
+	$name //= $to->name;
 
 	sql($from, qq{
 		SET client_min_messages = warning;

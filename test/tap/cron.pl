@@ -4,11 +4,12 @@
 use strict;
 use warnings;
 
+use OverlapTest qw(link_server);
 use RetentionTest;
 use Test::More;
 use WorkerTest;
 
-require_extensions('pg_cron');
+require_extensions('pg_cron', 'postgres_fdw');
 
 my $node = new_node('main', conf => "shared_preload_libraries = 'pg_cron'");
 my $DUE = 'CALL retention_apply_batched(due_only => true)';
@@ -58,6 +59,17 @@ subtest 'the three kinds of job' => sub {
 		"atomic|done\nevents|done\nnightly|more", 'due_only takes what is due, and a window ends on time');
 	is(run_sql($node, 'SELECT count(*) FROM events'), 10, 'the rows are gone');
 	is(audit_is_exact($node, 'nightly', 20000), 't', 'the window\'s audit is exact');
+};
+
+subtest 'a job on a foreign table' => sub {
+	run_sql($node, 'CREATE EXTENSION postgres_fdw');
+	link_server($node, $node);
+	add_events($node, 'remote', 25, 'manual => true');
+	run_sql($node, q{
+		CREATE FOREIGN TABLE shard (id int, at timestamptz) SERVER main OPTIONS (table_name 'remote');
+		SELECT retention_add_policy('shard', time_column => 'at', expire_after => '1 day', manual => true)});
+	like((run_jobs(q{CALL retention_apply_batched('shard')}))[0], qr/^succeeded/, 'succeeds');
+	is(run_sql($node, 'SELECT count(*) FROM remote'), 10, 'and leaves the fresh rows');
 };
 
 subtest 'a failed policy is a failed job, and pg_cron\'s own log is trimmed' => sub {

@@ -109,5 +109,36 @@ subtest 'a move to the shard' => sub {
 	is(audited('inbox'), 40, 'the audit counts each row once');
 };
 
+# The second commit stops at the gate, and never completes.
+subtest 'a crash between the commits of two shards' => sub {
+	my $all = '(TABLE odd UNION ALL TABLE even) t';
+
+	sql($east, qq{
+		CREATE SEQUENCE commits;
+		CREATE FUNCTION lose_second() RETURNS trigger LANGUAGE plpgsql AS \$\$BEGIN
+			IF nextval('public.commits') = 2 THEN PERFORM pg_advisory_xact_lock(1); RAISE 'lost'; END IF;
+			RETURN NULL;
+		END\$\$});
+	sql($main, qq{CREATE TABLE spread ($COLUMNS) PARTITION BY LIST ((id % 2))});
+	for my $parity (0, 1)
+	{
+		my $name = $parity ? 'odd' : 'even';
+
+		sql($east, qq{
+			CREATE TABLE $name ($COLUMNS);
+			INSERT INTO $name $SAMPLE WHERE id % 2 = $parity;
+			CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON $name INITIALLY DEFERRED
+				FOR EACH ROW WHEN (OLD.id IN (25, 26)) EXECUTE FUNCTION lose_second()});
+		link_server($main, $east, $name);
+		sql($main, "CREATE FOREIGN TABLE $name PARTITION OF spread FOR VALUES IN ($parity) SERVER $name");
+	}
+	sql($main, "SELECT retention_add_policy('spread', $AGE, partition_by => 'run')");
+	crash_in_commit('spread');
+	is(sql($east, "SELECT count(*) FROM $all WHERE run = 3"), 5, 'one shard has committed the batch');
+	is(statuses_after_next_pass('spread'), 'interrupted done', 'the next pass finishes');
+	is(ids($east, $all), "@{[ 41 .. 50 ]}", 'fresh rows stay');
+	is(audited('spread'), 35, 'the audit lacks that part only');
+};
+
 $gate->quit;
 done_testing();
