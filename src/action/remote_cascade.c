@@ -25,23 +25,28 @@
  * The tables whose rows a key's action deletes or changes, and those that they inherit from, when
  * rows of some tables are deleted, or else some of their columns set.
  */
-#define REACHED_SQL                                                                                                          \
-	"SET LOCAL search_path = pg_catalog, pg_temp; "                                                                          \
-	"WITH RECURSIVE keys AS (SELECT *, "                                                                                     \
-	"ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)) AS referenced, "    \
-	"ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey)) AS referencing "      \
-	"FROM pg_constraint WHERE contype = 'f'), "                                                                              \
-	"family (relid) AS (SELECT to_regclass(name)::oid FROM unnest(ARRAY[%s]) name "                                          \
-	"UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = relid), "                                             \
-	"reached (relid, key, changed) AS (SELECT relid, NULL::name, nullif(ARRAY[%s]::text[], '{}') COLLATE \"C\" FROM family " \
-	"UNION SELECT conrelid, coalesce(key, conname), "                                                                        \
-	"CASE WHEN changed IS NOT NULL OR confdeltype <> 'c' THEN referencing END "                                              \
-	"FROM reached JOIN keys ON confrelid = relid WHERE CASE WHEN changed IS NULL THEN confdeltype "                          \
-	"WHEN changed && referenced THEN confupdtype END IN ('c', 'n', 'd')), "                                                  \
-	"touched (relid, key, deleted) AS (SELECT relid, key, changed IS NULL FROM reached WHERE key IS NOT NULL "               \
-	"UNION SELECT inhparent, key, deleted FROM touched JOIN pg_inherits ON inhrelid = relid) "                               \
-	"SELECT nspname, relname, key, deleted FROM touched JOIN pg_class c ON c.oid = relid "                                   \
-	"JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 4 DESC, 3"
+#define REACHED_SQL                                                                                \
+	"SET LOCAL search_path = pg_catalog, pg_temp; "                                                \
+	"WITH RECURSIVE keys AS (SELECT *, "                                                           \
+	" ARRAY(SELECT attname::text FROM pg_attribute"                                                \
+	"  WHERE attrelid = confrelid AND attnum = ANY (confkey)) AS referenced,"                      \
+	" ARRAY(SELECT attname::text FROM pg_attribute"                                                \
+	"  WHERE attrelid = conrelid AND attnum = ANY (conkey)) AS referencing"                        \
+	" FROM pg_constraint WHERE contype = 'f'), "                                                   \
+	"family (relid) AS (SELECT to_regclass(name)::oid FROM unnest(ARRAY[%s]) name"                 \
+	" UNION SELECT inhrelid FROM family JOIN pg_inherits ON inhparent = relid), "                  \
+	"reached (relid, key, changed) AS ("                                                           \
+	" SELECT relid, NULL::name, nullif(ARRAY[%s]::text[], '{}') COLLATE \"C\" FROM family"         \
+	" UNION SELECT conrelid, coalesce(key, conname),"                                              \
+	"  CASE WHEN changed IS NOT NULL OR confdeltype <> 'c' THEN referencing END"                   \
+	" FROM reached JOIN keys ON confrelid = relid"                                                 \
+	" WHERE CASE WHEN changed IS NULL THEN confdeltype"                                            \
+	"  WHEN changed && referenced THEN confupdtype END IN ('c', 'n', 'd')), "                      \
+	"touched (relid, key, deleted) AS ("                                                           \
+	" SELECT relid, key, changed IS NULL FROM reached WHERE key IS NOT NULL"                       \
+	" UNION SELECT inhparent, key, deleted FROM touched JOIN pg_inherits ON inhrelid = relid) "    \
+	"SELECT nspname, relname, key, deleted FROM touched JOIN pg_class c ON c.oid = relid"          \
+	" JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 4 DESC, 3"
 
 enum
 {
@@ -120,40 +125,45 @@ ask_server(const Rule *rule, const ForeignServer *server)
 	return reached;
 }
 
+/* The first row of REACHED_SQL that names the table behind this foreign one; or NULL. */
+static char **
+find_reached(const List *reached, Oid relid)
+{
+	const char *name = remote_name(relid);
+	ListCell *cell;
+
+	foreach(cell, reached)
+	{
+		char **row = lfirst(cell);
+
+		if (strcmp(name, quote_qualified_identifier(row[REACHED_SCHEMA], row[REACHED_TABLE])) == 0)
+			return row;
+	}
+	return NULL;
+}
+
 static List *
 cascades_on(const Rule *rule, const ForeignServer *server)
 {
 	List *reached = ask_server(rule, server);
+	Rows *tables =
+		catalog_query("SELECT ftrelid FROM pg_foreign_table WHERE ftserver = $1 ORDER BY 1", "o",
+					  server->serverid);
 	List *cascades = NIL;
-	ListCell *table;
-	ListCell *cell;
 
-	if (reached == NIL)
-		return NIL;
-	foreach(table,
-			rows_oids(
-				catalog_query("SELECT ftrelid FROM pg_foreign_table WHERE ftserver = $1 ORDER BY 1",
-							  "o", server->serverid),
-				0))
+	for (int i = 0; i < tables->count && reached != NIL; i++)
 	{
-		const char *name = remote_name(lfirst_oid(table));
+		char **row = find_reached(reached, rows_oid(tables, i, 0));
+		Cascade *cascade;
 
-		foreach(cell, reached)
-		{
-			char **row = lfirst(cell);
-			Cascade *cascade;
-
-			if (strcmp(name, quote_qualified_identifier(row[REACHED_SCHEMA], row[REACHED_TABLE])) !=
-				0)
-				continue;
-			cascade = palloc(sizeof(Cascade));
-			*cascade = (Cascade){lfirst_oid(table),
-								 psprintf("foreign key \"%s\" on server \"%s\"", row[REACHED_KEY],
-										  server->servername),
-								 row[REACHED_DELETED][0] == 't'};
-			cascades = lappend(cascades, cascade);
-			break;
-		}
+		if (row == NULL)
+			continue;
+		cascade = palloc(sizeof(Cascade));
+		cascade->relid = rows_oid(tables, i, 0);
+		cascade->cause =
+			psprintf("foreign key \"%s\" on server \"%s\"", row[REACHED_KEY], server->servername);
+		cascade->deletes = row[REACHED_DELETED][0] == 't';
+		cascades = lappend(cascades, cascade);
 	}
 	return cascades;
 }

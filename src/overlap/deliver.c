@@ -1,9 +1,9 @@
 /*
  * Sending a request to query nodes, all at once, with retries and a deadline.
  *
- * No call blocks, so a node that hangs costs the others nothing.  No cancel is sent
- * when time runs out, because sending one can block: the node has the deadline too, and the
- * request's generation makes it harmless if it lands late.
+ * No call blocks, so a node that hangs costs the others nothing.  No cancel is sent when time runs
+ * out, because sending one can block: the node has the deadline too, and the request's generation
+ * makes it harmless if it lands late.
  */
 #include "postgres.h"
 

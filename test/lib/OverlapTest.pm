@@ -11,7 +11,7 @@ use JSON::PP qw(decode_json);
 use RetentionTest;
 
 our @EXPORT =    ## no critic (ProhibitAutomaticExportation)
-  qw(sql sql_error link_server start_data_node start_query_node add_query_node load_days served report
+  qw(sql sql_error link_server start_shard start_data_node start_query_node add_query_node load_days served report
   in_background);
 
 my $COLUMNS = 'day date, country text, currency text, amount integer, copy text';
@@ -46,6 +46,18 @@ sub link_server
 			OPTIONS (host '$host', port '$port', dbname 'postgres');
 		CREATE USER MAPPING IF NOT EXISTS FOR postgres SERVER $name OPTIONS (user 'postgres')});
 	return;
+}
+
+# A server without the extension, which $main reaches through postgres_fdw.
+sub start_shard
+{
+	my ($main, $name) = @_;
+	my $shard = new_node($name);
+
+	$shard->start;
+	sql($main, 'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS postgres_fdw');
+	link_server($main, $shard);
+	return $shard;
 }
 
 # Copying the first node is quicker than initdb.

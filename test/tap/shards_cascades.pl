@@ -3,18 +3,15 @@
 use strict;
 use warnings;
 
-use OverlapTest qw(sql sql_error link_server in_background);
+use OverlapTest qw(sql sql_error start_shard in_background);
 use RetentionTest;
 use Test::More;
 
 require_extensions('postgres_fdw');
 
 my $main = start_node('main');
-my $shard = new_node('east');
+my $shard = start_shard($main, 'east');
 
-$shard->start;
-sql($main, 'CREATE EXTENSION postgres_fdw');
-link_server($main, $shard);
 sql($shard, q{
 	CREATE TABLE posts (id int PRIMARY KEY, at date, parent int CONSTRAINT reply REFERENCES posts ON DELETE CASCADE);
 	INSERT INTO posts VALUES (1, '2020-01-01', NULL), (2, '2999-01-01', 1);

@@ -3,7 +3,7 @@
 use strict;
 use warnings;
 
-use OverlapTest qw(sql link_server in_background);
+use OverlapTest qw(sql link_server start_shard in_background);
 use RetentionTest;
 use Test::More;
 
@@ -11,7 +11,7 @@ require_extensions('postgres_fdw');
 
 # With a slow WAL writer, the crash would also lose earlier batches that did not wait for the disk.
 my $main = start_node('main', conf => "retention.lock_timeout = '60s'\nwal_writer_delay = '10s'");
-my $east = new_node('east');
+my $east = start_shard($main, 'east');
 my $COLUMNS = 'id int, run int, at timestamptz';
 my $AGE = q{time_column => 'at', expire_after => '30 days', batch_rows => 10};
 
@@ -21,7 +21,6 @@ my $SAMPLE = q{SELECT id, run, CASE WHEN run <= 4 THEN date '2020-01-01' + run E
 	FROM generate_series(1, 5) run, generate_series(run * 10 - 9, run * 10) id};
 
 # The shard's COMMIT of the batch that has row 25 waits for the gate, an advisory lock.
-$east->start;
 sql($east, qq{
 	CREATE TABLE events ($COLUMNS);
 	CREATE TABLE attic ($COLUMNS);
@@ -31,8 +30,6 @@ sql($east, qq{
 		FOR EACH ROW WHEN (OLD.id = 25) EXECUTE FUNCTION wait_at_gate();
 	CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON attic INITIALLY DEFERRED
 		FOR EACH ROW WHEN (NEW.id = 25) EXECUTE FUNCTION wait_at_gate()});
-sql($main, 'CREATE EXTENSION postgres_fdw');
-link_server($main, $east);
 my $gate = $east->background_psql('postgres');
 
 sub crash_in_commit

@@ -3,18 +3,15 @@
 use strict;
 use warnings;
 
-use OverlapTest qw(sql sql_error link_server);
+use OverlapTest qw(sql sql_error start_shard);
 use RetentionTest;
 use Test::More;
 
 require_extensions('postgres_fdw');
 
 my $main = start_node('main');
-my $shard = new_node('east');
+my $shard = start_shard($main, 'east');
 
-$shard->start;
-sql($main, 'CREATE EXTENSION postgres_fdw');
-link_server($main, $shard);
 sql($shard, q{
 	CREATE TABLE events (id int PRIMARY KEY, at timestamptz);
 	CREATE TABLE notes (event int REFERENCES events DEFERRABLE INITIALLY DEFERRED);

@@ -3,7 +3,7 @@
 use strict;
 use warnings;
 
-use OverlapTest qw(sql link_server);
+use OverlapTest qw(sql start_shard);
 use RetentionTest;
 use Test::More;
 use WorkerTest;
@@ -11,12 +11,11 @@ use WorkerTest;
 require_extensions('postgres_fdw');
 
 my $main = start_worker_node('main');
-my $east = new_node('east');
+my $east = start_shard($main, 'east');
 my $ROWS = 'SELECT min(id), max(id), count(*) FROM events';
 my $AUDITED = 'SELECT sum(row_count) FROM retention_audit';
 
 # Rows 1 to 30 have expired.
-$east->start;
 sql($east, q{
 	CREATE ROLE app LOGIN;
 	CREATE TABLE events AS SELECT id, 1 AS shard, CASE WHEN id <= 30 THEN '2020-01-01' ELSE now() END AS at
@@ -24,8 +23,6 @@ sql($east, q{
 	ALTER TABLE events OWNER TO app});
 
 # Only the owner has a user mapping.
-sql($main, 'CREATE EXTENSION postgres_fdw');
-link_server($main, $east);
 run_sql($main, q{
 	CREATE ROLE app;
 	DROP USER MAPPING FOR postgres SERVER east;

@@ -12,21 +12,13 @@ my $old = start_node('old', install => old_install());
 fill($old, 'postgres');
 my $state = stored_state($old, 'postgres');
 
-# Run 1 and its rows are purged, so only the mark knows of them.  The leaves' clocks differ.
+# The leaves' clocks differ.
 $old->safe_psql('postgres', 'CREATE DATABASE imports');
 $old->safe_psql(
 	'imports', q{
 	SET client_min_messages = warning;
 	CREATE EXTENSION retention;
-	CREATE TABLE feed AS SELECT generate_series(1, 3) AS id;
-	CREATE TABLE loads (run int, id int);
-	SELECT retention_add_policy('loads', partition_by => 'run', keep_last => 1);
-	SELECT retention_ingest('loads', 'TABLE feed', 'incremental', 'id') FROM generate_series(1, 2);
-	SELECT retention_apply('loads');
-
-	CREATE TABLE workbook AS SELECT generate_series(1, 2) AS run;
-	SELECT retention_add_policy('workbook', partition_by => 'run', export_only => true);
-	SELECT retention_mark_exported('workbook', '{"run": 2}');
+	\i test/upgrade/fill_runs.sql
 
 	CREATE TABLE arrivals AS SELECT generate_series(1, 2) AS run;
 	SELECT retention_add_policy('arrivals', partition_by => 'run', by_arrival => true, expire_after => '1 year');
