@@ -7,7 +7,6 @@
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 
 #include "api/keys.h"
 #include "base/attempt.h"
@@ -17,13 +16,6 @@
 #include "catalog/stored_keys.h"
 #include "plan/overrides.h"
 #include "plan/terms.h"
-
-typedef struct Respelling
-{
-	const Rule *rule;
-	Store *stored; /* of keys_store() */
-	RunKey key;
-} Respelling;
 
 static char *
 example(const List *columns)
@@ -109,8 +101,8 @@ cast_part(Column *column, Jsonb *part)
  * Check a jsonb object with the dataset_by columns, and the partition_by columns if
  * "with_partition", and spell it as a pass would.
  */
-static RunKey
-spell_key(const Rule *rule, Datum key, bool with_partition)
+RunKey
+key_spell(const Rule *rule, Datum key, bool with_partition)
 {
 	const List *columns = with_partition ? rule->keys : rule->dataset;
 	Jsonb **parts = split_key(rule, DatumGetJsonbP(key), columns);
@@ -228,7 +220,7 @@ adopt_spelling(const Rule *rule, RunKey *key, bool with_partition)
 RunKey
 key_canonical(const Rule *rule, Datum key, bool with_partition)
 {
-	RunKey canonical = spell_key(rule, key, with_partition);
+	RunKey canonical = key_spell(rule, key, with_partition);
 	StoreMark stores = store_mark();
 	RoleSwitch role;
 
@@ -250,88 +242,4 @@ key_canonical(const Rule *rule, Datum key, bool with_partition)
 	PG_END_TRY();
 	role_leave(&role);
 	return canonical;
-}
-
-static void
-respell_one(void *arg)
-{
-	Respelling *respelling = arg;
-	const Datum *stored = respelling->stored->row->tts_values;
-
-	respelling->key =
-		spell_key(respelling->rule,
-				  DirectFunctionCall2(jsonb_concat, stored[KEY_DATASET], stored[KEY_PARTITION]),
-				  DatumGetInt32(stored[KEY_KIND]) == KEY_OF_RUN);
-}
-
-/* A key that fits no row says nothing of any.  But an override may be all that keeps a dataset. */
-static void
-respell_row(Respelling *respelling)
-{
-	const Datum *stored = respelling->stored->row->tts_values;
-	KeyKind kind = DatumGetInt32(stored[KEY_KIND]);
-	int64 id = DatumGetInt64(stored[KEY_ID]);
-	ErrorData *error;
-	char *dataset;
-
-	/* That of a partly purged row has other columns. */
-	if (kind == KEY_OF_RUN && respelling->rule->partition == NIL)
-		return;
-	error = attempt_unless_locked(respell_one, respelling);
-
-	if (error == NULL && key_replace(kind, id, &respelling->key))
-		return;
-	if (kind != KEY_OF_OVERRIDE)
-	{
-		key_delete(kind, id);
-		return;
-	}
-	dataset = datum_to_text(stored[KEY_DATASET], JSONBOID);
-	ereport(
-		ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-		errmsg("the override for %s no longer fits policy \"%s\"", dataset,
-			   respelling->rule->policy->name),
-		errdetail("%s", error != NULL ? error->message : "Another override now has the same key."),
-		errhint("Run SELECT retention_remove_override(%s, %s); and set it again if it is needed.",
-				quote_literal_cstr(respelling->rule->policy->name), quote_literal_cstr(dataset)));
-}
-
-/* Leave in "stored" only the keys that are spelt differently now.  Fails if one does not fit. */
-static void
-find_misspelt(void *arg)
-{
-	Respelling *respelling = arg;
-	const Rule *rule = respelling->rule;
-	Statement *statement = statement_create();
-	List *values;
-	char *record = key_record_sql("s.dataset_key || s.partition_key", rule->keys, &values);
-	RoleSwitch role;
-
-	policy_enter(rule->policy, &role);
-	respelling->stored = statement_store(
-		statement,
-		psprintf("SELECT s.* FROM %s s, %s WHERE NOT s.dataset_key || s.partition_key <@ %s",
-				 statement_source(statement, respelling->stored), record,
-				 terms_key_object(rule->keys, values)));
-	role_leave(&role);
-}
-
-/* After a change of a key column's type, or of the time zone.  Call it under a store_mark(). */
-void
-keys_respell(const Rule *rule)
-{
-	Respelling respelling = {.rule = rule, .stored = keys_store(rule->policy->name)};
-	MemoryContext scratch;
-	MemoryContext caller;
-
-	if (respelling.stored->count == 0 || rule->keys == NIL)
-		return;
-	(void) attempt_unless_locked(find_misspelt, &respelling);
-	scratch = AllocSetContextCreate(CurrentMemoryContext, "retention keys", ALLOCSET_SMALL_SIZES);
-	caller = MemoryContextSwitchTo(scratch);
-	for (store_rewind(respelling.stored); store_next(respelling.stored);
-		 MemoryContextReset(scratch))
-		respell_row(&respelling);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
 }

@@ -11,8 +11,8 @@
 
 #include "api/definition.h"
 #include "api/describe.h"
-#include "api/keys.h"
 #include "api/manage.h"
+#include "api/respell.h"
 #include "api/validate.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -110,7 +110,7 @@ differences(const Policy *a, const Policy *b, int flags)
 }
 
 static void
-store(const Rule *rule, const char *reason)
+store(const Rule *rule, const List *old_fingerprint, const char *reason)
 {
 	Policy *policy = rule->policy;
 	StoreMark stores = store_mark();
@@ -120,7 +120,7 @@ store(const Rule *rule, const char *reason)
 	policy_enter(policy, &role);
 	PG_TRY();
 	{
-		keys_respell(rule);
+		keys_respell(rule, old_fingerprint);
 		if (policy_notes_arrivals(policy))
 			plan_note_arrivals(rule);
 	}
@@ -150,7 +150,7 @@ store_change(const Policy *before, const Rule *rule, const char *reason)
 		ereport(NOTICE,
 				errmsg("policy \"%s\" has new key columns, so its stored runs are forgotten",
 					   policy->name));
-	store(rule, reason);
+	store(rule, before->fingerprint, reason);
 }
 
 static char *
@@ -250,7 +250,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 		fcinfo, stored != NULL && related_load(policy->name) != NIL ? stored->search_path : NULL);
 	read_options(fcinfo, policy);
 	if (stored == NULL)
-		store(approve(policy), "added");
+		store(approve(policy), NIL, "added");
 	else
 		add_again(stored, approve(policy), replace);
 	PG_RETURN_TEXT_P(cstring_to_text(policy->name));

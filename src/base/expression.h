@@ -60,6 +60,7 @@ extern bool expression_reads(const Expression *expression, const Column *column)
 
 extern char *fingerprint_of(Node *node, Oid relid, const char *text);
 extern char *fingerprint_of_column(const Column *column, Oid relid);
+extern Oid fingerprints_column_type(const List *fingerprints, const Column *column, Oid relid);
 
 extern void expression_check_date_order(const char *ambiguous_date);
 extern TimestampTz as_of_exchange(TimestampTz as_of);

@@ -14,6 +14,7 @@
 #include "utils/regproc.h"
 
 #include "base/expression.h"
+#include "base/sqltext.h"
 
 typedef struct Resolved
 {
@@ -156,4 +157,20 @@ char *
 fingerprint_of_column(const Column *column, Oid relid)
 {
 	return column_meaning(relid, column->number, column->type);
+}
+
+/* The type that the column had when these were taken; InvalidOid if they do not name it. */
+Oid
+fingerprints_column_type(const List *fingerprints, const Column *column, Oid relid)
+{
+	char *prefix = fingerprint_of_column(column, relid);
+	const char *all = strings_join(fingerprints, " ");
+
+	strchr(prefix, ':')[1] = '\0';
+	for (const char *at = strstr(all, prefix); at != NULL; at = strstr(at + 1, prefix))
+	{
+		if (at == all || !isdigit((unsigned char) at[-1]))
+			return atooid(at + strlen(prefix));
+	}
+	return InvalidOid;
 }

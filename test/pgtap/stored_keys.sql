@@ -29,6 +29,21 @@ SELECT retention_alter_policy('retyped') \gset
 SELECT retention_remove_override('retyped', '{"tenant": "1"}'), retention_mark_exported('retyped', '{"tenant": "1", "run": "1"}') \gset
 CALL takes('retyped', 'partitions=1 rows=1', '2', 'keys follow a change of type');
 
+CREATE FUNCTION survives(value text, old text, new text) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('DROP TABLE IF EXISTS recast; CREATE TABLE recast AS SELECT %L::%s AS tenant, ago(10) AS at', value, old);
+    PERFORM retention_add_policy('recast', dataset_by => 'tenant', time_column => 'at', expire_after => '1d'),
+            retention_set_override('recast', jsonb_build_object('tenant', value), forever => true);
+    EXECUTE format('ALTER TABLE recast ALTER tenant TYPE %1$s USING tenant::text::%1$s', new);
+    PERFORM retention_alter_policy('recast');
+    RETURN purged('recast') = 0;
+END $$;
+CREATE TYPE brand AS ENUM ('acme');
+SELECT ok(survives(value, old, new), format('an override follows its dataset from %s to %s', old, new))
+FROM (VALUES ('acme', 'char(8)', 'varchar(20)'), ('2020-01-01 10:00', 'timestamp', 'text'), ('10.0.0.1', 'inet', 'text'),
+             ('acme', 'text', 'char(8)'), (NULL, 'integer', 'text'), ('2020-01-01', 'date', 'varchar'),
+             ('acme', 'brand', 'citext'), ('acme', 'text', 'brand')) v (value, old, new);
+
 CREATE TYPE tier AS ENUM ('free', 'paid');
 CREATE TABLE plans AS SELECT 1 AS id, 'paid'::tier AS tier, date '2020-01-01' AS day;
 SELECT retention_add_policy('plans', dataset_by => 'tier', partition_by => 'day', expire_after => '1d'),
