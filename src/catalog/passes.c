@@ -136,7 +136,7 @@ pass_record_start(PassRecord *pass)
 
 /*
  * A pass that took no row has not shown that an earlier trouble is over, if it gave way, or if it
- * judged at an earlier instant than the pass that met the trouble.
+ * judged the same policy at an earlier instant than the pass that met the trouble.
  */
 static bool
 trouble_stands(const PassRecord *pass)
@@ -146,8 +146,9 @@ trouble_stands(const PassRecord *pass)
 	return catalog_query(
 			   "UPDATE _retention.policy_status SET last_started_at = $2, last_finished_at = clock_timestamp() "
 			   "WHERE policy = $1 AND last_status IN ('failed', 'stopped') AND ($3 OR $4 < "
-			   "(SELECT least(as_of, started_at) FROM _retention.pass WHERE policy = $1 AND "
-			   "status = last_status ORDER BY id DESC LIMIT 1))",
+			   "(SELECT CASE WHEN NOT EXISTS (SELECT FROM _retention.audit a WHERE a.policy = $1 AND "
+			   "a.pass_id > p.id AND a.action = 'policy') THEN least(as_of, started_at) END "
+			   "FROM _retention.pass p WHERE policy = $1 AND status = last_status ORDER BY id DESC LIMIT 1))",
 			   "tzbz", pass->policy, pass->started_at, pass->status == PASS_MORE, pass->as_of)
 			   ->processed > 0;
 }

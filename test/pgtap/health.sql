@@ -55,6 +55,12 @@ DROP TRIGGER refuse ON failing;
 SELECT tap.run($$SELECT retention_apply(p, as_of => '2000-01-01') FROM unnest('{failing,stopped}'::text[]) p$$);
 SELECT matches(tap.health(p), '^' || p, 'a pass at an instant when nothing was due leaves it ' || p)
 FROM unnest('{failing,stopped}'::text[]) p;
+BEGIN;
+SELECT tap.run($$SELECT retention_alter_policy('stopped', expire_after => '1 year')$$);
+SELECT tap.run($$SELECT retention_apply('stopped', as_of => '2000-01-01')$$);
+SELECT tap.health('stopped') AS altered \gset
+ROLLBACK;
+SELECT is(:'altered'::text, 'ok', 'unless the policy has been changed since');
 SELECT tap.run($$SELECT retention_apply('failing')$$);
 SELECT is(tap.health('failing'), 'ok', 'one good pass ends the failure');
 
