@@ -68,15 +68,42 @@ fail_request(Dialog *dialog)
 	dialog->error->hint = result_field(dialog->result, PG_DIAG_MESSAGE_HINT);
 }
 
-/* No abort closes it: the caller must, whatever happens. */
-void
-dialog_open(Dialog *dialog, const Login *login)
+static void
+start_connecting(Dialog *dialog)
 {
-	*dialog =
-		(Dialog){.login = login, .state = DIALOG_CONNECTING, .polling = PGRES_POLLING_WRITING};
+	const Login *login = dialog->login;
+
+	dialog->polling = PGRES_POLLING_WRITING;
+	dialog->started_at = GetCurrentTimestamp();
+	dialog->starts++;
+	PQfinish(dialog->connection);
 	dialog->connection = PQconnectStartParams(login->keywords, login->values, false);
 	if (PQstatus(dialog->connection) == CONNECTION_BAD)
 		fail_connection(dialog);
+}
+
+/* Without blocking, libpq does not time out, and cannot be told to try the next host. */
+static void
+check_connect_timeout(Dialog *dialog)
+{
+	Login *login = dialog->login;
+
+	if (login->connect_timeout <= 0 ||
+		GetCurrentTimestamp() < dialog->started_at + login->connect_timeout * USECS_PER_SEC)
+		return;
+	login_rotate_hosts(login);
+	if (dialog->starts < login->hosts)
+		start_connecting(dialog);
+	else
+		fail(dialog, ERRCODE_CONNECTION_FAILURE, "timed out connecting");
+}
+
+/* No abort closes it: the caller must, whatever happens. */
+void
+dialog_open(Dialog *dialog, Login *login)
+{
+	*dialog = (Dialog){.login = login, .state = DIALOG_CONNECTING};
+	start_connecting(dialog);
 }
 
 void
@@ -95,7 +122,10 @@ continue_connecting(Dialog *dialog)
 	if ((WaitLatchOrSocket(NULL, event | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
 						   PQsocket(dialog->connection), 0, PG_WAIT_EXTENSION) &
 		 event) == 0)
+	{
+		check_connect_timeout(dialog);
 		return;
+	}
 	dialog->polling = PQconnectPoll(dialog->connection);
 	if (dialog->polling == PGRES_POLLING_FAILED)
 		fail_connection(dialog);
@@ -180,7 +210,7 @@ converse(Dialog *dialog, const char *sql, TimestampTz end)
 
 /* Connect, and wait for the rows of a query, each an array of texts.  NULL is empty. */
 List *
-dialog_query(const Login *login, const char *sql, long milliseconds)
+dialog_query(Login *login, const char *sql, long milliseconds)
 {
 	Dialog *dialog = palloc0(sizeof(Dialog));
 	List *volatile rows = NIL;

@@ -4,6 +4,7 @@
 #ifndef RETENTION_DIALOG_H
 #define RETENTION_DIALOG_H
 
+#include "datatype/timestamp.h"
 #include "libpq-fe.h"
 
 #include "base/login.h"
@@ -19,19 +20,21 @@ typedef enum DialogState
 /* One connection, and one request.  Zeros are a closed one. */
 typedef struct Dialog
 {
-	const Login *login;
+	Login *login;
 	DialogState state;
 	PGconn *connection;
 	PostgresPollingStatusType polling;
+	TimestampTz started_at;
+	int starts;
 	PGresult *result; /* of the request's last statement */
 	ErrorData *error; /* once it is over; never raised */
 } Dialog;
 
-extern void dialog_open(Dialog *dialog, const Login *login);
+extern void dialog_open(Dialog *dialog, Login *login);
 extern void dialog_advance(Dialog *dialog);
 extern void dialog_send(Dialog *dialog, const char *sql, int count, const char *const *values);
 extern void dialog_close(Dialog *dialog);
 
-extern List *dialog_query(const Login *login, const char *sql, long milliseconds);
+extern List *dialog_query(Login *login, const char *sql, long milliseconds);
 
 #endif

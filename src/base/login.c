@@ -66,6 +66,16 @@ libpq_keywords(void)
 	return keywords;
 }
 
+static int
+count_items(const char *list)
+{
+	int count = 1;
+
+	for (; list != NULL && *list != '\0'; list++)
+		count += *list == ',';
+	return count;
+}
+
 /*
  * As in postgres_fdw, only a superuser may connect without a password, since that would borrow the
  * identity of the server's process.
@@ -75,7 +85,7 @@ login_create(const UserMapping *mapping)
 {
 	List *options = login_options(mapping);
 	List *keywords = libpq_keywords();
-	Login *login = palloc(sizeof(Login));
+	Login *login = palloc0(sizeof(Login));
 	int count = 0;
 	ListCell *cell;
 
@@ -95,9 +105,29 @@ login_create(const UserMapping *mapping)
 		login->keywords[count] = option->defname;
 		login->values[count++] = defGetString(option);
 	}
+	login->hosts = Max(count_items(foreign_option(options, "host")),
+					   count_items(foreign_option(options, "hostaddr")));
+	login->connect_timeout =
+		(int) strtol(sql_or_else(foreign_option(options, "connect_timeout"), "0"), NULL, 10);
 	login->keywords[count] = "fallback_application_name";
 	login->values[count++] = "retention";
 	login->keywords[count] = "client_encoding";
 	login->values[count] = GetDatabaseEncodingName();
 	return login;
+}
+
+/* Put the first of several hosts last. */
+void
+login_rotate_hosts(Login *login)
+{
+	for (int i = 0; login->keywords[i] != NULL; i++)
+	{
+		const char *keyword = login->keywords[i];
+		const char *list = login->values[i];
+		const char *comma = strchr(list, ',');
+
+		if (comma != NULL && (strcmp(keyword, "host") == 0 || strcmp(keyword, "hostaddr") == 0 ||
+							  strcmp(keyword, "port") == 0))
+			login->values[i] = psprintf("%s,%.*s", comma + 1, (int) (comma - list), list);
+	}
 }

@@ -12,6 +12,8 @@ typedef struct Login
 	const char **keywords;
 	const char **values;
 	bool needs_password;
+	int hosts;
+	int connect_timeout; /* seconds for each host, or 0 */
 } Login;
 
 #define LOGIN_NEEDS_PASSWORD                                                                       \
@@ -20,6 +22,7 @@ typedef struct Login
 
 extern bool login_is_delegated(const UserMapping *mapping);
 extern Login *login_create(const UserMapping *mapping);
+extern void login_rotate_hosts(Login *login);
 extern const char *foreign_option(const List *options, const char *name);
 extern bool foreign_flag(const List *options, const char *name, bool otherwise);
 

@@ -3,6 +3,7 @@
 use strict;
 use warnings;
 
+use IO::Socket::UNIX;
 use OverlapTest qw(sql sql_error start_shard in_background);
 use RetentionTest;
 use Test::More;
@@ -32,8 +33,6 @@ sql($main, q{
 	CREATE FOREIGN TABLE orders (id int, at date, code text OPTIONS (column_name 'Code'), note text)
 		SERVER east OPTIONS (schema_name 'Shop');
 	CREATE FOREIGN TABLE labels (id int, code text) SERVER east;
-	CREATE TABLE claims (item int) PARTITION BY LIST (item);
-	CREATE FOREIGN TABLE claims_east PARTITION OF claims DEFAULT SERVER east OPTIONS (table_name 'it''s');
 	SELECT retention_add_policy(t, time_column => 'at', expire_after => '1 day') FROM unnest('{posts,orders}'::regclass[]) t;
 	SELECT retention_add_policy('orders', name => c, time_column => 'at', expire_after => '1 day', archive_set => c || ' = NULL')
 	FROM unnest('{code,note}'::text[]) c});
@@ -67,9 +66,12 @@ sql($main, "SELECT retention_alter_policy('orders', rows_per_second => 1)");
 my $pass = in_background($main, "CALL retention_apply_batched('orders')");
 
 $shard->poll_query_until('postgres', 'SELECT count(*) < 5 FROM items') or BAIL_OUT('the pass took no row');
-$hold = sql($main, "SELECT retention_hold('claims', 'case', 'item = 5')");
+$hold = sql($main, q{
+	CREATE TABLE claims (item int) PARTITION BY LIST (item);
+	CREATE FOREIGN TABLE claims_east PARTITION OF claims DEFAULT SERVER east OPTIONS (table_name 'it''s');
+	SELECT retention_hold('claims', 'case', 'item = 5')});
 like($pass->(), qr/could change rows of public[.]claims_east, which is under hold $hold/,
-	'a hold that is placed two keys away, in mid-pass, ends the pass');
+	'a table two keys away that is imported and held in mid-pass ends the pass');
 is(sql($shard, q{TABLE "it's"}), 5, 'and its row is untouched');
 
 sql($main, "SELECT retention_release($hold); ALTER USER MAPPING FOR postgres SERVER east OPTIONS (SET user 'single')");
@@ -79,5 +81,80 @@ like(sql_error($main, "SELECT retention_apply('orders')"), qr/foreign keys on se
 sql($shard, 'ALTER ROLE single CONNECTION LIMIT -1');
 applied("'orders'");
 is(sql($shard, 'SELECT count(*) FROM items'), 0, 'without a hold, the cascade takes its course');
+
+my $schemas = 0;
+
+# In a new schema, whose tables are all imported: is a policy on "t" refused while "held" has a hold?
+sub is_refused
+{
+	my ($tables, $archive_set) = @_;
+	my $schema = 's' . ++$schemas;
+
+	sql($shard, "CREATE SCHEMA $schema; SET search_path = $schema; $tables; INSERT INTO t (id, at) VALUES (1, '2020-01-01')");
+	sql($main, qq{
+		CREATE SCHEMA $schema;
+		IMPORT FOREIGN SCHEMA $schema LIMIT TO (t, held) FROM SERVER east INTO $schema OPTIONS (import_generated 'false');
+		SELECT retention_hold('$schema.held', 'case');
+		SELECT retention_add_policy('$schema.t', time_column => 'at', expire_after => '1 day',
+			archive_set => nullif('@{[ $archive_set // q{} ]}', ''))});
+	my $error = sql_error($main, "SELECT retention_apply('$schema.t')");
+
+	return $error =~ /under hold/ ? 'yes' : $error || 'no';
+}
+
+sql($main, "ALTER USER MAPPING FOR postgres SERVER east OPTIONS (SET user 'postgres')");
+is( is_refused(q{
+	CREATE TABLE a (id int PRIMARY KEY, at date) PARTITION BY RANGE (id);
+	CREATE TABLE t PARTITION OF a DEFAULT;
+	CREATE TABLE b (id int REFERENCES a ON DELETE CASCADE) PARTITION BY RANGE (id);
+	CREATE TABLE held PARTITION OF b DEFAULT}),
+	'yes', 'a cascade from one leaf to another');
+is( is_refused(q{
+	CREATE TABLE t (id int, at date, email text DEFAULT 'A', lower text GENERATED ALWAYS AS (lower(email)) STORED UNIQUE);
+	CREATE TABLE held (email text REFERENCES t (lower) ON UPDATE CASCADE)}, 'email = NULL'),
+	'yes', 'one from a generated column');
+
+my $since_15 = sql($shard, 'SHOW server_version_num') >= 150_000;
+
+is( is_refused(q{
+	CREATE TABLE t (id int, at date, cold int DEFAULT 0, PRIMARY KEY (id, cold)) PARTITION BY LIST (cold);
+	CREATE TABLE hot PARTITION OF t FOR VALUES IN (0);
+	CREATE TABLE cold PARTITION OF t FOR VALUES IN (1);
+	CREATE TABLE held (id int, cold int, FOREIGN KEY (id, cold) REFERENCES t ON DELETE CASCADE)}, 'cold = 1'),
+	$since_15 ? 'no' : 'yes', 'one from a row that changes partition, where that counts as a delete');
+is( is_refused(qq{
+	CREATE TABLE t (tenant int DEFAULT 1, id int, at date, PRIMARY KEY (tenant, id));
+	CREATE TABLE b (tenant int UNIQUE, t int, FOREIGN KEY (tenant, t) REFERENCES t ON DELETE SET NULL @{[ $since_15 ? '(t)' : q{} ]});
+	CREATE TABLE held (tenant int REFERENCES b (tenant) ON UPDATE CASCADE)}),
+	$since_15 ? 'no' : 'yes', 'one through a column that is set to NULL, unless the key spares it');
+
+sql($shard, q{
+	CREATE DATABASE wide TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C';
+	\c wide
+	CREATE TABLE t (id int PRIMARY KEY, at date);
+	CREATE TABLE U&"\0436" (id int REFERENCES t ON DELETE CASCADE);
+	INSERT INTO t VALUES (1, '2020-01-01')});
+
+my $mute = IO::Socket::UNIX->new(Local => $shard->host . '/.s.PGSQL.1', Listen => 5) or BAIL_OUT("no socket: $!");
+my ($host, $port) = ($shard->host, $shard->port);
+my $connect = qq{
+	CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '$host', port '$port', dbname 'wide');
+	CREATE USER MAPPING FOR postgres SERVER far OPTIONS (user 'postgres');
+	CREATE FOREIGN TABLE t (id int, at date) SERVER far;
+	SELECT FROM retention_add_policy('t', time_column => 'at', expire_after => '1 day')};
+
+is( sql($main, qq{
+	CREATE DATABASE narrow TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C';
+	\\c narrow
+	CREATE EXTENSION retention; CREATE EXTENSION postgres_fdw; $connect;
+	SELECT row_count FROM retention_apply('t', dry_run => true)}) =~ s/\s//gr,
+	1, 'names on the shard need not fit the local encoding');
+
+# Within a transaction postgres_fdw keeps its connection, so only the second one meets the mute host.
+is( sql($main, qq{
+	$connect; BEGIN; SELECT FROM t;
+	ALTER SERVER far OPTIONS (SET host '$host,$host', SET port '1,$port', ADD connect_timeout '1');
+	SELECT row_count FROM retention_apply('t')}) =~ s/\s//gr,
+	1, 'a host that does not answer is passed over');
 
 done_testing();
