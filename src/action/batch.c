@@ -354,6 +354,8 @@ apply(Batch *batch, Picks *picks)
 		blame_survivors(batch, picks);
 		return;
 	}
+	if (rule->assignments != NIL && rule->graph->side_effects && batch->shortfall == 0)
+		change_check_arrival(rule, picks, batch->reach);
 	write_audit(batch, picks, targets);
 }
 
@@ -445,6 +447,8 @@ run(void *arg)
 	}
 	if (batch->outcome == BATCH_APPLIED)
 		apply(batch, picks);
+	if (batch->outcome == BATCH_APPLIED && batch->anchor.count > 0 && rejudge_anchor(batch))
+		give_verdict(batch, 0, REASON_REFERENCED);
 	PopActiveSnapshot();
 	settings_pop(level);
 

@@ -188,6 +188,52 @@ change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
 	return changed;
 }
 
+/* A query for the updated rows that lack their new values. */
+static char *
+strays_sql(Statement *statement, const Rule *rule, const Table *table, Picks *updated,
+		   const Reach *reach)
+{
+	PickSql pick = picks_sql(statement, updated, rule, table);
+	List *wanted = NIL;
+	ListCell *cell;
+
+	if (table->number == 0)
+		return psprintf("SELECT FROM %s t WHERE %s AND NOT %s", pick.table, pick.condition,
+						rule_arrived_sql(rule));
+	foreach(cell, table->changed)
+		wanted =
+			lappend(wanted, column_cast_sql(lfirst(cell),
+											psprintf("s.n%d", foreach_current_index(cell) + 1)));
+	return psprintf("SELECT %s FROM %s t WHERE %s EXCEPT SELECT %s FROM %s s",
+					strings_join(columns_sql("t", table->changed), ", "), pick.table,
+					pick.condition, strings_join(wanted, ", "),
+					statement_source(statement, reach->sets[table->number]));
+}
+
+/* After an archive: a trigger that overrules a key would falsify the audit, or orphan rows. */
+void
+change_check_arrival(const Rule *rule, const Picks *picks, const Reach *reach)
+{
+	for (int i = rule_arrived_sql(rule) != NULL ? 0 : 1; i <= rule->graph->related_count; i++)
+	{
+		const Table *table = graph_table(rule->graph, i);
+		Statement *statement = picks_statement(rule);
+		Picks updated = {0};
+
+		if (picks[i].count == 0)
+			continue;
+		for (int j = 0; j < picks[i].count; j++)
+			picks_add(&updated, &picks[i].rows[j], 0);
+		picks_follow_updates(&updated);
+		if (statement_run(
+				statement,
+				psprintf("%s LIMIT 1", strays_sql(statement, rule, table, &updated, reach)), NULL,
+				NULL) > 0)
+			ereport(ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
+					errmsg("a trigger keeps rows of %s from their new key", table->name));
+	}
+}
+
 /* Is the error one that change_rows_in_turn() avoids? */
 bool
 change_needs_turns(const Rule *rule, const ErrorData *error)

@@ -7,12 +7,15 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "action/feed.h"
 #include "base/compat.h"
+#include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/skipscan.h"
 #include "plan/terms.h"
@@ -289,6 +292,21 @@ feed_forget(Feed *feed)
 		feed->judged = 0;
 }
 
+/* Can nothing but the pass's own deletes have changed what the rule's subqueries find? */
+static bool
+is_undisturbed(const Feed *feed)
+{
+	const Rule *rule = feed->work->rule;
+	bool undisturbed = feed->stamp == feed->work->stamp_after && rule->functions == NIL &&
+					   !rule->graph->side_effects && !rule->graph->loops;
+	ListCell *cell;
+
+	foreach(cell, undisturbed ? rule->relations : NIL)
+		undisturbed &= get_rel_relkind(lfirst_oid(cell)) != RELKIND_VIEW &&
+					   heaps_foreign(relation_heaps(lfirst_oid(cell))) == NIL;
+	return undisturbed;
+}
+
 /* May a unit that spans batches go on with the rows that it was found to have? */
 static bool
 may_go_on(const Feed *feed, const Pending *head)
@@ -298,6 +316,10 @@ may_go_on(const Feed *feed, const Pending *head)
 
 	/* A new look would find the rows that this pass has updated, and update them again. */
 	if (feed->work->rule->repeats)
+		return true;
+
+	/* Or it might miss a row by which the unit was due, and which went with an earlier part. */
+	if (feed->spool != NULL && is_undisturbed(feed))
 		return true;
 	return feed->fetch_microseconds > CHEAP_FETCH_MICROSECONDS &&
 		   GetCurrentTimestamp() - feed->fetched_at < FETCH_REST_FACTOR * feed->fetch_microseconds;

@@ -129,8 +129,8 @@ static bool
 may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
 {
 	return !rule->graph->side_effects && rule->policy->action != ACTION_ARCHIVE &&
-		   (heap == table->relid || (relation_owner(heap) == relation_owner(rule->relid) &&
-									 list_member_oid(relation_ancestors(heap), table->relid)));
+		   (heap == table->relid ||
+			(relation_is_at_hand(heap) && list_member_oid(relation_ancestors(heap), table->relid)));
 }
 
 /* Sorts the picks, and binds them to a statement from picks_statement(). */

@@ -47,9 +47,10 @@ short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
 		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
 						these, rule->table,
 						sql_and(units_match_sql(rule->keys, pattern), terms_scope(rule)));
-	counted =
-		sql_and(sql_and(units_match_sql(rule->dataset, pattern), not_before_sql(rule, 0)),
-				sql_and(terms_scope(rule), undated != NULL ? psprintf("NOT %s", undated) : NULL));
+	counted = sql_and(
+		units_match_sql(rule->dataset, pattern),
+		terms_scope_and(rule, sql_and(not_before_sql(rule, 0),
+									  undated != NULL ? psprintf("NOT %s", undated) : NULL)));
 	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
 					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
 					these, these, rule->table, counted);
@@ -124,26 +125,9 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 }
 
 static bool
-reads_related_table(const Rule *rule, const Expression *expression)
+is_as_old(const Unit *unit, Datum time, bool isnull)
 {
-	for (int i = 1; expression != NULL && i <= rule->graph->related_count; i++)
-	{
-		if (list_member_oid(expression->relations, graph_table(rule->graph, i)->relid))
-			return true;
-	}
-	return false;
-}
-
-/* A time that is read from related rows may vanish, or fall back on another, as they go. */
-static bool
-is_as_old(const Rule *rule, const Pending *pending, Datum time, bool isnull)
-{
-	TimestampTz latest = pending->unit.time;
-	bool fading = pending->under_way && reads_related_table(rule, rule->time);
-
-	if (fading && !rule->has_overrides)
-		latest = Max(latest, rule->cutoff);
-	return !pending->unit.dated || (isnull ? fading : DatumGetTimestampTz(time) <= latest);
+	return !unit->dated || (!isnull && DatumGetTimestampTz(time) <= unit->time);
 }
 
 /* Columns: tag, in scope, time, flags. */
@@ -155,7 +139,7 @@ judge_row(TupleTableSlot *row, void *arg)
 	int flags = DatumGetInt32(row->tts_values[3]);
 
 	if (!DatumGetBool(row->tts_values[1]) ||
-		!is_as_old(batch->work->rule, slot->pending, row->tts_values[2], row->tts_isnull[2]))
+		!is_as_old(&slot->pending->unit, row->tts_values[2], row->tts_isnull[2]))
 		slot->verdict = REASON_NOT_EXPIRED;
 	else if (flags != 0)
 		slot->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
@@ -176,6 +160,21 @@ rejudge_slots(Batch *batch)
 						   rule->time != NULL ? terms_time(rule) : "'-infinity'::timestamptz",
 						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
 				  judge_row, batch);
+}
+
+/*
+ * After related rows have gone ahead: does the rule now keep their unit?  Then it reads them, and
+ * they must go with the unit, which would otherwise stay without them for good.
+ */
+bool
+rejudge_anchor(const Batch *drained)
+{
+	Slot slot = {drained->slots[0].pending, drained->anchor.rows, drained->anchor.count,
+				 REASON_NONE};
+
+	if (drained->work->rule->looks_around)
+		rejudge_slots(&(Batch){.work = drained->work, .slots = &slot, .count = 1});
+	return slot.verdict != REASON_NONE;
 }
 
 static void

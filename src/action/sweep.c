@@ -105,7 +105,7 @@ count_undated(void *arg)
 
 	work->skipped[REASON_UNDATED] =
 		statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
-									 sql_and(terms_undated(rule), terms_scope(rule))));
+									 terms_scope_and(rule, terms_undated(rule))));
 }
 
 Sweep *
@@ -438,7 +438,7 @@ enter_heap(Sweep *sweep)
 
 	start.blocks = RelationGetNumberOfBlocks(table);
 	table_close(table, NoLock);
-	start.cursor = relation_owner(sweep->heap) == GetUserId() ? choose_cursor(sweep) : CURSOR_NONE;
+	start.cursor = relation_is_at_hand(sweep->heap) ? choose_cursor(sweep) : CURSOR_NONE;
 	front_set(sweep->work->front, &start);
 	sweep->left_rows |= start.cursor == CURSOR_NONE;
 	sweep->file = start.file;

@@ -203,17 +203,22 @@ check_rule(const Rule *rule, void *arg)
 {
 	Check *check = arg;
 	Leaves *leaves = leaves_survey(rule, true);
+	const char *obstacle = leaves->obstacle;
+
+	if (obstacle == NULL && leaves->apply && OidIsValid(leaves->timeless))
+		obstacle =
+			psprintf("the upper bound of %s is not a valid time", sql_relation(leaves->timeless));
 
 	check_publications(check, rule);
 	check_move_targets(check, rule);
 	check_overwritten_time(check, rule);
-	check_indexes(check, rule, leaves->apply && leaves->obstacle == NULL);
-	if (leaves->obstacle != NULL)
+	check_indexes(check, rule, leaves->apply && obstacle == NULL);
+	if (obstacle != NULL)
 		check_report(
 			check, SEVERITY_INFO,
 			psprintf("rows of %s are deleted where whole leaves could be dropped, because "
 					 "%s; remove that cause, or accept it",
-					 rule->table, leaves->obstacle),
+					 rule->table, obstacle),
 			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
 }
 

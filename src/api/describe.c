@@ -147,6 +147,10 @@ leaf_remarks(const Rule *rule)
 		return list_make1(
 			psprintf("Expired rows are deleted without waiting for their leaf, because %s.",
 					 leaves->obstacle));
+	if (OidIsValid(leaves->timeless))
+		return list_make1(psprintf(
+			"A leaf such as %s, whose upper bound is not a valid time, stays and has its expired rows deleted.",
+			sql_relation(leaves->timeless)));
 	if (rule->has_overrides || policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
 		return NIL;
 	return list_make1(psprintf(

@@ -6,7 +6,6 @@
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
-#include "utils/lsyscache.h"
 
 #include "api/keys.h"
 #include "base/attempt.h"
@@ -166,26 +165,6 @@ key_match_sql(const List *columns, const List *values)
 	return match;
 }
 
-/* Do equal values have one spelling?  Not so 1.0 and 1, or 'Acme' and 'acme' as citext. */
-static bool
-has_one_spelling(const List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		const Column *column = lfirst(cell);
-		Oid type = getBaseType(column->type);
-
-		if (type == TEXTOID || type == VARCHAROID
-				? !get_collation_isdeterministic(column->collation)
-			: !get_typbyval(type) ? type != UUIDOID
-								  : type == FLOAT4OID || type == FLOAT8OID)
-			return false;
-	}
-	return true;
-}
-
 /* Make it the stored key that it equals, if there is one. */
 static bool
 adopt_spelling(const Rule *rule, RunKey *key, bool with_partition)
@@ -224,7 +203,7 @@ key_canonical(const Rule *rule, Datum key, bool with_partition)
 	StoreMark stores = store_mark();
 	RoleSwitch role;
 
-	if (has_one_spelling(with_partition ? rule->keys : rule->dataset))
+	if (columns_have_one_spelling(with_partition ? rule->keys : rule->dataset))
 		return canonical;
 	policy_enter(rule->policy, &role);
 	PG_TRY();

@@ -10,6 +10,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_type.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -110,6 +111,16 @@ char *
 column_sql(const char *alias, const Column *column)
 {
 	return psprintf("%s.%s", alias, column->quoted);
+}
+
+/* The value as the column would store it.  A domain's constraints are left to the statement. */
+char *
+column_cast_sql(const Column *column, const char *value)
+{
+	int32 typmod = column->typmod;
+	Oid type = getBaseTypeAndTypmod(column->type, &typmod);
+
+	return psprintf("CAST(%s AS %s)", value, sql_type(type, typmod));
 }
 
 /* Equality of two values of the column's type. */
@@ -279,6 +290,26 @@ columns_position(const List *columns, const char *name)
 			return foreach_current_index(cell);
 	}
 	return -1;
+}
+
+/* Do equal values have one spelling?  Not so 1.0 and 1, or 'Acme' and 'acme' as citext. */
+bool
+columns_have_one_spelling(const List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Column *column = lfirst(cell);
+		Oid type = getBaseType(column->type);
+
+		if (type == TEXTOID || type == VARCHAROID
+				? !get_collation_isdeterministic(column->collation)
+			: !get_typbyval(type) ? type != UUIDOID
+								  : type == FLOAT4OID || type == FLOAT8OID)
+			return false;
+	}
+	return true;
 }
 
 char *

@@ -31,6 +31,7 @@ extern Oid column_equality(const Column *column);
 extern Oid column_less_than(const Column *column);
 extern bool column_follows(Oid relid, const Column *column, const List *columns);
 extern char *column_sql(const char *alias, const Column *column);
+extern char *column_cast_sql(const Column *column, const char *value);
 extern char *column_equals_sql(const Column *column, const char *left, const char *right);
 extern char *column_has_sql(const Column *column, const char *value);
 
@@ -39,6 +40,7 @@ extern List *columns_primary_key(Oid relid);
 extern List *columns_parse(Oid relid, const char *typed, const char *option);
 extern List *columns_sql(const char *alias, const List *columns);
 extern int columns_position(const List *columns, const char *name);
+extern bool columns_have_one_spelling(const List *columns);
 extern char *columns_spelling(const List *columns);
 
 extern List *list_split(const char *typed, char separator, const char *option);

@@ -28,10 +28,12 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
+#define schema_aclcheck pg_namespace_aclcheck
 #define server_aclcheck pg_foreign_server_aclcheck
 #define i64abs(value) ((value) < 0 ? -(value) : (value))
 #else
 #include "varatt.h"
+#define schema_aclcheck(schema, role, mode) object_aclcheck(NamespaceRelationId, schema, role, mode)
 #define server_aclcheck(server, role, mode)                                                        \
 	object_aclcheck(ForeignServerRelationId, server, role, mode)
 #endif

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parse_coerce.h"
@@ -574,4 +575,15 @@ expression_reads(const Expression *expression, const Column *column)
 {
 	return expression != NULL &&
 		   (expression->whole_row || columns_position(expression->columns, column->name) >= 0);
+}
+
+/* Might it raise an error on some rows?  Accepts NULL. */
+bool
+expression_may_fail(const Expression *expression)
+{
+	Node *node = expression != NULL ? expression->node : NULL;
+
+	if (node != NULL && IsA(node, CoalesceExpr))
+		node = (Node *) ((CoalesceExpr *) node)->args;
+	return contain_leaked_vars(node);
 }

@@ -57,6 +57,7 @@ extern Query *expression_check_query(const char *option, const char *text);
 extern char *expression_deparse(Node *node, Oid relid, bool aliased);
 extern bool expression_reads_only(const Expression *expression, const List *columns);
 extern bool expression_reads(const Expression *expression, const Column *column);
+extern bool expression_may_fail(const Expression *expression);
 
 extern char *fingerprint_of(Node *node, Oid relid, const char *text);
 extern char *fingerprint_of_column(const Column *column, Oid relid);

@@ -3,7 +3,8 @@
  *
  * Adding a column to another table, or a function to a schema, can change what an expression
  * means while its text stays the same.  A fingerprint changes with it.  It uses only what
- * pg_upgrade preserves: the OIDs of tables and types, column numbers, and functions' names.
+ * pg_upgrade preserves: the OIDs of tables, types and enum labels, column numbers, and functions'
+ * names.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "lib/stringinfo.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 #include "utils/regproc.h"
 
 #include "base/expression.h"
@@ -120,6 +122,10 @@ walk_node(Node *node, void *arg)
 	if (IsA(node, Var))
 		add_column(walk, (Var *) node);
 	walk->location = exprLocation(node);
+	if (IsA(node, Const) && !((Const *) node)->constisnull &&
+		type_is_enum(((Const *) node)->consttype))
+		add_name(walk, walk->location,
+				 psprintf("%u", DatumGetObjectId(((Const *) node)->constvalue)));
 	(void) check_functions_in_node(node, add_function, walk);
 	return expression_tree_walker(node, walk_node, walk);
 }

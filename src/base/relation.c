@@ -8,6 +8,7 @@
 #include "access/transam.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_namespace.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -59,6 +60,14 @@ relation_is_callers(Oid relid)
 	Oid owner = relation_owner(relid);
 
 	return OidIsValid(owner) && has_privs_of_role(GetUserId(), owner);
+}
+
+/* May a statement of the current role name this leaf, as it may the leaf's parent? */
+bool
+relation_is_at_hand(Oid relid)
+{
+	return relation_owner(relid) == GetUserId() &&
+		   schema_aclcheck(get_rel_namespace(relid), GetUserId(), ACL_USAGE) == ACLCHECK_OK;
 }
 
 void

@@ -262,12 +262,16 @@ read_native(Oid type, Datum value, TimeSpan *span)
 }
 
 static bool
+is_uuidv7(const pg_uuid_t *uuid)
+{
+	return uuid->data[6] >> 4 == 7 && uuid->data[8] >> 6 == 2;
+}
+
+static bool
 read_uuid(const pg_uuid_t *uuid, TimeSpan *span)
 {
 	int64 milliseconds = 0;
 
-	if (uuid->data[6] >> 4 != 7 || uuid->data[8] >> 6 != 2)
-		return false;
 	for (int i = 0; i < 6; i++)
 		milliseconds = milliseconds << 8 | uuid->data[i];
 	return from_epoch(&epoch_units[1], milliseconds, 0, span);
@@ -289,9 +293,17 @@ time_format_read(const TimeFormat *format, Datum value, TimeSpan *span)
 			return time_pattern_read(format->pattern, value_text(format, value), format->is_number,
 									 span);
 		case TIME_UUIDV7:
-			return read_uuid(DatumGetUUIDP(value), span);
+			return is_uuidv7(DatumGetUUIDP(value)) && read_uuid(DatumGetUUIDP(value), span);
 	}
 	return false;
+}
+
+/* The same for a bound between values.  That of uuids is often a time followed by zeros. */
+bool
+time_format_read_bound(const TimeFormat *format, Datum value, TimeSpan *span)
+{
+	return format->kind == TIME_UUIDV7 ? read_uuid(DatumGetUUIDP(value), span)
+									   : time_format_read(format, value, span);
 }
 
 /* _retention.time_of(value, format): the end of the value's span, or NULL.  '' is no format. */

@@ -43,5 +43,6 @@ extern bool time_type_is_native(Oid type);
 extern bool time_type_is_number(Oid type);
 extern TimeFormat *time_format_make(const char *typed, Oid type, const char *source);
 extern bool time_format_read(const TimeFormat *format, Datum value, TimeSpan *span);
+extern bool time_format_read_bound(const TimeFormat *format, Datum value, TimeSpan *span);
 
 #endif

@@ -122,6 +122,7 @@ table_constrains(Oid relid, const List *columns)
 {
 	return catalog_query(
 			   "SELECT FROM pg_attribute WHERE attrelid = ANY ($1) AND attname = ANY ($2::name[]) AND ("
+			   "EXISTS (SELECT FROM pg_type WHERE oid = atttypid AND typtype = 'd') OR "
 			   "EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND "
 			   "attnum = ANY (conkey) AND contype <> 'n') OR "
 			   "EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND "

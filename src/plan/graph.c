@@ -182,6 +182,43 @@ bind_join(Rule *rule, Link *link, const Related *related)
 			  &(Expression){.fingerprint = strings_join(meanings, " ")});
 }
 
+static bool
+is_bound_by_key(const Link *link, const Column *column)
+{
+	ListCell *cell;
+
+	foreach(cell, foreign_keys_to(relation_family(link->parent->relid)))
+	{
+		const ForeignKey *key = lfirst(cell);
+
+		if (key->child == link->child->relid && strings_contain(key->parent_columns, column->name))
+			return true;
+	}
+	return false;
+}
+
+/* Refuse an archive that would leave related rows behind. */
+static void
+check_generated_join(const Link *link)
+{
+	ListCell *cell;
+
+	foreach(cell, link->parent->changed != NIL ? link->parent_columns : NIL)
+	{
+		const Column *column = lfirst(cell);
+
+		if (column->generated &&
+			column_follows(link->parent->relid, column, link->parent->changed) &&
+			!is_bound_by_key(link, column))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"archive_set changes the generated column \"%s\", which related table %s cannot follow",
+					column->name, link->child->name),
+				errhint("Give that table a foreign key with ON UPDATE CASCADE."));
+	}
+}
+
 static void
 add_related(Rule *rule, Graph *graph, const Related *related)
 {
@@ -213,6 +250,7 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 	link->source = link->child->name;
 	graph->related_count++;
 	bind_join(rule, link, related);
+	check_generated_join(link);
 	if (related->only_where != NULL)
 		link->child->only_where = expression_condition(&scope, related->only_where);
 	rule_note(rule, psprintf("only_where of a related table#%u", related->relid),

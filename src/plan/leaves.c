@@ -85,7 +85,7 @@ bound_time(const Rule *rule, const List *datums, TimestampTz unbounded)
 	TimeSpan span;
 
 	if (datum->kind != PARTITION_RANGE_DATUM_VALUE ||
-		!time_format_read(rule->time_format, ((Const *) datum->value)->constvalue, &span))
+		!time_format_read_bound(rule->time_format, ((Const *) datum->value)->constvalue, &span))
 		return (TimeSpan){unbounded, unbounded};
 	return span;
 }
@@ -99,9 +99,10 @@ is_split_by_time(const Rule *rule, Oid relid)
 }
 
 static Range
-narrow(const Rule *rule, Range range, const char *bound)
+narrow(const Survey *survey, Range range, const Leaf *leaf)
 {
-	const PartitionBoundSpec *spec = stringToNode(bound);
+	const Rule *rule = survey->rule;
+	const PartitionBoundSpec *spec = stringToNode(leaf->bound);
 
 	range.is_default |= spec->is_default;
 	if (!spec->is_default)
@@ -112,6 +113,12 @@ narrow(const Rule *rule, Range range, const char *bound)
 		range.lower = Max(range.lower, lower.start);
 		range.upper = Min(range.upper, upper.start);
 		range.spans |= lower.end > lower.start;
+		if (upper.start == DT_NOEND && rule->time_format->kind != TIME_NATIVE &&
+			rule->time_format->kind != TIME_EPOCH &&
+			linitial_node(PartitionRangeDatum, spec->upperdatums)->kind ==
+				PARTITION_RANGE_DATUM_VALUE &&
+			!OidIsValid(survey->leaves->timeless))
+			survey->leaves->timeless = leaf->relid;
 	}
 	return range;
 }
@@ -164,7 +171,7 @@ walk(Survey *survey, Oid relid, const Range *range)
 		if (leaf->bound == NULL)
 			continue;
 		if (by_time)
-			*own = narrow(survey->rule, *range, leaf->bound);
+			*own = narrow(survey, *range, leaf);
 		if (!own->is_default)
 			latest = Max(latest, own->upper);
 		found = lappend(found, leaf);
@@ -200,8 +207,9 @@ find_obstacles(const Rule *rule)
 		"format('%s is in the publication %I', t.relid::regclass, pubname) "
 		"FROM pg_publication, pg_get_publication_tables(pubname::text) t WHERE t.relid = ANY ($1 || $3) "
 		"UNION ALL SELECT c.oid, format(CASE c.relkind WHEN 'f' THEN '%s is a foreign table' "
-		"ELSE '%s has another owner' END, c.oid::regclass) FROM pg_class c "
-		"WHERE c.oid = ANY ($1) AND (c.relkind = 'f' OR c.relowner <> $4) "
+		"ELSE CASE c.relowner WHEN $4 THEN '%s is in a schema that its owner may not use' "
+		"ELSE '%s has another owner' END END, c.oid::regclass) FROM pg_class c WHERE c.oid = ANY ($1) AND "
+		"(c.relkind = 'f' OR c.relowner <> $4 OR NOT has_schema_privilege($4, c.relnamespace, 'USAGE')) "
 		"UNION ALL SELECT c.oid, format('%s depends on %s', pg_describe_object(d.classid, d.objid, 0), "
 		"c.oid::regclass) FROM pg_class c JOIN pg_depend d ON d.refclassid = 'pg_class'::regclass AND "
 		"d.refobjid = c.oid WHERE c.oid = ANY ($1) AND c.oid <> $2 AND d.deptype = 'n' AND "

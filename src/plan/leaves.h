@@ -29,6 +29,7 @@ typedef struct Leaves
 {
 	bool apply;		/* a purge removes whole leaves of this table */
 	char *obstacle; /* why a drop would differ from a delete, for some leaf; or NULL */
+	Oid timeless;	/* a leaf whose upper bound is no time, and which so never expires */
 	List *expired;	/* of Leaf: those that may go whole, each before its own leaves */
 	List *waiting;	/* the OIDs of heaps whose expired rows wait for the rest */
 	TimestampTz waiting_from;

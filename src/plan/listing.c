@@ -43,17 +43,17 @@ listing_keys(const Rule *rule)
 	return keys;
 }
 
-/* Leaves out the dated rows after "cutoff", unless that is NO_TIME. */
+/* May leave out the dated rows after "cutoff", unless that is NO_TIME. */
 char *
 listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 {
 	const char *time = rule->time != NULL ? terms_time(rule) : "NULL::timestamptz";
-	char *expired = cutoff != NO_TIME ? terms_expired(rule, cutoff) : NULL;
+	bool unguarded = rule->time_needs_guard && rule->only_where->relations != NIL;
+	char *expired = cutoff != NO_TIME && !unguarded ? terms_expired(rule, cutoff) : NULL;
 	char *flags = terms_keep_flags(rule);
 	List *keys = NIL;
 	const char *order = "";
-	char *condition =
-		sql_and(terms_scope(rule), expired ? sql_or(expired, terms_undated(rule)) : NULL);
+	char *condition = terms_scope_and(rule, expired ? sql_or(expired, terms_undated(rule)) : NULL);
 	ListCell *cell;
 
 	/* archive_set may fail on a row that it is not meant for. */

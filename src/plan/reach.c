@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -42,7 +43,7 @@ select_list(const Table *table, const char *unit, const char *cascade_own, const
 		list =
 			psprintf("%s, CAST(%s AS %s) AS n%d", list,
 					 new_values != NIL ? (char *) list_nth(new_values, i) : column_sql("t", column),
-					 sql_type(column->type, -1), i + 1);
+					 sql_type(getBaseType(column->type), -1), i + 1);
 	}
 	return list;
 }

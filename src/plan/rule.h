@@ -57,7 +57,8 @@ typedef struct Rule
 	Expression *time; /* NULL if there is none, or if it is by arrival */
 	TimeFormat *time_format;
 	bool has_time;
-	TimestampTz cutoff; /* as_of - expire_after, or NO_TIME */
+	bool time_needs_guard; /* it is evaluated only where only_where is true */
+	TimestampTz cutoff;	   /* as_of - expire_after, or NO_TIME */
 	OverrideUse overrides;
 	bool has_overrides; /* by call or by query */
 
@@ -100,6 +101,7 @@ extern bool rule_archives_by_key(const Rule *rule);
 extern bool rule_target_includes(const Rule *rule, const Assignment *assignment);
 extern char *rule_new_value_sql(const Assignment *assignment);
 extern char *rule_at_target_sql(const Rule *rule);
+extern char *rule_arrived_sql(const Rule *rule);
 extern char *rule_target_key_sql(const Rule *rule);
 extern char *rule_bad_target_sql(const Rule *rule);
 

@@ -40,7 +40,7 @@ rule_archives_keys(const Rule *rule)
 	return false;
 }
 
-/* Does it read and assign nothing but the key? */
+/* Does it read and assign nothing but the key, so that one row speaks for its partition? */
 bool
 rule_archives_by_key(const Rule *rule)
 {
@@ -53,7 +53,34 @@ rule_archives_by_key(const Rule *rule)
 		if (!is_key(rule, assignment) || !expression_reads_only(assignment->value, rule->keys))
 			return false;
 	}
-	return true;
+	return columns_have_one_spelling(rule->keys);
+}
+
+static List *
+assigned_columns(const Rule *rule)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+		columns = lappend(columns, ((Assignment *) lfirst(cell))->column);
+	return columns;
+}
+
+/* A column that the value reads, and that is generated from an assigned one; or NULL. */
+static const Column *
+regenerated_input(const Rule *rule, const Assignment *assignment)
+{
+	ListCell *cell;
+
+	foreach(cell, assignment->value->columns)
+	{
+		const Column *column = lfirst(cell);
+
+		if (column->generated && column_follows(rule->relid, column, assigned_columns(rule)))
+			return column;
+	}
+	return NULL;
 }
 
 /* Might doing it again change the row again?  Keys are checked one by one: see bad_target. */
@@ -69,7 +96,7 @@ repeats(const Rule *rule, const Assignment *assignment)
 		if (expression_reads(assignment->value, ((Assignment *) lfirst(cell))->column))
 			return true;
 	}
-	return !assignment->value->immutable;
+	return !assignment->value->immutable || regenerated_input(rule, assignment) != NULL;
 }
 
 void
@@ -97,6 +124,13 @@ rule_bind_archive(Rule *rule)
 				errdetail(
 					"With no expiring or keep option, it may assign only partition_by columns."),
 				errhint("Add expire_after or keep_last."));
+		if (is_key(rule, assignment) && regenerated_input(rule, assignment) != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"archive_set takes key \"%s\" from column \"%s\", which is generated from one that it assigns",
+					name, regenerated_input(rule, assignment)->name),
+				errhint("Write out the generated column's expression."));
 		if (!repeats(rule, assignment))
 			continue;
 		rule->repeats = true;
@@ -120,9 +154,7 @@ rule_new_value_sql(const Assignment *assignment)
 {
 	const Column *column = assignment->column;
 
-	return sql_collate(
-		psprintf("CAST(%s AS %s)", assignment->value->sql, sql_type(column->type, column->typmod)),
-		column->collation);
+	return sql_collate(column_cast_sql(column, assignment->value->sql), column->collation);
 }
 
 /* Without only_where, the key alone tells whether a value that repeats has been assigned. */
@@ -132,20 +164,20 @@ rule_target_includes(const Rule *rule, const Assignment *assignment)
 	return rule->only_where != NULL || !repeats(rule, assignment);
 }
 
+/* "t" has the values that these assignments give it. */
 static char *
-same_values_sql(const Rule *rule, bool keys_only)
+same_values_sql(const List *assignments)
 {
 	List *before = NIL;
 	List *after = NIL;
 	ListCell *cell;
 
-	foreach(cell, rule->assignments)
+	foreach(cell, assignments)
 	{
 		const Assignment *assignment = lfirst(cell);
 
-		if (keys_only ? !is_key(rule, assignment) : !rule_target_includes(rule, assignment))
-			continue;
-		before = lappend(before, column_sql("t", assignment->column));
+		before = lappend(before,
+						 column_cast_sql(assignment->column, column_sql("t", assignment->column)));
 		after = lappend(after, rule_new_value_sql(assignment));
 	}
 
@@ -158,7 +190,34 @@ same_values_sql(const Rule *rule, bool keys_only)
 char *
 rule_at_target_sql(const Rule *rule)
 {
-	return same_values_sql(rule, false);
+	List *included = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		if (rule_target_includes(rule, lfirst(cell)))
+			included = lappend(included, lfirst(cell));
+	}
+	return same_values_sql(included);
+}
+
+/* True if an updated row "t" has its new key and joined columns.  NULL if it need have none. */
+char *
+rule_arrived_sql(const Rule *rule)
+{
+	const List *joined = graph_root(rule->graph)->columns;
+	List *relied_on = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		const Assignment *assignment = lfirst(cell);
+
+		if (is_key(rule, assignment) ||
+			(columns_position(joined, assignment->column->name) >= 0 && !repeats(rule, assignment)))
+			relied_on = lappend(relied_on, lfirst(cell));
+	}
+	return relied_on != NIL ? same_values_sql(relied_on) : NULL;
 }
 
 /*
@@ -170,6 +229,7 @@ rule_bad_target_sql(const Rule *rule)
 {
 	List *columns = NIL;
 	List *archived = NIL;
+	List *of_keys = NIL;
 	char *null_key = NULL;
 	ListCell *cell;
 
@@ -181,6 +241,7 @@ rule_bad_target_sql(const Rule *rule)
 
 		if (!is_key(rule, assignment))
 			continue;
+		of_keys = lappend(of_keys, lfirst(cell));
 		null_key = sql_or(null_key, psprintf("%s IS NULL", assignment->value->sql));
 		columns = list_concat(lappend(columns, assignment->column), assignment->value->columns);
 	}
@@ -197,7 +258,7 @@ rule_bad_target_sql(const Rule *rule)
 										   column->quoted));
 	}
 	return psprintf("CASE WHEN %s THEN true ELSE (SELECT NOT %s FROM (SELECT %s) t) END", null_key,
-					same_values_sql(rule, true), strings_join(archived, ", "));
+					same_values_sql(of_keys), strings_join(archived, ", "));
 }
 
 /* The new key of "t" as the audit shows it: its partition_by columns, and others that change. */

@@ -87,6 +87,18 @@ time_order(const Rule *rule)
 	return order;
 }
 
+/* A guard would keep the planner from an index on the expression. */
+static bool
+needs_guard(const Rule *rule)
+{
+	return rule->only_where != NULL && !rule->foreign && expression_may_fail(rule->time) &&
+		   (!rule->time->immutable ||
+			catalog_query(
+				"SELECT FROM pg_index WHERE indrelid = ANY ($1) AND indexprs IS NOT NULL LIMIT 1",
+				"O", rule->heaps)
+					->count == 0);
+}
+
 void
 rule_bind_time(Rule *rule)
 {
@@ -109,6 +121,7 @@ rule_bind_time(Rule *rule)
 			policy_has(policy, OPT_TIME_FORMAT) ? policy_text(policy, OPT_TIME_FORMAT) : NULL,
 			rule->time->type, psprintf("\"%s\"", implied != NULL ? implied->name : typed));
 		rule_note(rule, "time_column", rule->time);
+		rule->time_needs_guard = needs_guard(rule);
 		if (rule->partition == NIL && rule_ranks(rule))
 			rule->order = list_make1(time_order(rule));
 	}
@@ -169,7 +182,7 @@ rule_check_epoch(const Rule *rule)
 				: psprintf("btrim(%s::text, E' \\t\\r\\n\\f\\x0b')::numeric", rule->time->sql);
 	range = statement_rows(
 		NULL, psprintf("SELECT min(%s)::text, max(%s)::text FROM %s t%s", value, value, rule->table,
-					   sql_where(sql_and(terms_scope(rule), terms_finite_epoch(rule)))));
+					   sql_where(terms_scope_and(rule, terms_finite_epoch(rule)))));
 	if (rows_null(range, 0, 0))
 		return;
 	oldest = strtod(rows_text(range, 0, 0), NULL);

@@ -24,6 +24,27 @@ terms_scope(const Rule *rule)
 		rule->terms.readable);
 }
 
+/* Within CASE a subquery could no longer be a join, and might run once for each row. */
+static char *
+guarded(const Rule *rule, bool needs_guard, const char *condition)
+{
+	if (condition == NULL)
+		return NULL;
+	if (!needs_guard || rule->only_where->relations != NIL)
+		return pstrdup(condition);
+	return psprintf("CASE WHEN %s THEN %s ELSE false END", rule->only_where->sql, condition);
+}
+
+/*
+ * A row that the policy counts meets a condition on its time.  The planner tests conditions in any
+ * order, and an expression may fail on rows that it is not meant for.
+ */
+char *
+terms_scope_and(const Rule *rule, const char *condition)
+{
+	return sql_and(guarded(rule, rule->time_needs_guard, condition), terms_scope(rule));
+}
+
 char *
 terms_kept(const Rule *rule)
 {
@@ -177,8 +198,9 @@ terms_goes(const Rule *rule)
 {
 	char *stays = sql_or(terms_kept(rule), terms_held(rule));
 
-	return sql_and(sql_and(terms_expired(rule, rule->cutoff), terms_scope(rule)),
-				   stays != NULL ? psprintf("NOT %s", stays) : NULL);
+	return sql_and(terms_scope_and(rule, terms_expired(rule, rule->cutoff)),
+				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
+						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
 }
 
 /* Add a bit to "flags", an integer in SQL or NULL for none. */

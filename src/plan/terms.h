@@ -15,6 +15,7 @@
 
 /* Conditions are NULL where they do not apply. */
 extern char *terms_scope(const Rule *rule);
+extern char *terms_scope_and(const Rule *rule, const char *condition);
 extern char *terms_kept(const Rule *rule);
 extern char *terms_held(const Rule *rule);
 

@@ -100,4 +100,36 @@ CALL takes('members', 'rows=1', NULL, 'text joined with a number is immutable, a
 CALL takes('members', 'nothing', NULL, 'it is assigned once');
 SELECT refuses($$SELECT retention_alter_policy('members', archive_set => 'email = ''user'' || at')$$, 'only_where', 'but not with a time');
 
+CREATE TABLE frozen AS SELECT unnest('{11,22,33}'::int[]) AS id;
+CREATE TABLE frozen_notes AS TABLE frozen;
+CREATE FUNCTION keep_id() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
+CREATE TRIGGER keep_id BEFORE UPDATE ON frozen FOR EACH ROW WHEN (OLD.id = 11) EXECUTE FUNCTION keep_id();
+CREATE TRIGGER keep_id BEFORE UPDATE ON frozen_notes FOR EACH ROW WHEN (OLD.id = 22) EXECUTE FUNCTION keep_id();
+SELECT retention_add_policy('frozen', partition_by => 'id', archive_set => 'id = id / 10 * 10'),
+       retention_add_related('frozen', 'frozen_notes') \gset
+CALL takes('frozen', 'partitions=1 rows=1 related=1 skipped=2', '11 22 30', 'a partition stays if a trigger overrules its key', foreseen => false);
+SELECT is(remaining('frozen_notes'), '11 22 30', 'and so do its related rows');
+
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+CREATE TABLE bounded AS SELECT unnest('{5,15,20}'::positive[]) AS id;
+CREATE TABLE bounded_notes AS TABLE bounded;
+SELECT retention_add_policy('bounded', partition_by => 'id', archive_set => 'id = id / 10 * 10'),
+       retention_add_related('bounded', 'bounded_notes') \gset
+CALL takes('bounded', 'partitions=1 rows=1 related=1 skipped=1', '5 10 20', 'a domain refuses one partition, not the pass', foreseen => false);
+
+CREATE TABLE spelt AS SELECT unnest('{10.0,10}'::numeric[]) AS id;
+SELECT retention_add_policy('spelt', partition_by => 'id', archive_set => 'id = floor(id)') \gset
+CALL takes('spelt', 'partitions=1 rows=1', '10', 'of equal keys, only those that are spelt otherwise are touched');
+
+CREATE TABLE derived (run int, at timestamptz, tens int GENERATED ALWAYS AS (run / 10) STORED UNIQUE);
+CREATE TABLE derived_notes (tens int);
+SELECT refuses($$SELECT retention_add_policy('derived', time_column => 'at', expire_after => '1d', archive_set => 'run = tens')$$,
+               'again in every pass', 'a value that reads an assigned column through a generated one needs only_where');
+SELECT refuses($$SELECT retention_add_policy('derived', partition_by => 'run', archive_set => 'run = tens')$$,
+               '"tens", which is generated', 'a key cannot be checked for settling through one');
+SELECT retention_add_policy('derived', time_column => 'at', expire_after => '1d', archive_set => 'run = 0') \gset
+SELECT refuses($$SELECT retention_add_related('derived', 'derived_notes', join_on => 'tens')$$, 'cannot follow', 'related rows cannot follow one');
+ALTER TABLE derived_notes ADD FOREIGN KEY (tens) REFERENCES derived (tens) ON UPDATE CASCADE;
+SELECT lives_ok($$SELECT retention_add_related('derived', 'derived_notes')$$, 'except by a foreign key');
+
 SELECT * FROM finish();

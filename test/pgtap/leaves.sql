@@ -175,4 +175,18 @@ SELECT retention_add_policy('daily', expire_after => '60d', keep_if => 'pinned')
 CALL takes('daily', 'rows=23', '3', 'leaves are dropped together');
 SELECT is(remaining($$pg_partition_tree('daily') WHERE isleaf$$, 'relid::text'), 'daily_24 daily_3 daily_7', 'but for those that must stay');
 
+CREATE TABLE by_uuid (id uuid) PARTITION BY RANGE (id);
+CREATE TABLE by_uuid_1 PARTITION OF by_uuid FOR VALUES FROM ('016f5e66-e800-0000-0000-000000000000') TO ('016ffe0c-0c00-0000-0000-000000000000');
+CREATE TABLE by_uuid_2 PARTITION OF by_uuid FOR VALUES FROM ('016ffe0c-0c00-0000-0000-000000000000') TO ('ffffffff-ffff-ffff-ffff-ffffffffffff');
+INSERT INTO by_uuid VALUES ('016f5e66-e801-7000-8000-000000000000');
+SELECT retention_add_policy('by_uuid', time_column => 'id', time_format => 'uuidv7', expire_after => '90d', leaves => 'detach') \gset
+SELECT is(purged('by_uuid'), 1, 'a bound of uuids may end in zeros');
+SELECT is((SELECT count(*) FROM by_uuid_1), 1::bigint, 'and its leaf is detached with its rows');
+
+CREATE TABLE by_month (day text) PARTITION BY RANGE (day);
+CREATE TABLE by_month_1 PARTITION OF by_month FOR VALUES FROM ('2020-01') TO ('2020-02');
+SELECT retention_add_policy('by_month', time_column => 'day', expire_after => '90d') \gset
+SELECT is(count(*), 1::bigint, 'a bound that is no time is reported')
+FROM retention_check('by_month') WHERE problem ~ 'bound of public.by_month_1 is not a valid time';
+
 SELECT * FROM finish();

@@ -39,4 +39,28 @@ SELECT retention_add_policy('accounts', time_column => 'at', expire_after => '30
        retention_hold('accounts', 'debt', 'owed > 0') \gset
 SELECT is(applied('accounts') || ', ' || remaining('accounts'), 'rows=1 related=1 skipped=2, 2 3', 'but a row that a trigger brings under a hold stays');
 
+CREATE TABLE orders AS SELECT 1 AS id, ago(50) AS at;
+CREATE TABLE steps AS SELECT 1 AS id, CASE n WHEN 1 THEN 'done' END AS state, ago(50) AS at FROM generate_series(1, 6) n;
+CREATE TABLE saved AS TABLE steps;
+CREATE PROCEDURE reload(options text) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM retention_remove_policy('orders', if_exists => true);
+    TRUNCATE orders, steps;
+    INSERT INTO orders VALUES (1, ago(50));
+    INSERT INTO steps TABLE saved;
+    EXECUTE format($sql$SELECT retention_add_policy('orders', expire_after => '30d', batch_rows => 2, %s)$sql$, options);
+    PERFORM retention_add_related('orders', 'steps', join_on => 'id');
+END $$;
+CALL reload($$time_column => 'at', only_where => 'id IN (SELECT id FROM steps WHERE state = ''done'')'$$);
+CALL takes('orders', 'rows=1 related=6', '', 'a related row that only_where reads goes with its unit, not ahead of it');
+SELECT cmp_ok(batch_count, '>', 1::bigint, 'the others still go ahead') FROM last_pass;
+CALL reload($$time_column => 'at', keep_if => '(SELECT count(*) FROM steps) < 3'$$);
+CALL takes('orders', 'rows=1 related=6', '', 'so do those that keep_if reads');
+CALL reload($$partition_by => 'id', time_column => '(SELECT max(at) FROM steps)'$$);
+CALL takes('orders', 'partitions=1 rows=1 related=6', '', 'and those that date a partition');
+
+SELECT retention_add_policy('saved', partition_by => 'id', time_column => 'at', expire_after => '30d', batch_rows => 2,
+                            only_where => $$id IN (SELECT id FROM saved WHERE state = 'done')$$) \gset
+CALL takes('saved', 'partitions=1 rows=6', '', 'a large partition goes on without its own row that only_where reads');
+
 SELECT * FROM finish();

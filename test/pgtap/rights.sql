@@ -124,4 +124,17 @@ RESET ROLE;
 ALTER TABLE books.notes OWNER TO CURRENT_USER;
 SELECT refuses($$SELECT retention_preview('books.notes')$$, 'has not approved', 'binding a policy runs none of the old owner''s code');
 
+RESET ROLE;
+CREATE ROLE outsider;
+CREATE SCHEMA closed;
+CREATE TABLE spread (id int, at date) PARTITION BY RANGE (at);
+CREATE TABLE closed.spread_1 PARTITION OF spread FOR VALUES FROM ('2020-01-01') TO ('2020-02-01');
+CREATE TABLE closed.spread_2 PARTITION OF spread FOR VALUES FROM ('2020-02-01') TO (MAXVALUE);
+INSERT INTO spread VALUES (1, '2020-01-01'), (2, '2020-02-01'), (3, '2999-01-01');
+ALTER TABLE spread OWNER TO outsider;
+ALTER TABLE closed.spread_1 OWNER TO outsider;
+ALTER TABLE closed.spread_2 OWNER TO outsider;
+SELECT retention_add_policy('spread', expire_after => '1 year') \gset
+CALL takes('spread', 'rows=2', '3', 'leaves in a schema that their owner may not use are emptied through the parent');
+
 SELECT * FROM finish();

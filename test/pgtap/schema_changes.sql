@@ -113,4 +113,11 @@ SELECT retention_hold('readings', 'case', 'id = 2') AS hold \gset
 ALTER TYPE reading RENAME ATTRIBUTE id TO number CASCADE;
 SELECT matches(detail, format('hold %s holds its whole table', :hold), 'a pass says why a hold covers more') FROM retention_apply('readings');
 
+CREATE TYPE stage AS ENUM ('open', 'closed');
+CREATE TABLE cases AS SELECT 'open'::stage AS stage, ago(10) AS at;
+SELECT retention_add_policy('cases', time_column => 'at', expire_after => '1d', keep_if => $$stage = 'open'$$) \gset
+ALTER TYPE stage RENAME VALUE 'open' TO 'active';
+ALTER TYPE stage ADD VALUE 'open';
+SELECT is(state, 'broken', 'a label that passes to another value of an enum breaks the policy') FROM retention_health WHERE policy = 'cases';
+
 SELECT * FROM finish();

@@ -145,4 +145,14 @@ SELECT is(predicted('literal'), :'before', 'and reads its constants alike for ev
 CALL takes('shifts', 'rows=1', '2', 'a timestamp is read in the policy''s zone');
 SELECT is(current_setting('TimeZone') || current_setting('DateStyle'), 'America/LimaSQL, DMY', 'the caller keeps its settings');
 
+CREATE TABLE mixed (id int, kind text, value text);
+CREATE TABLE kinds AS SELECT 'day' AS kind;
+CREATE FUNCTION is_day(kind text) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$BEGIN RETURN kind = 'day'; END$$;
+INSERT INTO mixed VALUES (1, 'day', '2020-01-01'), (2, 'other', 'junk');
+SELECT retention_add_policy('mixed', time_column => 'value::date', expire_after => '1d', only_where => 'kind IN (TABLE kinds)') \gset
+CALL takes('mixed', 'rows=1', '2', 'a time is not read from rows that a subquery leaves out');
+INSERT INTO mixed VALUES (1, 'day', '2020-01-01');
+SELECT retention_alter_policy('mixed', only_where => 'is_day(kind)', keep_if => $$value::date < '2000-01-01'$$) \gset
+CALL takes('mixed', 'rows=1', '2', 'nor, like keep_if, from those that a costly function does');
+
 SELECT * FROM finish();
