@@ -63,6 +63,12 @@ SELECT refuses($$SELECT retention_add_policy('heap', max_total_rows => 5)$$, 'ma
 SELECT retention_add_policy('heap', time_column => 'at', max_total_rows => 5) \gset
 CALL takes('heap', 'rows=2', '2 3 4 5 6 7', 'rows that tie share the fate of the one that stays');
 
+CREATE TABLE twins AS SELECT n AS id, ago(CASE WHEN n < 7 THEN 9 ELSE 1 END) AS at FROM generate_series(1, 7) n;
+SELECT retention_add_policy('twins', time_column => 'at', keep_if => 'id IN (1, 6)', max_total_rows => 1, min_dataset_rows => 4) \gset
+CALL takes('twins', 'nothing', '1 2 3 4 5 6 7', 'rows that tie all stay if the floor needs one of them');
+SELECT retention_alter_policy('twins', min_dataset_rows => 3) \gset
+CALL takes('twins', 'rows=4', '1 6 7', 'and go down to the floor beside those that keep_if keeps');
+
 SELECT refuses($$SELECT retention_alter_policy('heap', shrink_to => 6)$$, 'shrink_to', 'shrink_to above the limit');
 SELECT refuses($$SELECT retention_alter_policy('heap', max_total_rows => -1)$$, 'max_total_rows', 'a negative limit');
 SELECT refuses($$SELECT retention_add_policy('pins', min_dataset_rows => 1)$$, 'min_dataset_rows needs max_total_rows', 'a floor without a limit');

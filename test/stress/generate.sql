@@ -241,8 +241,8 @@ END $$;
 
 CREATE FUNCTION stress.insert_rows(source text, target text, columns text[], filter integer[] DEFAULT NULL) RETURNS void
 LANGUAGE sql AS $$
-    SELECT stress.emit(E'INSERT INTO c.%s (%s) VALUES\n%s', target, stress.list(columns), string_agg(line, E',\n' ORDER BY random()))
-    FROM stress.draft d, to_jsonb(d) fields,
+    SELECT stress.emit(E'INSERT INTO c.%s (%s) VALUES\n%s', target, stress.list(columns), string_agg(line, E',\n' ORDER BY hashint4(d.id + s.seed), d.id))
+    FROM stress.spec s, stress.draft d, to_jsonb(d) fields,
          LATERAL (SELECT '  (' || string_agg(quote_nullable(fields ->> name), ', ') || ')' FROM unnest(columns) name) l (line)
     WHERE relation = source AND (filter IS NULL OR id % 3 = ANY (filter))
     HAVING count(*) > 0
@@ -329,10 +329,11 @@ DECLARE
     share float8 := CASE WHEN l.related OR l.on_delete = 'CASCADE' THEN stress.pick(0.2, 0.6) ELSE 0.1 END;
 BEGIN
     INSERT INTO stress.link VALUES (l.*);
+    -- OFFSET 0 makes the dice fall in the order of ids, whatever the plan.
     INSERT INTO stress.draft (relation, id, ds, zone, run, sub, active, disputed, ref, ref_bucket)
     SELECT l.child, number * 10000 + row_number() OVER (), ds, zone, run, sub, stress.some_flag(0.8), stress.some_flag(0.05),
            stress.maybe(0.95, id), bucket
-    FROM (SELECT d.* FROM stress.draft d, generate_series(1, 2) copy WHERE relation = l.parent ORDER BY id) parents
+    FROM (SELECT d.* FROM stress.draft d, generate_series(1, 2) copy WHERE relation = l.parent ORDER BY id OFFSET 0) parents
     WHERE stress.chance(share);
     IF l.on_delete IS NULL THEN
         INSERT INTO stress.draft (relation, id, ds, zone, run, sub, active, ref, ref_bucket)

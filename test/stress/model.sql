@@ -256,11 +256,11 @@ CREATE FUNCTION stress.remains(u stress.unit) RETURNS boolean LANGUAGE sql
 RETURN u.expired IS NULL OR coalesce(u.kept, 'archived') <> 'archived';
 
 -- One round of the size rule: each dataset's oldest unit that nothing keeps, and the kept ones that
--- the rule passes over to get there.
+-- the rule passes over to get there.  Among units that tie, it passes over the kept ones first.
 CREATE FUNCTION stress.offers(s stress.spec) RETURNS SETOF stress.unit LANGUAGE sql AS $$
     SELECT (u).*
     FROM (SELECT u, count(*) FILTER (WHERE coalesce(kept, 'archived') = 'archived')
-                         OVER (PARTITION BY dataset_key ORDER BY age DESC, id
+                         OVER (PARTITION BY dataset_key ORDER BY age DESC, coalesce(kept, 'archived') = 'archived', id
                                ROWS UNBOUNDED PRECEDING EXCLUDE CURRENT ROW) AS free_before,
                  sum(row_count) OVER (PARTITION BY dataset_key) AS dataset_rows
           FROM (SELECT u, (u).* FROM stress.unit u WHERE stress.remains(u)) remaining
@@ -296,7 +296,13 @@ BEGIN
     WHERE expired = 'max_total_rows' AND EXISTS (
         SELECT FROM stress.unit twin
         WHERE twin.expired IS NULL AND twin.age = u.age AND twin.dataset_key IS NOT DISTINCT FROM u.dataset_key);
-    RETURN decided;
+
+    -- Where a dataset's floor falls at the end of a tie, the rule may or may not have met its kept rows.
+    RETURN decided AND NOT EXISTS (
+        SELECT FROM stress.unit u JOIN stress.unit twin ON twin.age = u.age AND twin.dataset_key IS NOT DISTINCT FROM u.dataset_key
+        WHERE u.goes AND u.expired = 'max_total_rows' AND twin.kept IS NOT NULL
+          AND s.min_dataset_rows >= (SELECT sum(row_count) FROM stress.unit rest
+                                     WHERE rest.dataset_key IS NOT DISTINCT FROM u.dataset_key AND stress.remains(rest)));
 END $$;
 
 -- A held row goes only with its last parent, and the manual does not say which one that is.
