@@ -323,6 +323,38 @@ guard_subqueries(const Rule *rule, Graph *graph)
 	}
 }
 
+/* Can a row of another table, or another row of this one, keep a unit? */
+bool
+graph_may_keep(const Graph *graph)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->kind != LINK_RELATED || link->child->held != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Can a unit be kept by a related row that it has only because it is the last to share it? */
+bool
+graph_order_decides(const Graph *graph)
+{
+	ListCell *cell;
+
+	foreach(cell, graph_may_keep(graph) ? graph->links : NIL)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->kind == LINK_RELATED && (!link->parent_is_unique || link->parent->cascaded_to))
+			return true;
+	}
+	return false;
+}
+
 /* A function's body may change while the expression that calls it does not. */
 static TransactionId
 function_version(Oid function)

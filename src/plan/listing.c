@@ -43,6 +43,23 @@ listing_keys(const Rule *rule)
 	return keys;
 }
 
+/*
+ * A preview lists more rows than a pass does.  Where the order decides which unit stays, both must
+ * break ties alike.  The time is the first column of the listing.
+ */
+static const char *
+rows_order_sql(const Rule *rule, const List *keys, bool oldest_first)
+{
+	bool total = graph_order_decides(rule->graph);
+	List *order = list_copy(keys);
+
+	if ((oldest_first || total) && rule->time != NULL && rule->order == NIL)
+		order = lappend(order, "1");
+	if (total)
+		order = lappend(order, "t.tableoid, t.ctid");
+	return order != NIL ? psprintf(" ORDER BY %s", strings_join(order, ", ")) : "";
+}
+
 /* May leave out the dated rows after "cutoff", unless that is NO_TIME. */
 char *
 listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
@@ -52,7 +69,7 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 	char *expired = cutoff != NO_TIME && !unguarded ? terms_expired(rule, cutoff) : NULL;
 	char *flags = terms_keep_flags(rule);
 	List *keys = NIL;
-	const char *order = "";
+	const char *order;
 	char *condition = terms_scope_and(rule, expired ? sql_or(expired, terms_undated(rule)) : NULL);
 	ListCell *cell;
 
@@ -73,11 +90,7 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 		keys = lappend(keys, column_sql("t", lfirst(cell)));
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->sql);
-	if (keys != NIL)
-		order = psprintf(" ORDER BY %s%s", strings_join(keys, ", "),
-						 oldest_first && rule->order == NIL ? ", 1" : "");
-	else if (oldest_first && rule->time != NULL)
-		order = " ORDER BY 1";
+	order = rows_order_sql(rule, keys, oldest_first);
 
 	if (lists_time_values(rule))
 		keys = lappend(keys,

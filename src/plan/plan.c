@@ -146,22 +146,6 @@ reach_units(const Rule *rule, const PassPlan *plan, const char *which)
 										  reach_select_list(rule, root, "u.number"), which)));
 }
 
-/* Can a row of another table, or another row of this one, keep a unit? */
-static bool
-others_may_keep(const Graph *graph)
-{
-	ListCell *cell;
-
-	foreach(cell, graph->links)
-	{
-		const Link *link = lfirst(cell);
-
-		if (link->kind != LINK_RELATED || link->child->held != NULL)
-			return true;
-	}
-	return false;
-}
-
 /* False if it has kept none. */
 static bool
 mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
@@ -170,7 +154,7 @@ mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
 	Store *kept;
 	bool any;
 
-	if (plan->units->count == 0 || !others_may_keep(rule->graph))
+	if (plan->units->count == 0 || !graph_may_keep(rule->graph))
 		return false;
 	reach = reach_units(rule, plan, which);
 	kept = reach_find_kept(reach, REACH_UNIT, NULL);

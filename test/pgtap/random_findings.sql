@@ -86,4 +86,18 @@ SELECT retention_add_policy('halves', partition_by => 'run', archive_set => 'run
 SELECT retention_add_related('halves', 'notes'), retention_hold('notes', 'case') \gset
 SELECT is(reason, 'hold', 'the preview names a hold before a refusal') FROM retention_preview('halves');
 
+CREATE TABLE visits AS
+SELECT g AS id, g % 2 AS site, g % 10 AS guest, t0() - (CASE WHEN g > 60 THEN 0 WHEN g > 30 THEN 60 ELSE 50 END || ' days')::interval AS at
+FROM generate_series(1, 90) g;
+UPDATE visits SET guest = NULL WHERE id > 60;
+CREATE TABLE guests AS SELECT g AS guest FROM generate_series(0, 9) g;
+CREATE TABLE site_visits AS TABLE visits;
+SELECT retention_add_policy('visits', time_column => 'at', expire_after => '30 days'),
+       retention_add_policy('site_visits', dataset_by => 'site', time_column => 'at', expire_after => '30 days') \gset
+SELECT retention_set_override('site_visits', '{"site": 1}', expire_after => '40 days'), retention_hold('guests', 'case'),
+       retention_add_related('visits', 'guests', 'guest'), retention_add_related('site_visits', 'guests', 'guest') \gset
+SELECT is(purged(name), 50, 'a held row that parents share keeps one of them in ' || name) FROM unnest('{visits,site_visits}'::text[]) name;
+SELECT is(remaining(format('(SELECT * FROM %s WHERE guest IS NOT NULL) v', name)), '21 22 23 24 25 26 27 28 29 30',
+          'the newest, and among equals the last stored, in ' || name) FROM unnest('{visits,site_visits}'::text[]) name;
+
 SELECT * FROM finish();
