@@ -339,6 +339,13 @@ graph_may_keep(const Graph *graph)
 	return false;
 }
 
+/* Can several units reach one row by this link: by parents of one key, or by one parent? */
+bool
+link_may_be_shared(const Link *link)
+{
+	return !link->parent_is_unique || link->parent->cascaded_to;
+}
+
 /* Can a unit be kept by a related row that it has only because it is the last to share it? */
 bool
 graph_order_decides(const Graph *graph)
@@ -349,7 +356,7 @@ graph_order_decides(const Graph *graph)
 	{
 		const Link *link = lfirst(cell);
 
-		if (link->kind == LINK_RELATED && (!link->parent_is_unique || link->parent->cascaded_to))
+		if (link->kind == LINK_RELATED && link_may_be_shared(link))
 			return true;
 	}
 	return false;

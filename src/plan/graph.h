@@ -80,6 +80,7 @@ extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
 extern bool graph_may_keep(const Graph *graph);
 extern bool graph_order_decides(const Graph *graph);
+extern bool link_may_be_shared(const Link *link);
 extern char *link_join_sql(const Link *link, const char *parent, const char *child);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
 

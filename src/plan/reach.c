@@ -118,7 +118,7 @@ last_parents_sql(const Link *link, const char *set)
 	ListCell *column;
 	ListCell *value;
 
-	if (link->parent_is_unique && !link->parent->cascaded_to)
+	if (!link_may_be_shared(link))
 		return pstrdup(set);
 	grouped = psprintf(
 		"SELECT DISTINCT ON (%s) p.*, count(*) OVER (PARTITION BY %s) AS going FROM %s p ORDER BY %s, p.unit DESC",
