@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "commands/async.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
@@ -229,7 +230,7 @@ execute(Statement *statement, const char *sql, bool generated, Receiver *receive
 	uint64 processed = 0;
 	ParamListInfo parameters;
 	Query *query;
-	CmdType command;
+
 	ListCell *cell;
 
 	receiver->pub =
@@ -240,19 +241,22 @@ execute(Statement *statement, const char *sql, bool generated, Receiver *receive
 	elog(DEBUG2, "retention: %s", sql);
 	parameters = make_parameters(statement);
 	query = analyze(statement, sql, generated);
-	command = query->commandType;
 
 	/* Rules may add statements, or put others in this one's place; those are not counted. */
 	foreach(cell, QueryRewrite(query))
 	{
 		Query *step = lfirst(cell);
-		bool own = step->canSetTag && step->commandType == command;
+		bool own = step->querySource == QSRC_ORIGINAL;
 		uint64 count;
 
+		/* NOTIFY is the only utility statement that a rule may have. */
 		if (step->commandType == CMD_UTILITY)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a pass cannot run a rule that sends NOTIFY"),
-					errhint("Use a trigger instead of the rule."));
+		{
+			const NotifyStmt *notify = castNode(NotifyStmt, step->utilityStmt);
+
+			Async_Notify(notify->conditionname, notify->payload);
+			continue;
+		}
 		statement_push_snapshot();
 		count = execute_plan(statement, plan_query(statement, step, sql, parameters), sql,
 							 parameters, own ? &receiver->pub : None_Receiver);
@@ -304,14 +308,21 @@ statement_int(Statement *statement, const char *sql)
 	return rows->count > 0 ? rows_int(rows, 0, 0) : 0;
 }
 
-/* The plan of a statement, which is not run. */
+/* The plan of a statement, which is not run.  Of several that rules make of it, the first. */
 PlannedStmt *
 statement_plan(Statement *statement, const char *sql)
 {
+	ListCell *cell;
+
 	if (statement == NULL)
 		statement = statement_create();
-	return plan_query(statement, linitial(QueryRewrite(analyze(statement, sql, true))), sql,
-					  make_parameters(statement));
+	foreach(cell, QueryRewrite(analyze(statement, sql, true)))
+	{
+		if (lfirst_node(Query, cell)->commandType != CMD_UTILITY)
+			return plan_query(statement, lfirst(cell), sql, make_parameters(statement));
+	}
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a rule on the table does nothing in the place of this statement: %s", sql));
 }
 
 /* Raise what planning the statement and checking its privileges would, without running it. */
@@ -323,10 +334,12 @@ statement_check(const char *sql, bool generated)
 
 	foreach(cell, QueryRewrite(analyze(statement, sql, generated)))
 	{
-		QueryDesc *query =
-			CreateQueryDesc(plan_query(statement, lfirst(cell), sql, NULL), sql,
-							GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
+		QueryDesc *query;
 
+		if (lfirst_node(Query, cell)->commandType == CMD_UTILITY)
+			continue;
+		query = CreateQueryDesc(plan_query(statement, lfirst(cell), sql, NULL), sql,
+								GetActiveSnapshot(), InvalidSnapshot, None_Receiver, NULL, NULL, 0);
 		ExecutorStart(query, EXEC_FLAG_EXPLAIN_ONLY);
 		ExecutorEnd(query);
 		FreeQueryDesc(query);
