@@ -1,5 +1,5 @@
 EXTENSION = retention
-EXTVERSION = 1.0
+EXTVERSION = 1.1
 
 MODULE_big = retention
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))

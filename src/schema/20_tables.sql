@@ -162,7 +162,9 @@ CREATE TABLE _retention.pass (
 	detail text,
 	pid integer NOT NULL,
 	phase text,
-	rows_estimated bigint
+	rows_estimated bigint,
+	method text,
+	cutoff timestamptz
 ) WITH (fillfactor = 80);
 CREATE INDEX ON _retention.pass (policy) WHERE status = 'running';
 CREATE INDEX ON _retention.pass (started_at);

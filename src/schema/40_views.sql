@@ -41,7 +41,8 @@ CREATE VIEW retention_passes WITH (security_barrier) AS
 		CASE WHEN s.status <> 'running' THEN s.status
 			WHEN _retention.pass_is_alive(s.id) THEN 'running'
 			ELSE 'interrupted' END AS status,
-		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count, s.detail
+		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count, s.detail,
+	s.method, s.cutoff
 	FROM _retention.pass s
 	WHERE pg_catalog.pg_has_role(s.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE')
 		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
