@@ -2,8 +2,8 @@ EXTENSION = retention
 EXTVERSION = 1.1
 
 MODULE_big = retention
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
-HEADER_FILES = $(wildcard src/*.h src/*/*.h)
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
+HEADER_FILES = $(wildcard src/*/*.h src/*/*/*.h)
 SCHEMA_FILES = $(sort $(wildcard src/schema/[0-9]*.sql))
 DATA = $(wildcard src/schema/$(EXTENSION)--*--*.sql)
 DATA_built = $(EXTENSION)--$(EXTVERSION).sql

@@ -123,7 +123,7 @@ build_extension() {
 		link_sources
 		discard_stale_objects "$cflags"
 		# The compiler's dependency files stand in for the Makefile's rule that all depends on all.
-		make -s -C "$BUILD" -j "$(nproc)" --eval '-include src/*.d src/*/*.d' HEADER_FILES= \
+		make -s -C "$BUILD" -j "$(nproc)" --eval '-include src/*.d src/*/*.d src/*/*/*.d' HEADER_FILES= \
 			PG_CONFIG="$PG_CONFIG" "${MAKE_ARGS[@]}" PG_CFLAGS="$cflags" DESTDIR="$1" install >&2 ||
 			die "the build failed"
 	} 9>"$BUILD/lock"

@@ -5,8 +5,8 @@
 
 #include "access/xact.h"
 #include "executor/spi.h"
-#include "nodes/parsenodes.h"
 #include "miscadmin.h"
+#include "nodes/parsenodes.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -18,8 +18,8 @@
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/prune.h"
-#include "catalog/schedule.h"
+#include "metadata/prune.h"
+#include "metadata/schedule.h"
 
 typedef struct Application
 {

@@ -16,7 +16,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/srf.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "worker/launcher.h"
 
 typedef struct Inspection

@@ -3,8 +3,8 @@
  */
 #include "postgres.h"
 
-#include "pgtime.h"
 #include "miscadmin.h"
+#include "pgtime.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -12,9 +12,9 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "base/statement.h"
-#include "catalog/audit.h"
-#include "catalog/locks.h"
-#include "catalog/private.h"
+#include "metadata/audit.h"
+#include "metadata/locks.h"
+#include "metadata/private.h"
 #include "plan/holds.h"
 
 PG_FUNCTION_INFO_V1(retention_hold);

@@ -6,18 +6,18 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "api/definition.h"
-#include "api/manage.h"
 #include "base/attempt.h"
 #include "base/expression.h"
 #include "base/relation.h"
 #include "base/srf.h"
-#include "catalog/audit.h"
-#include "catalog/locks.h"
-#include "catalog/related.h"
-#include "catalog/run.h"
+#include "metadata/audit.h"
+#include "metadata/locks.h"
+#include "metadata/related.h"
+#include "metadata/run.h"
 #include "overlap/mask.h"
 #include "plan/holds.h"
+#include "policy/definition.h"
+#include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_remove_policy);
 PG_FUNCTION_INFO_V1(retention_pause);

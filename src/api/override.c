@@ -6,12 +6,12 @@
 #include "catalog/pg_type.h"
 #include "utils/timestamp.h"
 
-#include "api/definition.h"
-#include "api/keys.h"
-#include "api/manage.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/audit.h"
+#include "metadata/audit.h"
+#include "policy/definition.h"
+#include "policy/keys.h"
+#include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_set_override);
 PG_FUNCTION_INFO_V1(retention_remove_override);

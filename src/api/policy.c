@@ -9,18 +9,18 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "api/definition.h"
-#include "api/describe.h"
-#include "api/manage.h"
-#include "api/respell.h"
-#include "api/validate.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/locks.h"
-#include "catalog/run.h"
+#include "metadata/locks.h"
+#include "metadata/run.h"
 #include "plan/plan.h"
+#include "policy/definition.h"
+#include "policy/describe.h"
+#include "policy/manage.h"
+#include "policy/respell.h"
+#include "policy/validate.h"
 
 /* The first argument, then the options, then these. */
 enum

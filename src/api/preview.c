@@ -6,11 +6,11 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "action/rules.h"
 #include "api/apply.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/hold.h"
+#include "exec/row_engine.h"
+#include "metadata/hold.h"
 #include "plan/ttl.h"
 
 enum

@@ -7,12 +7,12 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "api/definition.h"
-#include "api/manage.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "plan/foreignkeys.h"
+#include "policy/definition.h"
+#include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_add_related);
 PG_FUNCTION_INFO_V1(retention_remove_related);

@@ -7,17 +7,17 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "api/keys.h"
-#include "api/manage.h"
 #include "api/runs.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/locks.h"
+#include "metadata/locks.h"
 #include "plan/overrides.h"
-#include "plan/terms.h"
+#include "plan/rule_sql.h"
 #include "plan/units.h"
+#include "policy/keys.h"
+#include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_record_run);
 PG_FUNCTION_INFO_V1(retention_mark_exported);

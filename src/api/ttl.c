@@ -15,20 +15,20 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "api/definition.h"
-#include "api/describe.h"
-#include "api/manage.h"
 #include "api/ttl.h"
 #include "base/compat.h"
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/audit.h"
-#include "catalog/clock.h"
-#include "catalog/locks.h"
-#include "catalog/private.h"
+#include "metadata/audit.h"
+#include "metadata/clock.h"
+#include "metadata/locks.h"
+#include "metadata/private.h"
 #include "plan/ttl.h"
+#include "policy/definition.h"
+#include "policy/describe.h"
+#include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_drop_table_after);
 PG_FUNCTION_INFO_V1(retention_drop_new_tables_after);

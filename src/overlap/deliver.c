@@ -9,9 +9,9 @@
 
 #include "utils/builtins.h"
 
-#include "base/dialog.h"
+#include "base/remote_conn.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/deliver.h"
 #include "overlap/reroute.h"
 

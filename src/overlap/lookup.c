@@ -13,7 +13,7 @@
 
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/member.h"
 #include "overlap/readers.h"
 

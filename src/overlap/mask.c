@@ -8,9 +8,9 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/locks.h"
-#include "catalog/policy.h"
-#include "catalog/private.h"
+#include "metadata/locks.h"
+#include "metadata/policy.h"
+#include "metadata/private.h"
 #include "overlap/mask.h"
 
 #define FUNCTION_LOCK_WAIT_MS 2000

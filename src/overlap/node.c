@@ -13,7 +13,7 @@
 #include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/node.h"
 
 /* The table's nodes for this column, or for any if it is NULL, in order of name. */

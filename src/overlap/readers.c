@@ -21,7 +21,7 @@
 
 #include "base/compat.h"
 #include "base/relation.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/readers.h"
 
 /* The view, and every foreign table that shares a server, and so a snapshot, with its sources. */

@@ -11,7 +11,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/readers.h"
 #include "overlap/reroute.h"
 

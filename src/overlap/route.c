@@ -8,7 +8,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/route.h"
 
 /* What is known of a source while routes are chosen. */

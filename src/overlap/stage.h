@@ -7,7 +7,7 @@
 #include "datatype/timestamp.h"
 
 #include "base/attempt.h"
-#include "catalog/locks.h"
+#include "metadata/locks.h"
 
 typedef struct Deadline
 {

@@ -15,7 +15,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "overlap/view.h"
 
 /* NULL unless this is an overlap view. */

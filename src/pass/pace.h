@@ -4,7 +4,7 @@
 #ifndef RETENTION_PACE_H
 #define RETENTION_PACE_H
 
-#include "action/work.h"
+#include "exec/work.h"
 
 typedef struct Pace
 {

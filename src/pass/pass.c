@@ -9,15 +9,15 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "action/drop.h"
-#include "action/rules.h"
 #include "base/attempt.h"
-#include "catalog/locks.h"
+#include "exec/row_engine.h"
+#include "exec/table_ttl.h"
+#include "metadata/locks.h"
+#include "overlap/masking.h"
 #include "pass/constraints.h"
-#include "pass/crew.h"
-#include "pass/masking.h"
 #include "pass/pace.h"
-#include "pass/rest.h"
+#include "pass/parallel_sweep.h"
+#include "pass/throttle.h"
 
 typedef ErrorData *(*PassBody)(Pass *pass, void *arg);
 

@@ -4,8 +4,8 @@
 #ifndef RETENTION_PASS_H
 #define RETENTION_PASS_H
 
-#include "action/work.h"
-#include "catalog/private.h"
+#include "exec/work.h"
+#include "metadata/private.h"
 
 typedef struct PassRequest
 {

@@ -16,7 +16,7 @@
 #include "base/quiet.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/locks.h"
+#include "metadata/locks.h"
 #include "pass/constraints.h"
 #include "pass/step.h"
 #include "plan/holds.h"

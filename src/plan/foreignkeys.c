@@ -9,7 +9,7 @@
 
 #include "base/column.h"
 #include "base/relation.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/foreignkeys.h"
 
 /* Those that have, or once had, a trigger or a rule.  A referenced table has triggers. */

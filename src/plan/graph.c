@@ -2,7 +2,7 @@
  * The tables that a pass reaches from the policy's: related tables, and foreign keys.
  *
  * Every foreign key is followed, to learn what a batch writes.  Only the links that can keep a
- * unit, or that lead to related rows, are left for reach.c to walk.
+ * unit, or that lead to related rows, are left for related_rows.c to walk.
  */
 #include "postgres.h"
 

@@ -5,7 +5,7 @@
 #define RETENTION_GRAPH_H
 
 #include "base/expression.h"
-#include "catalog/related.h"
+#include "metadata/related.h"
 
 struct Rule;
 

@@ -4,7 +4,7 @@
 #ifndef RETENTION_HOLDS_H
 #define RETENTION_HOLDS_H
 
-#include "catalog/hold.h"
+#include "metadata/hold.h"
 #include "plan/rule.h"
 
 typedef struct HoldTest

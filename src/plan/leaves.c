@@ -20,7 +20,7 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/leaves.h"
 
 typedef struct Survey

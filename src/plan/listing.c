@@ -6,12 +6,12 @@
 #include "utils/timestamp.h"
 
 #include "base/sqltext.h"
-#include "catalog/private.h"
-#include "catalog/run.h"
+#include "metadata/private.h"
+#include "metadata/run.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
+#include "plan/rule_sql.h"
 #include "plan/skipscan.h"
-#include "plan/terms.h"
 
 /* A foreign row has no identity, so a batch names it by the value that holds its time. */
 static bool

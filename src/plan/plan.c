@@ -9,12 +9,12 @@
 #include "utils/timestamp.h"
 
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
-#include "plan/reach.h"
+#include "plan/related_rows.h"
+#include "plan/rule_sql.h"
 #include "plan/size.h"
-#include "plan/terms.h"
 #include "plan/verdict.h"
 
 /* What further looks would find, the batches do. */

@@ -5,7 +5,7 @@
 #define RETENTION_PLAN_H
 
 #include "plan/leaves.h"
-#include "plan/reach.h"
+#include "plan/related_rows.h"
 #include "plan/units.h"
 
 typedef enum PlanPurpose

@@ -16,7 +16,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/overrides.h"
 #include "plan/rule.h"
 

@@ -6,8 +6,8 @@
 
 #include "base/expression.h"
 #include "base/timeformat.h"
-#include "catalog/override.h"
-#include "catalog/policy.h"
+#include "metadata/override.h"
+#include "metadata/policy.h"
 #include "plan/graph.h"
 
 struct PassPlan;

@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "base/sqltext.h"
-#include "plan/terms.h"
+#include "plan/rule_sql.h"
 
 static bool
 is_key(const Rule *rule, const Assignment *assignment)

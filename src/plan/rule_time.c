@@ -15,8 +15,8 @@
 #include "base/period.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
-#include "catalog/private.h"
-#include "plan/terms.h"
+#include "metadata/private.h"
+#include "plan/rule_sql.h"
 
 /* Seconds from 1970 to the starts of 1980 and of 2201. */
 #define EARLIEST_EPOCH 315532800.0

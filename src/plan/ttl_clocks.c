@@ -19,8 +19,8 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/clock.h"
-#include "catalog/private.h"
+#include "metadata/clock.h"
+#include "metadata/private.h"
 #include "plan/leaves.h"
 #include "plan/ttl.h"
 

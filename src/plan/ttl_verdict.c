@@ -15,7 +15,7 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/holds.h"
 #include "plan/ttl.h"
 

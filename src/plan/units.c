@@ -8,7 +8,7 @@
 #include "utils/timestamp.h"
 
 #include "base/sqltext.h"
-#include "plan/terms.h"
+#include "plan/rule_sql.h"
 #include "plan/units.h"
 
 const char *const reason_names[REASON_COUNT] = {

@@ -11,10 +11,10 @@
 #include "utils/sortsupport.h"
 #include "utils/timestamp.h"
 
-#include "catalog/private.h"
+#include "metadata/private.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
-#include "plan/terms.h"
+#include "plan/rule_sql.h"
 #include "plan/verdict.h"
 
 /* The values that apply to one dataset. */

@@ -1,4 +1,4 @@
--- The options stand in the order of src/catalog/options.h.
+-- The options stand in the order of src/metadata/options.h.
 CREATE FUNCTION retention_add_policy(
 	relation regclass,
 	partition_by text DEFAULT NULL,

@@ -24,10 +24,10 @@
 #include "utils/timestamp.h"
 
 #include "base/process.h"
-#include "catalog/schedule.h"
-#include "worker/board.h"
+#include "metadata/schedule.h"
 #include "worker/launcher.h"
 #include "worker/notify.h"
+#include "worker/shmem.h"
 
 #define SWEEP_EVERY (5 * USECS_PER_MINUTE)
 #define RESTART_SECONDS 5

@@ -7,8 +7,8 @@
 
 #include "access/xact.h"
 
-#include "worker/board.h"
 #include "worker/notify.h"
+#include "worker/shmem.h"
 
 #define MAX_TABLES 64
 

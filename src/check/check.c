@@ -1,0 +1,300 @@
+/*
+ * retention_check(): what will hurt, each with one statement that fixes it.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "executor/executor.h"
+#include "fmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "api/health.h"
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/settings.h"
+#include "base/sqltext.h"
+#include "base/srf.h"
+#include "check/check.h"
+#include "metadata/private.h"
+#include "plan/leaves.h"
+#include "policy/definition.h"
+
+typedef struct Finding
+{
+	const char *severity;
+	const char *problem;
+	const char *fix;
+} Finding;
+
+/* The two policies of check_overwritten_time(). */
+typedef struct Pair
+{
+	Check *check;
+	const Rule *rule;
+} Pair;
+
+typedef struct Change
+{
+	Oid heap;
+	CmdType command;
+} Change;
+
+PG_FUNCTION_INFO_V1(retention_check);
+
+/* Where one statement fixes several problems, the first is reported. */
+void
+check_report(Check *check, const char *severity, const char *problem, const char *fix)
+{
+	Finding *finding = palloc(sizeof(Finding));
+	ListCell *cell;
+
+	foreach(cell, check->findings)
+	{
+		if (strcmp(((Finding *) lfirst(cell))->fix, fix) == 0)
+			return;
+	}
+	*finding = (Finding){severity, problem, fix};
+	check->findings = lappend(check->findings, finding);
+}
+
+static void
+try_change(void *arg)
+{
+	const Change *change = arg;
+	Relation table = table_open(change->heap, AccessShareLock);
+
+	CheckCmdReplicaIdentity(table, change->command);
+	table_close(table, AccessShareLock);
+}
+
+static void
+check_replica_identity(Check *check, Oid heap, CmdType command)
+{
+	ErrorData *error = attempt_unless_locked(try_change, &(Change){heap, command});
+	bool key_would_do;
+
+	if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+		return;
+	key_would_do = catalog_query("SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND "
+								 "indimmediate",
+								 "o", heap)
+					   ->count > 0;
+	check_report(check, SEVERITY_ERROR,
+				 psprintf("%s is in a publication but has no replica identity, so no row of it can "
+						  "be %s",
+						  sql_relation(heap), command == CMD_UPDATE ? "updated" : "deleted"),
+				 psprintf("ALTER TABLE %s REPLICA IDENTITY %s;", sql_relation(heap),
+						  key_would_do ? "DEFAULT" : "FULL"));
+}
+
+static void
+check_publications(Check *check, const Rule *rule)
+{
+	ListCell *cell;
+	ListCell *heap;
+
+	foreach(cell, rule->graph->tables)
+	{
+		const Table *table = lfirst(cell);
+		bool updated = table->terminal || rule->policy->action == ACTION_ARCHIVE;
+
+		if (table->terminal ? !table->cascaded_to
+							: table->number > 0 && !table->cascaded_to &&
+								  !(table->related != NULL && table->matters))
+			continue;
+		foreach(heap, relation_heaps(table->relid))
+			check_replica_identity(check, lfirst_oid(heap), updated ? CMD_UPDATE : CMD_DELETE);
+	}
+}
+
+/* Whether those rows may be lost is not for a printed fix to decide. */
+static void
+check_move_targets(Check *check, const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->policy->paused ? NIL : graph_unsettled_tables(rule))
+		check_report(
+			check, SEVERITY_ERROR,
+			psprintf("passes are refused, since moving rows would delete rows of %s; give it "
+					 "move_to or discard with retention_add_related(), or pause the policy",
+					 sql_relation(lfirst_oid(cell))),
+			definition_call("pause", check->policy->name, ""));
+}
+
+static void
+report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
+{
+	ListCell *cell;
+	ListCell *column;
+
+	if (archive->policy->action != ACTION_ARCHIVE || other->time == NULL)
+		return;
+	foreach(cell, archive->graph->tables)
+	{
+		const Table *table = lfirst(cell);
+
+		foreach(column, relations_share_rows(table->relid, other->relid) ? table->changed : NIL)
+		{
+			if (expression_reads(other->time, lfirst(column)))
+				check_report(
+					check, SEVERITY_WARNING,
+					psprintf("policy \"%s\" archives by rewriting %s.%s, the time column of policy "
+							 "\"%s\", which may then take those rows early or never",
+							 archive->policy->name, other->table,
+							 ((Column *) lfirst(column))->quoted, other->policy->name),
+					definition_call("pause", archive->policy->name, ""));
+		}
+	}
+}
+
+static void
+compare_rules(const Rule *other, void *arg)
+{
+	const Pair *pair = arg;
+
+	report_overwritten_time(pair->check, pair->rule, other);
+	report_overwritten_time(pair->check, other, pair->rule);
+}
+
+/* The policies that may archive this one's rows, or whose rows it may archive. */
+static List *
+neighbours(const Rule *rule)
+{
+	List *tables = NIL;
+	List *policies = NIL;
+	ListCell *cell;
+	Rows *rows;
+
+	foreach(cell, rule->graph->written)
+		tables = list_concat(tables, relation_line(lfirst_oid(cell)));
+	rows = catalog_query(
+		"SELECT name FROM _retention.policy p WHERE name <> $1 AND NOT paused AND action <> 'drop' "
+		"AND ($2 OR action = 'archive') AND (relation::oid = ANY ($3) OR name IN "
+		"(SELECT policy FROM _retention.related WHERE relation::oid = ANY ($3))) ORDER BY name",
+		"tbO", rule->policy->name, rule->policy->action == ACTION_ARCHIVE, tables);
+	for (int i = 0; i < rows->count; i++)
+	{
+		Policy *policy = policy_find(rows_text(rows, i, 0));
+
+		if (policy != NULL)
+			policies = lappend(policies, policy);
+	}
+	return policies;
+}
+
+/* Both policies get the finding.  A neighbour that is broken has a finding of its own. */
+static void
+check_overwritten_time(Check *check, const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->policy->paused ? NIL : neighbours(rule))
+		(void) inspect_rule(lfirst(cell), true, setting_lock_timeout, compare_rules,
+							&(Pair){check, rule});
+}
+
+static void
+check_rule(const Rule *rule, void *arg)
+{
+	Check *check = arg;
+	Leaves *leaves = leaves_survey(rule, true);
+	const char *obstacle = leaves->obstacle;
+
+	if (obstacle == NULL && leaves->apply && OidIsValid(leaves->timeless))
+		obstacle =
+			psprintf("the upper bound of %s is not a valid time", sql_relation(leaves->timeless));
+
+	check_publications(check, rule);
+	check_move_targets(check, rule);
+	check_overwritten_time(check, rule);
+	check_indexes(check, rule, leaves->apply && obstacle == NULL);
+	if (obstacle != NULL)
+		check_report(
+			check, SEVERITY_INFO,
+			psprintf("rows of %s are deleted where whole leaves could be dropped, because "
+					 "%s; remove that cause, or accept it",
+					 rule->table, obstacle),
+			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
+}
+
+/* If its names still resolve, confirming it is enough.  Else only the owner can correct it. */
+static void
+report_broken(Check *check, const ErrorData *error)
+{
+	Policy *policy = check->policy;
+	bool binds = inspect_rule(policy, false, setting_lock_timeout, NULL, NULL) == NULL;
+
+	check_report(check, SEVERITY_ERROR,
+				 psprintf("%s  If that cannot be corrected, %s the policy", error_text(error),
+						  binds ? "confirm" : "remove"),
+				 definition_call(binds ? "alter_policy" : "remove_policy", policy->name, ""));
+}
+
+static void
+check_policy(Check *check)
+{
+	Policy *policy = check->policy;
+	bool unapproved = policy->restored || policy->owner != relation_owner(policy->relid);
+	ErrorData *error = NULL;
+
+	if (unapproved)
+		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
+					 definition_call("resume", policy->name, ""));
+	if (policy->action != ACTION_DROP)
+		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
+	if (error != NULL && error_is_lock_conflict(error))
+		check_report(check, SEVERITY_INFO, "a table is locked, so the policy was not fully checked",
+					 psprintf("SELECT * FROM %s.retention_check(%s);", extension_schema(),
+							  quote_literal_cstr(policy->name)));
+	else if (error != NULL)
+		report_broken(check, error);
+	check_runner(check);
+	check_write_triggers(check);
+}
+
+static void
+put_findings(FunctionCallInfo fcinfo, const Check *check)
+{
+	ListCell *cell;
+
+	foreach(cell, check->findings)
+	{
+		const Finding *finding = lfirst(cell);
+
+		srf_put(fcinfo,
+				(Datum[]){CStringGetTextDatum(check->policy->name),
+						  CStringGetTextDatum(finding->severity),
+						  CStringGetTextDatum(finding->problem), CStringGetTextDatum(finding->fix)},
+				(bool[]){false, false, false, false});
+	}
+}
+
+Datum
+retention_check(PG_FUNCTION_ARGS)
+{
+	char *name = argument_required_text(fcinfo, 0, "policy");
+	bool all = strcmp(name, ALL_POLICIES) == 0;
+	List *names = all ? policy_names(false) : list_make1(name);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention check", ALLOCSET_SMALL_SIZES);
+	ListCell *cell;
+
+	srf_begin(fcinfo);
+	foreach(cell, names)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		Check check = {all ? policy_find(lfirst(cell)) : policy_require(name), NIL};
+
+		if (check.policy != NULL)
+			check_policy(&check);
+		put_findings(fcinfo, &check);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+	return (Datum) 0;
+}

@@ -1,0 +1,170 @@
+/*
+ * Following tables as they are created, attached, detached and dropped: their creation times, the
+ * clocks of TTLs, and the TTLs that schemas give.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "api/ttl.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "metadata/audit.h"
+#include "metadata/clock.h"
+#include "metadata/event_trigger.h"
+#include "metadata/locks.h"
+#include "metadata/private.h"
+#include "metadata/references.h"
+
+PG_FUNCTION_INFO_V1(retention_artifacts_on_ddl);
+PG_FUNCTION_INFO_V1(retention_artifacts_on_drop);
+
+/* Every script of pg_dump and pg_restore starts by making these three settings. */
+static bool
+is_restoring(void)
+{
+	return IsBinaryUpgrade ||
+		   (!check_function_bodies && !row_security && namespace_search_path[0] == '\0');
+}
+
+/* A leaf lives by its parent's TTL, or not by any: its rows are the parent's. */
+static void
+table_created(Oid relid)
+{
+	Interval *ttl;
+
+	catalog_query("INSERT INTO _retention.creation VALUES ($1, clock_timestamp())", "o", relid);
+	if (get_rel_relispartition(relid))
+		clocks_restart(relation_ancestors(relid), list_make1_oid(relid));
+	else if (get_rel_relkind(relid) != RELKIND_MATVIEW &&
+			 (ttl = schema_ttl_find(get_namespace_name(get_rel_namespace(relid)))) != NULL)
+		(void) ttl_set(relid, ttl, false, true);
+}
+
+/* A table that is being restored brings its times and its policies with it. */
+static void
+tables_created(void)
+{
+	List *relids = rows_oids(
+		catalog_query(
+			"SELECT c.oid FROM pg_class c "
+			"WHERE c.oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() "
+			"WHERE classid = 'pg_class'::regclass AND command_tag !~ '^(ALTER|COMMENT)')) AND "
+			"c.relkind IN ('r', 'p', 'f', 'm') AND c.relpersistence <> 't'",
+			""),
+		0);
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		if (is_restoring())
+			references_adopt(lfirst_oid(cell));
+		else
+			table_created(lfirst_oid(cell));
+	}
+}
+
+/* A table that was prepared in a scratch schema and is now attached is no longer scratch. */
+static void
+end_ttl_from_schema(Oid relid)
+{
+	char *name = ttl_name_of_table(relid, true);
+	Policy *policy;
+
+	if (name == NULL)
+		return;
+	lock_policy_name(name);
+	policy = policy_find(name);
+	if (policy == NULL)
+		return;
+	audit_policy_change(policy, "removed", "its table was attached as a partition");
+	policy_delete(name);
+	ereport(NOTICE, errmsg("policy \"%s\" is removed, since %s is now a partition", name,
+						   sql_relation(relid)));
+}
+
+static void
+table_altered(const AlterTableStmt *statement)
+{
+	const AlterTableCmd *command = linitial(statement->cmds);
+	Oid parent;
+	Oid partition;
+	List *parents;
+
+	/* These stand alone in their statement. */
+	if (command->subtype != AT_AttachPartition && command->subtype != AT_DetachPartition &&
+		command->subtype != AT_DetachPartitionFinalize)
+		return;
+	parent = RangeVarGetRelid(statement->relation, NoLock, true);
+	partition = RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true);
+	if (!OidIsValid(partition) || get_rel_relkind(parent) != RELKIND_PARTITIONED_TABLE ||
+		get_rel_persistence(parent) == RELPERSISTENCE_TEMP)
+		return;
+	parents = lcons_oid(parent, relation_ancestors(parent));
+	if (command->subtype != AT_AttachPartition)
+		clocks_stop(parents, relation_family(partition));
+	else if (!is_restoring())
+	{
+		clocks_restart(parents, relation_family(partition));
+		end_ttl_from_schema(partition);
+	}
+}
+
+static void
+follow_ddl(Node *statement)
+{
+	switch (nodeTag(statement))
+	{
+		case T_AlterTableStmt:
+			table_altered((AlterTableStmt *) statement);
+			break;
+		case T_RenameStmt:
+			if (((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
+				schema_ttl_rename(((RenameStmt *) statement)->subname,
+								  ((RenameStmt *) statement)->newname);
+			break;
+		case T_CreateStmt:
+		case T_CreateTableAsStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateSchemaStmt:
+		case T_ImportForeignSchemaStmt:
+		case T_SelectStmt:
+			if (!creating_extension)
+				tables_created();
+			break;
+		default:
+			break;
+	}
+}
+
+Datum
+retention_artifacts_on_ddl(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_ddl);
+}
+
+static void
+follow_drop(Node *statement)
+{
+	catalog_query(
+		"WITH dropped AS (SELECT * FROM pg_event_trigger_dropped_objects() WHERE NOT is_temporary), "
+		"tables (ids) AS (SELECT ARRAY(SELECT objid FROM dropped "
+		"WHERE classid = 'pg_class'::regclass AND objsubid = 0)), "
+		"clocks AS (DELETE FROM _retention.clock WHERE relation = ANY ((TABLE tables)::oid[])), "
+		"times AS (DELETE FROM _retention.creation WHERE relation = ANY ((TABLE tables)::oid[])) "
+		"DELETE FROM _retention.schema_ttl WHERE schema IN "
+		"(SELECT object_name FROM dropped WHERE classid = 'pg_namespace'::regclass)",
+		"");
+}
+
+Datum
+retention_artifacts_on_drop(PG_FUNCTION_ARGS)
+{
+	return event_handle(fcinfo, follow_drop);
+}

@@ -1,0 +1,490 @@
+/*
+ * One attempt to apply the policy's action to some rows, and to all that goes with them.
+ *
+ * It runs in a subtransaction and waits for no lock: a batch that holds row locks while it waits
+ * could make the application the victim of a deadlock.  lock_conflict.c deals with what is locked.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/batch/attempt.h"
+#include "exec/rejudge.h"
+#include "exec/shard/remote_wait.h"
+#include "plan/rule_sql.h"
+
+#define LOCKED_AT_ONCE 10000
+
+/* The rows of the first slots, each tagged with its slot. */
+Picks
+batch_picks(const Batch *batch, int count)
+{
+	Picks picks = {0};
+
+	for (int i = 0; i < count; i++)
+	{
+		for (int j = 0; j < batch->slots[i].count; j++)
+			picks_add(&picks, &batch->slots[i].rows[j], i);
+	}
+	return picks;
+}
+
+static int
+slot_of(const Store *set)
+{
+	return (int) DatumGetInt64(set->row->tts_values[REACHED_UNIT]);
+}
+
+/* The slots' rows as they are now, and all that they reach.  A slot's number is its unit there. */
+Reach *
+batch_reach(Batch *batch)
+{
+	const Rule *rule = batch->work->rule;
+	Statement *statement = picks_statement(rule);
+	Picks picks = batch_picks(batch, batch->count);
+	PickSql pick = picks_sql(statement, &picks, rule, batch->table);
+	const Expression *only_where = batch->table->only_where;
+	char *sql =
+		psprintf("SELECT %s FROM %s t WHERE %s", reach_select_list(rule, batch->table, pick.tag),
+				 pick.table, sql_and(pick.condition, only_where != NULL ? only_where->sql : NULL));
+
+	return reach_from(rule, batch->table, statement_store(statement, sql));
+}
+
+/* Lock all that is reached.  Returns the rows that could not be, each tagged with its slot. */
+Picks
+batch_lock_reach(const Reach *reach, LockWaitPolicy wait)
+{
+	Picks missed = {0};
+	Picks some = {0};
+
+	for (int i = 0; i < reach->count; i++)
+	{
+		Store *set = reach->sets[i];
+
+		if (set == NULL)
+			continue;
+		store_rewind(set);
+		for (bool more = true; more; some.count = 0)
+		{
+			Picks left;
+
+			while (some.count < LOCKED_AT_ONCE && (more = store_next(set)))
+			{
+				RowId row = row_id_read(set->row->tts_values + REACHED_HEAP);
+
+				picks_add(&some, &row, slot_of(set));
+			}
+			left = picks_lock(&some, LockTupleExclusive, wait);
+			for (int j = 0; j < left.count; j++)
+				picks_add(&missed, &left.rows[j], left.rows[j].tag);
+		}
+	}
+	return missed;
+}
+
+static void
+raise_conflict(void)
+{
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("rows changed while the batch was locking them"));
+}
+
+/*
+ * A cascade also takes rows that were committed after this batch's snapshot.  Once all that was
+ * reached is locked, no row can join it or change; so if a new snapshot reaches no more, none has.
+ */
+static void
+lock_reach(Batch *batch)
+{
+	Reach *again;
+
+	if (batch_lock_reach(batch->reach, LockWaitBlock).count > 0)
+		raise_conflict();
+	PopActiveSnapshot();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	again = batch_reach(batch);
+	for (int i = 0; i < again->count; i++)
+	{
+		const Store *before = batch->reach->sets[i];
+
+		if (again->sets[i] != NULL && (before == NULL || again->sets[i]->count != before->count))
+			raise_conflict();
+	}
+	reach_close(batch->reach);
+	batch->reach = again;
+}
+
+static void
+give_verdict(Batch *batch, int slot, Reason verdict)
+{
+	batch->slots[slot].verdict = verdict;
+	batch->outcome = BATCH_JUDGED;
+}
+
+/* Find the slots that have lost a row, or that a hold or a reference keeps. */
+static void
+judge_reach(Batch *batch)
+{
+	Store *seed = batch->reach->sets[batch->table->number];
+	int *found = palloc0(sizeof(int) * batch->count);
+	Store *kept;
+
+	store_rewind(seed);
+	while (store_next(seed))
+		found[slot_of(seed)]++;
+	for (int i = 0; i < batch->count && batch->table->number == 0; i++)
+	{
+		if (found[i] < batch->slots[i].count)
+			give_verdict(batch, i, REASON_CHANGED);
+	}
+	if (batch->outcome == BATCH_JUDGED ||
+		(batch->trusted && !batch->work->rule->graph->needs_locks))
+		return;
+	kept = reach_find_kept(batch->reach, REACH_BATCH, batch->due);
+	while (store_next(kept))
+		give_verdict(batch, slot_of(kept), DatumGetInt32(kept->row->tts_values[1]));
+	store_close(kept);
+}
+
+/* Pick the reached rows that the pass's own statement takes, each tagged with its slot. */
+static void
+pick_reached(const Batch *batch, Picks *picks, int64 *weights)
+{
+	for (int i = 0; i <= batch->work->rule->graph->related_count; i++)
+	{
+		Store *set = batch->reach->sets[i];
+
+		if (set == NULL)
+			continue;
+		store_rewind(set);
+		while (store_next(set))
+		{
+			RowId row = row_id_read(set->row->tts_values + REACHED_HEAP);
+
+			if (!DatumGetBool(set->row->tts_values[REACHED_OWN]))
+				continue;
+			if (weights != NULL)
+				weights[slot_of(set)]++;
+			else if (slot_of(set) < batch->taken)
+				picks_add(&picks[i], &row, slot_of(set));
+		}
+		if (weights == NULL && graph_table(batch->work->rule->graph, i)->cascaded_to)
+			picks_make_distinct(&picks[i]);
+	}
+}
+
+/*
+ * Take as many slots as the budget allows, related rows included.  A related row belongs to the
+ * last slot that has a parent of it, so any prefix of the slots is complete.
+ */
+static void
+cut_to_budget(Batch *batch)
+{
+	const Work *work = batch->work;
+	int64 *weights = palloc0(sizeof(int64) * batch->count);
+	int64 total;
+
+	pick_reached(batch, NULL, weights);
+	total = weights[0];
+	for (batch->taken = 1;
+		 batch->taken < batch->count && total + weights[batch->taken] <= work->budget;
+		 batch->taken++)
+		total += weights[batch->taken];
+	if (batch->may_drain && weights[0] > policy_int(work->rule->policy, OPT_BATCH_ROWS))
+		batch->outcome = BATCH_OVERWEIGHT;
+}
+
+static Rows *
+select_picked(const Batch *batch, const Table *table, Picks *picks, const char *list)
+{
+	Statement *statement = picks_statement(NULL);
+	PickSql pick = picks_sql(statement, picks, batch->work->rule, table);
+
+	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
+											  pick.table, pick.condition));
+}
+
+/* After a statement that fell short: the rows that it left are still there for its snapshot. */
+static void
+blame_survivors(Batch *batch, Picks *picks)
+{
+	const Graph *graph = batch->work->rule->graph;
+
+	batch->outcome = BATCH_FAILED;
+	for (int i = 0; i <= graph->related_count; i++)
+	{
+		Rows *left = picks[i].count > 0
+						 ? select_picked(batch, graph_table(graph, i), &picks[i], "NULL")
+						 : NULL;
+
+		for (int j = 0; left != NULL && j < left->count; j++)
+			give_verdict(batch, (int) rows_int(left, j, 0),
+						 graph->side_effects ? REASON_REFUSED : REASON_CHANGED);
+	}
+}
+
+/*
+ * In an archive: each slot's new key, as its first row will have it.  NULL if keys do not change.
+ */
+static char **
+find_targets(const Batch *batch)
+{
+	const Rule *rule = batch->work->rule;
+	Picks firsts = {0};
+	char **targets;
+	Rows *rows;
+
+	if (!rule_archives_keys(rule))
+		return NULL;
+	for (int i = 0; i < batch->taken; i++)
+	{
+		if (batch->slots[i].count > 0 &&
+			(i == 0 || batch->slots[i].pending != batch->slots[i - 1].pending))
+			picks_add(&firsts, batch->slots[i].rows, i);
+	}
+	rows = select_picked(batch, batch->table, &firsts, rule_target_key_sql(rule));
+	targets = palloc0(sizeof(char *) * batch->count);
+	for (int i = 0; i < rows->count; i++)
+		targets[rows_int(rows, i, 0)] = rows_text(rows, i, 1);
+	return targets;
+}
+
+/* An entry for each partition and table; on a row policy, for each table. */
+static void
+write_audit(Batch *batch, const Picks *picks, char **targets)
+{
+	const Rule *rule = batch->work->rule;
+	bool one = rule->partition == NIL || batch->slots[0].pending->chunked;
+	int units = one ? 1 : batch->taken;
+	List *entries = NIL;
+
+	for (int i = 0; i <= rule->graph->related_count; i++)
+	{
+		int64 *counts = palloc0(sizeof(int64) * units);
+
+		for (int j = 0; j < picks[i].count; j++)
+			counts[one ? 0 : picks[i].rows[j].tag]++;
+		if (i == 0)
+			counts[0] -= batch->shortfall;
+		for (int j = 0; j < units; j++)
+		{
+			const Pending *pending = batch->slots[j].pending;
+			bool empty_run = i == 0 && batch->slots[j].count == 0;
+			AuditEntry *entry;
+
+			if (counts[j] == 0 && !empty_run)
+				continue;
+			entry = work_audit_entry(
+				graph_table(rule->graph, i),
+				rule->partition == NIL ? 0 : batch->unit_base + pending->unit.number,
+				pending->unit.reason, counts[j]);
+			entry->key = pending->key;
+			if (targets != NULL)
+				entry->target = targets[j];
+			entries = lappend(entries, entry);
+			*(i == 0 ? &batch->rows : &batch->related) += counts[j];
+		}
+		pfree(counts);
+	}
+	audit_write(batch->work->record, entries);
+}
+
+static int64
+change_picked(const Batch *batch, Picks *picks)
+{
+	const Rule *rule = batch->work->rule;
+
+	return batch->work->in_turn ? change_rows_in_turn(rule, picks, batch->reach)
+								: change_rows(rule, picks, batch->reach);
+}
+
+typedef struct Move
+{
+	Batch *batch;
+	Picks *picks;
+	int64 changed;
+} Move;
+
+static void
+move_rows(void *arg)
+{
+	Move *move = arg;
+
+	settings_set_lock_timeout(1);
+	move->changed = change_picked(move->batch, move->picks);
+}
+
+/* lock_timeout does not bound a wait on the target's server. */
+static int64
+move_abroad(Batch *batch, Picks *picks, int64 picked)
+{
+	Move move = {batch, picks, 0};
+
+	batch->deadline = remote_move_deadline(batch->work->rule, picked);
+	run_until(batch->deadline, move_rows, &move);
+	return move.changed;
+}
+
+static void
+apply(Batch *batch, Picks *picks)
+{
+	const Rule *rule = batch->work->rule;
+	char **targets = find_targets(batch);
+	TimestampTz start = GetCurrentTimestamp();
+	int64 picked = 0;
+	int64 changed;
+
+	for (int i = 0; i <= rule->graph->related_count; i++)
+		picked += picks[i].count;
+	changed =
+		rule->graph->moves_abroad ? move_abroad(batch, picks, picked) : change_picked(batch, picks);
+	work_spend(batch->work, start, picked);
+
+	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
+	if (rule->partition == NIL && picked == picks[0].count)
+		batch->shortfall = picked - changed;
+	else if (changed != picked)
+	{
+		blame_survivors(batch, picks);
+		return;
+	}
+	if (rule->assignments != NIL && rule->graph->side_effects && batch->shortfall == 0)
+		change_check_arrival(rule, picks, batch->reach);
+	write_audit(batch, picks, targets);
+}
+
+/* With triggers, only a look beforehand tells a row that has changed from one that they keep. */
+static bool
+needs_reach(const Batch *batch)
+{
+	const Graph *graph = batch->work->rule->graph;
+
+	return graph->related_count > 0 || graph->side_effects || graph->needs_locks ||
+		   (graph->links != NIL && !batch->trusted);
+}
+
+/*
+ * Now that no child can be added, ask the subqueries once more.  True if the batch has been cut
+ * short before a slot that must stay: starting over, it would meet the next such change.
+ */
+static bool
+judge_locked(Batch *batch)
+{
+	int first = 0;
+
+	rejudge_slots(batch);
+	while (first < batch->count && batch->slots[first].verdict == REASON_NONE)
+		first++;
+	if (first == batch->count)
+		return false;
+	if (first == 0 || batch->slots[0].pending->chunked)
+	{
+		batch->outcome = BATCH_JUDGED;
+		return false;
+	}
+	batch->taken = first;
+	return true;
+}
+
+/*
+ * The slots are judged as going together.  If the budget cuts some off, the rest are judged again:
+ * their cascade would otherwise take rows of those, neither counted nor moved.
+ */
+static void
+settle_reach(Batch *batch)
+{
+	const Rule *rule = batch->work->rule;
+	const Graph *graph = rule->graph;
+
+	for (;;)
+	{
+		bool cut = false;
+
+		batch->reach = batch_reach(batch);
+		if (graph->needs_locks || batch->work->in_turn)
+			lock_reach(batch);
+		if (graph->needs_locks && rule->looks_around && batch->table->number == 0)
+			cut = judge_locked(batch);
+		if (!cut && batch->outcome == BATCH_APPLIED)
+			judge_reach(batch);
+		if (!cut && batch->outcome == BATCH_APPLIED && graph->related_count > 0)
+			cut_to_budget(batch);
+		if (batch->outcome != BATCH_APPLIED || batch->taken == batch->count ||
+			!(cut || graph->entangled))
+			return;
+		reach_close(batch->reach);
+		batch->reach = NULL;
+		batch->count = batch->taken;
+	}
+}
+
+static void
+run(void *arg)
+{
+	Batch *batch = arg;
+	const Graph *graph = batch->work->rule->graph;
+	Picks *picks = palloc0(sizeof(Picks) * (graph->related_count + 1));
+	int level = settings_push();
+
+	settings_set_lock_timeout(1);
+	PushActiveSnapshot(GetActiveSnapshot());
+	if (batch->anchor.count > 0 &&
+		picks_lock(&batch->anchor, LockTupleNoKeyExclusive, LockWaitBlock).count > 0)
+		give_verdict(batch, 0, REASON_CHANGED);
+	else if (!needs_reach(batch))
+		picks[0] = batch_picks(batch, batch->count);
+	else
+	{
+		settle_reach(batch);
+		if (batch->outcome == BATCH_APPLIED)
+			pick_reached(batch, picks, NULL);
+	}
+	if (batch->outcome == BATCH_APPLIED)
+		apply(batch, picks);
+	if (batch->outcome == BATCH_APPLIED && batch->anchor.count > 0 && rejudge_anchor(batch))
+		give_verdict(batch, 0, REASON_REFERENCED);
+	PopActiveSnapshot();
+	settings_pop(level);
+
+	batch->keep = batch->outcome == BATCH_OVERWEIGHT ||
+				  (batch->outcome == BATCH_APPLIED && !batch->rehearsal);
+	if (batch->outcome != BATCH_OVERWEIGHT)
+		reach_close(batch->reach);
+}
+
+/* Any error but a lock conflict or a refusal fails the pass. */
+void
+batch_attempt(Batch *batch)
+{
+	if (batch->work->in_turn && !batch->slots[0].pending->chunked)
+		batch->count = 1;
+	batch->outcome = BATCH_APPLIED;
+	batch->taken = batch->count;
+	batch->rows = batch->related = batch->shortfall = 0;
+	batch->reach = NULL;
+	batch->deadline = 0;
+	batch->error = attempt_if(run, batch, &batch->keep);
+	if (batch->error == NULL)
+		return;
+	if (!batch->work->in_turn && change_needs_turns(batch->work->rule, batch->error))
+	{
+		batch->work->in_turn = true;
+		batch_attempt(batch);
+		return;
+	}
+	if (!error_is_lock_conflict(batch->error) &&
+		!change_was_refused(batch->work->rule, batch->error))
+		ReThrowError(batch->error);
+
+	/* Every smaller batch would wait as long, so the pass gives way. */
+	if (batch->deadline != 0 && GetCurrentTimestamp() >= batch->deadline &&
+		error_is_lock_conflict(batch->error))
+		ReThrowError(batch->error);
+	batch->outcome = BATCH_FAILED;
+}

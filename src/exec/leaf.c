@@ -1,0 +1,402 @@
+/*
+ * Removing whole leaves.
+ *
+ * A leaf's rows are judged and counted under a SHARE lock on it alone, so that inserts into the
+ * other leaves go on.  Only the drop itself needs the parent, and gives way if it has to wait.
+ * Leaves that are quickly judged are dropped together, which takes the parent, and searches the
+ * buffers, once for all.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/pg_inherits.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/attempt.h"
+#include "base/quiet.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/batch/unit_queue.h"
+#include "exec/leaf.h"
+#include "exec/rejudge.h"
+#include "metadata/hold.h"
+#include "metadata/run.h"
+#include "plan/rule_sql.h"
+
+#define AUDIT_CHUNK 1000
+#define MAX_SCANNED_BLOCKS 8192
+#define MAX_TOGETHER 16
+#define TOGETHER_MILLISECONDS 100
+
+typedef struct Removal
+{
+	Work *work;
+	const Leaf *leaf;
+	const PassPlan *plan; /* NULL if a row's own columns decide */
+	int64 unit_base;
+	char *name;
+	List *heaps;
+
+	int64 rows;
+	int64 partitions;
+	bool goes;
+	bool over_limit;
+	bool splits; /* a partition has rows in other leaves too */
+} Removal;
+
+typedef struct LeafGroup
+{
+	Removal first;
+	const List *candidates; /* of Leaf; the first is "first" */
+	List *names;			/* of those that go */
+	int64 rows;
+	bool locking_parent;
+	bool dropping;
+	bool removed;
+} LeafGroup;
+
+bool
+leaves_are_detached(const Rule *rule)
+{
+	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0;
+}
+
+/* Has it the same place and bound as when it was chosen? */
+static bool
+lock_leaf(Removal *removal)
+{
+	const Leaf *leaf = removal->leaf;
+	List *ancestors;
+	char *bound;
+
+	LockRelationOid(leaf->parent, AccessShareLock);
+	relation_lock_yielding(leaf->relid, ShareLock);
+	bound = leaf_bound(leaf->relid);
+	ancestors = relation_ancestors(leaf->relid);
+	if (bound == NULL || strcmp(bound, leaf->bound) != 0 ||
+		linitial_oid(ancestors) != leaf->parent ||
+		!list_member_oid(ancestors, removal->work->rule->relid))
+		return false;
+	(void) find_all_inheritors(leaf->relid, ShareLock, NULL);
+	removal->name = sql_relation(leaf->relid);
+	removal->heaps = relation_heaps(leaf->relid);
+	return true;
+}
+
+static void
+audit_rows(const Removal *removal, Reason reason)
+{
+	const Work *work = removal->work;
+
+	audit_write(work->record, list_make1(work_audit_entry(graph_root(work->rule->graph), 0, reason,
+														  removal->rows)));
+}
+
+/* A plain scan beats the executor, unless the table is so large that an index or workers pay. */
+static int64
+count_rows_of(Oid relid)
+{
+	Relation table = table_open(relid, NoLock);
+	int64 count = 0;
+
+	if (table->rd_rel->relkind == RELKIND_RELATION &&
+		RelationGetNumberOfBlocks(table) <= MAX_SCANNED_BLOCKS)
+	{
+		TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
+		TupleTableSlot *row = table_slot_create(table, NULL);
+
+		while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+			count++;
+		ExecDropSingleTupleTableSlot(row);
+		table_endscan(scan);
+	}
+	else
+		count = statement_int(NULL, psprintf("SELECT count(*) FROM %s", sql_relation(relid)));
+	table_close(table, NoLock);
+	return count;
+}
+
+/* The bounds of a date or timestamp prove the age of every row. */
+static bool
+judge_by_itself(Removal *removal)
+{
+	const Rule *rule = removal->work->rule;
+	bool bounded = rule->time_format->kind == TIME_NATIVE && rule->only_where == NULL &&
+				   rule->keep_if == NULL && terms_held(rule) == NULL;
+
+	if (bounded)
+		removal->rows = count_rows_of(removal->leaf->relid);
+	else
+	{
+		Rows *counts =
+			statement_rows(NULL, psprintf("SELECT count(*), count(*) FILTER (WHERE %s) FROM %s t",
+										  terms_goes(rule), removal->name));
+
+		removal->rows = rows_int(counts, 0, 0);
+		if (rows_int(counts, 0, 1) < removal->rows)
+			return false;
+	}
+	audit_rows(removal, REASON_EXPIRE_AFTER);
+	return true;
+}
+
+/* The due units with rows in the leaf that may still go, with their rows "here" and "elsewhere". */
+static Store *
+find_units(const Removal *removal)
+{
+	const Rule *rule = removal->work->rule;
+	const PassPlan *plan = removal->plan;
+	Statement *statement = statement_create();
+	char *units = statement_source(statement, plan->units);
+	char *here = sql_oid_in("t.tableoid", removal->heaps);
+	char *list = psprintf("u.number, %s AS here, %s AS flags", here, feed_flags_sql(rule));
+	char *rows = units_join_sql(rule, plan->patterns, list, units, removal->name,
+								sql_and(units_due_sql(), terms_scope(rule)));
+
+	/*
+	 * A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.
+	 */
+	if (rule->partition != NIL &&
+		(!expression_reads_only(rule->time, rule->keys) || removal->leaf->parent != rule->relid))
+		rows = units_join_sql(
+			rule, plan->patterns, list,
+			psprintf("(SELECT * FROM %s WHERE number IN (SELECT number FROM (%s) r))", units, rows),
+			rule->table, NULL);
+	return statement_store(
+		statement,
+		psprintf(
+			"SELECT u.*, r.here, r.elsewhere FROM %s u JOIN (SELECT number, "
+			"count(*) FILTER (WHERE here) AS here, count(*) FILTER (WHERE NOT here) AS elsewhere "
+			"FROM (%s) r GROUP BY 1 HAVING bit_or(flags) = 0) r USING (number)",
+			units, rows));
+}
+
+static void
+audit_partitions(Removal *removal, Store *units)
+{
+	const Rule *rule = removal->work->rule;
+	Statement *statement = statement_create();
+	Store *keyed = statement_store(
+		statement,
+		psprintf("SELECT u.number, u.reason, u.here, u.elsewhere = 0, u.run, "
+				 "dataset_key::text, partition_key::text FROM %s u, LATERAL (SELECT %s) k",
+				 statement_source(statement, units), units_keys_sql(rule)));
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention leaf", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext step = MemoryContextSwitchTo(scratch);
+
+	for (bool more = true; more; MemoryContextReset(scratch))
+	{
+		List *entries = NIL;
+		List *runs = NIL;
+
+		while (list_length(entries) < AUDIT_CHUNK && (more = store_next(keyed)))
+		{
+			const Datum *values = keyed->row->tts_values;
+			AuditEntry *entry = work_audit_entry(
+				graph_root(rule->graph), removal->unit_base + DatumGetInt64(values[0]),
+				DatumGetInt32(values[1]), DatumGetInt64(values[2]));
+
+			entry->key = (RunKey){keyed->row->tts_isnull[5] ? NULL : TextDatumGetCString(values[5]),
+								  TextDatumGetCString(values[6])};
+			entries = lappend(entries, entry);
+			removal->partitions += DatumGetBool(values[3]);
+			removal->splits |= !DatumGetBool(values[3]);
+			if (DatumGetBool(values[3]) && !keyed->row->tts_isnull[4])
+				runs = lappend(runs, psprintf(INT64_FORMAT, DatumGetInt64(values[4])));
+		}
+		audit_write(removal->work->record, entries);
+		runs_delete(runs);
+	}
+	MemoryContextSwitchTo(step);
+	store_close(keyed);
+}
+
+/* Does every row of the leaf belong to a unit that the plan takes, and that may still go? */
+static bool
+judge_by_plan(Removal *removal)
+{
+	const Rule *rule = removal->work->rule;
+	Store *units = find_units(removal);
+	Statement *statement = statement_create();
+	char *source = statement_source(statement, units);
+	char *datasets = psprintf("dataset IN (SELECT dataset FROM %s WHERE NOT started)", source);
+	Rows *counts = statement_rows(
+		statement,
+		psprintf("SELECT (SELECT count(*) FROM %s), sum(here)::bigint, min(reason) FROM %s",
+				 removal->name, source));
+	uint64 stamp = removal->plan->stamp;
+	bool quiet = work_is_quiet(removal->work, stamp) && quiet_stamp() == stamp;
+	bool goes;
+
+	removal->rows = rows_int(counts, 0, 0);
+	goes = rows_int(counts, 0, 1) == removal->rows &&
+		   (quiet || removal->plan->keepers->count == 0 ||
+			rejudge_short_datasets(rule, removal->plan, datasets, statement)->count == 0);
+	if (goes && rule->partition != NIL)
+		audit_partitions(removal, units);
+	else if (goes)
+		audit_rows(removal,
+				   removal->rows > 0 ? (Reason) rows_int(counts, 0, 2) : REASON_EXPIRE_AFTER);
+	store_close(units);
+	return goes;
+}
+
+/* A hold without a condition is on the table itself, so it keeps even a leaf that has no rows. */
+static bool
+is_held_whole(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, holds_on(holds_in_force(), relid))
+	{
+		if (((Hold *) lfirst(cell))->condition == NULL)
+			return true;
+	}
+	return false;
+}
+
+/* If it goes, it has been audited. */
+static void
+judge_leaf(void *arg)
+{
+	Removal *removal = arg;
+	bool goes;
+
+	if (!lock_leaf(removal))
+		return;
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	goes = removal->plan == NULL ? judge_by_itself(removal) : judge_by_plan(removal);
+	PopActiveSnapshot();
+	if (goes && removal->rows == 0)
+		goes = !is_held_whole(removal->leaf->relid);
+	removal->over_limit = goes && removal->rows > work_rows_allowed(removal->work);
+	/* The limit could end the pass before the rest of such a partition has gone. */
+	if (removal->splits && removal->work->row_limit != NO_LIMIT &&
+		!leaves_are_detached(removal->work->rule))
+		goes = false;
+	removal->goes = goes && !removal->over_limit;
+}
+
+/* Add the next leaves, up to one that does not simply go.  That will have a turn of its own. */
+static void
+add_followers(LeafGroup *group, TimestampTz started)
+{
+	const Removal *first = &group->first;
+	ListCell *cell;
+
+	for_each_from(cell, group->candidates, 1)
+	{
+		const Leaf *leaf = lfirst(cell);
+		Removal next = {
+			.work = first->work, .leaf = leaf, .plan = first->plan, .unit_base = first->unit_base};
+
+		if (list_length(group->names) == MAX_TOGETHER || leaf->parent != first->leaf->parent ||
+			TimestampDifferenceExceeds(started, GetCurrentTimestamp(), TOGETHER_MILLISECONDS) ||
+			!ConditionalLockRelationOid(leaf->relid, ShareLock) ||
+			attempt_if(judge_leaf, &next, &next.goes) != NULL || !next.goes)
+			return;
+		group->names = lappend(group->names, next.name);
+		group->rows += next.rows;
+	}
+}
+
+static void
+remove_group(void *arg)
+{
+	LeafGroup *group = arg;
+	const Work *work = group->first.work;
+	Oid parent = group->first.leaf->parent;
+	bool detaches = leaves_are_detached(work->rule);
+	TimestampTz started = GetCurrentTimestamp();
+	int level;
+
+	judge_leaf(&group->first);
+	if (!group->first.goes)
+		return;
+	group->names = list_make1(group->first.name);
+	group->rows = group->first.rows;
+	/* A partition may span leaves, and is counted with the last of them. */
+	if (!detaches && !work->leaves_singly && work->row_limit == NO_LIMIT &&
+		work->rule->partition == NIL)
+		add_followers(group, started);
+
+	group->locking_parent = true;
+	LockRelationOid(parent, AccessExclusiveLock);
+	group->locking_parent = false;
+	group->dropping = true;
+	/* A wait for a leaf shuts out the whole table, so a pass does that once. */
+	level = settings_push();
+	if (work->impatient)
+		settings_set_lock_timeout(1);
+	statement_utility(detaches ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
+										  sql_relation(parent), group->first.name)
+							   : psprintf("DROP TABLE %s", strings_join(group->names, ", ")));
+	settings_pop(level);
+	group->removed = true;
+}
+
+/* What becomes of a leaf that was not removed. */
+static LeafOutcome
+excuse(Work *work, const LeafGroup *group, ErrorData *error)
+{
+	const Leaf *leaf = group->first.leaf;
+	bool detaches = leaves_are_detached(work->rule);
+
+	if (error != NULL && error_is_lock_conflict(error))
+	{
+		work_note(work, psprintf("a leaf was not removed, because %s is locked",
+								 sql_relation(group->locking_parent ? leaf->parent : leaf->relid)));
+		return group->locking_parent ? LEAF_PARENT_IN_USE : LEAF_LATER;
+	}
+	if (error != NULL && (detaches || (error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST &&
+									   error->sqlerrcode != ERRCODE_OBJECT_IN_USE)))
+		ReThrowError(error);
+	if (error != NULL)
+		work_note(work, error->message);
+
+	/* Deleting rows up to the limit would take them out of the table that is to be left behind. */
+	if (group->first.over_limit && detaches)
+	{
+		work_note(work, psprintf("leaf %s has more rows than row_limit allows", group->first.name));
+		return LEAF_LATER;
+	}
+	return LEAF_STAYS;
+}
+
+/*
+ * Deal with the first of the "candidates", and maybe more; "count" gets how many.  "plan" is NULL
+ * for a row policy that does not rank its rows, and has no overrides.
+ */
+LeafOutcome
+leaves_remove(Work *work, const List *candidates, const PassPlan *plan, int64 unit_base, int *count)
+{
+	LeafGroup group = {
+		.first = {.work = work, .leaf = linitial(candidates), .plan = plan, .unit_base = unit_base},
+		.candidates = candidates};
+	ErrorData *error = attempt_if(remove_group, &group, &group.removed);
+	Counts *counts = &work->record->counts;
+
+	work->impatient |= error != NULL && group.dropping && error_is_lock_conflict(error);
+	if (error != NULL && group.dropping && list_length(group.names) > 1)
+	{
+		work->leaves_singly = true;
+		return leaves_remove(work, candidates, plan, unit_base, count);
+	}
+	*count = 1;
+	if (error != NULL || !group.removed)
+		return excuse(work, &group, error);
+	*count = list_length(group.names);
+	counts->rows += group.rows;
+	counts->partitions += group.first.partitions;
+	counts->batches++;
+	return LEAF_REMOVED;
+}

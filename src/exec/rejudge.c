@@ -1,0 +1,262 @@
+/*
+ * What is checked again, on fresh data, before a unit's first batch.
+ *
+ * A partition's own rows are judged by the feed, and a row that is still the version that was
+ * planned needs no second look.  That leaves what depends on other rows.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/sqltext.h"
+#include "exec/rejudge.h"
+#include "exec/row_set.h"
+#include "metadata/run.h"
+#include "plan/rule_sql.h"
+#include "plan/skipscan.h"
+
+/* "t" is not before the keeper "u" in the order of rows, from the key at "place" on. */
+static char *
+not_before_sql(const Rule *rule, int place)
+{
+	const OrderKey *key = list_nth(rule->order, place);
+	Oid type = key->column->type;
+	Oid less = column_less_than(key->column);
+	char *keeper = psprintf("u.k%d", list_length(rule->dataset) + place + 1);
+	char *not_before = sql_operator(key->sql, type, get_negator(less), keeper, type);
+
+	if (place + 1 == list_length(rule->order))
+		return not_before;
+	return sql_and(not_before,
+				   sql_or(sql_operator(key->sql, type, get_commutator(less), keeper, type),
+						  not_before_sql(rule, place + 1)));
+}
+
+static char *
+short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
+{
+	char *these = psprintf("(SELECT * FROM %s u WHERE u.nulls = %d)", keepers, pattern);
+	char *undated = terms_undated(rule);
+	char *counted;
+
+	if (rule->partition != NIL)
+		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
+						these, rule->table,
+						sql_and(units_match_sql(rule->keys, pattern), terms_scope(rule)));
+	counted = sql_and(
+		units_match_sql(rule->dataset, pattern),
+		terms_scope_and(rule, sql_and(not_before_sql(rule, 0),
+									  undated != NULL ? psprintf("NOT %s", undated) : NULL)));
+	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
+					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
+					these, these, rule->table, counted);
+}
+
+/*
+ * The numbers of the datasets, in order, that have lost a unit which keep_last counted.
+ * "datasets" is a condition on "dataset", bound to "statement".
+ */
+Rows *
+rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
+					   Statement *statement)
+{
+	char *keepers = psprintf("(SELECT * FROM %s WHERE %s)",
+							 statement_source(statement, plan->keepers), datasets);
+	List *branches = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->patterns)
+		branches = lappend(branches, short_datasets_sql(rule, keepers, lfirst_int(cell)));
+	return statement_rows(statement, psprintf("SELECT DISTINCT * FROM (%s) s ORDER BY 1",
+											  strings_join(branches, " UNION ALL ")));
+}
+
+static bool
+is_ranked(const Pending *pending)
+{
+	return !pending->unit.started && !pending->under_way;
+}
+
+static void
+check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
+{
+	Statement *statement = statement_create();
+	ArrayBuildState *datasets = initArrayResult(INT8OID, CurrentMemoryContext, false);
+	const List *keys = rule->partition != NIL ? rule->keys : rule->dataset;
+	int64 previous = 0;
+	Rows *failing;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		const Pending *pending = lfirst(cell);
+
+		if (!is_ranked(pending) || pending->unit.dataset == previous)
+			continue;
+		previous = pending->unit.dataset;
+		accumArrayResult(datasets, Int64GetDatum(previous), false, INT8OID, CurrentMemoryContext);
+	}
+	if (datasets->nelems == 0)
+		return;
+
+	/*
+	 * The planner cannot tell how few keepers these are, and would read the table for each batch.
+	 */
+	if (keys != NIL && !rule->looks_around && !rule->foreign &&
+		heaps_are_indexed(rule->heaps, keys))
+		statement->access = ACCESS_INDEX;
+	failing = rejudge_short_datasets(
+		rule, plan,
+		psprintf("dataset = ANY (%s)",
+				 statement_bind(statement, INT8ARRAYOID,
+								makeArrayResult(datasets, CurrentMemoryContext))),
+		statement);
+	foreach(cell, failing->count > 0 ? units : NIL)
+	{
+		Pending *pending = lfirst(cell);
+
+		if (is_ranked(pending) && rows_search(failing, pending->unit.dataset) >= 0)
+			pending->unit.reason = REASON_KEEP_LAST;
+	}
+}
+
+static bool
+is_as_old(const Unit *unit, Datum time, bool isnull)
+{
+	return !unit->dated || (!isnull && DatumGetTimestampTz(time) <= unit->time);
+}
+
+/* Columns: tag, in scope, time, flags. */
+static void
+judge_row(TupleTableSlot *row, void *arg)
+{
+	const Batch *batch = arg;
+	Slot *slot = &batch->slots[DatumGetInt32(row->tts_values[0])];
+	int flags = DatumGetInt32(row->tts_values[3]);
+
+	if (!DatumGetBool(row->tts_values[1]) ||
+		!is_as_old(&slot->pending->unit, row->tts_values[2], row->tts_isnull[2]))
+		slot->verdict = REASON_NOT_EXPIRED;
+	else if (flags != 0)
+		slot->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+}
+
+/* Give a verdict to each slot of the batch that has a row which the rule's expressions now keep. */
+void
+rejudge_slots(Batch *batch)
+{
+	const Rule *rule = batch->work->rule;
+	Statement *statement = picks_statement(rule);
+	Picks picks = batch_picks(batch, batch->count);
+	PickSql pick = picks_sql(statement, &picks, rule, graph_root(rule->graph));
+
+	statement_run(statement,
+				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
+						   sql_or_else(terms_scope(rule), "true"),
+						   rule->time != NULL ? terms_time(rule) : "'-infinity'::timestamptz",
+						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
+				  judge_row, batch);
+}
+
+/*
+ * After related rows have gone ahead: does the rule now keep their unit?  Then it reads them, and
+ * they must go with the unit, which would otherwise stay without them for good.
+ */
+bool
+rejudge_anchor(const Batch *drained)
+{
+	Slot slot = {drained->slots[0].pending, drained->anchor.rows, drained->anchor.count,
+				 REASON_NONE};
+
+	if (drained->work->rule->looks_around)
+		rejudge_slots(&(Batch){.work = drained->work, .slots = &slot, .count = 1});
+	return slot.verdict != REASON_NONE;
+}
+
+static void
+check_rows(const Work *work, const List *units)
+{
+	Batch batch = {.work = unconstify(Work *, work), .count = list_length(units)};
+
+	batch.slots = palloc(sizeof(Slot) * batch.count);
+	for (int i = 0; i < batch.count; i++)
+	{
+		Pending *pending = list_nth(units, i);
+
+		batch.slots[i] = (Slot){pending, &pending->unit.row, 1, REASON_NONE};
+	}
+	rejudge_slots(&batch);
+	for (const Slot *slot = batch.slots; slot < batch.slots + batch.count; slot++)
+	{
+		if (slot->verdict != REASON_NONE)
+			slot->pending->unit.reason = slot->verdict;
+	}
+}
+
+static bool
+is_timed_by_run(const Rule *rule, const Unit *unit)
+{
+	return unit->run != 0 && (unit->rows == 0 || policy_has(rule->policy, OPT_BY_ARRIVAL));
+}
+
+static bool
+goes_by_run(const Rule *rule, const Unit *unit)
+{
+	return is_timed_by_run(rule, unit) || unit->reason == REASON_EXPORT_ONLY;
+}
+
+/*
+ * A run that has been recorded again is newer, and no longer exported; one that is gone has nothing
+ * left to remove.
+ */
+static void
+check_runs(const Rule *rule, const List *units)
+{
+	List *ids = NIL;
+	List *times = NIL;
+	Rows *standing;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		const Unit *unit = &((Pending *) lfirst(cell))->unit;
+		bool dated = unit->dated && is_timed_by_run(rule, unit);
+
+		if (!goes_by_run(rule, unit))
+			continue;
+		ids = lappend(ids, psprintf(INT64_FORMAT, unit->run));
+		times = lappend(times,
+						DatumGetCString(DirectFunctionCall1(
+							timestamptz_out, TimestampTzGetDatum(dated ? unit->time : DT_NOEND))));
+	}
+	if (ids == NIL)
+		return;
+	standing = runs_not_after(ids, times, policy_has(rule->policy, OPT_EXPORT_ONLY));
+	foreach(cell, units)
+	{
+		Unit *unit = &((Pending *) lfirst(cell))->unit;
+
+		if (goes_by_run(rule, unit) && rows_search(standing, unit->run) < 0)
+			unit->reason = REASON_NOT_EXPIRED;
+	}
+}
+
+/*
+ * Changes the reason of each of these due units that must stay.  "quiet": since the plan was made.
+ */
+void
+rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
+{
+	const Rule *rule = work->rule;
+
+	if (rule->partition != NIL)
+		check_runs(rule, units);
+	else if (rule->looks_around)
+		check_rows(work, units);
+	if (!quiet && plan->keepers->count > 0)
+		check_keepers(rule, plan, units);
+}

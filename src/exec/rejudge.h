@@ -1,0 +1,16 @@
+/*
+ * What is checked again, on fresh data, before a unit's first batch.
+ */
+#ifndef RETENTION_REJUDGE_H
+#define RETENTION_REJUDGE_H
+
+#include "exec/batch/attempt.h"
+#include "exec/batch/unit_queue.h"
+
+extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
+									Statement *statement);
+extern void rejudge_slots(Batch *batch);
+extern bool rejudge_anchor(const Batch *drained);
+extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
+
+#endif

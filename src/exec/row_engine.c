@@ -1,0 +1,441 @@
+/*
+ * The pass of a policy that purges, archives or moves rows.
+ *
+ * In general: plan, remove whole leaves, then work through the plan in batches.  Where a row's own
+ * age decides, leaves go first and a sweep follows, and a plan is made only for what those leave.
+ * When a plan is void, or a new one would find more, the pass starts another round.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/batch/scheduler.h"
+#include "exec/batch/started.h"
+#include "exec/leaf.h"
+#include "exec/row_engine.h"
+#include "exec/shard/cascade_guard.h"
+#include "exec/shard/remote_wait.h"
+#include "exec/shard/rule_check.h"
+#include "exec/shard/shard.h"
+#include "exec/sweep.h"
+#include "metadata/hold.h"
+#include "metadata/private.h"
+#include "metadata/run.h"
+
+#define MAX_IDLE_ROUNDS 10
+
+typedef enum Phase
+{
+	PHASE_SURVEY,
+	PHASE_LEAVES,
+	PHASE_SWEEP,
+	PHASE_PLAN,
+	PHASE_BATCHES,
+	PHASE_END
+} Phase;
+
+typedef struct Round
+{
+	Phase phase;
+	MemoryContext context;
+	StoreMark stores;
+	int number;
+	int idle;		 /* rounds in a row that changed nothing */
+	int64 progress;	 /* batches before this round */
+	int64 unit_base; /* units that earlier rounds numbered */
+	int64 leaves_removed;
+
+	Precedent precedent;
+	Leaves *leaves;
+	Sweep *sweep;
+	PassPlan *plan;
+	Batches *batches;
+	Remote *remote; /* instead, if the table has rows on other servers */
+} Round;
+
+typedef struct Planning
+{
+	const Rule *rule;
+	const Leaves *leaves;
+	bool limited;
+	const Precedent *precedent;
+	PassPlan *plan;
+} Planning;
+
+static void
+check_rule(const Rule *rule)
+{
+	remote_check_wrappers(rule);
+	remote_reach(rule);
+	remote_check_rule(rule, true);
+	graph_require_move_targets(rule);
+	rule_check_epoch(rule);
+}
+
+/* For a dry run or a preview. */
+PassPlan *
+rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
+{
+	PassPlan *plan;
+
+	check_rule(rule);
+	plan = plan_make(rule, leaves_survey(rule, false), purpose, limited, &(Precedent){0});
+	if (rule->foreign && plan_due(plan).units > 0 && plan->stopped == NULL)
+		remote_cascades_check(remote_cascades(rule), holds_in_force());
+	return plan;
+}
+
+static void
+count_skipped(Work *work, const PassPlan *plan)
+{
+	ListCell *cell;
+
+	memset(work->skipped, 0, sizeof(work->skipped));
+	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
+		work_skip(work, reason, &plan->tally[reason]);
+	foreach(cell, plan->tally[REASON_HOLD].units > 0 ? work->rule->widened_holds : NIL)
+		work_note(work, psprintf("hold " INT64_FORMAT
+								 " holds its whole table, since its condition cannot be relied on",
+								 ((Hold *) lfirst(cell))->id));
+	if (plan->tally[REASON_REFUSED].units > 0 &&
+		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
+		work_note(work,
+				  plan->rewritten_runs != NIL
+					  ? NOTE_REWRITTEN
+					  : "a partition's target key has a NULL, or would itself be mapped elsewhere");
+}
+
+/* End the pass, because its plan is stopped. */
+void
+rules_stop(Work *work, const PassPlan *plan)
+{
+	Tally due = plan_due(plan);
+
+	work->stopped = true;
+	work_note(work, plan->stopped);
+	work_note_overdue(work, &due);
+}
+
+/* Take out what row_limit does not reach. */
+static void
+apply_limit(Work *work, PassPlan *plan)
+{
+	Tally due = plan_due(plan);
+
+	if (work->rule->foreign)
+		remote_limit(work->rule, plan, work_rows_allowed(work));
+	else
+		plan_limit(plan, work_rows_allowed(work));
+	if (work->rule->partition != NIL ? plan_due(plan).units < due.units
+									 : plan_due(plan).rows < due.rows)
+	{
+		work->more = true;
+		work_note(work, NOTE_ROW_LIMIT);
+		work_note_overdue(work, &due);
+	}
+}
+
+static void
+predict(Work *work)
+{
+	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
+	Counts *counts = &work->record->counts;
+
+	count_skipped(work, plan);
+	if (plan->stopped != NULL)
+	{
+		rules_stop(work, plan);
+		return;
+	}
+	if (work->row_limit != NO_LIMIT)
+		apply_limit(work, plan);
+	counts->partitions = work->rule->partition != NIL ? plan_due(plan).units : 0;
+	counts->rows = plan_due(plan).rows;
+	counts->related = plan_count_related(work->rule, plan);
+}
+
+/* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
+static Phase
+next_round(Work *work, Round *round)
+{
+	int64 progress = work->record->counts.batches;
+
+	round->idle = progress == round->progress ? round->idle + 1 : 0;
+	round->progress = progress;
+	if (round->plan != NULL)
+		round->unit_base += round->plan->numbered;
+	if (work->step_failed)
+		round->precedent.referenced = NULL;
+	work->step_failed = false;
+	store_close_since_except(round->stores, round->precedent.referenced);
+	MemoryContextReset(round->context);
+	round->sweep = NULL;
+	round->plan = NULL;
+	round->batches = NULL;
+	round->remote = NULL;
+	round->number++;
+	if (round->idle <= MAX_IDLE_ROUNDS && !(work->rule->repeats && progress > 0))
+	{
+		work->record->overdue_since = NO_TIME;
+		return PHASE_SURVEY;
+	}
+	work_note(work, "the table or its holds changed during the pass");
+	work->more = true;
+	return PHASE_END;
+}
+
+static Phase
+after_leaves(const Round *round)
+{
+	if (round->plan != NULL)
+		return round->batches != NULL || round->remote != NULL ? PHASE_BATCHES : PHASE_END;
+	return round->sweep != NULL ? PHASE_SWEEP : PHASE_PLAN;
+}
+
+static void
+try_plan(void *arg)
+{
+	Planning *planning = arg;
+
+	planning->plan = plan_make(planning->rule, planning->leaves, PLAN_TO_APPLY, planning->limited,
+							   planning->precedent);
+}
+
+/* Where a row's own age decides, a leaf that cannot be read says nothing of the other leaves. */
+static PassPlan *
+plan_around_locks(Work *work, Planning *planning)
+{
+	Rule *rule = palloc(sizeof(Rule));
+	List *locked = NIL;
+	ListCell *cell;
+
+	if (attempt_yielding(try_plan, planning))
+		return planning->plan;
+	*rule = *work->rule;
+	foreach(cell, rule->heaps)
+	{
+		if (ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
+			UnlockRelationOid(lfirst_oid(cell), AccessShareLock);
+		else
+		{
+			locked = lappend_oid(locked, lfirst_oid(cell));
+			work_give_up_heap(work, lfirst_oid(cell));
+		}
+	}
+	if (locked != NIL)
+		rule->terms.readable = psprintf("NOT %s", leaves_bounds_sql(locked));
+	planning->rule = rule;
+	try_plan(planning);
+	return planning->plan;
+}
+
+/* Leaves go out of the plan's order, so a limit must end at the same partition beforehand. */
+static PassPlan *
+plan_round(Work *work, const Round *round)
+{
+	const Rule *rule = work->rule;
+	bool limited = work->row_limit != NO_LIMIT;
+	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
+	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL),
+						 &round->precedent, NULL};
+
+	if (rule_goes_by_own_age(rule) && !rule->foreign &&
+		get_rel_relkind(rule->relid) == RELKIND_PARTITIONED_TABLE)
+		return plan_around_locks(work, &planning);
+	try_plan(&planning);
+	if (cut && planning.plan->stopped == NULL)
+		apply_limit(work, planning.plan);
+	return planning.plan;
+}
+
+static Phase
+make_plan(Work *work, Round *round)
+{
+	MemoryContext step = MemoryContextSwitchTo(round->context);
+	PassPlan *plan = plan_round(work, round);
+	Tally due = plan_due(plan);
+	bool stopped = plan->stopped != NULL && work->record->counts.batches == 0;
+	ListCell *cell;
+
+	plan->stamp = work->stamp_before;
+	plan_set_precedent(work->rule, plan, &round->precedent);
+	round->plan = plan;
+	if (due.units > 0 && !stopped && work->rule->foreign)
+		round->remote = remote_open(work, plan, round->unit_base);
+	else if (due.units > 0 && !stopped)
+		round->batches = batches_open(work, plan, round->unit_base);
+	MemoryContextSwitchTo(step);
+	count_skipped(work, plan);
+	if (stopped)
+	{
+		rules_stop(work, plan);
+		return PHASE_END;
+	}
+	foreach(cell, plan->rewritten_runs)
+		run_stop_purge(strtoll(lfirst(cell), NULL, 10));
+	if (plan->counted)
+		work->record->rows_estimated = work->record->counts.rows + due.rows;
+	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
+}
+
+static Phase
+survey(Work *work, Round *round)
+{
+	const Rule *rule = work->rule;
+	MemoryContext step;
+
+	check_rule(rule);
+	step = MemoryContextSwitchTo(round->context);
+	round->leaves = leaves_survey(rule, false);
+	if (rule_goes_by_own_age(rule) && sweep_suits(work))
+		round->sweep = sweep_open(work, round->leaves);
+	MemoryContextSwitchTo(step);
+	if (rule_goes_by_own_age(rule) && round->leaves->expired != NIL)
+		return PHASE_LEAVES;
+	return round->sweep != NULL ? PHASE_SWEEP : make_plan(work, round);
+}
+
+/* Its rows are not deleted in its stead. */
+static void
+leave_leaf(Work *work, const Leaf *leaf)
+{
+	List *heaps = relation_heaps(leaf->relid);
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+
+	work->locked_heaps = list_concat(work->locked_heaps, heaps);
+	MemoryContextSwitchTo(step);
+	work->more = true;
+	work_note_overdue(work, &(Tally){1, 0, true, leaf->range.upper, leaf->range.upper});
+}
+
+static Phase
+remove_next_leaves(Work *work, Round *round)
+{
+	Leaves *leaves = round->leaves;
+	const Leaf *leaf = linitial(leaves->expired);
+	int count;
+	LeafOutcome outcome =
+		leaves_remove(work, leaves->expired, round->plan, round->unit_base, &count);
+	ListCell *cell;
+
+	round->leaves_removed += outcome == LEAF_REMOVED ? count : 0;
+	if (outcome == LEAF_LATER)
+		leave_leaf(work, leaf);
+	foreach(cell, outcome == LEAF_PARENT_IN_USE ? leaves->expired : NIL)
+		leave_leaf(work, lfirst(cell));
+	leaves->expired =
+		outcome == LEAF_PARENT_IN_USE ? NIL : list_delete_first_n(leaves->expired, count);
+	if (leaves->expired != NIL)
+		return PHASE_LEAVES;
+	if (round->leaves_removed > 0)
+		work_note(work, psprintf("%s %s", leaves_are_detached(work->rule) ? "detached" : "dropped",
+								 count_text(round->leaves_removed, "leaf", "leaves")));
+	return after_leaves(round);
+}
+
+/* A row that was updated after it was planned gets one more look. */
+static Phase
+run_batch(Work *work, Round *round)
+{
+	Progress progress = batches_step(round->batches);
+	bool advanced = work->record->counts.batches > round->progress;
+	bool missed = round->number == 0 && work->skipped[REASON_CHANGED] > 0 &&
+				  work->rule->partition == NIL && !work->more;
+
+	if (progress == PROGRESS_MORE)
+		return PHASE_BATCHES;
+	if (progress == PROGRESS_STALE ||
+		(!work->rule->repeats && (missed || (progress == PROGRESS_AGAIN && advanced))))
+		return next_round(work, round);
+	return PHASE_END;
+}
+
+static Round *
+current_round(Work *work)
+{
+	Round *round = work->state;
+
+	if (round == NULL)
+	{
+		round = work->state = MemoryContextAllocZero(work->context, sizeof(Round));
+		round->context =
+			AllocSetContextCreate(work->context, "retention round", ALLOCSET_DEFAULT_SIZES);
+		round->stores = store_mark();
+	}
+	else if (work->reshaped)
+		round->phase = next_round(work, round);
+	work->reshaped = false;
+	return round;
+}
+
+static void
+tidy_audit(const Work *work, const Round *round)
+{
+	if (round->unit_base > 0 && work->rule->partition != NIL)
+		audit_merge(work->record);
+}
+
+static bool
+step(Work *work)
+{
+	Round *round = current_round(work);
+
+	switch (round->phase)
+	{
+		case PHASE_SURVEY:
+			round->phase = survey(work, round);
+			break;
+		case PHASE_LEAVES:
+			round->phase = remove_next_leaves(work, round);
+			break;
+		case PHASE_SWEEP:
+			if (!sweep_step(round->sweep))
+				round->phase = sweep_left_rows(round->sweep) ? PHASE_PLAN : PHASE_END;
+			break;
+		case PHASE_PLAN:
+			round->phase = make_plan(work, round);
+			break;
+		case PHASE_BATCHES:
+			remote_reach(work->rule);
+			if (round->remote == NULL)
+				round->phase = run_batch(work, round);
+			else if (!remote_step(round->remote))
+				round->phase = PHASE_END;
+			break;
+		case PHASE_END:
+			break;
+	}
+	if (round->phase == PHASE_END)
+	{
+		tidy_audit(work, round);
+		started_forget_gone(work);
+	}
+	work->next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
+	work->record->phase = !work->next_writes			 ? "planning"
+						  : round->phase == PHASE_LEAVES ? "removing leaves"
+														 : "applying";
+	return round->phase != PHASE_END;
+}
+
+static void
+abandon(Work *work)
+{
+	const Round *round = work->state;
+
+	if (round != NULL)
+		tidy_audit(work, round);
+	if (round != NULL && round->batches != NULL)
+		batches_abandon(round->batches);
+	else if (round != NULL && round->remote != NULL)
+		remote_abandon(round->remote);
+	else if (rule_goes_by_own_age(work->rule) && !work->rule->foreign)
+		sweep_note_overdue(work);
+}
+
+const Engine rules_engine = {step, abandon, predict};

@@ -1,0 +1,14 @@
+/*
+ * The pass of a policy that purges, archives or moves rows.
+ */
+#ifndef RETENTION_ROW_ENGINE_H
+#define RETENTION_ROW_ENGINE_H
+
+#include "exec/work.h"
+
+extern const Engine rules_engine;
+
+extern PassPlan *rules_plan(const Rule *rule, PlanPurpose purpose, bool limited);
+extern void rules_stop(Work *work, const PassPlan *plan);
+
+#endif

@@ -1,0 +1,172 @@
+/*
+ * The exact row versions that a statement may touch.
+ *
+ * A ctid alone repeats across leaves and is reused after a vacuum.  With the heap and the xmin it
+ * names one version, which is the one that was judged: a row that has been updated since, even
+ * while the statement runs, is no longer picked.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "utils/array.h"
+#include "utils/lsyscache.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/row_set.h"
+#include "plan/leaves.h"
+
+/* Beyond this many leaves, naming their bounds costs more than it prunes. */
+#define MAX_BOUNDS 32
+
+PG_FUNCTION_INFO_V1(retention_picked);
+
+void
+picks_add(Picks *picks, const RowId *row, int32 tag)
+{
+	if (picks->count == picks->room)
+	{
+		picks->room = Max(picks->room * 2, 256);
+		picks->rows = picks->rows == NULL ? palloc(sizeof(RowId) * picks->room)
+										  : repalloc(picks->rows, sizeof(RowId) * picks->room);
+	}
+	picks->rows[picks->count] = *row;
+	picks->rows[picks->count++].tag = tag;
+}
+
+static inline uint64
+position(const RowId *row)
+{
+	return (uint64) ItemPointerGetBlockNumberNoCheck(&row->tid) << 16 | row->tid.ip_posid;
+}
+
+static inline int
+compare_rows(const void *left, const void *right)
+{
+	const RowId *a = left;
+	const RowId *b = right;
+
+	if (a->heap != b->heap)
+		return a->heap < b->heap ? -1 : 1;
+	return position(a) < position(b) ? -1 : position(a) > position(b);
+}
+
+#define ST_SORT sort_rows
+#define ST_ELEMENT_TYPE RowId
+#define ST_COMPARE(a, b) compare_rows(a, b)
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* By heap, and by place in it. */
+void
+picks_sort(Picks *picks)
+{
+	sort_rows(picks->rows, picks->count);
+}
+
+/* Of the picks that name one row, the one with the least tag stays. */
+void
+picks_make_distinct(Picks *picks)
+{
+	int count = 0;
+
+	picks_sort(picks);
+	for (int i = 0; i < picks->count; i++)
+	{
+		if (count > 0 && compare_rows(&picks->rows[count - 1], &picks->rows[i]) == 0)
+			picks->rows[count - 1].tag = Min(picks->rows[count - 1].tag, picks->rows[i].tag);
+		else
+			picks->rows[count++] = picks->rows[i];
+	}
+	picks->count = count;
+}
+
+/* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */
+Datum
+retention_picked(PG_FUNCTION_ARGS)
+{
+	const bytea *packed = PG_GETARG_BYTEA_P(0);
+	const RowId *rows = (const RowId *) VARDATA(packed);
+	size_t count = (VARSIZE(packed) - VARHDRSZ) / sizeof(RowId);
+	RowId wanted = {PG_GETARG_OID(1), DatumGetTransactionId(PG_GETARG_DATUM(3)),
+					*(ItemPointer) PG_GETARG_POINTER(2), 0};
+	size_t *next = fcinfo->flinfo->fn_extra;
+	const RowId *found;
+
+	if (next == NULL)
+		next = fcinfo->flinfo->fn_extra =
+			MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(size_t));
+
+	/* A scan by ctid comes in the array's order. */
+	if (*next < count && compare_rows(&rows[*next], &wanted) == 0)
+		found = &rows[*next];
+	else
+		found = bsearch(&wanted, rows, count, sizeof(RowId), compare_rows);
+	if (found == NULL || found->xmin != wanted.xmin)
+		PG_RETURN_NULL();
+	*next = found - rows + 1;
+	PG_RETURN_INT32(found->tag);
+}
+
+/*
+ * Give the rule if its expressions will be in the statement: their subqueries must not be forced.
+ */
+Statement *
+picks_statement(const Rule *rule)
+{
+	Statement *statement = statement_create();
+
+	statement->access = rule != NULL && rule->looks_around ? ACCESS_ANY : ACCESS_TID;
+	statement->generic = true;
+	return statement;
+}
+
+/* Is a statement on the heap itself the same as one through its parent? */
+static bool
+may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
+{
+	return !rule->graph->side_effects && rule->policy->action != ACTION_ARCHIVE &&
+		   (heap == table->relid ||
+			(relation_is_at_hand(heap) && list_member_oid(relation_ancestors(heap), table->relid)));
+}
+
+/* Sorts the picks, and binds them to a statement from picks_statement(). */
+PickSql
+picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table)
+{
+	size_t size = sizeof(RowId) * picks->count;
+	bytea *packed = palloc(VARHDRSZ + size);
+	Datum *tids = palloc(sizeof(Datum) * picks->count);
+	List *heaps = NIL;
+	PickSql sql = {table->name, NULL, NULL};
+	ArrayType *array;
+
+	picks_sort(picks);
+	for (int i = 0; i < picks->count; i++)
+	{
+		tids[i] = PointerGetDatum(&picks->rows[i].tid);
+		if (i == 0 || picks->rows[i].heap != picks->rows[i - 1].heap)
+			heaps = lappend_oid(heaps, picks->rows[i].heap);
+	}
+	SET_VARSIZE(packed, VARHDRSZ + size);
+	if (size > 0)
+		memcpy(VARDATA(packed), picks->rows, size);
+	array =
+		construct_array(tids, picks->count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT);
+	pfree(tids);
+
+	sql.tag = psprintf("_retention.picked(%s, t.tableoid, t.ctid, t.xmin)",
+					   statement_bind(statement, BYTEAOID, PointerGetDatum(packed)));
+	sql.condition =
+		psprintf("t.ctid = ANY (%s) AND %s IS NOT NULL",
+				 statement_bind(statement, TIDARRAYOID, PointerGetDatum(array)), sql.tag);
+	if (list_length(heaps) == 1 && may_bypass_parent(rule, table, linitial_oid(heaps)))
+		sql.table = psprintf("ONLY %s", sql_relation(linitial_oid(heaps)));
+	else if (list_length(heaps) <= MAX_BOUNDS &&
+			 get_rel_relkind(table->relid) == RELKIND_PARTITIONED_TABLE)
+		sql.condition = sql_and(sql.condition, leaves_bounds_sql(heaps));
+	return sql;
+}

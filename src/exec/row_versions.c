@@ -1,0 +1,109 @@
+/*
+ * Locking picked rows, and following them to their next versions.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/snapmgr.h"
+
+#include "exec/row_set.h"
+
+static TransactionId
+version_of(TupleTableSlot *row)
+{
+	return DatumGetTransactionId(
+		slot_getsysattr(row, MinTransactionIdAttributeNumber, &(bool){false}));
+}
+
+static void
+follow_update(Relation heap, RowId *row)
+{
+	TableScanDesc scan = table_beginscan_tid(heap, GetActiveSnapshot());
+	TupleTableSlot *latest = table_slot_create(heap, NULL);
+	ItemPointerData tid = row->tid;
+
+	table_tuple_get_latest_tid(scan, &tid);
+	if (table_tuple_fetch_row_version(heap, &tid, GetActiveSnapshot(), latest))
+	{
+		row->tid = tid;
+		row->xmin = version_of(latest);
+	}
+	ExecDropSingleTupleTableSlot(latest);
+	table_endscan(scan);
+}
+
+/* Pick the versions that this transaction's triggers have made of them.  It has them locked. */
+void
+picks_follow_updates(Picks *picks)
+{
+	statement_push_snapshot();
+	for (int i = 0; i < picks->count; i++)
+	{
+		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
+
+		follow_update(heap, &picks->rows[i]);
+		table_close(heap, NoLock);
+	}
+	PopActiveSnapshot();
+}
+
+static bool
+lock_version(Relation heap, const RowId *row, LockTupleMode mode, LockWaitPolicy wait,
+			 TupleTableSlot *slot)
+{
+	ItemPointerData tid = row->tid;
+	TM_FailureData failure;
+
+	return table_tuple_fetch_row_version(heap, &tid, GetActiveSnapshot(), slot) &&
+		   version_of(slot) == row->xmin &&
+		   table_tuple_lock(heap, &tid, GetActiveSnapshot(), slot, GetCurrentCommandId(true), mode,
+							wait, 0, &failure) == TM_Ok;
+}
+
+/* Lock those from "first" on that are in its heap, and return the place after them. */
+static int
+lock_in_heap(const Picks *picks, int first, LockTupleMode mode, LockWaitPolicy wait, Picks *missed)
+{
+	Relation heap = try_table_open(picks->rows[first].heap, RowShareLock);
+	BlockNumber blocks = heap != NULL ? RelationGetNumberOfBlocks(heap) : 0;
+	TupleTableSlot *slot = heap != NULL ? table_slot_create(heap, NULL) : NULL;
+	int next = first;
+
+	for (; next < picks->count && picks->rows[next].heap == picks->rows[first].heap; next++)
+	{
+		const RowId *row = &picks->rows[next];
+
+		CHECK_FOR_INTERRUPTS();
+		if (ItemPointerGetBlockNumber(&row->tid) >= blocks ||
+			!lock_version(heap, row, mode, wait, slot))
+			picks_add(missed, row, row->tag);
+	}
+	if (heap != NULL)
+	{
+		ExecDropSingleTupleTableSlot(slot);
+		table_close(heap, NoLock);
+	}
+	return next;
+}
+
+/*
+ * Lock the rows, and return those that have changed or, with LockWaitSkip, are locked by another.
+ * FOR UPDATE would take the right to update, which a purge does not need.
+ */
+Picks
+picks_lock(Picks *picks, LockTupleMode mode, LockWaitPolicy wait)
+{
+	Picks missed = {0};
+
+	picks_sort(picks);
+	statement_push_snapshot();
+	for (int next = 0; next < picks->count;)
+		next = lock_in_heap(picks, next, mode, wait, &missed);
+	PopActiveSnapshot();
+	return missed;
+}

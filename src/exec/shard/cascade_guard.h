@@ -1,0 +1,13 @@
+/*
+ * The foreign keys of other servers, where they would reach rows that must stay.
+ */
+#ifndef RETENTION_SHARD_CASCADE_GUARD_H
+#define RETENTION_SHARD_CASCADE_GUARD_H
+
+#include "plan/rule.h"
+
+extern List *remote_cascades(const Rule *rule);
+extern void remote_cascades_lock(const List *cascades);
+extern void remote_cascades_check(const List *cascades, const List *holds);
+
+#endif

@@ -1,0 +1,551 @@
+/*
+ * The fast path of a plain row purge or move: forward cursors that delete range by range.
+ *
+ * Where a row's own columns decide its fate, no plan is needed: each batch finds where the next
+ * rows end, in the time's index or in the heap's blocks, and deletes that range with the whole rule
+ * as its condition.  No batch passes again over the dead rows of an earlier one, however old the
+ * oldest snapshot is.  Whatever a sweep cannot take, it leaves to a plan.
+ *
+ * The pass's own process goes from heap to heap, and puts each on the front.  It and its helpers,
+ * if it has any, claim ranges there.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/plannodes.h"
+#include "parser/parsetree.h"
+#include "storage/bufmgr.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/change.h"
+#include "exec/sweep.h"
+#include "plan/rule_sql.h"
+#include "plan/skipscan.h"
+
+/* A batch looks at no more blocks than this, however few rows it finds. */
+#define MAX_BLOCKS 4096
+#define MIN_PROBED_BLOCKS 64
+
+/*
+ * A block range is deleted without a look, if the last one suggests that it holds GUESS_FILL of a
+ * batch, and all its rows together are at most GUESS_RISK batches.  If it held too many, the batch
+ * is undone, and the next GUESS_PAUSE look first.  Small batches vary too much to be guessed.
+ */
+#define GUESS_FILL 0.9
+#define GUESS_RISK 4
+#define GUESS_PAUSE 16
+#define GUESS_MIN_BUDGET 1000
+
+/* Starting a process pays if this many batches are expected, or have been needed so far. */
+#define BATCHES_WORTH_HELP 6
+
+struct Sweep
+{
+	Work *work;
+	List *heaps;  /* still to sweep; the first is the current one */
+	bool entered; /* the current heap is on the front */
+	bool left_rows;
+	int64 batches;
+
+	/* The heap that this process works on, and the blocks of it that it has claimed. */
+	Oid heap;
+	Oid file;
+	ItemPointerData from_tid;
+	BlockNumber end_block;
+
+	double due_per_block; /* in the last range */
+	int wary;			  /* batches until it may guess again */
+};
+
+/* The rows of one batch. */
+typedef struct Window
+{
+	Sweep *sweep;
+	Statement *statement;
+	char *range; /* NULL if there is nothing to delete */
+	bool guessed;
+	bool fits;
+
+	int64 found; /* in a block range */
+	ItemPointerData first;
+	ItemPointerData beyond;
+	int64 deleted;
+} Window;
+
+/* Of the DELETE that is being planned. */
+static Oid target_heap;
+
+bool
+sweep_suits(const Work *work)
+{
+	const Rule *rule = work->rule;
+	const Graph *graph = rule->graph;
+
+	return rule->assignments == NIL && !graph->moves_abroad && work->row_limit == NO_LIMIT &&
+		   !rule->foreign && !rule->looks_around && graph->links == NIL && !graph->side_effects &&
+		   !graph->loops && terms_held(rule) == NULL && !rule->time->whole_row &&
+		   (rule->only_where == NULL || !rule->only_where->whole_row) &&
+		   (rule->keep_if == NULL || !rule->keep_if->whole_row);
+}
+
+static void
+count_undated(void *arg)
+{
+	Work *work = arg;
+	const Rule *rule = work->rule;
+
+	work->skipped[REASON_UNDATED] =
+		statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
+									 terms_scope_and(rule, terms_undated(rule))));
+}
+
+Sweep *
+sweep_join(Work *work)
+{
+	Sweep *sweep = palloc0(sizeof(Sweep));
+
+	sweep->work = work;
+	ItemPointerSet(&sweep->from_tid, 0, FirstOffsetNumber);
+	return sweep;
+}
+
+/* Counts the undated rows.  Call it in a context that lasts as long as the sweep. */
+Sweep *
+sweep_open(Work *work, const Leaves *leaves)
+{
+	const Rule *rule = work->rule;
+	Sweep *sweep = sweep_join(work);
+
+	if (work->front == NULL)
+	{
+		work->front = MemoryContextAlloc(work->context, sizeof(Front));
+		front_init(work->front, &(Position){CURSOR_NONE});
+	}
+	sweep->heaps =
+		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
+	/* One locked leaf does not keep the others from being swept. */
+	if (terms_undated(rule) != NULL && !attempt_yielding(count_undated, work))
+	{
+		work_note(work, "undated rows were not counted, because a leaf is locked");
+		work->more = true;
+	}
+	return sweep;
+}
+
+static char *
+heap_sql(const Sweep *sweep)
+{
+	return psprintf("ONLY %s", sql_relation(sweep->heap));
+}
+
+static Oid
+time_index(const Rule *rule, Oid heap)
+{
+	if (rule->time->column == NULL || !terms_time_is_ordered(rule))
+		return InvalidOid;
+	return index_leading_with(heap, list_make1(rule->time->column));
+}
+
+/* The time of the row after the next batch, as a constant; NULL if the rest fits in the batch. */
+static char *
+probe_index(const Sweep *sweep, const char *from)
+{
+	const Rule *rule = sweep->work->rule;
+	const char *time = rule->time->sql;
+	Statement *statement = statement_create();
+	Rows *rows;
+
+	statement->access = ACCESS_INDEX;
+	rows = statement_rows(
+		statement,
+		psprintf("SELECT %s FROM %s t WHERE %s ORDER BY 1 OFFSET " INT64_FORMAT " LIMIT 1", time,
+				 heap_sql(sweep),
+				 sql_and(terms_time_bound(rule, rule->cutoff),
+						 from[0] != '\0' ? psprintf("%s >= %s", time, from) : NULL),
+				 sweep->work->budget));
+	return rows->count > 0
+			   ? sql_literal(rows_datum(rows, 0, 0, &(bool){false}), rule->time_format->type)
+			   : NULL;
+}
+
+/* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
+static Cursor
+choose_cursor(const Sweep *sweep)
+{
+	Work *work = sweep->work;
+	Oid index = time_index(work->rule, sweep->heap);
+	const Plan *plan;
+
+	if (OidIsValid(index) && probe_index(sweep, "") == NULL)
+		return CURSOR_INDEX;
+	plan = statement_plan(
+			   NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep), terms_goes(work->rule)))
+			   ->planTree->lefttree;
+	work->record->rows_estimated = work->record->counts.rows + (int64) plan->plan_rows;
+	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
+		return CURSOR_INDEX;
+	return IsA(plan, SeqScan) ? CURSOR_BLOCKS : CURSOR_NONE;
+}
+
+static void
+claim_times(Sweep *sweep, Position *at, Window *window)
+{
+	const char *time = sweep->work->rule->time->sql;
+	char *from = pstrdup(at->time);
+	char *to = probe_index(sweep, from);
+
+	/* More rows may share one time than a batch takes. */
+	bool stuck = to != NULL && (strcmp(to, from) == 0 || strlen(to) >= sizeof(at->time));
+
+	if (to == NULL || stuck)
+		at->cursor = CURSOR_NONE;
+	else
+		strlcpy(at->time, to, sizeof(at->time));
+	if (!front_advance(sweep->work->front, at))
+		return;
+	sweep->left_rows |= stuck;
+	window->statement->access = ACCESS_INDEX;
+	if (!stuck)
+		window->range = sql_and(from[0] != '\0' ? psprintf("%s >= %s", time, from) : "true",
+								to != NULL ? psprintf("%s < %s", time, to) : NULL);
+}
+
+static bool
+has_blocks(const Sweep *sweep)
+{
+	return ItemPointerGetBlockNumber(&sweep->from_tid) < sweep->end_block;
+}
+
+/* How many blocks hold a batch, going by the last range. */
+static double
+blocks_of_batch(const Sweep *sweep)
+{
+	return sweep->due_per_block > 0 ? (double) sweep->work->budget / sweep->due_per_block
+									: MAX_BLOCKS;
+}
+
+static bool
+may_guess(const Sweep *sweep)
+{
+	Relation table = table_open(sweep->heap, NoLock);
+	double rows_per_block = table->rd_rel->relpages > 0 && table->rd_rel->reltuples > 0
+								? (double) table->rd_rel->reltuples / table->rd_rel->relpages
+								: MaxHeapTuplesPerPage;
+
+	table_close(table, NoLock);
+	return sweep->wary == 0 && sweep->work->budget >= GUESS_MIN_BUDGET &&
+		   sweep->due_per_block * GUESS_RISK >= rows_per_block;
+}
+
+static void
+note_tid(TupleTableSlot *row, void *arg)
+{
+	Window *window = arg;
+	ItemPointer tid = (ItemPointer) DatumGetPointer(row->tts_values[0]);
+
+	if (window->found++ == 0)
+		window->first = *tid;
+	window->beyond = *tid;
+}
+
+static char *
+tid_range_sql(Statement *statement, ItemPointer from, ItemPointer to)
+{
+	return psprintf(
+		"t.ctid >= %s AND t.ctid < %s",
+		statement_bind(statement, TIDOID,
+					   datumCopy(PointerGetDatum(from), false, sizeof(ItemPointerData))),
+		statement_bind(statement, TIDOID,
+					   datumCopy(PointerGetDatum(to), false, sizeof(ItemPointerData))));
+}
+
+static void
+claim_blocks(Sweep *sweep, Position *at, Window *window)
+{
+	bool guess = may_guess(sweep);
+	double wanted = guess ? blocks_of_batch(sweep) * GUESS_FILL
+					: sweep->batches == 0
+						? MIN_PROBED_BLOCKS
+						: Max(blocks_of_batch(sweep) * GUESS_FILL * 2, MIN_PROBED_BLOCKS);
+	BlockNumber start = at->block;
+
+	at->block += Min(at->blocks - start, (BlockNumber) Min(Max(wanted, 1), MAX_BLOCKS));
+	if (at->block == at->blocks)
+		at->cursor = CURSOR_NONE;
+	if (!front_advance(sweep->work->front, at))
+		return;
+	ItemPointerSet(&sweep->from_tid, start, FirstOffsetNumber);
+	sweep->end_block = at->block;
+	window->guessed = guess;
+}
+
+/* Find the first batch among the claimed blocks, or guess that they are one. */
+static void
+next_by_blocks(Sweep *sweep, Window *window)
+{
+	const Work *work = sweep->work;
+	Statement *probe = statement_create();
+
+	ItemPointerSet(&window->beyond, sweep->end_block, FirstOffsetNumber);
+	probe->access = window->statement->access = ACCESS_TID;
+	if (window->guessed)
+	{
+		window->range = tid_range_sql(window->statement, &sweep->from_tid, &window->beyond);
+		return;
+	}
+	statement_run(probe,
+				  psprintf("SELECT t.ctid FROM %s t WHERE %s AND %s LIMIT " INT64_FORMAT,
+						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &window->beyond),
+						   terms_goes(work->rule), work->budget + 1),
+				  note_tid, window);
+	if (window->found == 0)
+		return;
+	if (window->found <= work->budget)
+		window->beyond.ip_posid++;
+	window->range = tid_range_sql(window->statement, &window->first, &window->beyond);
+}
+
+/* Move past the window, unless it was a wrong guess. */
+static void
+pass_blocks(Sweep *sweep, const Window *window)
+{
+	BlockNumber start = ItemPointerGetBlockNumber(&sweep->from_tid);
+
+	if (window->guessed && !window->fits)
+	{
+		sweep->wary = GUESS_PAUSE;
+		return;
+	}
+	sweep->wary = Max(sweep->wary - 1, 0);
+	if (window->found > sweep->work->budget)
+		sweep->from_tid = window->beyond;
+	else
+		ItemPointerSet(&sweep->from_tid, sweep->end_block, FirstOffsetNumber);
+	sweep->due_per_block = (double) Max(window->found, window->deleted) /
+						   Max(ItemPointerGetBlockNumber(&sweep->from_tid) - start, 1);
+}
+
+/* The heap's name could pass to another table, if its schema is renamed. */
+static void
+check_target(PlannedStmt *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->resultRelations)
+	{
+		if (rt_fetch(lfirst_int(cell), plan->rtable)->relid == target_heap)
+			return;
+	}
+	ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+			errmsg("the table was renamed during a batch"));
+}
+
+static void
+delete_window(void *arg)
+{
+	Window *window = arg;
+	Work *work = window->sweep->work;
+	TimestampTz start = GetCurrentTimestamp();
+	int level = settings_push();
+
+	settings_set_lock_timeout(1);
+	target_heap = window->sweep->heap;
+	window->statement->check_plan = check_target;
+	window->deleted =
+		change_by(window->statement, graph_root(work->rule->graph),
+				  psprintf("DELETE FROM %s t WHERE %s AND %s", heap_sql(window->sweep),
+						   window->range, terms_goes(work->rule)));
+	settings_pop(level);
+	work_spend(work, start, window->deleted);
+	window->fits = !window->guessed || window->deleted <= work->budget;
+	if (window->fits && window->deleted > 0)
+		audit_write(work->record,
+					list_make1(work_audit_entry(graph_root(work->rule->graph), 0,
+												REASON_EXPIRE_AFTER, window->deleted)));
+}
+
+static void
+apply_window(Sweep *sweep, Window *window)
+{
+	Counts *counts = &sweep->work->record->counts;
+	ErrorData *error = attempt_if(delete_window, window, &window->fits);
+
+	if (error == NULL)
+	{
+		counts->rows += window->fits ? window->deleted : 0;
+		counts->batches += window->fits && window->deleted > 0;
+	}
+	else if (error_is_lock_conflict(error) || change_was_refused(sweep->work->rule, error))
+		sweep->left_rows = true;
+	else
+		ReThrowError(error);
+}
+
+/* Lock the heap for this batch.  False if it cannot be swept. */
+static bool
+take_heap(Sweep *sweep, Oid heap)
+{
+	Work *work = sweep->work;
+
+	sweep->heap = heap;
+	return work_lock_heap(work, heap) && OidIsValid(relation_file(heap)) &&
+		   relation_is_within(heap, work->rule->relid);
+}
+
+/* One batch, of the blocks that this process has claimed or else of a new claim. */
+static void
+sweep_batch(Sweep *sweep, Position *at)
+{
+	Window window = {.sweep = sweep, .statement = statement_create(), .fits = true};
+	bool by_blocks;
+
+	if (!has_blocks(sweep) && at->cursor == CURSOR_INDEX)
+		claim_times(sweep, at, &window);
+	else if (!has_blocks(sweep) && at->cursor == CURSOR_BLOCKS)
+		claim_blocks(sweep, at, &window);
+	by_blocks = has_blocks(sweep);
+	if (by_blocks)
+		next_by_blocks(sweep, &window);
+	if (window.range != NULL)
+		apply_window(sweep, &window);
+	if (by_blocks)
+		pass_blocks(sweep, &window);
+	sweep->batches += by_blocks || window.range != NULL;
+}
+
+/* Does this process have blocks, or the front a range to claim? */
+bool
+sweep_has_work(const Sweep *sweep)
+{
+	return has_blocks(sweep) || front_read(sweep->work->front).cursor != CURSOR_NONE;
+}
+
+/* Put the current heap on the front, from its start. */
+static void
+enter_heap(Sweep *sweep)
+{
+	Position start = {.heap = sweep->heap, .file = relation_file(sweep->heap)};
+	Relation table = table_open(sweep->heap, NoLock);
+
+	start.blocks = RelationGetNumberOfBlocks(table);
+	table_close(table, NoLock);
+	start.cursor = relation_is_at_hand(sweep->heap) ? choose_cursor(sweep) : CURSOR_NONE;
+	front_set(sweep->work->front, &start);
+	sweep->left_rows |= start.cursor == CURSOR_NONE;
+	sweep->file = start.file;
+	sweep->end_block = 0;
+	sweep->entered = true;
+}
+
+/*
+ * Another session has other settings, so it could judge by a condition that reads them differently.
+ */
+static bool
+is_same_anywhere(const Expression *expression)
+{
+	return expression == NULL || expression->column != NULL || expression->immutable;
+}
+
+static bool
+is_worth_help(const Sweep *sweep)
+{
+	const Work *work = sweep->work;
+	const Rule *rule = work->rule;
+	const PassRecord *record = work->record;
+
+	return rule->policy->action == ACTION_PURGE && record->counts.batches > 0 &&
+		   is_same_anywhere(rule->time) && is_same_anywhere(rule->only_where) &&
+		   is_same_anywhere(rule->keep_if) &&
+		   (sweep->batches >= BATCHES_WORTH_HELP ||
+			record->rows_estimated - record->counts.rows >=
+				policy_int(rule->policy, OPT_BATCH_ROWS) * BATCHES_WORTH_HELP);
+}
+
+static void
+sweep_current_heap(Sweep *sweep)
+{
+	Front *front = sweep->work->front;
+
+	if (take_heap(sweep, linitial_oid(sweep->heaps)))
+	{
+		Position at;
+
+		/* A rewritten heap has its rows in new places. */
+		if (!sweep->entered || sweep->file != relation_file(sweep->heap))
+			enter_heap(sweep);
+		at = front_read(front);
+		sweep_batch(sweep, &at);
+	}
+	else
+	{
+		front_set(front, &(Position){CURSOR_NONE});
+		sweep->end_block = 0;
+	}
+	if (sweep_has_work(sweep))
+		return;
+	sweep->heaps = list_delete_first(sweep->heaps);
+	sweep->entered = false;
+}
+
+/* One batch.  False when no heap is left, and no helper at work. */
+bool
+sweep_step(Sweep *sweep)
+{
+	Work *work = sweep->work;
+
+	if (sweep->heaps != NIL)
+		sweep_current_heap(sweep);
+	work->wants_help = sweep->heaps != NIL && (work->helped || is_worth_help(sweep));
+	return sweep->heaps != NIL || work->helped;
+}
+
+/* One batch of a helper.  Once it has left rows, it should take no more. */
+void
+sweep_help(Sweep *sweep)
+{
+	Position at = front_read(sweep->work->front);
+
+	if (!has_blocks(sweep) && at.cursor == CURSOR_NONE)
+		return;
+	if (!has_blocks(sweep))
+	{
+		sweep->heap = at.heap;
+		sweep->file = at.file;
+	}
+	if (take_heap(sweep, sweep->heap) && sweep->file == relation_file(sweep->heap))
+		sweep_batch(sweep, &at);
+	else
+		sweep->left_rows = true;
+}
+
+/* Must a plan finish the work? */
+bool
+sweep_left_rows(const Sweep *sweep)
+{
+	return sweep->left_rows || sweep->work->help_failed;
+}
+
+/* Find the oldest row that should go; without an index, the oldest among the first that are met. */
+void
+sweep_note_overdue(Work *work)
+{
+	const Rule *rule = work->rule;
+	bool indexed = rule->heaps != NIL && OidIsValid(time_index(rule, linitial_oid(rule->heaps)));
+	Rows *oldest = statement_rows(
+		NULL, psprintf("SELECT min(time) FROM (SELECT %s AS time FROM %s t WHERE %s %s) s",
+					   terms_time(rule), rule->table, terms_goes(rule),
+					   indexed ? psprintf("ORDER BY %s LIMIT 1", rule->time->sql) : "LIMIT 10000"));
+
+	if (!rows_null(oldest, 0, 0))
+		work_note_overdue(work,
+						  &(Tally){1, 1, true, rows_int(oldest, 0, 0), rows_int(oldest, 0, 0)});
+}

@@ -1,0 +1,276 @@
+/*
+ * The pass of a table TTL: list the tables, then drop one that is due in each step.
+ *
+ * A table is judged twice.  One that stays is only ever locked as by a reader.  One that goes is
+ * judged again and counted under a SHARE lock; only the drop itself shuts readers out, and gives
+ * way if it has to wait for them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/table_ttl.h"
+#include "metadata/clock.h"
+#include "metadata/hold.h"
+#include "metadata/private.h"
+#include "plan/ttl.h"
+
+typedef struct Queue
+{
+	List *tables;
+	int next;
+	Oid locked_parent; /* its leaves are not tried again in this pass */
+} Queue;
+
+typedef struct Drop
+{
+	Work *work;
+	TtlTable *table;
+	Oid parent;
+	char *name;
+	Oid waiting_for;
+	bool done;
+} Drop;
+
+static void
+note_overdue(Work *work, const TtlTable *table)
+{
+	PassRecord *record = work->record;
+
+	if (record->overdue_since == NO_TIME || table->expires_at < record->overdue_since)
+		record->overdue_since = table->expires_at;
+}
+
+/* Count a table that was due.  An empty one that stays shows only in the note. */
+static void
+account(Work *work, const TtlTable *table, const char *name)
+{
+	Counts *counts = &work->record->counts;
+
+	if (reason_is_due(table->reason))
+	{
+		counts->partitions++;
+		counts->rows += table->rows;
+	}
+	else if (reason_is_skip(table->reason))
+	{
+		work->skipped[table->reason] += table->rows;
+		work->more |= table->reason == REASON_LOCKED;
+		work_note(work, psprintf("%s is not dropped, because %s", name, table->obstacle));
+		note_overdue(work, table);
+	}
+}
+
+/* The next table that is due, or NULL.  Those before it stay, and keep their parents. */
+static TtlTable *
+next_due(const Work *work, Queue *queue)
+{
+	for (; queue->next < list_length(queue->tables); queue->next++)
+	{
+		TtlTable *table = list_nth(queue->tables, queue->next);
+
+		if (table->parent != NULL && table->parent->relid == queue->locked_parent)
+			ttl_keep(table, REASON_LOCKED);
+		else if (!ttl_is_due(table, work->record->as_of))
+			ttl_keep(table, REASON_NOT_EXPIRED);
+		else
+			return table;
+	}
+	return NULL;
+}
+
+/* The same, but NULL once row_limit is reached. */
+static TtlTable *
+next_allowed(Work *work, Queue *queue)
+{
+	TtlTable *table = next_due(work, queue);
+
+	if (table == NULL || work_rows_allowed(work) > 0)
+		return table;
+	work->more = true;
+	work_note(work, NOTE_ROW_LIMIT);
+	note_overdue(work, table);
+	return NULL;
+}
+
+static void
+predict(Work *work)
+{
+	Queue queue = {.tables = ttl_tables(work->rule->policy)};
+	List *holds = holds_in_force();
+
+	for (TtlTable *table; (table = next_allowed(work, &queue)) != NULL; queue.next++)
+	{
+		ttl_foresee(work->rule, holds, table);
+		if (table->reason != REASON_CHANGED)
+			account(work, table, sql_relation(table->relid));
+	}
+}
+
+static void
+lock_table(Drop *drop, Oid relid, LOCKMODE mode)
+{
+	drop->waiting_for = relid;
+	if (OidIsValid(relid))
+		LockRelationOid(relid, mode);
+	drop->waiting_for = InvalidOid;
+}
+
+/* DROP TABLE would take a partition along, even one that is being detached. */
+static bool
+has_partitions(const TtlTable *table)
+{
+	return table->partitioned &&
+		   find_inheritance_children_extended(table->relid, false, NoLock, NULL, NULL) != NIL;
+}
+
+/* Is it still where it was listed, on the same clock? */
+static bool
+is_unchanged(const Policy *policy, const TtlTable *table)
+{
+	List *ancestors = relation_ancestors(table->relid);
+
+	if (get_rel_relkind(table->relid) == '\0' ||
+		strcmp(sql_or_else(leaf_bound(table->relid), ""), sql_or_else(table->bound, "")) != 0)
+		return false;
+	if (table->parent != NULL && (!list_member_oid(ancestors, policy->relid) ||
+								  linitial_oid(ancestors) != table->parent->relid ||
+								  PartitionHasPendingDetach(table->relid)))
+		return false;
+	return clock_started_at(clocks_load(policy->name, table->relid), table->relid) == table->clock;
+}
+
+/* Lock the table, and judge it on what has been committed by then.  True if it may go. */
+static bool
+judge_under(Drop *drop, LOCKMODE mode)
+{
+	const Rule *rule = drop->work->rule;
+	TtlTable *table = drop->table;
+
+	lock_table(drop, table->relid, mode);
+	if (!is_unchanged(rule->policy, table) || has_partitions(table))
+	{
+		ttl_keep(table, REASON_CHANGED);
+		return false;
+	}
+	drop->name = sql_relation(table->relid);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	ttl_judge(rule, holds_in_force(), table);
+	if (mode == ShareLock || !reason_is_due(table->reason))
+		ttl_count(table);
+	PopActiveSnapshot();
+	return reason_is_due(table->reason);
+}
+
+static void
+drop_table(void *arg)
+{
+	Drop *drop = arg;
+	const TtlTable *table = drop->table;
+	AuditEntry entry = {.reason = reason_names[REASON_EXPIRE_AFTER]};
+
+	lock_table(drop, drop->parent, AccessShareLock);
+	if (!judge_under(drop, AccessShareLock) || !judge_under(drop, ShareLock))
+		return;
+	entry.relation = drop->name;
+	entry.rows = table->rows;
+	audit_write(drop->work->record, list_make1(&entry));
+	lock_table(drop, drop->parent, AccessExclusiveLock);
+	lock_table(drop, table->relid, AccessExclusiveLock);
+	statement_utility(psprintf(
+		"DROP %sTABLE %s", get_rel_relkind(table->relid) == RELKIND_FOREIGN_TABLE ? "FOREIGN " : "",
+		drop->name));
+	drop->done = true;
+}
+
+/* The table stays for now.  Any other error fails the pass. */
+static void
+excuse(Drop *drop, ErrorData *error)
+{
+	TtlTable *table = drop->table;
+
+	if (error_is_lock_conflict(error))
+	{
+		table->obstacle = drop->waiting_for == table->relid ? "it is locked"
+						  : OidIsValid(drop->waiting_for)	? "its parent is locked"
+														  : "a table that the drop needs is locked";
+		ttl_keep(table, REASON_LOCKED);
+	}
+	else if (error->sqlerrcode == ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST)
+	{
+		table->obstacle = sql_or_else(error->detail, error->message);
+		ttl_keep(table, REASON_REFERENCED);
+	}
+	else
+		ReThrowError(error);
+}
+
+static void
+try_drop(Work *work, Queue *queue, TtlTable *table)
+{
+	Drop drop = {.work = work,
+				 .table = table,
+				 .parent = table->parent != NULL ? table->parent->relid : InvalidOid};
+	ErrorData *error;
+
+	if (get_rel_relkind(table->relid) == '\0')
+		return;
+	drop.name = sql_relation(table->relid);
+	error = attempt_if(drop_table, &drop, &drop.done);
+	if (error != NULL)
+		excuse(&drop, error);
+	if (error != NULL && drop.waiting_for == drop.parent)
+		queue->locked_parent = drop.parent;
+	account(work, table, drop.name);
+	work->record->counts.batches += drop.done;
+}
+
+static Queue *
+make_queue(Work *work)
+{
+	const Policy *policy = work->rule->policy;
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+	Queue *queue = palloc0(sizeof(Queue));
+
+	queue->tables = ttl_tables(policy);
+	if (ttl_start_clocks(policy, queue->tables))
+		queue->tables = ttl_tables(policy);
+	MemoryContextSwitchTo(step);
+	return queue;
+}
+
+/* The policy goes with its table, which is the last in the queue. */
+static bool
+step(Work *work)
+{
+	Queue *queue = work->state;
+
+	if (queue == NULL)
+		queue = work->state = make_queue(work);
+	else if (work->next_writes)
+	{
+		try_drop(work, queue, list_nth(queue->tables, queue->next));
+		queue->next++;
+	}
+	work->next_writes = next_allowed(work, queue) != NULL;
+	work->record->phase = "dropping tables";
+	return work->next_writes;
+}
+
+static void
+abandon(Work *work)
+{
+	const TtlTable *table = work->state != NULL ? next_due(work, work->state) : NULL;
+
+	if (table != NULL)
+		note_overdue(work, table);
+}
+
+const Engine ttl_engine = {step, abandon, predict};

@@ -1,0 +1,29 @@
+/*
+ * The query from which an ingest takes its rows.
+ */
+#ifndef RETENTION_SOURCE_H
+#define RETENTION_SOURCE_H
+
+#include "base/column.h"
+#include "base/store.h"
+
+/* A column of the query, and the table's column that it fills. */
+typedef struct SourceColumn
+{
+	const char *name;
+	Column *target;
+	Oid type; /* as it is read: the query's, or the table's where the query gives text */
+} SourceColumn;
+
+typedef struct Source
+{
+	char *sql; /* one query, without a semicolon */
+	List *columns;
+} Source;
+
+extern Source *source_parse(const char *typed, Oid relid);
+extern const SourceColumn *source_column(const Source *source, const char *target);
+extern Store *source_read(const Source *source, const SourceColumn *column, const char *above);
+extern char *source_greatest(Store *rows, const SourceColumn *column, const char *so_far);
+
+#endif

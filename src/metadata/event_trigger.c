@@ -1,0 +1,52 @@
+/*
+ * What all event triggers share.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "commands/event_trigger.h"
+#include "commands/extension.h"
+
+#include "base/role.h"
+#include "metadata/event_trigger.h"
+#include "metadata/private.h"
+
+/*
+ * The statement that fired the trigger, or NULL if the trigger must do nothing: until the extension
+ * is updated this library cannot use its tables, and yet it may refuse no DDL.
+ */
+static Node *
+event_statement(FunctionCallInfo fcinfo)
+{
+	static TimestampTz warned_at = 0;
+
+	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is for event triggers"));
+	if (extension_fits_library())
+		return ((EventTriggerData *) fcinfo->context)->parsetree;
+	if (!creating_extension && warned_at != GetCurrentStatementStartTimestamp())
+		extension_report_misfit(WARNING);
+	warned_at = GetCurrentStatementStartTimestamp();
+	return NULL;
+}
+
+/* On the transaction's own snapshot, a pass that has run since would fail the DDL. */
+Datum
+event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
+{
+	Node *statement = event_statement(fcinfo);
+	bool previous = catalog_read_latest(true);
+
+	PG_TRY();
+	{
+		if (statement != NULL)
+			handler(statement);
+	}
+	PG_FINALLY();
+	{
+		(void) catalog_read_latest(previous);
+	}
+	PG_END_TRY();
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,12 @@
+/*
+ * What all event triggers share.
+ */
+#ifndef RETENTION_EVENT_TRIGGER_H
+#define RETENTION_EVENT_TRIGGER_H
+
+#include "fmgr.h"
+#include "nodes/parsenodes.h"
+
+extern Datum event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement));
+
+#endif

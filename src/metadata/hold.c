@@ -1,0 +1,140 @@
+/*
+ * Stored holds.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "base/expression.h"
+#include "base/relation.h"
+#include "metadata/hold.h"
+#include "metadata/private.h"
+
+#define SELECT_HOLDS                                                                               \
+	"SELECT id, relation, reason, condition, until, owner, search_path, time_zone, table_name, "   \
+	"coalesce(fingerprint, CASE WHEN s.hold_id IS NULL THEN '" FINGERPRINT_UNFIT "' END), "        \
+	"released_at IS NOT NULL FROM _retention.hold "                                                \
+	"LEFT JOIN _retention.hold_binding b ON b.hold_id = id "                                       \
+	"LEFT JOIN _retention.sound_hold s ON s.hold_id = id "
+
+static Hold *
+read_hold(const Rows *rows, int i)
+{
+	Hold *hold = palloc(sizeof(Hold));
+
+	hold->id = rows_int(rows, i, 0);
+	hold->relid = rows_oid(rows, i, 1);
+	hold->reason = rows_text(rows, i, 2);
+	hold->condition = rows_text(rows, i, 3);
+	hold->until = rows_null(rows, i, 4) ? NO_TIME : rows_int(rows, i, 4);
+	hold->owner = rows_oid(rows, i, 5);
+	hold->search_path = rows_text(rows, i, 6);
+	hold->time_zone = rows_text(rows, i, 7);
+	hold->table_name = rows_text(rows, i, 8);
+	hold->fingerprint = rows_text(rows, i, 9);
+	hold->released = rows_bool(rows, i, 10);
+	return hold;
+}
+
+/* Every hold that binds now, by the real clock. */
+List *
+holds_in_force(void)
+{
+	Rows *rows =
+		catalog_query(SELECT_HOLDS "WHERE released_at IS NULL AND "
+								   "(until IS NULL OR until > clock_timestamp()) ORDER BY id",
+					  "");
+	List *holds = NIL;
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		if (get_rel_relkind(rows_oid(rows, i, 1)) != '\0')
+			holds = lappend(holds, read_hold(rows, i));
+	}
+	return holds;
+}
+
+/* Those of "holds" that may cover rows of the table: on it, or on one that shares rows with it. */
+List *
+holds_on(const List *holds, Oid relid)
+{
+	List *relatives;
+	List *found = NIL;
+	ListCell *cell;
+
+	if (holds == NIL)
+		return NIL;
+	relatives = relation_line(relid);
+
+	/* A partition has one parent, but an inheritance child may have others. */
+	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+	{
+		foreach(cell, relation_family(relid))
+			relatives = list_concat_unique_oid(relatives, relation_ancestors(lfirst_oid(cell)));
+	}
+	foreach(cell, holds)
+	{
+		if (list_member_oid(relatives, ((Hold *) lfirst(cell))->relid))
+			found = lappend(found, lfirst(cell));
+	}
+	return found;
+}
+
+/* Released or not; NULL if there is none. */
+Hold *
+hold_find(int64 id)
+{
+	Rows *rows = catalog_query(SELECT_HOLDS "WHERE id = $1", "i", id);
+
+	return rows->count > 0 ? read_hold(rows, 0) : NULL;
+}
+
+/* The id of an unreleased hold with the same terms, or 0. */
+int64
+hold_find_same(const Hold *hold)
+{
+	return rows_int(
+		catalog_query("SELECT min(id) FROM _retention.hold WHERE relation = $1 AND "
+					  "released_at IS NULL AND reason = $2 AND "
+					  "condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4",
+					  "ottz", hold->relid, hold->reason, hold->condition, hold->until),
+		0, 0);
+}
+
+/* The caller holds lock_for_placing_hold(), and calls hold_approve() next. */
+int64
+hold_insert(const Hold *hold)
+{
+	return rows_int(
+		catalog_query("INSERT INTO _retention.hold (relation, reason, condition, until, owner, "
+					  "search_path, time_zone, table_name, placed_by, placed_at) "
+					  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp()) RETURNING id",
+					  "ottzotttt", hold->relid, hold->reason, hold->condition, hold->until,
+					  hold->owner, hold->search_path, hold->time_zone, hold->table_name,
+					  GetUserNameFromId(GetUserId(), false)),
+		0, 0);
+}
+
+/* Store its owner and its fingerprint. */
+void
+hold_approve(const Hold *hold)
+{
+	catalog_query("WITH h AS (UPDATE _retention.hold SET owner = $2 WHERE id = $1), "
+				  "s AS (INSERT INTO _retention.sound_hold VALUES ($1) ON CONFLICT DO NOTHING) "
+				  "INSERT INTO _retention.hold_binding VALUES ($1, $3) "
+				  "ON CONFLICT (hold_id) DO UPDATE SET fingerprint = $3",
+				  "iot", hold->id, hold->owner, hold->fingerprint);
+	catalog_announce_change();
+}
+
+void
+hold_release(int64 id)
+{
+	catalog_query("WITH b AS (DELETE FROM _retention.hold_binding WHERE hold_id = $1), "
+				  "s AS (DELETE FROM _retention.sound_hold WHERE hold_id = $1) "
+				  "UPDATE _retention.hold SET released_at = clock_timestamp() WHERE id = $1",
+				  "i", id);
+	catalog_announce_change();
+}

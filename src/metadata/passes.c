@@ -1,0 +1,211 @@
+/*
+ * The record of a pass, and what it leaves in its policy's status.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/role.h"
+#include "base/sqltext.h"
+#include "metadata/passes.h"
+#include "metadata/private.h"
+#include "metadata/schedule.h"
+
+const char *const pass_status_names[] = {"done",	"more",	  "busy",	"paused",
+										 "stopped", "failed", "running"};
+
+/* Call it as the role that starts the pass. */
+PassRecord *
+pass_record_create(const Policy *policy, TimestampTz as_of)
+{
+	PassRecord *pass = palloc0(sizeof(PassRecord));
+
+	pass->policy = pstrdup(policy->name);
+	pass->relation = sql_relation(policy->relid);
+	pass->owner = relation_owner(policy->relid);
+	pass->action = policy->action;
+	pass->run_by = GetUserNameFromId(GetUserId(), false);
+	pass->started_at = GetCurrentTimestamp();
+	pass->as_of = as_of;
+	pass->status = PASS_RUNNING;
+	pass->rows_estimated = -1;
+	pass->overdue_since = NO_TIME;
+	return pass;
+}
+
+void
+pass_record_number(PassRecord *pass)
+{
+	if (pass->id == 0)
+		pass->id = rows_int(catalog_query("SELECT nextval('_retention.pass_id')", ""), 0, 0);
+}
+
+/* Add this process's new rows and batches to a shared pass's row, and take over the totals. */
+void
+pass_record_merge(PassRecord *pass)
+{
+	Rows *totals = catalog_query(
+		"UPDATE _retention.pass SET row_count = row_count + $2, batch_count = batch_count + $3 "
+		"WHERE id = $1 AND status = 'running' RETURNING row_count, batch_count",
+		"iii", pass->id, pass->counts.rows - pass->merged.rows,
+		pass->counts.batches - pass->merged.batches);
+
+	if (totals->count == 0)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the pass of policy \"%s\" is no longer running", pass->policy));
+	pass->counts.rows = rows_int(totals, 0, 0);
+	pass->counts.batches = rows_int(totals, 0, 1);
+	pass->merged = pass->counts;
+}
+
+/* Insert or update its row. */
+void
+pass_record_save(PassRecord *pass)
+{
+	pass_record_number(pass);
+	if (pass->shared)
+		pass_record_merge(pass);
+	catalog_query(
+		"INSERT INTO _retention.pass VALUES ($1, $2, $3, $4, "
+		"CASE WHEN $6 <> 'running' THEN clock_timestamp() END, $5, $6, $7, $8, $9, $10, $11, "
+		"$12, $13, $14, nullif($15, -1)) ON CONFLICT (id) DO UPDATE SET (finished_at, status, "
+		"partition_count, row_count, related_count, skipped_count, batch_count, detail, phase, "
+		"rows_estimated) = (excluded.finished_at, $6, $7, $8, $9, $10, $11, $12, $14, "
+		"excluded.rows_estimated)",
+		"itozztiiiiitnti", pass->id, pass->policy, pass->owner, pass->started_at, pass->as_of,
+		pass_status_names[pass->status], pass->counts.partitions, pass->counts.rows,
+		pass->counts.related, pass->counts.skipped, pass->counts.batches, pass->detail, MyProcPid,
+		pass->phase, pass->rows_estimated);
+}
+
+/*
+ * A transaction that removes the policy or drops its table keeps the status locked until it ends.
+ * A pass does not wait for that, and leaves the status as it is.
+ */
+static void
+write_status(AttemptBody body, void *arg)
+{
+	int level = settings_push();
+
+	settings_bound_waits();
+	(void) attempt_yielding(body, arg);
+	settings_pop(level);
+}
+
+static void
+close_interrupted(void *policy)
+{
+	catalog_query(
+		"WITH p AS (UPDATE _retention.pass SET status = 'interrupted' WHERE policy = $1 AND "
+		"status = 'running' AND NOT _retention.pass_is_alive(id) RETURNING row_count) "
+		"UPDATE _retention.policy_status SET rows_total = rows_total + n, "
+		"last_status = 'interrupted', last_detail = NULL, "
+		"consecutive_stalls = CASE n WHEN 0 THEN consecutive_stalls + 1 ELSE 0 END "
+		"FROM (SELECT sum(row_count) AS n FROM p) s WHERE policy = $1 AND n IS NOT NULL",
+		"t", (const char *) policy);
+}
+
+/* Mark the policy's passes that a cancel or a crash ended. */
+void
+passes_close_interrupted(const char *policy)
+{
+	write_status(close_interrupted, unconstify(char *, policy));
+}
+
+static void
+note_start(void *arg)
+{
+	const PassRecord *pass = arg;
+
+	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
+				  "tz", pass->policy, pass->started_at);
+}
+
+/* For a pass that commits as it goes.  The caller holds lock_pass_alive(). */
+void
+pass_record_start(PassRecord *pass)
+{
+	pass_record_save(pass);
+	write_status(note_start, pass);
+	schedule_announce_change();
+}
+
+/*
+ * A pass that took no row has not shown that an earlier trouble is over, if it gave way, or if it
+ * judged the same policy at an earlier instant than the pass that met the trouble.
+ */
+static bool
+trouble_stands(const PassRecord *pass)
+{
+	if (pass->counts.rows > 0 || (pass->status != PASS_MORE && pass->status != PASS_DONE))
+		return false;
+	return catalog_query(
+			   "UPDATE _retention.policy_status SET last_started_at = $2, last_finished_at = clock_timestamp() "
+			   "WHERE policy = $1 AND last_status IN ('failed', 'stopped') AND ($3 OR $4 < "
+			   "(SELECT CASE WHEN NOT EXISTS (SELECT FROM _retention.audit a WHERE a.policy = $1 AND "
+			   "a.pass_id > p.id AND a.action = 'policy') THEN least(as_of, started_at) END "
+			   "FROM _retention.pass p WHERE policy = $1 AND status = last_status ORDER BY id DESC LIMIT 1))",
+			   "tzbz", pass->policy, pass->started_at, pass->status == PASS_MORE, pass->as_of)
+			   ->processed > 0;
+}
+
+static void
+note_outcome(void *arg)
+{
+	const PassRecord *pass = arg;
+
+	if (trouble_stands(pass))
+		return;
+
+	catalog_query(
+		"INSERT INTO _retention.policy_status AS s SELECT name, $2, clock_timestamp(), $3, $4, "
+		"CASE $3 WHEN 'done' THEN clock_timestamp() END, $5, $6, ($3 = 'failed')::int, $7 "
+		"FROM _retention.policy WHERE name = $1 "
+		"ON CONFLICT (policy) DO UPDATE SET last_started_at = $2, "
+		"last_finished_at = excluded.last_finished_at, last_status = $3, last_detail = $4, "
+		"last_success = coalesce(excluded.last_success, s.last_success), skipped_count = $5, "
+		"overdue_since = CASE WHEN $3 = 'failed' OR $3 = 'more' AND $7 = 0 THEN coalesce($6, s.overdue_since) ELSE $6 END, "
+		"consecutive_failures = CASE $3 WHEN 'failed' THEN s.consecutive_failures + 1 ELSE 0 END, "
+		"consecutive_stalls = CASE WHEN $3 = 'more' AND $7 = 0 THEN s.consecutive_stalls + 1 "
+		"ELSE 0 END, rows_total = s.rows_total + $7",
+		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status], pass->detail,
+		pass->counts.skipped, pass->overdue_since, pass->counts.rows);
+}
+
+/* Store its outcome.  One that did not get to work says nothing of the policy's health. */
+void
+pass_record_finish(PassRecord *pass)
+{
+	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED;
+
+	pass->phase = NULL;
+	pass_record_save(pass);
+	if (!worked && pass->counts.rows == 0)
+		return;
+	write_status(note_outcome, pass);
+	if (pass->status != PASS_DONE)
+		schedule_announce_change();
+}
+
+static void
+note_rows(void *arg)
+{
+	const PassRecord *pass = arg;
+
+	catalog_query("INSERT INTO _retention.policy_status AS s (policy, rows_total) VALUES ($1, $2) "
+				  "ON CONFLICT (policy) DO UPDATE SET rows_total = s.rows_total + $2",
+				  "ti", pass->policy, pass->counts.rows);
+}
+
+/* For a pass that did not apply the policy's rule: it puts off no other, and proves no health. */
+void
+pass_record_finish_aside(PassRecord *pass)
+{
+	pass->phase = NULL;
+	pass_record_save(pass);
+	write_status(note_rows, pass);
+}

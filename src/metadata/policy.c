@@ -1,0 +1,401 @@
+/*
+ * Stored policies.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "pgtime.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/expression.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "metadata/locks.h"
+#include "metadata/policy.h"
+#include "metadata/private.h"
+#include "metadata/schedule.h"
+#include "metadata/write_triggers.h"
+
+const char *const action_names[] = {"purge", "archive", "move", "drop"};
+
+/* The columns of _retention.policy that come before the options. */
+enum
+{
+	FIELD_NAME,
+	FIELD_RELATION,
+	FIELD_OWNER,
+	FIELD_ACTION,
+	FIELD_PAUSED,
+	FIELD_CREATED_AT,
+	FIELD_REVISION,
+	FIELD_SEARCH_PATH,
+	FIELD_TABLE_NAME,
+	FIELD_TTL,
+	FIELD_KEEP_PARENT,
+	FIELD_OPTIONS,
+	FIELD_COUNT = FIELD_OPTIONS + OPTION_COUNT
+};
+
+static const struct
+{
+	const char *name;
+	Oid type;
+} fields[FIELD_OPTIONS] = {
+	{"name", TEXTOID},	   {"relation", REGCLASSOID}, {"owner", OIDOID},
+	{"action", TEXTOID},   {"paused", BOOLOID},		  {"created_at", TIMESTAMPTZOID},
+	{"revision", INT8OID}, {"search_path", TEXTOID},  {"table_name", TEXTOID},
+	{"ttl", INTERVALOID},  {"keep_parent", BOOLOID},
+};
+
+/* The column names, or "$1, $2, ...", each after "prefix". */
+static char *
+field_list(const char *prefix)
+{
+	List *items = NIL;
+
+	for (int i = 0; i < FIELD_COUNT; i++)
+	{
+		const char *name = i < FIELD_OPTIONS ? fields[i].name : options[i - FIELD_OPTIONS].name;
+
+		items = lappend(items,
+						prefix[0] == '$' ? psprintf("$%d", i + 1) : psprintf("%s%s", prefix, name));
+	}
+	return strings_join(items, ", ");
+}
+
+/* A purge policy without options, not yet stored.  A NULL name takes the default. */
+Policy *
+policy_create(Oid relid, const char *name)
+{
+	Policy *policy = palloc0(sizeof(Policy));
+
+	policy->name = name != NULL ? pstrdup(name) : policy_default_name(relid);
+	policy->relid = relid;
+	policy->owner = relation_owner(relid);
+	policy->created_at = GetCurrentTimestamp();
+	policy->search_path = search_path_extend(NULL);
+	policy->table_name = get_rel_name(relid);
+	for (int id = 0; id < OPTION_COUNT; id++)
+		policy->options[id].isnull = true;
+	policy_set_text(policy, OPT_TIME_ZONE, pg_get_timezone_name(session_timezone));
+	return policy;
+}
+
+char *
+policy_default_name(Oid relid)
+{
+	char *schema = get_namespace_name(get_rel_namespace(relid));
+
+	if (strcmp(schema, "public") == 0)
+		return get_rel_name(relid);
+	return psprintf("%s.%s", schema, get_rel_name(relid));
+}
+
+static Policy *
+read_policy(const Rows *rows)
+{
+	Policy *policy = palloc0(sizeof(Policy));
+	char *action = rows_text(rows, 0, FIELD_ACTION);
+	bool no_ttl;
+	Datum ttl = rows_datum(rows, 0, FIELD_TTL, &no_ttl);
+
+	policy->name = rows_text(rows, 0, FIELD_NAME);
+	policy->relid = rows_oid(rows, 0, FIELD_RELATION);
+	policy->owner = rows_oid(rows, 0, FIELD_OWNER);
+	while (policy->action < ACTION_DROP && strcmp(action_names[policy->action], action) != 0)
+		policy->action++;
+	policy->paused = rows_bool(rows, 0, FIELD_PAUSED);
+	policy->created_at = rows_int(rows, 0, FIELD_CREATED_AT);
+	policy->revision = rows_int(rows, 0, FIELD_REVISION);
+	policy->search_path = rows_text(rows, 0, FIELD_SEARCH_PATH);
+	policy->table_name = rows_text(rows, 0, FIELD_TABLE_NAME);
+	policy->ttl = no_ttl ? NULL : DatumGetIntervalP(ttl);
+	policy->keep_parent = rows_bool(rows, 0, FIELD_KEEP_PARENT);
+	for (int id = 0; id < OPTION_COUNT; id++)
+	{
+		NullableDatum *option = &policy->options[id];
+
+		option->value = rows_datum(rows, 0, FIELD_OPTIONS + id, &option->isnull);
+		if (!option->isnull && get_typlen(options[id].type) == -1)
+			option->value = PointerGetDatum(PG_DETOAST_DATUM(option->value));
+	}
+	policy->restored = rows_null(rows, 0, FIELD_COUNT);
+	policy->fingerprint = rows_text_list(rows, 0, FIELD_COUNT);
+	if (policy->restored && !rows_bool(rows, 0, FIELD_COUNT + 1))
+		policy->fingerprint = list_make1(FINGERPRINT_UNFIT);
+	return policy;
+}
+
+/* NULL if there is none, or if its table is gone.  Checks no rights. */
+Policy *
+policy_find(const char *name)
+{
+	static char *sql = NULL;
+	Rows *rows;
+
+	if (sql == NULL)
+		sql = MemoryContextStrdup(
+			TopMemoryContext,
+			psprintf("SELECT %s, b.fingerprint, s.policy IS NOT NULL FROM _retention.policy p "
+					 "LEFT JOIN _retention.sound_policy s ON s.policy = p.name "
+					 "LEFT JOIN _retention.policy_binding b ON b.policy = p.name WHERE p.name = $1",
+					 field_list("p.")));
+	rows = catalog_query(sql, "t", name);
+	if (rows->count == 0 || !OidIsValid(relation_owner(rows_oid(rows, 0, FIELD_RELATION))))
+		return NULL;
+	return read_policy(rows);
+}
+
+/* NULL unless the caller may manage it. */
+Policy *
+policy_find_own(const char *name)
+{
+	Policy *policy = policy_find(name);
+
+	return policy != NULL && relation_is_callers(policy->relid) ? policy : NULL;
+}
+
+/* The caller's policies that "name" may have been meant to name, quoted; or NULL. */
+static char *
+similar_names(const char *name)
+{
+	Rows *rows = catalog_query(
+		"SELECT string_agg(quote_literal(p.name), ' or ' ORDER BY p.name) FROM _retention.policy p "
+		"JOIN pg_class c ON c.oid = p.relation JOIN pg_namespace n ON n.oid = c.relnamespace "
+		"WHERE pg_has_role($2, c.relowner, 'USAGE') AND lower(btrim(replace($1, '\"', ''))) IN "
+		"(lower(p.name), lower(c.relname), lower(n.nspname || '.' || c.relname))",
+		"to", name, GetUserId());
+
+	return rows_text(rows, 0, 0);
+}
+
+/* A policy that the caller may manage. */
+Policy *
+policy_require(const char *name)
+{
+	Policy *policy = policy_find(name);
+
+	if (policy == NULL)
+	{
+		char *similar = similar_names(name);
+
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("retention policy \"%s\" does not exist", name),
+				similar != NULL ? errhint("Did you mean %s?", similar)
+								: errhint("SELECT policy, relation FROM retention_policies;"));
+	}
+	relation_require_owner(policy->relid);
+	return policy;
+}
+
+/* The same, after any concurrent change of the policy or of its table's definition has ended. */
+Policy *
+policy_require_for_change(const char *name)
+{
+	relation_lock(policy_require(name)->relid, AccessShareLock);
+	lock_policy_name(name);
+	return policy_require(name);
+}
+
+/* The policies that the caller may manage, in order of name. */
+List *
+policy_names(bool automatic_only)
+{
+	return rows_texts(
+		catalog_query(
+			"SELECT p.name FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation "
+			"WHERE pg_has_role($1, c.relowner, 'USAGE') AND NOT ($2 AND p.manual IS TRUE) ORDER BY 1",
+			"ob", GetUserId(), automatic_only),
+		0);
+}
+
+List *
+policy_names_of_table(Oid relid)
+{
+	return rows_texts(
+		catalog_query("SELECT name FROM _retention.policy WHERE relation = $1 ORDER BY 1", "o",
+					  relid),
+		0);
+}
+
+/*
+ * Insert or update it, with its fingerprint unless it is restored.  The caller holds
+ * lock_policy_name(), and raises the revision if the rule has changed.
+ */
+void
+policy_save(Policy *policy)
+{
+	Oid types[FIELD_COUNT];
+	NullableDatum values[FIELD_COUNT] = {
+		[FIELD_NAME] = {CStringGetTextDatum(policy->name), false},
+		[FIELD_RELATION] = {ObjectIdGetDatum(policy->relid), false},
+		[FIELD_OWNER] = {ObjectIdGetDatum(policy->owner), false},
+		[FIELD_ACTION] = {CStringGetTextDatum(action_names[policy->action]), false},
+		[FIELD_PAUSED] = {BoolGetDatum(policy->paused), false},
+		[FIELD_CREATED_AT] = {TimestampTzGetDatum(policy->created_at), false},
+		[FIELD_REVISION] = {Int64GetDatum(policy->revision), false},
+		[FIELD_SEARCH_PATH] = {CStringGetTextDatum(policy->search_path), false},
+		[FIELD_TABLE_NAME] = {CStringGetTextDatum(policy->table_name), false},
+		[FIELD_TTL] = {PointerGetDatum(policy->ttl), policy->ttl == NULL},
+		[FIELD_KEEP_PARENT] = {BoolGetDatum(policy->keep_parent), false},
+	};
+
+	for (int i = 0; i < FIELD_COUNT; i++)
+		types[i] = i < FIELD_OPTIONS ? fields[i].type : options[i - FIELD_OPTIONS].type;
+	memcpy(&values[FIELD_OPTIONS], policy->options, sizeof(policy->options));
+	catalog_query_values(psprintf("INSERT INTO _retention.policy (%s) VALUES (%s) "
+								  "ON CONFLICT (name) DO UPDATE SET (%s) = (%s)",
+								  field_list(""), field_list("$"), field_list(""),
+								  field_list("excluded.")),
+						 FIELD_COUNT, types, values);
+	if (!policy_is_unfit(policy))
+		catalog_query("INSERT INTO _retention.sound_policy VALUES ($1) ON CONFLICT DO NOTHING", "t",
+					  policy->name);
+	if (!policy->restored)
+		catalog_query("INSERT INTO _retention.policy_binding VALUES ($1, $2) "
+					  "ON CONFLICT (policy) DO UPDATE SET fingerprint = excluded.fingerprint",
+					  "tT", policy->name, policy->fingerprint);
+	if (policy_has(policy, OPT_AFTER_WRITE))
+		write_triggers_add(policy->relid);
+	else
+		write_triggers_remove(policy->relid);
+	catalog_announce_change();
+	schedule_announce_change();
+}
+
+/* Raise its revision, once a transaction: that may set thousands of overrides. */
+void
+policy_revise(const char *name)
+{
+	catalog_query("UPDATE _retention.policy SET revision = revision + 1 "
+				  "WHERE name = $1 AND xmin <> pg_current_xact_id()::xid",
+				  "t", name);
+	catalog_announce_change();
+}
+
+/* Remove it with all that it owns.  Its passes and its audit stay. */
+void
+policy_delete(const char *name)
+{
+	Policy *policy = policy_find(name);
+
+	lock_policy_runs(name, true);
+	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
+				  "sound AS (DELETE FROM _retention.sound_policy WHERE policy = $1), "
+				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "
+				  "write AS (DELETE FROM _retention.policy_write WHERE policy = $1), "
+				  "related AS (DELETE FROM _retention.related WHERE policy = $1), "
+				  "override AS (DELETE FROM _retention.override WHERE policy = $1), "
+				  "ingest AS (DELETE FROM _retention.ingest WHERE policy = $1), "
+				  "clock AS (DELETE FROM _retention.clock WHERE policy = $1), "
+				  "run AS (DELETE FROM _retention.run WHERE policy = $1) "
+				  "DELETE FROM _retention.policy WHERE name = $1",
+				  "t", name);
+	if (policy != NULL)
+		write_triggers_remove(policy->relid);
+	catalog_announce_change();
+}
+
+/* Why no real pass may run, or NULL. */
+const char *
+policy_why_inactive(const Policy *policy)
+{
+	if (policy->restored)
+		return "the policy was restored from a dump, and waits for retention_resume()";
+	if (policy->owner != relation_owner(policy->relid))
+		return "the table has a new owner, and the policy waits for retention_resume()";
+	return policy->paused ? "the policy is paused" : NULL;
+}
+
+/* Was it broken when it was dumped or resumed, and has not been altered since? */
+bool
+policy_is_unfit(const Policy *policy)
+{
+	return strings_contain(policy->fingerprint, FINGERPRINT_UNFIT);
+}
+
+/* Act as the table's owner under the policy's settings.  The caller holds a lock on the table. */
+void
+policy_enter(const Policy *policy, RoleSwitch *sw)
+{
+	role_enter(sw, relation_owner(policy->relid), policy->search_path,
+			   policy_text(policy, OPT_TIME_ZONE));
+}
+
+/* Was it given?  A flag counts only if it is true. */
+bool
+policy_has(const Policy *policy, OptionId id)
+{
+	return !policy->options[id].isnull &&
+		   (options[id].type != BOOLOID || DatumGetBool(policy->options[id].value));
+}
+
+char *
+policy_text(const Policy *policy, OptionId id)
+{
+	NullableDatum option = option_effective(id, policy->options[id]);
+
+	return option.isnull ? NULL : TextDatumGetCString(option.value);
+}
+
+int64
+policy_int(const Policy *policy, OptionId id)
+{
+	NullableDatum option = option_effective(id, policy->options[id]);
+
+	if (option.isnull)
+		return 0;
+	return options[id].type == INT4OID ? DatumGetInt32(option.value) : DatumGetInt64(option.value);
+}
+
+Interval *
+policy_period(const Policy *policy, OptionId id)
+{
+	NullableDatum option = option_effective(id, policy->options[id]);
+
+	return option.isnull ? NULL : DatumGetIntervalP(option.value);
+}
+
+/* NULL clears the option. */
+void
+policy_set_text(Policy *policy, OptionId id, const char *value)
+{
+	policy->options[id] =
+		(NullableDatum){value ? CStringGetTextDatum(value) : (Datum) 0, value == NULL};
+}
+
+/* Does it have an expiring option? */
+bool
+policy_expires(const Policy *policy)
+{
+	return policy_has(policy, OPT_EXPIRE_AFTER) || policy_has(policy, OPT_MAX_TOTAL_ROWS) ||
+		   policy_has(policy, OPT_EXPORT_ONLY) || policy_has(policy, OPT_OVERRIDES_FROM);
+}
+
+/* Does it have a keep option? */
+bool
+policy_keeps(const Policy *policy)
+{
+	return policy_has(policy, OPT_KEEP_LAST) || policy_has(policy, OPT_KEEP_IF);
+}
+
+/* Does it store a run for each partition that it sees? */
+bool
+policy_notes_arrivals(const Policy *policy)
+{
+	return policy_has(policy, OPT_BY_ARRIVAL) || policy_has(policy, OPT_EXPORT_ONLY);
+}
+
+/* The number of rows at which the size rule stops. */
+int64
+policy_size_target(const Policy *policy)
+{
+	return policy_int(policy,
+					  policy_has(policy, OPT_SHRINK_TO) ? OPT_SHRINK_TO : OPT_MAX_TOTAL_ROWS);
+}

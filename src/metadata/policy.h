@@ -1,0 +1,73 @@
+/*
+ * Stored policies.
+ */
+#ifndef RETENTION_POLICY_H
+#define RETENTION_POLICY_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+
+#include "base/role.h"
+#include "metadata/options.h"
+
+#define ALL_POLICIES "*"
+#define MAX_POLICY_NAME 512
+
+typedef enum Action
+{
+	ACTION_PURGE,
+	ACTION_ARCHIVE,
+	ACTION_MOVE,
+	ACTION_DROP /* a table TTL */
+} Action;
+
+extern const char *const action_names[];
+
+typedef struct Policy
+{
+	char *name;
+	Oid relid;
+	Oid owner; /* the table's owner when the policy was last approved */
+	Action action;
+	bool paused;
+	TimestampTz created_at;
+	int64 revision;
+	char *search_path;
+	char *table_name; /* as its expressions know it */
+	Interval *ttl;
+	bool keep_parent;
+	NullableDatum options[OPTION_COUNT];
+
+	bool restored;	   /* from a dump, and not yet resumed */
+	List *fingerprint; /* of char *; see rule_note() */
+} Policy;
+
+extern Policy *policy_create(Oid relid, const char *name);
+extern char *policy_default_name(Oid relid);
+extern Policy *policy_find(const char *name);
+extern Policy *policy_find_own(const char *name);
+extern Policy *policy_require(const char *name);
+extern Policy *policy_require_for_change(const char *name);
+extern List *policy_names(bool automatic_only);
+extern List *policy_names_of_table(Oid relid);
+extern void policy_save(Policy *policy);
+extern void policy_revise(const char *name);
+extern void policy_delete(const char *name);
+
+extern const char *policy_why_inactive(const Policy *policy);
+extern bool policy_is_unfit(const Policy *policy);
+extern void policy_enter(const Policy *policy, RoleSwitch *sw);
+
+/* Options, with their defaults applied.  What has no value reads as NULL, 0 or false. */
+extern bool policy_has(const Policy *policy, OptionId id);
+extern char *policy_text(const Policy *policy, OptionId id);
+extern int64 policy_int(const Policy *policy, OptionId id);
+extern Interval *policy_period(const Policy *policy, OptionId id);
+extern void policy_set_text(Policy *policy, OptionId id, const char *value);
+
+extern bool policy_expires(const Policy *policy);
+extern bool policy_keeps(const Policy *policy);
+extern bool policy_notes_arrivals(const Policy *policy);
+extern int64 policy_size_target(const Policy *policy);
+
+#endif

@@ -1,0 +1,352 @@
+/*
+ * Running fixed SQL on the private tables, as the extension's owner.
+ *
+ * Each statement is prepared once for the life of the backend, and reads on a fresh snapshot.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "executor/spi.h"
+#include "executor/tstoreReceiver.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "base/role.h"
+#include "metadata/private.h"
+
+#define MAX_PARAMETERS 48
+
+typedef struct Request
+{
+	const char *sql;
+	int count;
+	Oid types[MAX_PARAMETERS];
+	NullableDatum values[MAX_PARAMETERS];
+	Store *source; /* readable as "source" */
+	bool to_store;
+
+	Rows *rows;
+	Store *store;
+} Request;
+
+typedef struct CachedStatement
+{
+	uint64 hash;
+	SPIPlanPtr plan;
+} CachedStatement;
+
+static uint64 generation = 1;
+static bool reading_latest = false;
+
+static Datum
+make_array(const List *items, Oid type)
+{
+	ArrayBuildState *state = initArrayResult(type, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, items)
+	{
+		bool isnull = type == TEXTOID && lfirst(cell) == NULL;
+		Datum item = isnull			  ? (Datum) 0
+					 : type == OIDOID ? ObjectIdGetDatum(lfirst_oid(cell))
+									  : CStringGetTextDatum(lfirst(cell));
+
+		accumArrayResult(state, item, isnull, type, CurrentMemoryContext);
+	}
+	return makeArrayResult(state, CurrentMemoryContext);
+}
+
+static void
+add_parameter(Request *request, Oid type, Datum value, bool isnull)
+{
+	request->types[request->count] = type;
+	request->values[request->count++] = (NullableDatum){value, isnull};
+}
+
+static void
+read_parameters(Request *request, const char *types, va_list arguments)
+{
+	for (const char *letter = types; *letter != '\0'; letter++)
+	{
+		const void *pointer;
+		int64 number;
+		Oid oid;
+
+		switch (*letter)
+		{
+			case 't':
+				pointer = va_arg(arguments, const char *);
+				add_parameter(request, TEXTOID, pointer ? CStringGetTextDatum(pointer) : (Datum) 0,
+							  pointer == NULL);
+				break;
+			case 'i':
+				add_parameter(request, INT8OID, Int64GetDatum(va_arg(arguments, int64)), false);
+				break;
+			case 'n':
+				add_parameter(request, INT4OID, Int32GetDatum(va_arg(arguments, int)), false);
+				break;
+			case 'b':
+				add_parameter(request, BOOLOID, BoolGetDatum(va_arg(arguments, int) != 0), false);
+				break;
+			case 'o':
+				oid = va_arg(arguments, Oid);
+				add_parameter(request, OIDOID, ObjectIdGetDatum(oid), !OidIsValid(oid));
+				break;
+			case 'z':
+				number = va_arg(arguments, TimestampTz);
+				add_parameter(request, TIMESTAMPTZOID, TimestampTzGetDatum(number),
+							  number == NO_TIME);
+				break;
+			case 'p':
+				pointer = va_arg(arguments, const Interval *);
+				add_parameter(request, INTERVALOID, PointerGetDatum(pointer), pointer == NULL);
+				break;
+			case 'T':
+				add_parameter(request, TEXTARRAYOID, make_array(va_arg(arguments, List *), TEXTOID),
+							  false);
+				break;
+			case 'O':
+				add_parameter(request, OIDARRAYOID, make_array(va_arg(arguments, List *), OIDOID),
+							  false);
+				break;
+			default:
+				elog(ERROR, "unknown parameter type '%c'", *letter);
+		}
+	}
+}
+
+static SPIPlanPtr
+prepare(Request *request)
+{
+	SPIPlanPtr plan = SPI_prepare(request->sql, request->count, request->types);
+
+	if (plan == NULL)
+		elog(ERROR, "cannot prepare %s: %s", request->sql, SPI_result_code_string(SPI_result));
+	return plan;
+}
+
+static SPIPlanPtr
+prepare_once(Request *request)
+{
+	static HTAB *cache = NULL;
+	uint64 hash =
+		hash_bytes_extended((const unsigned char *) request->sql, (int) strlen(request->sql), 0);
+	CachedStatement *cached;
+
+	if (cache == NULL)
+		cache =
+			hash_create("retention statements", 64,
+						&(HASHCTL){.keysize = sizeof(uint64), .entrysize = sizeof(CachedStatement)},
+						HASH_ELEM | HASH_BLOBS);
+	cached = hash_search(cache, &hash, HASH_FIND, NULL);
+	if (cached == NULL)
+	{
+		SPIPlanPtr plan = prepare(request);
+
+		SPI_keepplan(plan);
+		cached = hash_search(cache, &hash, HASH_ENTER, NULL);
+		cached->plan = plan;
+	}
+	return cached->plan;
+}
+
+static SPIPlanPtr
+prepare_over_source(Request *request)
+{
+	SPI_register_relation(store_as_relation(request->source, "source"));
+	return prepare(request);
+}
+
+static Rows *
+copy_result(MemoryContext context)
+{
+	MemoryContext spi = MemoryContextSwitchTo(context);
+	Rows *rows = palloc0(sizeof(Rows));
+
+	rows->processed = SPI_processed;
+	if (SPI_tuptable != NULL)
+	{
+		rows->desc = CreateTupleDescCopy(SPI_tuptable->tupdesc);
+		rows->count = (int) SPI_tuptable->numvals;
+		rows->tuples = palloc(sizeof(HeapTuple) * rows->count);
+		for (int i = 0; i < rows->count; i++)
+			rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
+	}
+	MemoryContextSwitchTo(spi);
+	return rows;
+}
+
+static int
+execute_on_latest(const Request *request, SPIPlanPtr plan)
+{
+	Datum values[MAX_PARAMETERS];
+	char nulls[MAX_PARAMETERS];
+
+	for (int i = 0; i < request->count; i++)
+	{
+		values[i] = request->values[i].value;
+		nulls[i] = request->values[i].isnull ? 'n' : ' ';
+	}
+	return SPI_execute_snapshot(plan, values, nulls, GetLatestSnapshot(), InvalidSnapshot, false,
+								true, 0);
+}
+
+static void
+execute(Request *request)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	SPIExecuteOptions options = {.params = makeParamList(request->count)};
+	RoleSwitch role;
+	SPIPlanPtr plan;
+	int result;
+
+	for (int i = 0; i < request->count; i++)
+		options.params->params[i] =
+			(ParamExternData){request->values[i].value, request->values[i].isnull, PARAM_FLAG_CONST,
+							  request->types[i]};
+	role_enter(&role, extension_owner(), NULL, NULL);
+	PushActiveSnapshot(GetTransactionSnapshot());
+	SPI_connect();
+	plan = request->source != NULL ? prepare_over_source(request) : prepare_once(request);
+	if (request->to_store)
+	{
+		CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+
+		request->store = store_open(source->resultDesc);
+		options.dest = CreateDestReceiver(DestTuplestore);
+		SetTuplestoreDestReceiverParams(options.dest, request->store->tuples,
+										request->store->context, true, NULL, NULL);
+	}
+	if (reading_latest && IsolationUsesXactSnapshot() && !request->to_store)
+		result = execute_on_latest(request, plan);
+	else
+		result = SPI_execute_plan_extended(plan, &options);
+	if (result < 0)
+		elog(ERROR, "cannot run %s: %s", request->sql, SPI_result_code_string(result));
+	if (request->to_store)
+		request->store->count = tuplestore_tuple_count(request->store->tuples);
+	else
+		request->rows = copy_result(caller);
+	SPI_finish();
+	PopActiveSnapshot();
+	role_leave(&role);
+}
+
+Rows *
+catalog_query(const char *sql, const char *types, ...)
+{
+	Request request = {.sql = sql};
+	va_list arguments;
+
+	va_start(arguments, types);
+	read_parameters(&request, types, arguments);
+	va_end(arguments);
+	execute(&request);
+	return request.rows;
+}
+
+/* For a result of any size. */
+Store *
+catalog_store(const char *sql, const char *types, ...)
+{
+	Request request = {.sql = sql, .to_store = true};
+	va_list arguments;
+
+	va_start(arguments, types);
+	read_parameters(&request, types, arguments);
+	va_end(arguments);
+	execute(&request);
+	return request.store;
+}
+
+/* The SQL may read "source", whose columns must have built-in types. */
+Rows *
+catalog_query_source(Store *source, const char *sql, const char *types, ...)
+{
+	Request request = {.sql = sql, .source = source};
+	va_list arguments;
+
+	va_start(arguments, types);
+	read_parameters(&request, types, arguments);
+	va_end(arguments);
+	execute(&request);
+	return request.rows;
+}
+
+Rows *
+catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *values)
+{
+	Request request = {.sql = sql};
+
+	for (int i = 0; i < count; i++)
+		add_parameter(&request, types[i], values[i].value, values[i].isnull);
+	execute(&request);
+	return request.rows;
+}
+
+/*
+ * With "latest", statements see all that is committed, whatever the isolation level, as DDL sees
+ * the system catalogs.  Returns the previous choice, which the caller restores whatever happens.
+ */
+bool
+catalog_read_latest(bool latest)
+{
+	bool previous = reading_latest;
+
+	reading_latest = latest;
+	return previous;
+}
+
+/* Call after changing a policy or a hold: on commit, it moves every backend's generation. */
+void
+catalog_announce_change(void)
+{
+	CacheInvalidateRelcacheByRelid(
+		get_relname_relid("policy", get_namespace_oid("_retention", false)));
+}
+
+static void
+on_table_change(Datum arg, Oid relid)
+{
+	(void) arg;
+	(void) relid;
+	generation++;
+}
+
+static void
+on_name_change(Datum arg, int cache, uint32 hash)
+{
+	(void) cache;
+	(void) hash;
+	on_table_change(arg, InvalidOid);
+}
+
+/*
+ * A number that moves whenever a policy, a hold, a table or a name may have changed.  While it
+ * stands still, what was read from the catalogs holds.
+ */
+uint64
+catalog_generation(void)
+{
+	static bool watching = false;
+
+	if (!watching)
+	{
+		CacheRegisterRelcacheCallback(on_table_change, (Datum) 0);
+		CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
+		CacheRegisterSyscacheCallback(PROCOID, on_name_change, (Datum) 0);
+		CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
+		watching = true;
+	}
+	AcceptInvalidationMessages();
+	return generation;
+}

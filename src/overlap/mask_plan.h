@@ -1,0 +1,22 @@
+/*
+ * Narrowing a plan to the members that it removes whole.
+ */
+#ifndef RETENTION_MASK_PLAN_H
+#define RETENTION_MASK_PLAN_H
+
+#include "exec/work.h"
+#include "overlap/member.h"
+
+/* One routing column of the policy's table. */
+typedef struct Routed
+{
+	Routing *routing;
+	bool restricted; /* only the members in "allowed" may go */
+	List *allowed;
+	List *going; /* set by whole_narrow(): the members that have due rows */
+} Routed;
+
+extern List *whole_routings(const Rule *rule);
+extern bool whole_narrow(Work *work, PassPlan *plan, const List *columns);
+
+#endif

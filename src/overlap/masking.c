@@ -1,0 +1,321 @@
+/*
+ * mask_first: mask, wait, delete, clear.
+ *
+ * A first plan only says which members to mask.  Much can happen while the nodes are waited for, so
+ * the pass then plans again, and takes just the members that are masked and still go whole.
+ *
+ * However the pass ends, it settles each mask of any policy by what the member holds: if nothing,
+ * the mask is cleared; if all that it held, lifted; otherwise kept.  Masks that a crash or a
+ * removed policy has left behind are settled in the same way, so recovery is no special case.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "base/relation.h"
+#include "base/settings.h"
+#include "base/sqltext.h"
+#include "exec/row_engine.h"
+#include "overlap/mask.h"
+#include "overlap/mask_plan.h"
+#include "overlap/masking.h"
+
+#define RETRIES 3
+#define UNDO_WAIT_MS 5000 /* after a node has failed, and may hang again */
+
+struct Masking
+{
+	bool placed;
+	List *columns; /* of Routed; once surveyed, "allowed" is what the pass masks */
+
+	/* If a node failed: for which column, and whether only "reached" can have its masks. */
+	const char *failed_column;
+	bool all_fresh;
+	List *reached;
+};
+
+/* One column's masks, sorted by what is to become of them. */
+typedef struct Settlement
+{
+	Pass *pass;
+	const char *column;
+	Masker masker;
+	Withdrawal clear;
+	Withdrawal lift;
+} Settlement;
+
+static List *
+policy_masks(const Pass *pass, const Routing *routing)
+{
+	return masks_held_by(masks_of(routing), pass->work.record->policy);
+}
+
+static void
+begin_purge(const Pass *pass, const Routed *column)
+{
+	RoleSwitch role;
+
+	routing_enter(&role, GetUserId());
+	masks_begin_purge(
+		column->routing,
+		masks_among(column->routing, policy_masks(pass, column->routing), column->going));
+	role_leave(&role);
+}
+
+/* RuleTerms.narrow: every plan of the policy comes through here, a preview's too. */
+static bool
+narrow(PassPlan *plan, void *arg)
+{
+	Pass *pass = arg;
+	struct Masking *masking = pass->masking;
+	ListCell *cell;
+
+	if (!masking->placed)
+		masking->columns = whole_routings(pass->work.rule);
+	if (plan->units->count == 0)
+		return false;
+	if (whole_narrow(&pass->work, plan, masking->columns))
+		return true;
+	foreach(cell, masking->placed ? masking->columns : NIL)
+		begin_purge(pass, lfirst(cell));
+	return false;
+}
+
+/* For each pass of a policy that has mask_first, before its first step. */
+void
+masking_open(Pass *pass)
+{
+	pass->masking = MemoryContextAllocZero(pass->work.context, sizeof(struct Masking));
+	pass->terms.narrow = narrow;
+	pass->terms.narrow_arg = pass;
+}
+
+/* Must the next step be masking_survey(), followed by masking_place()? */
+bool
+masking_is_pending(const Pass *pass)
+{
+	return pass->masking != NULL && !pass->masking->placed;
+}
+
+static Routed *
+copy_restricted(const Routed *column)
+{
+	Routed *copy = palloc0(sizeof(Routed));
+
+	copy->routing = routing_by_name(column->routing->relid, column->routing->column->name);
+	copy->allowed = members_of_texts(copy->routing, members_texts(column->going));
+	copy->restricted = true;
+	return copy;
+}
+
+/*
+ * Find the members to mask.  False if the pass is over.  A partition can gain a row of another
+ * member after any plan, so batches get a condition that keeps it then.
+ */
+bool
+masking_survey(Pass *pass)
+{
+	Work *work = &pass->work;
+	StoreMark stores = store_mark();
+	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, false);
+	MemoryContext step;
+	List *columns = NIL;
+	char *masked = NULL;
+	RoleSwitch role;
+	ListCell *cell;
+
+	if (plan->stopped != NULL)
+		rules_stop(work, plan);
+	work->record->phase = "masking";
+	work->record->rows_estimated = plan_due(plan).rows;
+	store_close_since(stores);
+
+	routing_enter(&role, GetUserId());
+	step = MemoryContextSwitchTo(work->context);
+	foreach(cell, pass->masking->columns)
+	{
+		Routed *column = copy_restricted(lfirst(cell));
+
+		columns = lappend(columns, column);
+		if (columns_position(work->rule->keys, column->routing->column->name) < 0)
+			masked = sql_and(masked, routing_among(column->routing, "t", column->allowed));
+	}
+	pass->masking->columns = columns;
+	pass->terms.unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
+	pass->generation = 0;
+	MemoryContextSwitchTo(step);
+	role_leave(&role);
+	return !work->stopped;
+}
+
+static Masker
+masker_of(const Pass *pass, Routing *routing, const Deadline *deadline)
+{
+	Sender sender = {pass->relid, relation_owner(pass->relid), RETRIES, *deadline};
+
+	return (Masker){sender, routing, pass->work.record->policy};
+}
+
+static ErrorData *
+nodes_failed(const List *answers, const char *what, const char *hint)
+{
+	char *failures = answers_failures(answers);
+
+	if (failures == NULL)
+		return NULL;
+	return stage_error(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+					   psprintf("could not %s at %s", what, failures), hint);
+}
+
+static ErrorData *
+place_column(Pass *pass, const Routed *column, const Deadline *deadline)
+{
+	struct Masking *masking = pass->masking;
+	Masker masker = masker_of(pass, column->routing, deadline);
+	const char *name = column->routing->column->name;
+	List *answers = NIL;
+	ErrorData *error = masks_lock(&masker.sender);
+
+	if (error != NULL)
+		return error;
+	masking->all_fresh = !strings_contain(masks_columns(pass->relid, NULL), name);
+	error = masks_place(&masker, column->allowed, REQUEST_MASK, &answers);
+	masks_unlock(&masker.sender);
+	if (error != NULL || answers_failures(answers) == NULL)
+		return error;
+	masking->failed_column = name;
+	masking->reached = answers_reached(answers);
+	return nodes_failed(
+		answers, psprintf("mask %s", members_phrase(column->allowed)),
+		"Nothing was deleted.  If the node is gone for good, call retention_remove_query_node().");
+}
+
+/* All columns share one wait. */
+ErrorData *
+masking_place(Pass *pass)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
+	Deadline deadline = deadline_in(setting_mask_wait);
+	ErrorData *error = NULL;
+	ListCell *cell;
+
+	foreach(cell, pass->masking->columns)
+	{
+		if (error == NULL && ((Routed *) lfirst(cell))->allowed != NIL)
+			error = place_column(pass, lfirst(cell), &deadline);
+	}
+	pass->masking->placed = error == NULL;
+	MemoryContextSwitchTo(caller);
+	return error;
+}
+
+static void
+sort_masks(void *arg)
+{
+	Settlement *settlement = arg;
+	Pass *pass = settlement->pass;
+	int level = settings_push();
+	Routing *routing;
+	RoleSwitch role;
+	List *masks;
+	List *present;
+	List *partial;
+	ListCell *cell;
+
+	settings_set_lock_timeout(setting_lock_timeout);
+	relation_lock(pass->relid, AccessShareLock);
+	routing_enter(&role, relation_owner(pass->relid));
+	routing = settlement->masker.routing = routing_by_name(pass->relid, settlement->column);
+	masks = masks_of(routing);
+	masks = pass->masking != NULL ? list_difference_ptr(masks, masks_held_by(masks, NULL))
+								  : masks_held_by(masks, pass->work.record->policy);
+	present = members_weigh(routing, masks_members(routing, masks));
+	partial = masks_members(routing, masks_partly_purged(routing, masks, present));
+	foreach(cell, masks)
+	{
+		Mask *mask = lfirst(cell);
+
+		if (mask->state == MASK_CLEARING || members_find(routing, present, mask->member) == NULL)
+			settlement->clear.masks = lappend(settlement->clear.masks, mask);
+		else if (members_find(routing, partial, mask->member) == NULL)
+			settlement->lift.masks = lappend(settlement->lift.masks, mask);
+	}
+	if (partial != NIL)
+		work_note(&pass->work, psprintf("partly purged %s of \"%s\" must stay masked",
+										members_phrase(partial), settlement->column));
+	settlement->clear.nodes = settlement->lift.nodes = nodes_of(pass->relid, settlement->column);
+	role_leave(&role);
+	settings_pop(level);
+}
+
+static ErrorData *
+withdraw(const Masker *masker, const Withdrawal *withdrawal, const char *what)
+{
+	List *answers = NIL;
+	ErrorData *error =
+		withdrawal->masks != NIL ? masks_withdraw(masker, withdrawal, &answers) : NULL;
+
+	return error != NULL ? error : nodes_failed(answers, what, "The next pass tries again.");
+}
+
+static ErrorData *
+first_of(ErrorData *earlier, ErrorData *later)
+{
+	return earlier != NULL ? earlier : later;
+}
+
+static ErrorData *
+settle_column(Pass *pass, const char *column, const Deadline *deadline)
+{
+	const struct Masking *masking = pass->masking;
+	Settlement settlement = {pass,
+							 column,
+							 masker_of(pass, NULL, deadline),
+							 {.kind = REQUEST_CLEAR},
+							 {.kind = REQUEST_LIFT}};
+	ErrorData *error = masks_lock(&settlement.masker.sender);
+
+	if (error != NULL)
+		return error;
+	error = stage_try(NULL, NULL, sort_masks, &settlement);
+	if (masking != NULL && masking->failed_column != NULL && masking->all_fresh &&
+		strcmp(masking->failed_column, column) == 0)
+		settlement.clear.nodes = settlement.lift.nodes = masking->reached;
+	if (error == NULL)
+	{
+		error = withdraw(&settlement.masker, &settlement.lift, "lift masks");
+		error = first_of(error, withdraw(&settlement.masker, &settlement.clear, "clear masks"));
+	}
+	masks_unlock(&settlement.masker.sender);
+	return error;
+}
+
+/*
+ * End every batched pass with this, since a policy keeps its masks when mask_first is turned off.
+ * "error" is what has failed the pass so far.
+ */
+ErrorData *
+masking_settle(Pass *pass, ErrorData *error)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
+	bool node_failed = pass->masking != NULL && pass->masking->failed_column != NULL;
+	ListCell *cell;
+
+	foreach(cell,
+			masks_columns(pass->relid, pass->masking != NULL ? NULL : pass->work.record->policy))
+	{
+		Deadline deadline =
+			deadline_in(node_failed ? Min(setting_mask_wait, UNDO_WAIT_MS) : setting_mask_wait);
+		ErrorData *failure = settle_column(pass, lfirst(cell), &deadline);
+
+		if (failure != NULL && error_is_lock_conflict(failure))
+		{
+			pass->work.more = true;
+			work_note(&pass->work, "a lock has left masks for the next pass to settle");
+		}
+		else
+			error = first_of(error, failure);
+	}
+	MemoryContextSwitchTo(caller);
+	return error;
+}

@@ -1,0 +1,146 @@
+/*
+ * What a batched pass does between two batches: it waits, reports, and may be told to stop.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/timestamp.h"
+
+#include "base/process.h"
+#include "base/sqltext.h"
+#include "metadata/locks.h"
+#include "pass/throttle.h"
+
+#define POLL_MILLISECONDS 100
+#define REPORT_EVERY (3 * USECS_PER_SEC)
+
+/* Why the pass may start no more batches, or NULL. */
+const char *
+rest_why_stop(const Rest *rest, const Pass *pass)
+{
+	TimestampTz deadline = pass->request->deadline;
+
+	if (deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
+		return "time_limit was reached";
+	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest" : rest->stop;
+}
+
+/* A pass that was held up does not make up for it with a burst. */
+static void
+charge_rows(Rest *rest, const Work *work)
+{
+	int64 rate = policy_int(work->rule->policy, OPT_ROWS_PER_SECOND);
+	int64 rows = work->record->counts.rows + work->record->counts.related;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (rate == 0 || rows == 0)
+		rest->paid_until = now;
+	else
+		rest->paid_until =
+			Max(rest->paid_until, now - USECS_PER_SEC / 2) +
+			(int64) ((double) (rows - rest->paid_rows) / (double) rate * USECS_PER_SEC);
+	rest->paid_rows = rows;
+}
+
+static void
+report_progress(Rest *rest, const PassRecord *record)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (now - Max(rest->reported_at, record->started_at) < REPORT_EVERY)
+		return;
+	rest->reported_at = now;
+	ereport(NOTICE,
+			errmsg("policy \"%s\": %s%s so far; %s", record->policy,
+				   count_text(record->counts.rows, "row", "rows"),
+				   record->rows_estimated > record->counts.rows
+					   ? psprintf(" of about %s", count_text(record->rows_estimated, "row", "rows"))
+					   : "",
+				   record->phase));
+}
+
+/*
+ * End the empty transaction that the last commit began, so that none shows during a wait, and so
+ * that autovacuum hears of the dead rows before the pass is over.  Under a procedure or a DO block
+ * that would destroy the caller's SPI state, so there it stays: without a snapshot, an id or a
+ * lock.
+ */
+static void
+leave_transaction(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_finish();
+	if (!SPI_inside_nonatomic_context())
+	{
+		CommitTransactionCommand();
+		pgstat_report_stat(false);
+	}
+	MemoryContextSwitchTo(context);
+}
+
+/* In this order, the transaction gets a start time of its own, and not the statement's. */
+static void
+enter_transaction(void)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	SPI_connect_ext(SPI_OPT_NONATOMIC);
+	if (!IsTransactionState())
+		StartTransactionCommand();
+	MemoryContextSwitchTo(context);
+}
+
+static void
+show_phase(Pass *pass, const char *phase)
+{
+	PassRecord *record = pass->work.record;
+
+	if (record->phase == phase)
+		return;
+	record->phase = phase;
+	enter_transaction();
+	pass_record_save(record);
+	pass_commit(pass, false);
+	leave_transaction();
+}
+
+/* Sleep for a moment if there is cause.  False if there is none. */
+static bool
+nap(Rest *rest, Pass *pass)
+{
+	long owed = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), rest->paid_until);
+	bool lagging = pass->work.next_writes && replica_lag_is_exceeded(&rest->lag);
+
+	if (pass->request->must_stop == NULL)
+		report_progress(rest, pass->work.record);
+	else if (rest->stop == NULL)
+		rest->stop = pass->request->must_stop();
+	if (rest_why_stop(rest, pass) != NULL || (owed == 0 && !lagging))
+		return false;
+	if (lagging)
+		show_phase(pass, "waiting for a standby");
+	else if (owed > 1000)
+		show_phase(pass, "waiting for rows_per_second");
+	process_doze(lagging ? POLL_MILLISECONDS : Min(owed, POLL_MILLISECONDS));
+	return true;
+}
+
+/* Call it right after a commit. */
+void
+rest_between_batches(Rest *rest, Pass *pass)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
+	const char *phase = pass->work.record->phase;
+
+	charge_rows(rest, &pass->work);
+	leave_transaction();
+	while (nap(rest, pass))
+		;
+	show_phase(pass, phase);
+	MemoryContextSwitchTo(caller);
+	enter_transaction();
+}

@@ -1,0 +1,11 @@
+/*
+ * Units that stay because others do.
+ */
+#ifndef RETENTION_DEPENDENCIES_H
+#define RETENTION_DEPENDENCIES_H
+
+#include "base/store.h"
+
+extern Store *needs_spread(Store *kept, Store *needs);
+
+#endif

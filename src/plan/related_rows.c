@@ -1,0 +1,358 @@
+/*
+ * The rows of other tables that go with a set of rows, and those that keep them.
+ *
+ * Each link of the graph is one join over whole sets, repeated until no set grows, so the planner
+ * chooses between indexes and hashing, and cycles end.  The plan does this for all units that are
+ * due, and each batch again for its own.
+ *
+ * A related row belongs to the last unit that has a parent of it.  A row that a cascade reaches
+ * belongs to each unit that reaches it.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "plan/dependencies.h"
+#include "plan/related_rows.h"
+#include "plan/skipscan.h"
+
+#define SAME_ROW(set) set ".tid = t.ctid AND " set ".heap = t.tableoid"
+
+/* "cascade_own" is NULL unless a cascade reaches the rows, and then says which are taken anyway. */
+static char *
+select_list(const Table *table, const char *unit, const char *cascade_own, const List *new_values)
+{
+	char *list =
+		psprintf("%s::bigint AS unit, t.tableoid AS heap, t.xmin AS version, t.ctid AS tid, "
+				 "%s AS own, %s AS held, %s AS joined",
+				 unit, sql_or_else(cascade_own, "true"), sql_or_else(table->held, "false"),
+				 cascade_own == NULL ? "true" : "false");
+	ListCell *cell;
+
+	foreach(cell, table->columns)
+		list = psprintf("%s, %s AS c%d", list, column_sql("t", lfirst(cell)),
+						foreach_current_index(cell) + 1);
+	foreach(cell, table->changed)
+	{
+		const Column *column = lfirst(cell);
+		int i = foreach_current_index(cell);
+
+		list =
+			psprintf("%s, CAST(%s AS %s) AS n%d", list,
+					 new_values != NIL ? (char *) list_nth(new_values, i) : column_sql("t", column),
+					 sql_type(getBaseType(column->type), -1), i + 1);
+	}
+	return list;
+}
+
+/* What to select of a row "t" for the set that reach_from() starts with. */
+char *
+reach_select_list(const Rule *rule, const Table *table, const char *unit)
+{
+	List *new_values = NIL;
+	ListCell *cell;
+
+	foreach(cell, table->number == 0 && rule->graph->related_count > 0 ? rule->assignments : NIL)
+		new_values = lappend(new_values, rule_new_value_sql(lfirst(cell)));
+	return select_list(table, unit, NULL, new_values);
+}
+
+/* The link's columns in a row "p" of the parent's set. */
+static List *
+parent_values(const Link *link)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, link->parent_columns)
+		values = lappend(
+			values,
+			psprintf("p.c%d",
+					 columns_position(link->parent->columns, ((Column *) lfirst(cell))->name) + 1));
+	return values;
+}
+
+/* A row "t" of the child matches a row "p" of the parent's set. */
+static char *
+match_sql(const Link *link)
+{
+	return sql_and(link_match_sql(link, parent_values(link), columns_sql("t", link->child_columns)),
+				   link->parent_heaps != NIL ? sql_oid_in("p.heap", link->parent_heaps) : NULL);
+}
+
+/* In an archive: the child's new values, from the parent's. */
+static List *
+inherited_values(const Link *link)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, link->child->changed)
+	{
+		int place = columns_position(link->child_columns, ((Column *) lfirst(cell))->name);
+		int source =
+			place < 0 ? -1
+					  : columns_position(link->parent->changed,
+										 ((Column *) list_nth(link->parent_columns, place))->name);
+
+		values = lappend(values, source < 0 ? column_sql("t", lfirst(cell))
+											: psprintf("p.n%d", source + 1));
+	}
+	return values;
+}
+
+/*
+ * The parents, one for each join value, that are the last to have it.  Counting is the cheap way
+ * to tell, since the set has only rows of the table; with an index, a count can stop early.
+ */
+static char *
+last_parents_sql(const Link *link, const char *set)
+{
+	List *joined = parent_values(link);
+	char *keys = strings_join(joined, ", ");
+	char *same = NULL;
+	char *grouped;
+	ListCell *column;
+	ListCell *value;
+
+	if (!link_may_be_shared(link))
+		return pstrdup(set);
+	grouped = psprintf(
+		"SELECT DISTINCT ON (%s) p.*, count(*) OVER (PARTITION BY %s) AS going FROM %s p ORDER BY %s, p.unit DESC",
+		keys, keys,
+		link->parent->cascaded_to
+			? psprintf(
+				  "(SELECT DISTINCT ON (heap, tid) * FROM %s ORDER BY heap, tid, own DESC, unit)",
+				  set)
+			: set,
+		keys);
+	if (link->parent_is_unique)
+		return psprintf("(%s)", grouped);
+	forboth(column, link->parent_columns, value, joined)
+		same = sql_and(same, column_equals_sql(lfirst(column), column_sql("t", lfirst(column)),
+											   lfirst(value)));
+	if (heaps_are_indexed(relation_heaps(link->parent->relid), link->parent_columns))
+		return psprintf(
+			"(SELECT * FROM (%s) p WHERE NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET p.going))",
+			grouped, link->parent->name, same);
+	return psprintf(
+		"(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) AS \"retention: count\" FROM %s t WHERE EXISTS "
+		"(SELECT FROM %s p WHERE %s) GROUP BY %s) t ON %s AND t.\"retention: count\" = p.going)",
+		grouped, strings_join(columns_sql("t", link->parent_columns), ", "), link->parent->name,
+		set, same, strings_join(columns_sql("t", link->parent_columns), ", "), same);
+}
+
+/* Like the check of a foreign key itself, that of another owner's table runs as that owner. */
+static Store *
+run_link(const Link *link, Statement *statement, const char *sql)
+{
+	Oid owner = relation_owner(link->child->relid);
+	bool other = link->kind != LINK_RELATED && owner != GetUserId();
+	RoleSwitch role;
+	Store *result;
+
+	if (other)
+		role_enter(&role, owner, NULL, NULL);
+	result = statement_store(statement, sql);
+	if (other)
+		role_leave(&role);
+	return result;
+}
+
+/* A related table's rows are counted, and so taken by the pass, whichever key cascades to them. */
+static const char *
+cascade_own_sql(const Rule *rule, const Table *child)
+{
+	if (child->related == NULL || rule->policy->action == ACTION_ARCHIVE)
+		return "false";
+	if (child->only_where == NULL)
+		return "true";
+	return relation_owner(child->relid) == GetUserId()
+			   ? psprintf("(%s IS TRUE)", child->only_where->sql)
+			   : "false";
+}
+
+/* The child's rows that the link reaches and its set lacks. */
+static Store *
+follow(const Reach *reach, const Link *link)
+{
+	Statement *statement = statement_create();
+	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
+	Store *known = reach->sets[link->child->number];
+	bool own = link->kind == LINK_RELATED;
+	List *new_values = own ? inherited_values(link) : NIL;
+	char *condition = own && link->child->only_where != NULL ? link->child->only_where->sql : NULL;
+
+	if (own)
+		parents = last_parents_sql(link, parents);
+	if (known != NULL)
+		condition = sql_and(condition,
+							psprintf("NOT EXISTS (SELECT FROM %s s WHERE " SAME_ROW("s") " AND %s)",
+									 statement_source(statement, known),
+									 own ? "s.joined" : "s.unit = p.unit"));
+	return run_link(
+		link, statement,
+		psprintf("SELECT %s FROM %s p JOIN %s t ON %s%s",
+				 select_list(link->child, "p.unit",
+							 own ? NULL : cascade_own_sql(reach->rule, link->child), new_values),
+				 parents, link->source, match_sql(link), sql_where(condition)));
+}
+
+static void
+add_rows(Store **set, Store *rows)
+{
+	if (*set == NULL && rows->count > 0)
+	{
+		*set = rows;
+		return;
+	}
+	while (store_next(rows))
+		store_put_row(*set, rows->row);
+	store_close(rows);
+}
+
+/* Rows of the policy's table are not gathered through cascades: see reach_find_kept(). */
+static bool
+gathers(const Link *link)
+{
+	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
+}
+
+/* "seed" has rows of "table", selected by reach_select_list().  The result owns it. */
+Reach *
+reach_from(const Rule *rule, const Table *table, Store *seed)
+{
+	Reach *reach = palloc(sizeof(Reach));
+	const List *links = rule->graph->links;
+	int64 *followed = palloc0(sizeof(int64) * list_length(links));
+
+	reach->rule = rule;
+	reach->count = list_length(rule->graph->tables);
+	reach->sets = palloc0(sizeof(Store *) * reach->count);
+	reach->sets[table->number] = seed;
+	for (bool again = true; again;)
+	{
+		ListCell *cell;
+
+		again = false;
+		foreach(cell, links)
+		{
+			const Link *link = lfirst(cell);
+			const Store *parents = reach->sets[link->parent->number];
+			int64 *seen = &followed[foreach_current_index(cell)];
+
+			if (!gathers(link) || parents == NULL || parents->count == *seen)
+				continue;
+			*seen = parents->count;
+			add_rows(&reach->sets[link->child->number], follow(reach, link));
+			again = true;
+		}
+	}
+	return reach;
+}
+
+/* Rows (unit, other, reason): the unit stays for "reason", or else can go only if "other" does.  If
+ * "among" is not NULL, only the children in that set count. */
+static Store *
+find_needs(const Reach *reach, const Link *link, ReachScope scope, Store *among)
+{
+	Statement *statement = statement_create();
+	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
+	Store *going = reach->sets[link->child->number];
+	bool same_unit = link->kind == LINK_RESTRICT && scope == REACH_UNIT;
+	char *stays = psprintf("%d", REASON_REFERENCED);
+
+	if (link->kind == LINK_CASCADE && link->child->held != NULL)
+		stays = psprintf("CASE WHEN %s THEN %d ELSE %s END", link->child->held, REASON_HOLD, stays);
+	if (going == NULL && link->kind == LINK_RESTRICT)
+		return run_link(link, statement,
+						psprintf("SELECT p.unit, NULL::bigint AS other, %s AS reason FROM %s p "
+								 "WHERE EXISTS (SELECT FROM %s t WHERE %s)",
+								 stays, parents, link->source, match_sql(link)));
+	return run_link(
+		link, statement,
+		psprintf(
+			"SELECT DISTINCT p.unit, s.unit AS other, CASE WHEN s.unit IS NULL THEN %s END AS reason "
+			"FROM %s p JOIN %s t ON %s LEFT JOIN %s s ON " SAME_ROW(
+				"s") "%s "
+					 "WHERE s.unit IS DISTINCT FROM p.unit%s",
+			stays, parents, link->source, match_sql(link),
+			going != NULL ? statement_source(statement, going)
+						  : "(SELECT NULL::bigint AS unit, NULL::oid AS heap, NULL::tid AS tid)",
+			same_unit ? " AND s.unit = p.unit" : "",
+			among != NULL ? psprintf(" AND (t.tableoid, t.ctid) IN (SELECT heap, tid FROM %s)",
+									 statement_source(statement, among))
+						  : ""));
+}
+
+/* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order.  For a batch
+ * of an ordered graph, "due" is the reach of the whole plan; otherwise it is NULL. */
+Store *
+reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
+{
+	Statement *statement = statement_create();
+	List *direct = list_make1("SELECT NULL::bigint, NULL::integer WHERE false");
+	Store *needs = NULL;
+	Store *kept;
+	ListCell *cell;
+
+	foreach(cell, reach->rule->graph->links)
+	{
+		const Link *link = lfirst(cell);
+		Store *among =
+			link->kind == LINK_AHEAD && due != NULL ? due->sets[link->child->number] : NULL;
+
+		if ((link->mirrors_join && scope == REACH_UNIT) ||
+			(link->kind == LINK_AHEAD && among == NULL))
+			continue;
+		if (!gathers(link) && reach->sets[link->parent->number] != NULL)
+			add_rows(&needs, find_needs(reach, link, scope, among));
+	}
+	for (int i = 0; i < reach->count; i++)
+	{
+		if (reach->sets[i] != NULL && graph_table(reach->rule->graph, i)->held != NULL)
+			direct = lappend(direct, psprintf("SELECT unit, %d FROM %s WHERE held", REASON_HOLD,
+											  statement_source(statement, reach->sets[i])));
+	}
+	if (needs != NULL)
+		direct = lappend(direct, psprintf("SELECT unit, reason FROM %s WHERE other IS NULL",
+										  statement_source(statement, needs)));
+	kept = statement_store(
+		statement,
+		psprintf(
+			"SELECT unit, min(reason), NULL::bigint FROM (%s) kept (unit, reason) GROUP BY 1 ORDER BY 1",
+			strings_join(direct, " UNION ALL ")));
+	if (needs != NULL)
+		kept = needs_spread(kept, needs);
+	store_close(needs);
+	return kept;
+}
+
+int64
+reach_count_related(const Reach *reach)
+{
+	int64 count = 0;
+
+	for (int i = 1; i <= reach->rule->graph->related_count; i++)
+	{
+		Statement *statement = statement_create();
+
+		if (reach->sets[i] != NULL)
+			count += statement_int(
+				statement,
+				psprintf("SELECT count(*) FROM (SELECT DISTINCT heap, tid FROM %s WHERE own) s",
+						 statement_source(statement, reach->sets[i])));
+	}
+	return count;
+}
+
+/* Accepts NULL. */
+void
+reach_close(Reach *reach)
+{
+	for (int i = 0; reach != NULL && i < reach->count; i++)
+		store_close(reach->sets[i]);
+}

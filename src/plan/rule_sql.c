@@ -1,0 +1,240 @@
+/*
+ * The parts of a rule as SQL, over a row "t" of the policy's table.
+ *
+ * Where the time's type allows it, the cutoff is turned into that type, and not the column into a
+ * time, so that indexes and the pruning of leaves work.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/date.h"
+#include "utils/timestamp.h"
+
+#include "base/compat.h"
+#include "base/sqltext.h"
+#include "plan/rule_sql.h"
+
+/* The rows that the policy counts. */
+char *
+terms_scope(const Rule *rule)
+{
+	return sql_and(
+		sql_and(rule->only_where != NULL ? rule->only_where->sql : NULL, rule->terms.supersede),
+		rule->terms.readable);
+}
+
+/* Within CASE a subquery could no longer be a join, and might run once for each row. */
+static char *
+guarded(const Rule *rule, bool needs_guard, const char *condition)
+{
+	if (condition == NULL)
+		return NULL;
+	if (!needs_guard || rule->only_where->relations != NIL)
+		return pstrdup(condition);
+	return psprintf("CASE WHEN %s THEN %s ELSE false END", rule->only_where->sql, condition);
+}
+
+/*
+ * A row that the policy counts meets a condition on its time.  The planner tests conditions in any
+ * order, and an expression may fail on rows that it is not meant for.
+ */
+char *
+terms_scope_and(const Rule *rule, const char *condition)
+{
+	return sql_and(guarded(rule, rule->time_needs_guard, condition), terms_scope(rule));
+}
+
+char *
+terms_kept(const Rule *rule)
+{
+	return rule->keep_if != NULL ? psprintf("(%s IS NOT FALSE)", rule->keep_if->sql) : NULL;
+}
+
+/* Never NULL in SQL.  Holds on other tables are found by related_rows.c. */
+char *
+terms_held(const Rule *rule)
+{
+	return graph_root(rule->graph)->held;
+}
+
+/*
+ * A FROM item "t" for the rows that meet the condition.  What a query does with them is not sent to
+ * foreign servers, whose collations and settings may differ from this one's.
+ */
+char *
+terms_fetched_rows(const Rule *rule, const char *condition)
+{
+	return psprintf("(SELECT t.tableoid, t.* FROM %s t%s OFFSET 0) t", rule->table,
+					sql_where(condition));
+}
+
+/* A timestamptz, NULL if the row is undated.  The rule has a time column. */
+char *
+terms_time(const Rule *rule)
+{
+	const TimeFormat *format = rule->time_format;
+
+	if (format->type == TIMESTAMPTZOID)
+		return psprintf("%s::timestamptz", rule->time->sql);
+	return psprintf("_retention.time_of(%s, %s)", rule->time->sql,
+					quote_literal_cstr(format->name != NULL ? format->name : ""));
+}
+
+/* Do dated values sort as their times do? */
+bool
+terms_time_is_ordered(const Rule *rule)
+{
+	const TimeFormat *format = rule->time_format;
+
+	return format->kind == TIME_NATIVE || (format->kind == TIME_EPOCH && format->is_number);
+}
+
+static bool
+time_has_fractions(const Rule *rule)
+{
+	Oid type = rule->time_format->type;
+
+	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
+}
+
+char *
+terms_undated(const Rule *rule)
+{
+	const char *value;
+	char *null;
+
+	if (rule->time == NULL)
+		return NULL;
+	if (!terms_time_is_ordered(rule))
+		return psprintf("(%s IS NULL)", terms_time(rule));
+	value = rule->time->sql;
+	null = psprintf("(%s IS NULL)", value);
+
+	/* An inheritance child may lack its parent's NOT NULL. */
+	if (rule->time->column != NULL && rule->time->column->not_null &&
+		list_length(rule->heaps) == 1 && !rule->foreign)
+		null = NULL;
+	if (rule->time_format->kind == TIME_NATIVE)
+		return null;
+	return sql_or(sql_or(null, psprintf("%s <= 0", value)),
+				  time_has_fractions(rule) ? psprintf("%s = 'NaN'", value) : NULL);
+}
+
+/* For an epoch: the row is dated, and not at infinity. */
+char *
+terms_finite_epoch(const Rule *rule)
+{
+	if (!terms_time_is_ordered(rule))
+		return psprintf("%s IS NOT NULL", terms_time(rule));
+	return sql_and(psprintf("%s > 0", rule->time->sql),
+				   time_has_fractions(rule) ? psprintf("%s < 'Infinity'", rule->time->sql) : NULL);
+}
+
+static Timestamp
+local_time(TimestampTz time)
+{
+	return DatumGetTimestamp(DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(time)));
+}
+
+/* How far the zone's offset moves in the days around the cutoff. */
+static int64
+zone_shift(TimestampTz cutoff)
+{
+	return i64abs(local_time(cutoff + 2 * USECS_PER_DAY) - local_time(cutoff - 2 * USECS_PER_DAY) -
+				  4 * USECS_PER_DAY);
+}
+
+static char *
+epoch_bound(const Rule *rule, TimestampTz cutoff)
+{
+	int64 micros = Max(cutoff - UNIX_EPOCH_TIME, 0);
+	int64 per_second = rule->time_format->unit->per_second;
+	char *bound =
+		psprintf(INT64_FORMAT "::numeric * " INT64_FORMAT " * 0.000001", micros, per_second);
+
+	if (!time_has_fractions(rule))
+		bound = psprintf("least(floor(%s), " INT64_FORMAT ")::bigint", bound, PG_INT64_MAX);
+	else if (rule->time_format->type != NUMERICOID)
+		bound = psprintf("(%s)::float8", bound);
+	return psprintf("(%s > 0 AND %s <= %s)", rule->time->sql, rule->time->sql, bound);
+}
+
+/* A condition that an index can serve, and that every expired row meets; or NULL. */
+char *
+terms_time_bound(const Rule *rule, TimestampTz cutoff)
+{
+	Oid type = rule->time_format->type;
+	Datum value = TimestampTzGetDatum(cutoff);
+
+	if (!terms_time_is_ordered(rule))
+		return NULL;
+	if (rule->time_format->kind == TIME_EPOCH)
+		return epoch_bound(rule, cutoff);
+	if (type != TIMESTAMPTZOID)
+		value = TimestampGetDatum(local_time(cutoff) + zone_shift(cutoff));
+	if (type == DATEOID)
+		value = DirectFunctionCall1(timestamp_date, value);
+	return psprintf("%s %s %s", rule->time->sql,
+					type == DATEOID ? "<" : "<=", sql_literal(value, type));
+}
+
+/* True if the row's time is at or before the cutoff. */
+char *
+terms_expired(const Rule *rule, TimestampTz cutoff)
+{
+	char *bound = terms_time_bound(rule, cutoff);
+	Oid type = rule->time_format->type;
+
+	/* Around a change of offset, local times do not sort as their instants do. */
+	if (bound != NULL && ((type != TIMESTAMPOID && type != DATEOID) || zone_shift(cutoff) == 0))
+		return bound;
+	return sql_and(bound, psprintf("%s <= %s", terms_time(rule), sql_time(cutoff)));
+}
+
+/* For a row policy whose only expiring option is its own expire_after: true if the row goes. */
+char *
+terms_goes(const Rule *rule)
+{
+	char *stays = sql_or(terms_kept(rule), terms_held(rule));
+
+	return sql_and(terms_scope_and(rule, terms_expired(rule, rule->cutoff)),
+				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
+						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
+}
+
+/* Add a bit to "flags", an integer in SQL or NULL for none. */
+char *
+terms_flag(const char *flags, const char *condition, int flag)
+{
+	char *bit =
+		condition != NULL ? psprintf("CASE WHEN %s THEN %d ELSE 0 END", condition, flag) : NULL;
+
+	if (flags != NULL && bit != NULL)
+		return psprintf("(%s | %s)", flags, bit);
+	return flags != NULL ? pstrdup(flags) : bit;
+}
+
+/* FLAG_KEPT and FLAG_HELD, or NULL. */
+char *
+terms_keep_flags(const Rule *rule)
+{
+	return terms_flag(terms_flag(NULL, terms_kept(rule), FLAG_KEPT), terms_held(rule), FLAG_HELD);
+}
+
+/* A key as the audit shows it: a jsonb object by column name, or NULL without columns. */
+char *
+terms_key_object(const List *columns, const List *values)
+{
+	List *pairs = NIL;
+	ListCell *column;
+	ListCell *value;
+
+	if (columns == NIL)
+		return pstrdup("NULL::jsonb");
+	forboth(column, columns, value, values)
+		pairs =
+			lappend(pairs, psprintf("%s, %s", quote_literal_cstr(((Column *) lfirst(column))->name),
+									(char *) lfirst(value)));
+	return psprintf("jsonb_build_object(%s)", strings_join(pairs, ", "));
+}

@@ -1,0 +1,367 @@
+/*
+ * A worker: it visits one database, applies the policies that are due, and exits.
+ *
+ * It takes them one by one, the most overdue first.  If a pass is slow, the launcher sends another
+ * worker for the rest.  If there is none to send, the slow pass gives way after a fair turn.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/lock.h"
+#include "storage/proc.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "metadata/locks.h"
+#include "metadata/private.h"
+#include "metadata/prune.h"
+#include "metadata/related.h"
+#include "metadata/schedule.h"
+#include "pass/pass.h"
+#include "worker/shmem.h"
+#include "worker/slot.h"
+
+/* A turn lasts at least this many times as long as the pass took to plan, which it must repeat. */
+#define TURN_PER_PLAN 4
+
+typedef struct Visit
+{
+	TimestampTz started;
+	const char *leaving; /* why it starts nothing more, or NULL */
+	List *written;		 /* the OIDs of tables with after_write */
+	List *appointments;
+	TimestampTz next_due; /* of the policies that it is done with */
+
+	const Appointment *current;
+	bool claimed;
+	TimestampTz pass_started;
+	TimestampTz turn_ends; /* NO_TIME until the pass first asks */
+
+	bool more_history;
+} Visit;
+
+static Visit visit;
+
+PGDLLEXPORT void retention_worker_main(Datum arg);
+
+static TimestampTz
+after_nap(TimestampTz time)
+{
+	return TimestampTzPlusMilliseconds(time, (int64) setting_naptime);
+}
+
+/* DROP DATABASE and template copies hold this lock while they wait for sessions to end. */
+static bool
+database_is_wanted(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
+	if (LockAcquire(&tag, RowExclusiveLock, true, true) == LOCKACQUIRE_NOT_AVAIL)
+		return true;
+	(void) LockRelease(&tag, RowExclusiveLock, true);
+	return false;
+}
+
+static bool
+must_leave(TimestampTz turn_ends)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
+	if (visit.leaving != NULL)
+		return true;
+	if (!setting_enabled)
+		visit.leaving = "retention.enabled was turned off";
+	else if (database_is_wanted())
+		visit.leaving = "the pass gave way to a command on its database";
+	else if (GetCurrentTimestamp() >= turn_ends && seat_should_give_way())
+		visit.leaving = "the pass gave way to another policy";
+	return visit.leaving != NULL;
+}
+
+/* The pass asks this between batches, and while it sleeps. */
+static const char *
+pass_must_stop(void)
+{
+	if (visit.turn_ends == NO_TIME)
+		visit.turn_ends =
+			Max(after_nap(visit.pass_started),
+				visit.pass_started + (GetCurrentTimestamp() - visit.pass_started) * TURN_PER_PLAN);
+	return must_leave(visit.turn_ends) ? visit.leaving : NULL;
+}
+
+/*
+ * Run one step in a transaction, unless the extension is gone.  An error is logged and ends only
+ * that step, so that one policy cannot keep the worker from the others.
+ */
+static bool
+run_step(void (*step)(void))
+{
+	MemoryContext context = CurrentMemoryContext;
+	StoreMark mark = store_mark();
+	volatile bool ran = false;
+
+	PG_TRY();
+	{
+		SetCurrentStatementStartTimestamp();
+		StartTransactionCommand();
+		MemoryContextSwitchTo(context);
+		if (OidIsValid(extension_oid()))
+			step();
+		else
+			visit.leaving = "the extension is gone";
+		CommitTransactionCommand();
+		ran = true;
+	}
+	PG_CATCH();
+	{
+		HOLD_INTERRUPTS();
+		EmitErrorReport();
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		store_close_since(mark);
+		RESUME_INTERRUPTS();
+		visit.next_due = Min(visit.next_due, after_nap(GetCurrentTimestamp()));
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	return ran;
+}
+
+static void
+note_writes(void)
+{
+	schedule_note_writes(visit.written);
+}
+
+static void
+read_schedule(void)
+{
+	visit.appointments = schedule_appointments();
+}
+
+/* Asking first spares retention_passes a "busy" row for each try. */
+static bool
+tables_are_free(const Appointment *appointment)
+{
+	bool available = lock_table_for_pass(appointment->relid, false, NULL);
+	ListCell *cell;
+
+	foreach(cell, related_load(appointment->policy))
+		available =
+			available && lock_table_for_pass(((Related *) lfirst(cell))->relid, false, NULL);
+	return available;
+}
+
+/* Another worker may have applied it since the schedule was read. */
+static void
+claim_policy(void)
+{
+	const Appointment *current = visit.current;
+	Appointment *fresh;
+
+	fresh = schedule_appointment(current->policy);
+	if (fresh == NULL || fresh->running || fresh->next_run > GetCurrentTimestamp())
+		return;
+	visit.claimed = seat_claim_table(fresh->relid) && tables_are_free(fresh);
+	if (!visit.claimed)
+		seat_ask_for_tables();
+}
+
+static void
+log_pass(const PassRecord *pass)
+{
+	const Counts *counts = &pass->counts;
+	long elapsed = TimestampDifferenceMilliseconds(pass->started_at, GetCurrentTimestamp());
+
+	if (counts->rows > 0 || counts->related > 0 || counts->partitions > 0)
+		ereport(LOG, errmsg("retention policy \"%s\": %s of %s took %s and %s in %ld ms: %s",
+							pass->policy, action_names[pass->action], pass->relation,
+							count_text(counts->rows, "row", "rows"),
+							count_text(counts->related, "related row", "related rows"), elapsed,
+							pass_status_names[pass->status]));
+	if (pass->status == PASS_FAILED || pass->status == PASS_STOPPED)
+		ereport(WARNING, errmsg("retention policy \"%s\" %s: %s", pass->policy,
+								pass_status_names[pass->status], pass->detail));
+}
+
+static void
+apply_policy(void)
+{
+	PassRequest request = PASS_REQUEST_DEFAULTS;
+	ErrorData *error = NULL;
+	PassRecord *pass;
+
+	pgstat_report_activity(STATE_RUNNING,
+						   psprintf("retention: applying policy \"%s\"", visit.current->policy));
+	visit.pass_started = GetCurrentTimestamp();
+	visit.turn_ends = NO_TIME;
+	request.must_stop = pass_must_stop;
+	pass = pass_apply_batched(visit.current->policy, &request, &error);
+	if (pass != NULL)
+		log_pass(pass);
+}
+
+/*
+ * When to come back for it.  A pass that another worker runs is that worker's to report; one that
+ * a session runs, or that keeps this one from its tables, may end without a word.
+ */
+static void
+note_next_due(const Appointment *appointment, bool blocked)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz due = appointment->next_run;
+
+	if (appointment->running && seat_other_has_table(appointment->relid))
+		return;
+	if (appointment->running || (blocked && due <= now))
+		due = after_nap(now);
+	visit.next_due = Min(visit.next_due, due);
+}
+
+static void
+reschedule_policy(void)
+{
+	Appointment *fresh;
+
+	fresh = schedule_appointment(visit.current->policy);
+	if (fresh != NULL)
+		note_next_due(fresh, !visit.claimed);
+}
+
+/* "others_due" is the first time at which a policy that comes after this one is due. */
+static void
+serve(const Appointment *appointment, TimestampTz others_due)
+{
+	TimestampTz due = Min(visit.next_due, others_due);
+
+	seat_report(Max(due, GetCurrentTimestamp() + board_gap()), false);
+	visit.current = appointment;
+	visit.claimed = false;
+	if (run_step(claim_policy) && visit.claimed)
+		visit.claimed = run_step(apply_policy);
+	(void) seat_claim_table(InvalidOid);
+	(void) run_step(reschedule_policy);
+	pgstat_report_stat(false);
+}
+
+static void
+serve_due_policies(void)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention pass", ALLOCSET_SMALL_SIZES);
+	List *due = NIL;
+	ListCell *cell;
+
+	foreach(cell, visit.appointments)
+	{
+		Appointment *appointment = lfirst(cell);
+
+		if (!appointment->running && appointment->next_run <= GetCurrentTimestamp())
+			due = lappend(due, appointment);
+		else
+			note_next_due(appointment, false);
+	}
+	foreach(cell, due)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		ListCell *next = lnext(due, cell);
+
+		/* Each visit gets something done, however long it took to start. */
+		if (must_leave(cell == list_head(due) ? DT_NOEND : after_nap(visit.started)))
+			note_next_due(lfirst(cell), false);
+		else
+			serve(lfirst(cell), next != NULL ? ((Appointment *) lfirst(next))->next_run : DT_NOEND);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(scratch);
+	}
+}
+
+static void
+prune(void)
+{
+	visit.more_history = prune_history();
+}
+
+static void
+prune_all(void)
+{
+	pgstat_report_activity(STATE_RUNNING, "retention: pruning history");
+	seat_report(Max(visit.next_due, GetCurrentTimestamp() + board_gap()), false);
+	do
+		visit.more_history = false;
+	while (setting_enabled && run_step(prune) && visit.more_history &&
+		   !must_leave(after_nap(visit.started)));
+}
+
+static void
+serve_database(void)
+{
+	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
+	visit.written = board_take_writes(MyDatabaseId, visit.started);
+
+	/* Someone has frozen the database.  The health view says so. */
+	if (DefaultXactReadOnly)
+		return;
+	if (visit.written != NIL)
+		(void) run_step(note_writes);
+	(void) run_step(read_schedule);
+	serve_due_policies();
+	prune_all();
+}
+
+/* Defaults that suit an application, and that a database may have, must not fail its passes. */
+static void
+enter_database(Oid database)
+{
+	BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+	SetConfigOption("application_name", "retention worker", PGC_USERSET, PGC_S_OVERRIDE);
+	SetConfigOption("default_transaction_isolation", "read committed", PGC_USERSET, PGC_S_OVERRIDE);
+	if (GetConfigOption("transaction_timeout", true, false) != NULL)
+		SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
+
+	/*
+	 * Outside batches too, as against DROP EXTENSION, the worker gives up before anyone is a
+	 * victim.
+	 */
+	SetConfigOption("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)), PGC_USERSET,
+					PGC_S_OVERRIDE);
+
+	/* A worker's own passes are in its report. */
+	schedule_change_hook = NULL;
+}
+
+void
+retention_worker_main(Datum arg)
+{
+	Oid database;
+
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	database = seat_take(DatumGetInt32(arg));
+	if (!OidIsValid(database))
+		return;
+	enter_database(database);
+	MemoryContextSwitchTo(
+		AllocSetContextCreate(TopMemoryContext, "retention worker", ALLOCSET_SMALL_SIZES));
+	visit = (Visit){.started = GetCurrentTimestamp(), .next_due = DT_NOEND};
+
+	serve_database();
+
+	/* A database with work left goes to the back of the line. */
+	seat_report(Max(visit.next_due, GetCurrentTimestamp()), true);
+}
