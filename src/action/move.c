@@ -150,7 +150,7 @@ bind_target(Graph *graph, Table *table, Oid target)
 					"column \"%s\" of move_to table %s is generated, so its values would be lost",
 					column->name, table->move_to));
 	}
-	graph->moves_abroad |= heaps_foreign(relation_heaps(target)) != NIL;
+	graph->target_is_foreign |= heaps_foreign(relation_heaps(target)) != NIL;
 	graph->written = list_append_unique_oid(graph->written, target);
 
 	/* A moved child cannot arrive before the parent that it references. */

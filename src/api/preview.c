@@ -103,7 +103,7 @@ show_tables(Work *work, void *fcinfo)
 static void
 show(Work *work, void *fcinfo)
 {
-	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREVIEW, false);
+	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREVIEW, false);
 
 	if (plan->stopped != NULL)
 		ereport(NOTICE, errmsg("a pass would stop and change nothing: %s", plan->stopped));

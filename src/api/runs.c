@@ -76,7 +76,7 @@ partition_has_rows(const Rule *rule, const RunKey *key)
 	match = key_match_sql(rule->keys, list_concat(key_values(rule->dataset, key->dataset),
 												  key_values(rule->partition, key->partition)));
 	found = statement_int(NULL, psprintf("SELECT 1 FROM %s t WHERE %s LIMIT 1", rule->table,
-										 sql_and(match, terms_scope(rule)))) > 0;
+										 sql_and(match, rule_sql_scope(rule)))) > 0;
 	role_leave(&role);
 	return found;
 }
@@ -121,7 +121,7 @@ list_unseen(const Rule *rule)
 		statement,
 		psprintf("SELECT %s FROM (SELECT %s FROM %s t%s EXCEPT SELECT %s FROM %s r, %s) u",
 				 units_keys_sql(rule), strings_join(keys, ", "), rule->table,
-				 sql_where(terms_scope(rule)), strings_join(recorded, ", "),
+				 sql_where(rule_sql_scope(rule)), strings_join(recorded, ", "),
 				 statement_source(statement, runs_store(rule->policy->name)), record));
 }
 

@@ -163,7 +163,7 @@ survey_node(Node *node, void *arg)
 	if (node == NULL)
 		return false;
 	if (check_functions_in_node(node, function_looks_around, NULL))
-		expression->looks_around = true;
+		expression->reads_other_rows = true;
 	(void) check_functions_in_node(node, note_users_function, expression);
 	if (IsA(node, CoerceToDomain) || expression->functions != NIL)
 		expression->users_code = true;
@@ -188,7 +188,7 @@ survey_node(Node *node, void *arg)
 	}
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, survey_node, survey);
-	expression->looks_around = true;
+	expression->reads_other_rows = true;
 	survey->depth++;
 	(void) query_tree_walker((Query *) node, survey_node, survey, QTW_EXAMINE_RTES_BEFORE);
 	survey->depth--;
@@ -221,7 +221,7 @@ finish(const Reader *reader, Node *node)
 	stable = !contain_mutable_functions(node);
 	node = replace_as_of(node, unconstify(Scope *, reader->scope));
 	(void) survey_node(node, &survey);
-	expression->immutable = stable && !expression->reads_clock && !expression->looks_around;
+	expression->immutable = stable && !expression->reads_clock && !expression->reads_other_rows;
 	expression->node = node;
 	expression->type = exprType(node);
 	expression->collation = exprCollation(node);
@@ -362,7 +362,7 @@ read_assignment(const Reader *reader, const ResTarget *target)
 	assignment->value = finish(reader, cast);
 	/* As for an index: 'user' || id is immutable once its operator is inlined.  That would run a
 	 * user's function. */
-	if (!assignment->value->users_code && !assignment->value->looks_around &&
+	if (!assignment->value->users_code && !assignment->value->reads_other_rows &&
 		!assignment->value->reads_clock && contain_mutable_functions(cast))
 		assignment->value->immutable =
 			!contain_mutable_functions(eval_const_expressions(NULL, cast));

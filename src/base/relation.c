@@ -64,7 +64,7 @@ relation_is_callers(Oid relid)
 
 /* May a statement of the current role name this leaf, as it may the leaf's parent? */
 bool
-relation_is_at_hand(Oid relid)
+relation_owned_and_usable(Oid relid)
 {
 	return relation_owner(relid) == GetUserId() &&
 		   schema_aclcheck(get_rel_namespace(relid), GetUserId(), ACL_USAGE) == ACLCHECK_OK;

@@ -10,7 +10,7 @@
 extern Oid relation_owner(Oid relid);
 extern Oid relation_file(Oid relid);
 extern bool relation_is_callers(Oid relid);
-extern bool relation_is_at_hand(Oid relid);
+extern bool relation_owned_and_usable(Oid relid);
 extern bool server_uses_postgres_fdw(Oid server);
 extern void relation_require_owner(Oid relid);
 extern void relation_require_table(Oid relid, const char *argument);

@@ -30,18 +30,18 @@ one_line(const char *message)
 }
 
 static void
-fail(Dialog *dialog, int code, const char *message)
+fail(RemoteConn *conn, int code, const char *message)
 {
-	dialog->error = palloc0(sizeof(ErrorData));
-	dialog->error->sqlerrcode = code;
-	dialog->error->message = one_line(message);
-	dialog->state = DIALOG_OVER;
+	conn->error = palloc0(sizeof(ErrorData));
+	conn->error->sqlerrcode = code;
+	conn->error->message = one_line(message);
+	conn->state = REMOTE_CONN_OVER;
 }
 
 static void
-fail_connection(Dialog *dialog)
+fail_connection(RemoteConn *conn)
 {
-	fail(dialog, ERRCODE_CONNECTION_FAILURE, PQerrorMessage(dialog->connection));
+	fail(conn, ERRCODE_CONNECTION_FAILURE, PQerrorMessage(conn->connection));
 }
 
 static char *
@@ -53,156 +53,156 @@ result_field(const PGresult *result, int field)
 }
 
 static void
-fail_request(Dialog *dialog)
+fail_request(RemoteConn *conn)
 {
-	const char *code = result_field(dialog->result, PG_DIAG_SQLSTATE);
-	const char *message = result_field(dialog->result, PG_DIAG_MESSAGE_PRIMARY);
+	const char *code = result_field(conn->result, PG_DIAG_SQLSTATE);
+	const char *message = result_field(conn->result, PG_DIAG_MESSAGE_PRIMARY);
 
 	if (code == NULL || strlen(code) != 5 || message == NULL)
 	{
-		fail_connection(dialog);
+		fail_connection(conn);
 		return;
 	}
-	fail(dialog, MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]), message);
-	dialog->error->detail = result_field(dialog->result, PG_DIAG_MESSAGE_DETAIL);
-	dialog->error->hint = result_field(dialog->result, PG_DIAG_MESSAGE_HINT);
+	fail(conn, MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]), message);
+	conn->error->detail = result_field(conn->result, PG_DIAG_MESSAGE_DETAIL);
+	conn->error->hint = result_field(conn->result, PG_DIAG_MESSAGE_HINT);
 }
 
 static void
-start_connecting(Dialog *dialog)
+start_connecting(RemoteConn *conn)
 {
-	const Login *login = dialog->login;
+	const Login *login = conn->login;
 
-	dialog->polling = PGRES_POLLING_WRITING;
-	dialog->started_at = GetCurrentTimestamp();
-	dialog->starts++;
-	PQfinish(dialog->connection);
-	dialog->connection = PQconnectStartParams(login->keywords, login->values, false);
-	if (PQstatus(dialog->connection) == CONNECTION_BAD)
-		fail_connection(dialog);
+	conn->polling = PGRES_POLLING_WRITING;
+	conn->started_at = GetCurrentTimestamp();
+	conn->starts++;
+	PQfinish(conn->connection);
+	conn->connection = PQconnectStartParams(login->keywords, login->values, false);
+	if (PQstatus(conn->connection) == CONNECTION_BAD)
+		fail_connection(conn);
 }
 
 /* Without blocking, libpq does not time out, and cannot be told to try the next host. */
 static void
-check_connect_timeout(Dialog *dialog)
+check_connect_timeout(RemoteConn *conn)
 {
-	Login *login = dialog->login;
+	Login *login = conn->login;
 
 	if (login->connect_timeout <= 0 ||
-		GetCurrentTimestamp() < dialog->started_at + login->connect_timeout * USECS_PER_SEC)
+		GetCurrentTimestamp() < conn->started_at + login->connect_timeout * USECS_PER_SEC)
 		return;
 	login_rotate_hosts(login);
-	if (dialog->starts < login->hosts)
-		start_connecting(dialog);
+	if (conn->starts < login->hosts)
+		start_connecting(conn);
 	else
-		fail(dialog, ERRCODE_CONNECTION_FAILURE, "timed out connecting");
+		fail(conn, ERRCODE_CONNECTION_FAILURE, "timed out connecting");
 }
 
 /* No abort closes it: the caller must, whatever happens. */
 void
-dialog_open(Dialog *dialog, Login *login)
+remote_conn_open(RemoteConn *conn, Login *login)
 {
-	*dialog = (Dialog){.login = login, .state = DIALOG_CONNECTING};
-	start_connecting(dialog);
+	*conn = (RemoteConn){.login = login, .state = REMOTE_CONN_CONNECTING};
+	start_connecting(conn);
 }
 
 void
-dialog_close(Dialog *dialog)
+remote_conn_close(RemoteConn *conn)
 {
-	PQclear(dialog->result);
-	PQfinish(dialog->connection);
-	*dialog = (Dialog){0};
+	PQclear(conn->result);
+	PQfinish(conn->connection);
+	*conn = (RemoteConn){0};
 }
 
 static void
-continue_connecting(Dialog *dialog)
+continue_connecting(RemoteConn *conn)
 {
-	int event = dialog->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+	int event = conn->polling == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
 
 	if ((WaitLatchOrSocket(NULL, event | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-						   PQsocket(dialog->connection), 0, PG_WAIT_EXTENSION) &
+						   PQsocket(conn->connection), 0, PG_WAIT_EXTENSION) &
 		 event) == 0)
 	{
-		check_connect_timeout(dialog);
+		check_connect_timeout(conn);
 		return;
 	}
-	dialog->polling = PQconnectPoll(dialog->connection);
-	if (dialog->polling == PGRES_POLLING_FAILED)
-		fail_connection(dialog);
-	if (dialog->polling != PGRES_POLLING_OK)
+	conn->polling = PQconnectPoll(conn->connection);
+	if (conn->polling == PGRES_POLLING_FAILED)
+		fail_connection(conn);
+	if (conn->polling != PGRES_POLLING_OK)
 		return;
-	if (dialog->login->needs_password && !PQconnectionUsedPassword(dialog->connection))
-		fail(dialog, ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, LOGIN_NEEDS_PASSWORD);
+	if (conn->login->needs_password && !PQconnectionUsedPassword(conn->connection))
+		fail(conn, ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, LOGIN_NEEDS_PASSWORD);
 	else
-		dialog->state = DIALOG_READY;
+		conn->state = REMOTE_CONN_READY;
 }
 
 static void
-continue_waiting(Dialog *dialog)
+continue_waiting(RemoteConn *conn)
 {
-	if (PQflush(dialog->connection) < 0 || !PQconsumeInput(dialog->connection))
-		fail_connection(dialog);
-	while (dialog->state == DIALOG_WAITING && !PQisBusy(dialog->connection))
+	if (PQflush(conn->connection) < 0 || !PQconsumeInput(conn->connection))
+		fail_connection(conn);
+	while (conn->state == REMOTE_CONN_WAITING && !PQisBusy(conn->connection))
 	{
-		PGresult *result = PQgetResult(dialog->connection);
+		PGresult *result = PQgetResult(conn->connection);
 
 		if (result == NULL)
 		{
-			dialog->state = DIALOG_OVER;
+			conn->state = REMOTE_CONN_OVER;
 			return;
 		}
-		PQclear(dialog->result);
-		dialog->result = result;
+		PQclear(conn->result);
+		conn->result = result;
 		if (PQresultStatus(result) != PGRES_COMMAND_OK && PQresultStatus(result) != PGRES_TUPLES_OK)
-			fail_request(dialog);
+			fail_request(conn);
 	}
 }
 
 /* Take it as far as it goes without waiting. */
 void
-dialog_advance(Dialog *dialog)
+remote_conn_advance(RemoteConn *conn)
 {
-	if (dialog->state == DIALOG_CONNECTING)
-		continue_connecting(dialog);
-	else if (dialog->state == DIALOG_WAITING)
-		continue_waiting(dialog);
+	if (conn->state == REMOTE_CONN_CONNECTING)
+		continue_connecting(conn);
+	else if (conn->state == REMOTE_CONN_WAITING)
+		continue_waiting(conn);
 }
 
 /* Without parameters, "sql" may be several statements. */
 void
-dialog_send(Dialog *dialog, const char *sql, int count, const char *const *values)
+remote_conn_send(RemoteConn *conn, const char *sql, int count, const char *const *values)
 {
-	PGconn *connection = dialog->connection;
+	PGconn *connection = conn->connection;
 
-	dialog->state = DIALOG_WAITING;
+	conn->state = REMOTE_CONN_WAITING;
 	if (PQsetnonblocking(connection, true) != 0 ||
 		!(count > 0 ? PQsendQueryParams(connection, sql, count, NULL, values, NULL, NULL, 0)
 					: PQsendQuery(connection, sql)))
-		fail_connection(dialog);
+		fail_connection(conn);
 }
 
 static List *
-converse(Dialog *dialog, const char *sql, TimestampTz end)
+converse(RemoteConn *conn, const char *sql, TimestampTz end)
 {
 	List *rows = NIL;
 
-	for (dialog_advance(dialog); dialog->state != DIALOG_OVER; dialog_advance(dialog))
+	for (remote_conn_advance(conn); conn->state != REMOTE_CONN_OVER; remote_conn_advance(conn))
 	{
-		if (dialog->state == DIALOG_READY)
-			dialog_send(dialog, sql, 0, NULL);
+		if (conn->state == REMOTE_CONN_READY)
+			remote_conn_send(conn, sql, 0, NULL);
 		else if (GetCurrentTimestamp() >= end)
-			fail(dialog, ERRCODE_CONNECTION_FAILURE, "timed out");
+			fail(conn, ERRCODE_CONNECTION_FAILURE, "timed out");
 		else
 			process_doze(1);
 	}
-	if (dialog->error != NULL)
-		ereport(ERROR, errcode(dialog->error->sqlerrcode), errmsg("%s", dialog->error->message));
-	for (int i = 0; i < PQntuples(dialog->result); i++)
+	if (conn->error != NULL)
+		ereport(ERROR, errcode(conn->error->sqlerrcode), errmsg("%s", conn->error->message));
+	for (int i = 0; i < PQntuples(conn->result); i++)
 	{
-		char **row = palloc(sizeof(char *) * PQnfields(dialog->result));
+		char **row = palloc(sizeof(char *) * PQnfields(conn->result));
 
-		for (int j = 0; j < PQnfields(dialog->result); j++)
-			row[j] = pstrdup(PQgetvalue(dialog->result, i, j));
+		for (int j = 0; j < PQnfields(conn->result); j++)
+			row[j] = pstrdup(PQgetvalue(conn->result, i, j));
 		rows = lappend(rows, row);
 	}
 	return rows;
@@ -210,20 +210,20 @@ converse(Dialog *dialog, const char *sql, TimestampTz end)
 
 /* Connect, and wait for the rows of a query, each an array of texts.  NULL is empty. */
 List *
-dialog_query(Login *login, const char *sql, long milliseconds)
+remote_conn_query(Login *login, const char *sql, long milliseconds)
 {
-	Dialog *dialog = palloc0(sizeof(Dialog));
+	RemoteConn *conn = palloc0(sizeof(RemoteConn));
 	List *volatile rows = NIL;
 
 	PG_TRY();
 	{
-		dialog_open(dialog, login);
+		remote_conn_open(conn, login);
 		rows =
-			converse(dialog, sql, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds));
+			converse(conn, sql, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds));
 	}
 	PG_FINALLY();
 	{
-		dialog_close(dialog);
+		remote_conn_close(conn);
 	}
 	PG_END_TRY();
 	return rows;

@@ -9,32 +9,33 @@
 
 #include "base/login.h"
 
-typedef enum DialogState
+typedef enum RemoteConnState
 {
-	DIALOG_CONNECTING,
-	DIALOG_READY, /* for dialog_send() */
-	DIALOG_WAITING,
-	DIALOG_OVER
-} DialogState;
+	REMOTE_CONN_CONNECTING,
+	REMOTE_CONN_READY, /* for remote_conn_send() */
+	REMOTE_CONN_WAITING,
+	REMOTE_CONN_OVER
+} RemoteConnState;
 
 /* One connection, and one request.  Zeros are a closed one. */
-typedef struct Dialog
+typedef struct RemoteConn
 {
 	Login *login;
-	DialogState state;
+	RemoteConnState state;
 	PGconn *connection;
 	PostgresPollingStatusType polling;
 	TimestampTz started_at;
 	int starts;
 	PGresult *result; /* of the request's last statement */
 	ErrorData *error; /* once it is over; never raised */
-} Dialog;
+} RemoteConn;
 
-extern void dialog_open(Dialog *dialog, Login *login);
-extern void dialog_advance(Dialog *dialog);
-extern void dialog_send(Dialog *dialog, const char *sql, int count, const char *const *values);
-extern void dialog_close(Dialog *dialog);
+extern void remote_conn_open(RemoteConn *conn, Login *login);
+extern void remote_conn_advance(RemoteConn *conn);
+extern void remote_conn_send(RemoteConn *conn, const char *sql, int count,
+							 const char *const *values);
+extern void remote_conn_close(RemoteConn *conn);
 
-extern List *dialog_query(Login *login, const char *sql, long milliseconds);
+extern List *remote_conn_query(Login *login, const char *sql, long milliseconds);
 
 #endif

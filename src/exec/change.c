@@ -32,7 +32,7 @@ change_set_list(const Rule *rule, bool abroad)
 
 /* A related table's new values are in its set. */
 static char *
-update_related_sql(Statement *statement, const Table *table, const PickSql *pick, Store *set)
+update_related_sql(Statement *statement, const Table *table, const RowSetSql *pick, Store *set)
 {
 	List *items = NIL;
 	ListCell *cell;
@@ -47,10 +47,10 @@ update_related_sql(Statement *statement, const Table *table, const PickSql *pick
 }
 
 static char *
-table_sql(Statement *statement, const Rule *rule, const Table *table, Picks *picks,
-		  const Reach *reach)
+table_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *picks,
+		  const RelatedRows *reach)
 {
-	PickSql pick = picks_sql(statement, picks, rule, table);
+	RowSetSql pick = row_set_sql(statement, picks, rule, table);
 
 	if (rule->policy->action != ACTION_ARCHIVE)
 		return psprintf("DELETE FROM %s t WHERE %s", pick.table, pick.condition);
@@ -123,9 +123,9 @@ change_by(Statement *statement, Table *table, char *sql)
  * changed: fewer than were picked if a trigger swallowed one, or another transaction came first.
  */
 int64
-change_rows(const Rule *rule, Picks *picks, const Reach *reach)
+change_rows(const Rule *rule, RowSet *picks, const RelatedRows *reach)
 {
-	Statement *statement = picks_statement(rule->assignments != NIL ? rule : NULL);
+	Statement *statement = row_set_statement(rule->assignments != NIL ? rule : NULL);
 	List *tables = NIL;
 	List *changes = NIL;
 
@@ -147,15 +147,15 @@ change_rows(const Rule *rule, Picks *picks, const Reach *reach)
 }
 
 static void
-check_still_free(const Rule *rule, const Table *table, Picks *picks)
+check_still_free(const Rule *rule, const Table *table, RowSet *picks)
 {
-	char *kept = sql_or(table->held, table->number == 0 ? terms_kept(rule) : NULL);
-	Statement *statement = picks_statement(rule);
-	PickSql pick;
+	char *kept = sql_or(table->held, table->number == 0 ? rule_sql_kept(rule) : NULL);
+	Statement *statement = row_set_statement(rule);
+	RowSetSql pick;
 
 	if (kept == NULL || picks->count == 0)
 		return;
-	pick = picks_sql(statement, picks, rule, table);
+	pick = row_set_sql(statement, picks, rule, table);
 	if (statement_run(
 			statement,
 			psprintf("SELECT FROM %s t WHERE %s AND %s LIMIT 1", pick.table, pick.condition, kept),
@@ -171,16 +171,16 @@ check_still_free(const Rule *rule, const Table *table, Picks *picks)
  * has locked the rows, which are of one unit: a trigger may also refresh another.
  */
 int64
-change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
+change_rows_in_turn(const Rule *rule, RowSet *picks, const RelatedRows *reach)
 {
 	int count = rule->graph->related_count + 1;
 	int64 changed = 0;
 
 	for (int i = count - 1; i >= 0; i--)
 	{
-		Picks *one = palloc0(sizeof(Picks) * count);
+		RowSet *one = palloc0(sizeof(RowSet) * count);
 
-		picks_follow_updates(&picks[i]);
+		row_set_follow_updates(&picks[i]);
 		check_still_free(rule, graph_table(rule->graph, i), &picks[i]);
 		one[i] = picks[i];
 		changed += change_rows(rule, one, reach);
@@ -190,10 +190,10 @@ change_rows_in_turn(const Rule *rule, Picks *picks, const Reach *reach)
 
 /* A query for the updated rows that lack their new values. */
 static char *
-strays_sql(Statement *statement, const Rule *rule, const Table *table, Picks *updated,
-		   const Reach *reach)
+strays_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *updated,
+		   const RelatedRows *reach)
 {
-	PickSql pick = picks_sql(statement, updated, rule, table);
+	RowSetSql pick = row_set_sql(statement, updated, rule, table);
 	List *wanted = NIL;
 	ListCell *cell;
 
@@ -212,19 +212,19 @@ strays_sql(Statement *statement, const Rule *rule, const Table *table, Picks *up
 
 /* After an archive: a trigger that overrules a key would falsify the audit, or orphan rows. */
 void
-change_check_arrival(const Rule *rule, const Picks *picks, const Reach *reach)
+change_check_arrival(const Rule *rule, const RowSet *picks, const RelatedRows *reach)
 {
 	for (int i = rule_arrived_sql(rule) != NULL ? 0 : 1; i <= rule->graph->related_count; i++)
 	{
 		const Table *table = graph_table(rule->graph, i);
-		Statement *statement = picks_statement(rule);
-		Picks updated = {0};
+		Statement *statement = row_set_statement(rule);
+		RowSet updated = {0};
 
 		if (picks[i].count == 0)
 			continue;
 		for (int j = 0; j < picks[i].count; j++)
-			picks_add(&updated, &picks[i].rows[j], 0);
-		picks_follow_updates(&updated);
+			row_set_add(&updated, &picks[i].rows[j], 0);
+		row_set_follow_updates(&updated);
 		if (statement_run(
 				statement,
 				psprintf("%s LIMIT 1", strays_sql(statement, rule, table, &updated, reach)), NULL,

@@ -129,7 +129,7 @@ judge_by_itself(Removal *removal)
 {
 	const Rule *rule = removal->work->rule;
 	bool bounded = rule->time_format->kind == TIME_NATIVE && rule->only_where == NULL &&
-				   rule->keep_if == NULL && terms_held(rule) == NULL;
+				   rule->keep_if == NULL && rule_sql_held(rule) == NULL;
 
 	if (bounded)
 		removal->rows = count_rows_of(removal->leaf->relid);
@@ -137,7 +137,7 @@ judge_by_itself(Removal *removal)
 	{
 		Rows *counts =
 			statement_rows(NULL, psprintf("SELECT count(*), count(*) FILTER (WHERE %s) FROM %s t",
-										  terms_goes(rule), removal->name));
+										  rule_sql_goes(rule), removal->name));
 
 		removal->rows = rows_int(counts, 0, 0);
 		if (rows_int(counts, 0, 1) < removal->rows)
@@ -156,9 +156,9 @@ find_units(const Removal *removal)
 	Statement *statement = statement_create();
 	char *units = statement_source(statement, plan->units);
 	char *here = sql_oid_in("t.tableoid", removal->heaps);
-	char *list = psprintf("u.number, %s AS here, %s AS flags", here, feed_flags_sql(rule));
+	char *list = psprintf("u.number, %s AS here, %s AS flags", here, unit_queue_flags_sql(rule));
 	char *rows = units_join_sql(rule, plan->patterns, list, units, removal->name,
-								sql_and(units_due_sql(), terms_scope(rule)));
+								sql_and(units_due_sql(), rule_sql_scope(rule)));
 
 	/*
 	 * A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.

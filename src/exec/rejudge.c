@@ -1,7 +1,7 @@
 /*
  * What is checked again, on fresh data, before a unit's first batch.
  *
- * A partition's own rows are judged by the feed, and a row that is still the version that was
+ * A partition's own rows are judged by the queue, and a row that is still the version that was
  * planned needs no second look.  That leaves what depends on other rows.
  */
 #include "postgres.h"
@@ -40,17 +40,17 @@ static char *
 short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
 {
 	char *these = psprintf("(SELECT * FROM %s u WHERE u.nulls = %d)", keepers, pattern);
-	char *undated = terms_undated(rule);
+	char *undated = rule_sql_undated(rule);
 	char *counted;
 
 	if (rule->partition != NIL)
 		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
 						these, rule->table,
-						sql_and(units_match_sql(rule->keys, pattern), terms_scope(rule)));
+						sql_and(units_match_sql(rule->keys, pattern), rule_sql_scope(rule)));
 	counted = sql_and(
 		units_match_sql(rule->dataset, pattern),
-		terms_scope_and(rule, sql_and(not_before_sql(rule, 0),
-									  undated != NULL ? psprintf("NOT %s", undated) : NULL)));
+		rule_sql_scope_and(rule, sql_and(not_before_sql(rule, 0),
+										 undated != NULL ? psprintf("NOT %s", undated) : NULL)));
 	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
 					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
 					these, these, rule->table, counted);
@@ -106,7 +106,7 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	/*
 	 * The planner cannot tell how few keepers these are, and would read the table for each batch.
 	 */
-	if (keys != NIL && !rule->looks_around && !rule->foreign &&
+	if (keys != NIL && !rule->reads_other_rows && !rule->foreign &&
 		heaps_are_indexed(rule->heaps, keys))
 		statement->access = ACCESS_INDEX;
 	failing = rejudge_short_datasets(
@@ -135,30 +135,30 @@ static void
 judge_row(TupleTableSlot *row, void *arg)
 {
 	const Batch *batch = arg;
-	Slot *slot = &batch->slots[DatumGetInt32(row->tts_values[0])];
+	BatchItem *item = &batch->items[DatumGetInt32(row->tts_values[0])];
 	int flags = DatumGetInt32(row->tts_values[3]);
 
 	if (!DatumGetBool(row->tts_values[1]) ||
-		!is_as_old(&slot->pending->unit, row->tts_values[2], row->tts_isnull[2]))
-		slot->verdict = REASON_NOT_EXPIRED;
+		!is_as_old(&item->pending->unit, row->tts_values[2], row->tts_isnull[2]))
+		item->verdict = REASON_NOT_EXPIRED;
 	else if (flags != 0)
-		slot->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+		item->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
 }
 
-/* Give a verdict to each slot of the batch that has a row which the rule's expressions now keep. */
+/* Give a verdict to each item of the batch that has a row which the rule's expressions now keep. */
 void
-rejudge_slots(Batch *batch)
+rejudge_items(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
-	Statement *statement = picks_statement(rule);
-	Picks picks = batch_picks(batch, batch->count);
-	PickSql pick = picks_sql(statement, &picks, rule, graph_root(rule->graph));
+	Statement *statement = row_set_statement(rule);
+	RowSet picks = batch_row_set(batch, batch->count);
+	RowSetSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
 
 	statement_run(statement,
 				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
-						   sql_or_else(terms_scope(rule), "true"),
-						   rule->time != NULL ? terms_time(rule) : "'-infinity'::timestamptz",
-						   sql_or_else(terms_keep_flags(rule), "0"), pick.table, pick.condition),
+						   sql_or_else(rule_sql_scope(rule), "true"),
+						   rule->time != NULL ? rule_sql_time(rule) : "'-infinity'::timestamptz",
+						   sql_or_else(rule_sql_keep_flags(rule), "0"), pick.table, pick.condition),
 				  judge_row, batch);
 }
 
@@ -169,12 +169,12 @@ rejudge_slots(Batch *batch)
 bool
 rejudge_anchor(const Batch *drained)
 {
-	Slot slot = {drained->slots[0].pending, drained->anchor.rows, drained->anchor.count,
-				 REASON_NONE};
+	BatchItem item = {drained->items[0].pending, drained->anchor.rows, drained->anchor.count,
+					  REASON_NONE};
 
-	if (drained->work->rule->looks_around)
-		rejudge_slots(&(Batch){.work = drained->work, .slots = &slot, .count = 1});
-	return slot.verdict != REASON_NONE;
+	if (drained->work->rule->reads_other_rows)
+		rejudge_items(&(Batch){.work = drained->work, .items = &item, .count = 1});
+	return item.verdict != REASON_NONE;
 }
 
 static void
@@ -182,18 +182,18 @@ check_rows(const Work *work, const List *units)
 {
 	Batch batch = {.work = unconstify(Work *, work), .count = list_length(units)};
 
-	batch.slots = palloc(sizeof(Slot) * batch.count);
+	batch.items = palloc(sizeof(BatchItem) * batch.count);
 	for (int i = 0; i < batch.count; i++)
 	{
 		Pending *pending = list_nth(units, i);
 
-		batch.slots[i] = (Slot){pending, &pending->unit.row, 1, REASON_NONE};
+		batch.items[i] = (BatchItem){pending, &pending->unit.row, 1, REASON_NONE};
 	}
-	rejudge_slots(&batch);
-	for (const Slot *slot = batch.slots; slot < batch.slots + batch.count; slot++)
+	rejudge_items(&batch);
+	for (const BatchItem *item = batch.items; item < batch.items + batch.count; item++)
 	{
-		if (slot->verdict != REASON_NONE)
-			slot->pending->unit.reason = slot->verdict;
+		if (item->verdict != REASON_NONE)
+			item->pending->unit.reason = item->verdict;
 	}
 }
 
@@ -255,7 +255,7 @@ rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
 
 	if (rule->partition != NIL)
 		check_runs(rule, units);
-	else if (rule->looks_around)
+	else if (rule->reads_other_rows)
 		check_rows(work, units);
 	if (!quiet && plan->keepers->count > 0)
 		check_keepers(rule, plan, units);

@@ -55,8 +55,8 @@ typedef struct Round
 	Leaves *leaves;
 	Sweep *sweep;
 	PassPlan *plan;
-	Batches *batches;
-	Remote *remote; /* instead, if the table has rows on other servers */
+	Scheduler *batches;
+	ShardPass *remote; /* instead, if the table has rows on other servers */
 } Round;
 
 typedef struct Planning
@@ -80,7 +80,7 @@ check_rule(const Rule *rule)
 
 /* For a dry run or a preview. */
 PassPlan *
-rules_plan(const Rule *rule, PlanPurpose purpose, bool limited)
+row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 {
 	PassPlan *plan;
 
@@ -113,7 +113,7 @@ count_skipped(Work *work, const PassPlan *plan)
 
 /* End the pass, because its plan is stopped. */
 void
-rules_stop(Work *work, const PassPlan *plan)
+row_engine_stop(Work *work, const PassPlan *plan)
 {
 	Tally due = plan_due(plan);
 
@@ -129,7 +129,7 @@ apply_limit(Work *work, PassPlan *plan)
 	Tally due = plan_due(plan);
 
 	if (work->rule->foreign)
-		remote_limit(work->rule, plan, work_rows_allowed(work));
+		shard_limit(work->rule, plan, work_rows_allowed(work));
 	else
 		plan_limit(plan, work_rows_allowed(work));
 	if (work->rule->partition != NIL ? plan_due(plan).units < due.units
@@ -144,13 +144,13 @@ apply_limit(Work *work, PassPlan *plan)
 static void
 predict(Work *work)
 {
-	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
+	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
 	Counts *counts = &work->record->counts;
 
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
 	{
-		rules_stop(work, plan);
+		row_engine_stop(work, plan);
 		return;
 	}
 	if (work->row_limit != NO_LIMIT)
@@ -267,14 +267,14 @@ make_plan(Work *work, Round *round)
 	plan_set_precedent(work->rule, plan, &round->precedent);
 	round->plan = plan;
 	if (due.units > 0 && !stopped && work->rule->foreign)
-		round->remote = remote_open(work, plan, round->unit_base);
+		round->remote = shard_open(work, plan, round->unit_base);
 	else if (due.units > 0 && !stopped)
-		round->batches = batches_open(work, plan, round->unit_base);
+		round->batches = scheduler_open(work, plan, round->unit_base);
 	MemoryContextSwitchTo(step);
 	count_skipped(work, plan);
 	if (stopped)
 	{
-		rules_stop(work, plan);
+		row_engine_stop(work, plan);
 		return PHASE_END;
 	}
 	foreach(cell, plan->rewritten_runs)
@@ -343,7 +343,7 @@ remove_next_leaves(Work *work, Round *round)
 static Phase
 run_batch(Work *work, Round *round)
 {
-	Progress progress = batches_step(round->batches);
+	Progress progress = scheduler_step(round->batches);
 	bool advanced = work->record->counts.batches > round->progress;
 	bool missed = round->number == 0 && work->skipped[REASON_CHANGED] > 0 &&
 				  work->rule->partition == NIL && !work->more;
@@ -405,7 +405,7 @@ step(Work *work)
 			remote_reach(work->rule);
 			if (round->remote == NULL)
 				round->phase = run_batch(work, round);
-			else if (!remote_step(round->remote))
+			else if (!shard_step(round->remote))
 				round->phase = PHASE_END;
 			break;
 		case PHASE_END:
@@ -431,11 +431,11 @@ abandon(Work *work)
 	if (round != NULL)
 		tidy_audit(work, round);
 	if (round != NULL && round->batches != NULL)
-		batches_abandon(round->batches);
+		scheduler_abandon(round->batches);
 	else if (round != NULL && round->remote != NULL)
-		remote_abandon(round->remote);
+		shard_abandon(round->remote);
 	else if (rule_goes_by_own_age(work->rule) && !work->rule->foreign)
 		sweep_note_overdue(work);
 }
 
-const Engine rules_engine = {step, abandon, predict};
+const Engine row_engine = {step, abandon, predict};

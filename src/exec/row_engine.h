@@ -6,9 +6,9 @@
 
 #include "exec/work.h"
 
-extern const Engine rules_engine;
+extern const Engine row_engine;
 
-extern PassPlan *rules_plan(const Rule *rule, PlanPurpose purpose, bool limited);
-extern void rules_stop(Work *work, const PassPlan *plan);
+extern PassPlan *row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited);
+extern void row_engine_stop(Work *work, const PassPlan *plan);
 
 #endif

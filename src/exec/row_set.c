@@ -24,7 +24,7 @@
 PG_FUNCTION_INFO_V1(retention_picked);
 
 void
-picks_add(Picks *picks, const RowId *row, int32 tag)
+row_set_add(RowSet *picks, const RowId *row, int32 tag)
 {
 	if (picks->count == picks->room)
 	{
@@ -62,18 +62,18 @@ compare_rows(const void *left, const void *right)
 
 /* By heap, and by place in it. */
 void
-picks_sort(Picks *picks)
+row_set_sort(RowSet *picks)
 {
 	sort_rows(picks->rows, picks->count);
 }
 
 /* Of the picks that name one row, the one with the least tag stays. */
 void
-picks_make_distinct(Picks *picks)
+row_set_make_distinct(RowSet *picks)
 {
 	int count = 0;
 
-	picks_sort(picks);
+	row_set_sort(picks);
 	for (int i = 0; i < picks->count; i++)
 	{
 		if (count > 0 && compare_rows(&picks->rows[count - 1], &picks->rows[i]) == 0)
@@ -115,11 +115,11 @@ retention_picked(PG_FUNCTION_ARGS)
  * Give the rule if its expressions will be in the statement: their subqueries must not be forced.
  */
 Statement *
-picks_statement(const Rule *rule)
+row_set_statement(const Rule *rule)
 {
 	Statement *statement = statement_create();
 
-	statement->access = rule != NULL && rule->looks_around ? ACCESS_ANY : ACCESS_TID;
+	statement->access = rule != NULL && rule->reads_other_rows ? ACCESS_ANY : ACCESS_TID;
 	statement->generic = true;
 	return statement;
 }
@@ -129,22 +129,22 @@ static bool
 may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
 {
 	return !rule->graph->side_effects && rule->policy->action != ACTION_ARCHIVE &&
-		   (heap == table->relid ||
-			(relation_is_at_hand(heap) && list_member_oid(relation_ancestors(heap), table->relid)));
+		   (heap == table->relid || (relation_owned_and_usable(heap) &&
+									 list_member_oid(relation_ancestors(heap), table->relid)));
 }
 
-/* Sorts the picks, and binds them to a statement from picks_statement(). */
-PickSql
-picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table)
+/* Sorts the picks, and binds them to a statement from row_set_statement(). */
+RowSetSql
+row_set_sql(Statement *statement, RowSet *picks, const Rule *rule, const Table *table)
 {
 	size_t size = sizeof(RowId) * picks->count;
 	bytea *packed = palloc(VARHDRSZ + size);
 	Datum *tids = palloc(sizeof(Datum) * picks->count);
 	List *heaps = NIL;
-	PickSql sql = {table->name, NULL, NULL};
+	RowSetSql sql = {table->name, NULL, NULL};
 	ArrayType *array;
 
-	picks_sort(picks);
+	row_set_sort(picks);
 	for (int i = 0; i < picks->count; i++)
 	{
 		tids[i] = PointerGetDatum(&picks->rows[i].tid);

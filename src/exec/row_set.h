@@ -8,29 +8,30 @@
 
 #include "plan/units.h"
 
-typedef struct Picks
+typedef struct RowSet
 {
 	RowId *rows;
 	int count;
 	int room;
-} Picks;
+} RowSet;
 
 /* Parts of a statement over the picked rows "t". */
-typedef struct PickSql
+typedef struct RowSetSql
 {
 	char *table;
 	char *condition;
 	char *tag; /* the row's tag, an integer */
-} PickSql;
+} RowSetSql;
 
-extern void picks_add(Picks *picks, const RowId *row, int32 tag);
-extern void picks_sort(Picks *picks);
-extern void picks_make_distinct(Picks *picks);
-extern Statement *picks_statement(const Rule *rule);
-extern PickSql picks_sql(Statement *statement, Picks *picks, const Rule *rule, const Table *table);
+extern void row_set_add(RowSet *picks, const RowId *row, int32 tag);
+extern void row_set_sort(RowSet *picks);
+extern void row_set_make_distinct(RowSet *picks);
+extern Statement *row_set_statement(const Rule *rule);
+extern RowSetSql row_set_sql(Statement *statement, RowSet *picks, const Rule *rule,
+							 const Table *table);
 
 /* row_versions.c */
-extern void picks_follow_updates(Picks *picks);
-extern Picks picks_lock(Picks *picks, LockTupleMode mode, LockWaitPolicy wait);
+extern void row_set_follow_updates(RowSet *picks);
+extern RowSet row_set_lock(RowSet *picks, LockTupleMode mode, LockWaitPolicy wait);
 
 #endif

@@ -39,7 +39,7 @@ follow_update(Relation heap, RowId *row)
 
 /* Pick the versions that this transaction's triggers have made of them.  It has them locked. */
 void
-picks_follow_updates(Picks *picks)
+row_set_follow_updates(RowSet *picks)
 {
 	statement_push_snapshot();
 	for (int i = 0; i < picks->count; i++)
@@ -67,7 +67,8 @@ lock_version(Relation heap, const RowId *row, LockTupleMode mode, LockWaitPolicy
 
 /* Lock those from "first" on that are in its heap, and return the place after them. */
 static int
-lock_in_heap(const Picks *picks, int first, LockTupleMode mode, LockWaitPolicy wait, Picks *missed)
+lock_in_heap(const RowSet *picks, int first, LockTupleMode mode, LockWaitPolicy wait,
+			 RowSet *missed)
 {
 	Relation heap = try_table_open(picks->rows[first].heap, RowShareLock);
 	BlockNumber blocks = heap != NULL ? RelationGetNumberOfBlocks(heap) : 0;
@@ -81,7 +82,7 @@ lock_in_heap(const Picks *picks, int first, LockTupleMode mode, LockWaitPolicy w
 		CHECK_FOR_INTERRUPTS();
 		if (ItemPointerGetBlockNumber(&row->tid) >= blocks ||
 			!lock_version(heap, row, mode, wait, slot))
-			picks_add(missed, row, row->tag);
+			row_set_add(missed, row, row->tag);
 	}
 	if (heap != NULL)
 	{
@@ -95,12 +96,12 @@ lock_in_heap(const Picks *picks, int first, LockTupleMode mode, LockWaitPolicy w
  * Lock the rows, and return those that have changed or, with LockWaitSkip, are locked by another.
  * FOR UPDATE would take the right to update, which a purge does not need.
  */
-Picks
-picks_lock(Picks *picks, LockTupleMode mode, LockWaitPolicy wait)
+RowSet
+row_set_lock(RowSet *picks, LockTupleMode mode, LockWaitPolicy wait)
 {
-	Picks missed = {0};
+	RowSet missed = {0};
 
-	picks_sort(picks);
+	row_set_sort(picks);
 	statement_push_snapshot();
 	for (int next = 0; next < picks->count;)
 		next = lock_in_heap(picks, next, mode, wait, &missed);

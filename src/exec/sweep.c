@@ -6,7 +6,7 @@
  * as its condition.  No batch passes again over the dead rows of an earlier one, however old the
  * oldest snapshot is.  Whatever a sweep cannot take, it leaves to a plan.
  *
- * The pass's own process goes from heap to heap, and puts each on the front.  It and its helpers,
+ * The pass's own process goes from heap to heap, and puts each on the cursor.  It and its helpers,
  * if it has any, claim ranges there.
  */
 #include "postgres.h"
@@ -52,7 +52,7 @@ struct Sweep
 {
 	Work *work;
 	List *heaps;  /* still to sweep; the first is the current one */
-	bool entered; /* the current heap is on the front */
+	bool entered; /* the current heap is on the cursor */
 	bool left_rows;
 	int64 batches;
 
@@ -90,10 +90,10 @@ sweep_suits(const Work *work)
 	const Rule *rule = work->rule;
 	const Graph *graph = rule->graph;
 
-	return rule->assignments == NIL && !graph->moves_abroad && work->row_limit == NO_LIMIT &&
-		   !rule->foreign && !rule->looks_around && graph->links == NIL && !graph->side_effects &&
-		   !graph->loops && terms_held(rule) == NULL && !rule->time->whole_row &&
-		   (rule->only_where == NULL || !rule->only_where->whole_row) &&
+	return rule->assignments == NIL && !graph->target_is_foreign && work->row_limit == NO_LIMIT &&
+		   !rule->foreign && !rule->reads_other_rows && graph->links == NIL &&
+		   !graph->side_effects && !graph->loops && rule_sql_held(rule) == NULL &&
+		   !rule->time->whole_row && (rule->only_where == NULL || !rule->only_where->whole_row) &&
 		   (rule->keep_if == NULL || !rule->keep_if->whole_row);
 }
 
@@ -105,7 +105,7 @@ count_undated(void *arg)
 
 	work->skipped[REASON_UNDATED] =
 		statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
-									 terms_scope_and(rule, terms_undated(rule))));
+									 rule_sql_scope_and(rule, rule_sql_undated(rule))));
 }
 
 Sweep *
@@ -125,15 +125,15 @@ sweep_open(Work *work, const Leaves *leaves)
 	const Rule *rule = work->rule;
 	Sweep *sweep = sweep_join(work);
 
-	if (work->front == NULL)
+	if (work->cursor == NULL)
 	{
-		work->front = MemoryContextAlloc(work->context, sizeof(Front));
-		front_init(work->front, &(Position){CURSOR_NONE});
+		work->cursor = MemoryContextAlloc(work->context, sizeof(SweepCursor));
+		sweep_cursor_init(work->cursor, &(SweepPosition){SCAN_NONE});
 	}
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
 	/* One locked leaf does not keep the others from being swept. */
-	if (terms_undated(rule) != NULL && !attempt_yielding(count_undated, work))
+	if (rule_sql_undated(rule) != NULL && !attempt_yielding(count_undated, work))
 	{
 		work_note(work, "undated rows were not counted, because a leaf is locked");
 		work->more = true;
@@ -150,7 +150,7 @@ heap_sql(const Sweep *sweep)
 static Oid
 time_index(const Rule *rule, Oid heap)
 {
-	if (rule->time->column == NULL || !terms_time_is_ordered(rule))
+	if (rule->time->column == NULL || !rule_sql_time_is_ordered(rule))
 		return InvalidOid;
 	return index_leading_with(heap, list_make1(rule->time->column));
 }
@@ -169,7 +169,7 @@ probe_index(const Sweep *sweep, const char *from)
 		statement,
 		psprintf("SELECT %s FROM %s t WHERE %s ORDER BY 1 OFFSET " INT64_FORMAT " LIMIT 1", time,
 				 heap_sql(sweep),
-				 sql_and(terms_time_bound(rule, rule->cutoff),
+				 sql_and(rule_sql_time_bound(rule, rule->cutoff),
 						 from[0] != '\0' ? psprintf("%s >= %s", time, from) : NULL),
 				 sweep->work->budget));
 	return rows->count > 0
@@ -178,7 +178,7 @@ probe_index(const Sweep *sweep, const char *from)
 }
 
 /* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
-static Cursor
+static ScanKind
 choose_cursor(const Sweep *sweep)
 {
 	Work *work = sweep->work;
@@ -186,18 +186,18 @@ choose_cursor(const Sweep *sweep)
 	const Plan *plan;
 
 	if (OidIsValid(index) && probe_index(sweep, "") == NULL)
-		return CURSOR_INDEX;
-	plan = statement_plan(
-			   NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep), terms_goes(work->rule)))
+		return SCAN_INDEX;
+	plan = statement_plan(NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep),
+										 rule_sql_goes(work->rule)))
 			   ->planTree->lefttree;
 	work->record->rows_estimated = work->record->counts.rows + (int64) plan->plan_rows;
 	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
-		return CURSOR_INDEX;
-	return IsA(plan, SeqScan) ? CURSOR_BLOCKS : CURSOR_NONE;
+		return SCAN_INDEX;
+	return IsA(plan, SeqScan) ? SCAN_BLOCKS : SCAN_NONE;
 }
 
 static void
-claim_times(Sweep *sweep, Position *at, Window *window)
+claim_times(Sweep *sweep, SweepPosition *at, Window *window)
 {
 	const char *time = sweep->work->rule->time->sql;
 	char *from = pstrdup(at->time);
@@ -207,10 +207,10 @@ claim_times(Sweep *sweep, Position *at, Window *window)
 	bool stuck = to != NULL && (strcmp(to, from) == 0 || strlen(to) >= sizeof(at->time));
 
 	if (to == NULL || stuck)
-		at->cursor = CURSOR_NONE;
+		at->scan = SCAN_NONE;
 	else
 		strlcpy(at->time, to, sizeof(at->time));
-	if (!front_advance(sweep->work->front, at))
+	if (!sweep_cursor_advance(sweep->work->cursor, at))
 		return;
 	sweep->left_rows |= stuck;
 	window->statement->access = ACCESS_INDEX;
@@ -269,7 +269,7 @@ tid_range_sql(Statement *statement, ItemPointer from, ItemPointer to)
 }
 
 static void
-claim_blocks(Sweep *sweep, Position *at, Window *window)
+claim_blocks(Sweep *sweep, SweepPosition *at, Window *window)
 {
 	bool guess = may_guess(sweep);
 	double wanted = guess ? blocks_of_batch(sweep) * GUESS_FILL
@@ -280,8 +280,8 @@ claim_blocks(Sweep *sweep, Position *at, Window *window)
 
 	at->block += Min(at->blocks - start, (BlockNumber) Min(Max(wanted, 1), MAX_BLOCKS));
 	if (at->block == at->blocks)
-		at->cursor = CURSOR_NONE;
-	if (!front_advance(sweep->work->front, at))
+		at->scan = SCAN_NONE;
+	if (!sweep_cursor_advance(sweep->work->cursor, at))
 		return;
 	ItemPointerSet(&sweep->from_tid, start, FirstOffsetNumber);
 	sweep->end_block = at->block;
@@ -305,7 +305,7 @@ next_by_blocks(Sweep *sweep, Window *window)
 	statement_run(probe,
 				  psprintf("SELECT t.ctid FROM %s t WHERE %s AND %s LIMIT " INT64_FORMAT,
 						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &window->beyond),
-						   terms_goes(work->rule), work->budget + 1),
+						   rule_sql_goes(work->rule), work->budget + 1),
 				  note_tid, window);
 	if (window->found == 0)
 		return;
@@ -363,7 +363,7 @@ delete_window(void *arg)
 	window->deleted =
 		change_by(window->statement, graph_root(work->rule->graph),
 				  psprintf("DELETE FROM %s t WHERE %s AND %s", heap_sql(window->sweep),
-						   window->range, terms_goes(work->rule)));
+						   window->range, rule_sql_goes(work->rule)));
 	settings_pop(level);
 	work_spend(work, start, window->deleted);
 	window->fits = !window->guessed || window->deleted <= work->budget;
@@ -403,14 +403,14 @@ take_heap(Sweep *sweep, Oid heap)
 
 /* One batch, of the blocks that this process has claimed or else of a new claim. */
 static void
-sweep_batch(Sweep *sweep, Position *at)
+sweep_batch(Sweep *sweep, SweepPosition *at)
 {
 	Window window = {.sweep = sweep, .statement = statement_create(), .fits = true};
 	bool by_blocks;
 
-	if (!has_blocks(sweep) && at->cursor == CURSOR_INDEX)
+	if (!has_blocks(sweep) && at->scan == SCAN_INDEX)
 		claim_times(sweep, at, &window);
-	else if (!has_blocks(sweep) && at->cursor == CURSOR_BLOCKS)
+	else if (!has_blocks(sweep) && at->scan == SCAN_BLOCKS)
 		claim_blocks(sweep, at, &window);
 	by_blocks = has_blocks(sweep);
 	if (by_blocks)
@@ -422,25 +422,25 @@ sweep_batch(Sweep *sweep, Position *at)
 	sweep->batches += by_blocks || window.range != NULL;
 }
 
-/* Does this process have blocks, or the front a range to claim? */
+/* Does this process have blocks, or the cursor a range to claim? */
 bool
 sweep_has_work(const Sweep *sweep)
 {
-	return has_blocks(sweep) || front_read(sweep->work->front).cursor != CURSOR_NONE;
+	return has_blocks(sweep) || sweep_cursor_read(sweep->work->cursor).scan != SCAN_NONE;
 }
 
-/* Put the current heap on the front, from its start. */
+/* Put the current heap on the cursor, from its start. */
 static void
 enter_heap(Sweep *sweep)
 {
-	Position start = {.heap = sweep->heap, .file = relation_file(sweep->heap)};
+	SweepPosition start = {.heap = sweep->heap, .file = relation_file(sweep->heap)};
 	Relation table = table_open(sweep->heap, NoLock);
 
 	start.blocks = RelationGetNumberOfBlocks(table);
 	table_close(table, NoLock);
-	start.cursor = relation_is_at_hand(sweep->heap) ? choose_cursor(sweep) : CURSOR_NONE;
-	front_set(sweep->work->front, &start);
-	sweep->left_rows |= start.cursor == CURSOR_NONE;
+	start.scan = relation_owned_and_usable(sweep->heap) ? choose_cursor(sweep) : SCAN_NONE;
+	sweep_cursor_set(sweep->work->cursor, &start);
+	sweep->left_rows |= start.scan == SCAN_NONE;
 	sweep->file = start.file;
 	sweep->end_block = 0;
 	sweep->entered = true;
@@ -473,21 +473,21 @@ is_worth_help(const Sweep *sweep)
 static void
 sweep_current_heap(Sweep *sweep)
 {
-	Front *front = sweep->work->front;
+	SweepCursor *cursor = sweep->work->cursor;
 
 	if (take_heap(sweep, linitial_oid(sweep->heaps)))
 	{
-		Position at;
+		SweepPosition at;
 
 		/* A rewritten heap has its rows in new places. */
 		if (!sweep->entered || sweep->file != relation_file(sweep->heap))
 			enter_heap(sweep);
-		at = front_read(front);
+		at = sweep_cursor_read(cursor);
 		sweep_batch(sweep, &at);
 	}
 	else
 	{
-		front_set(front, &(Position){CURSOR_NONE});
+		sweep_cursor_set(cursor, &(SweepPosition){SCAN_NONE});
 		sweep->end_block = 0;
 	}
 	if (sweep_has_work(sweep))
@@ -512,9 +512,9 @@ sweep_step(Sweep *sweep)
 void
 sweep_help(Sweep *sweep)
 {
-	Position at = front_read(sweep->work->front);
+	SweepPosition at = sweep_cursor_read(sweep->work->cursor);
 
-	if (!has_blocks(sweep) && at.cursor == CURSOR_NONE)
+	if (!has_blocks(sweep) && at.scan == SCAN_NONE)
 		return;
 	if (!has_blocks(sweep))
 	{
@@ -542,7 +542,7 @@ sweep_note_overdue(Work *work)
 	bool indexed = rule->heaps != NIL && OidIsValid(time_index(rule, linitial_oid(rule->heaps)));
 	Rows *oldest = statement_rows(
 		NULL, psprintf("SELECT min(time) FROM (SELECT %s AS time FROM %s t WHERE %s %s) s",
-					   terms_time(rule), rule->table, terms_goes(rule),
+					   rule_sql_time(rule), rule->table, rule_sql_goes(rule),
 					   indexed ? psprintf("ORDER BY %s LIMIT 1", rule->time->sql) : "LIMIT 10000"));
 
 	if (!rows_null(oldest, 0, 0))

@@ -15,7 +15,7 @@ extern bool sweep_step(Sweep *sweep);
 extern bool sweep_left_rows(const Sweep *sweep);
 extern void sweep_note_overdue(Work *work);
 
-/* For a process that helps with another's sweep, whose front is work->front. */
+/* For a process that helps with another's sweep, whose cursor is work->cursor. */
 extern Sweep *sweep_join(Work *work);
 extern bool sweep_has_work(const Sweep *sweep);
 extern void sweep_help(Sweep *sweep);

@@ -9,49 +9,50 @@
 #include "exec/sweep_cursor.h"
 
 void
-front_init(Front *front, const Position *position)
+sweep_cursor_init(SweepCursor *cursor, const SweepPosition *position)
 {
-	SpinLockInit(&front->mutex);
-	front->position = *position;
+	SpinLockInit(&cursor->mutex);
+	cursor->position = *position;
 }
 
-Position
-front_read(Front *front)
+SweepPosition
+sweep_cursor_read(SweepCursor *cursor)
 {
-	Position position;
+	SweepPosition position;
 
-	SpinLockAcquire(&front->mutex);
-	position = front->position;
-	SpinLockRelease(&front->mutex);
+	SpinLockAcquire(&cursor->mutex);
+	position = cursor->position;
+	SpinLockRelease(&cursor->mutex);
 	return position;
 }
 
 /* Start on a heap, or give one up.  Claims that are under way fail. */
 void
-front_set(Front *front, const Position *position)
+sweep_cursor_set(SweepCursor *cursor, const SweepPosition *position)
 {
 	uint64 turn;
 
-	SpinLockAcquire(&front->mutex);
-	turn = front->position.turn;
-	front->position = *position;
-	front->position.turn = turn + 1;
-	SpinLockRelease(&front->mutex);
+	SpinLockAcquire(&cursor->mutex);
+	turn = cursor->position.turn;
+	cursor->position = *position;
+	cursor->position.turn = turn + 1;
+	SpinLockRelease(&cursor->mutex);
 }
 
-/* "next" is a changed copy of what front_read() gave.  False if the front has moved since. */
+/* "next" is a changed copy of what sweep_cursor_read() gave.  False if the cursor has moved since.
+ */
 bool
-front_advance(Front *front, const Position *next)
+sweep_cursor_advance(SweepCursor *cursor, const SweepPosition *next)
 {
 	bool unmoved;
 
-	SpinLockAcquire(&front->mutex);
-	unmoved = front->position.turn == next->turn;
+	SpinLockAcquire(&cursor->mutex);
+	unmoved = cursor->position.turn == next->turn;
 	if (unmoved)
 	{
-		front->position = *next;
-		front->position.turn++;
+		cursor->position = *next;
+		cursor->position.turn++;
 	}
-	SpinLockRelease(&front->mutex);
+	SpinLockRelease(&cursor->mutex);
 	return unmoved;
 }

@@ -9,35 +9,35 @@
 
 #define MAX_TIME_LITERAL 256
 
-typedef enum Cursor
+typedef enum ScanKind
 {
-	CURSOR_NONE, /* there is nothing to claim */
-	CURSOR_INDEX,
-	CURSOR_BLOCKS
-} Cursor;
+	SCAN_NONE, /* there is nothing to claim */
+	SCAN_INDEX,
+	SCAN_BLOCKS
+} ScanKind;
 
 /* Where the unclaimed part of a heap starts. */
-typedef struct Position
+typedef struct SweepPosition
 {
-	Cursor cursor;
+	ScanKind scan;
 	Oid heap;
 	Oid file;
 	BlockNumber block;
 	BlockNumber blocks;			 /* the heap's, when the sweep came to it */
 	char time[MAX_TIME_LITERAL]; /* as a constant in SQL; empty at the start */
 	uint64 turn;
-} Position;
+} SweepPosition;
 
 /* It holds no pointers, so it may lie in shared memory. */
-typedef struct Front
+typedef struct SweepCursor
 {
 	slock_t mutex;
-	Position position;
-} Front;
+	SweepPosition position;
+} SweepCursor;
 
-extern void front_init(Front *front, const Position *position);
-extern Position front_read(Front *front);
-extern void front_set(Front *front, const Position *position);
-extern bool front_advance(Front *front, const Position *next);
+extern void sweep_cursor_init(SweepCursor *cursor, const SweepPosition *position);
+extern SweepPosition sweep_cursor_read(SweepCursor *cursor);
+extern void sweep_cursor_set(SweepCursor *cursor, const SweepPosition *position);
+extern bool sweep_cursor_advance(SweepCursor *cursor, const SweepPosition *next);
 
 #endif

@@ -21,7 +21,7 @@ work_is_quiet(const Work *work, uint64 stamp)
 {
 	const Rule *rule = work->rule;
 
-	return stamp == work->stamp_after && !rule->looks_around && !rule->graph->side_effects &&
+	return stamp == work->stamp_after && !rule->reads_other_rows && !rule->graph->side_effects &&
 		   !rule->graph->loops && !rule->foreign;
 }
 

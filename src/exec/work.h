@@ -29,8 +29,8 @@ typedef struct Work
 	bool step_failed;	   /* and so has closed the stores that it opened */
 	bool reshaped;		   /* holds or foreign keys have changed: earlier verdicts are void */
 
-	/* For sharing a sweep.  The driver may move the front between steps, and clears the wish. */
-	struct Front *front;
+	/* For sharing a sweep.  The driver may move the cursor between steps, and clears the wish. */
+	struct SweepCursor *cursor;
 	bool wants_help;  /* the last step swept, and more processes would pay */
 	bool helped;	  /* some are at work, so the sweep may not end yet */
 	bool help_failed; /* one of them left rows that it had claimed */

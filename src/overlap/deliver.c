@@ -37,7 +37,7 @@ typedef struct Call
 	int attempts;
 	Deadline next_attempt;
 
-	Dialog dialog;
+	RemoteConn conn;
 	bool reached_before; /* by an earlier attempt */
 } Call;
 
@@ -89,7 +89,7 @@ is_refusal(int code)
 static void
 hang_up(Call *call)
 {
-	dialog_close(&call->dialog);
+	remote_conn_close(&call->conn);
 	call->state = CALL_OVER;
 }
 
@@ -159,23 +159,23 @@ send_request(const Delivery *delivery, Call *call)
 
 	call->answer.reached = true;
 	call->state = CALL_WAITING;
-	dialog_send(&call->dialog, "CALL _retention.receive_request($1, $2, $3, $4, $5, $6)",
-				lengthof(values), values);
+	remote_conn_send(&call->conn, "CALL _retention.receive_request($1, $2, $3, $4, $5, $6)",
+					 lengthof(values), values);
 }
 
 static void
 continue_call(const Delivery *delivery, Call *call)
 {
-	Dialog *dialog = &call->dialog;
+	RemoteConn *conn = &call->conn;
 
-	dialog_advance(dialog);
-	if (dialog->state == DIALOG_READY)
+	remote_conn_advance(conn);
+	if (conn->state == REMOTE_CONN_READY)
 		send_request(delivery, call);
-	if (dialog->state != DIALOG_OVER)
+	if (conn->state != REMOTE_CONN_OVER)
 		return;
-	if (dialog->error != NULL && dialog->error->sqlerrcode == ERRCODE_INVALID_SCHEMA_NAME)
-		dialog->error->hint = pstrdup("The query node needs CREATE EXTENSION retention.");
-	conclude(delivery, call, dialog->error);
+	if (conn->error != NULL && conn->error->sqlerrcode == ERRCODE_INVALID_SCHEMA_NAME)
+		conn->error->hint = pstrdup("The query node needs CREATE EXTENSION retention.");
+	conclude(delivery, call, conn->error);
 }
 
 /* Take each remote call as far as it goes without waiting. */
@@ -195,7 +195,7 @@ advance_remote_calls(void *arg)
 		{
 			begin_attempt(call);
 			call->state = CALL_CONNECTING;
-			dialog_open(&call->dialog, call->login);
+			remote_conn_open(&call->conn, call->login);
 		}
 		if (call->state == CALL_CONNECTING || call->state == CALL_WAITING)
 			continue_call(delivery, call);
@@ -215,7 +215,7 @@ any_call_is(const Delivery *delivery, CallState state)
 	return false;
 }
 
-/* Remote calls go on whenever this one pauses. */
+/* ShardPass calls go on whenever this one pauses. */
 static void
 advance_local_call(const Delivery *delivery, const Deadline *deadline)
 {

@@ -30,7 +30,7 @@ check_family(const Rule *rule)
 
 /* A Routed for each column by which some node routes the table. */
 List *
-whole_routings(const Rule *rule)
+mask_plan_routings(const Rule *rule)
 {
 	List *columns = NIL;
 	ListCell *cell;
@@ -97,7 +97,7 @@ find_staying(Work *work, const PassPlan *plan, Routed *column)
 
 /* Keep the units that have a row of a member which may not go.  False if there is none. */
 bool
-whole_narrow(Work *work, PassPlan *plan, const List *columns)
+mask_plan_narrow(Work *work, PassPlan *plan, const List *columns)
 {
 	Statement *statement = statement_create();
 	char *stays = NULL;

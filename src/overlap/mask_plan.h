@@ -13,10 +13,10 @@ typedef struct Routed
 	Routing *routing;
 	bool restricted; /* only the members in "allowed" may go */
 	List *allowed;
-	List *going; /* set by whole_narrow(): the members that have due rows */
+	List *going; /* set by mask_plan_narrow(): the members that have due rows */
 } Routed;
 
-extern List *whole_routings(const Rule *rule);
-extern bool whole_narrow(Work *work, PassPlan *plan, const List *columns);
+extern List *mask_plan_routings(const Rule *rule);
+extern bool mask_plan_narrow(Work *work, PassPlan *plan, const List *columns);
 
 #endif

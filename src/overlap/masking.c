@@ -71,10 +71,10 @@ narrow(PassPlan *plan, void *arg)
 	ListCell *cell;
 
 	if (!masking->placed)
-		masking->columns = whole_routings(pass->work.rule);
+		masking->columns = mask_plan_routings(pass->work.rule);
 	if (plan->units->count == 0)
 		return false;
-	if (whole_narrow(&pass->work, plan, masking->columns))
+	if (mask_plan_narrow(&pass->work, plan, masking->columns))
 		return true;
 	foreach(cell, masking->placed ? masking->columns : NIL)
 		begin_purge(pass, lfirst(cell));
@@ -117,7 +117,7 @@ masking_survey(Pass *pass)
 {
 	Work *work = &pass->work;
 	StoreMark stores = store_mark();
-	PassPlan *plan = rules_plan(work->rule, PLAN_TO_PREDICT, false);
+	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, false);
 	MemoryContext step;
 	List *columns = NIL;
 	char *masked = NULL;
@@ -125,7 +125,7 @@ masking_survey(Pass *pass)
 	ListCell *cell;
 
 	if (plan->stopped != NULL)
-		rules_stop(work, plan);
+		row_engine_stop(work, plan);
 	work->record->phase = "masking";
 	work->record->rows_estimated = plan_due(plan).rows;
 	store_close_since(stores);

@@ -27,7 +27,7 @@
 
 typedef struct Helper
 {
-	CrewBoard *board;
+	ParallelSweep *shared;
 	Pass *pass;
 	Sweep *sweep;
 	Pace pace;
@@ -36,47 +36,47 @@ typedef struct Helper
 
 PGDLLEXPORT void retention_helper_main(Datum arg);
 
-static CrewOrder
-read_order(CrewBoard *board)
+static HelperOrder
+read_order(ParallelSweep *shared)
 {
-	CrewOrder order;
+	HelperOrder order;
 
-	SpinLockAcquire(&board->mutex);
-	order = board->order;
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	order = shared->order;
+	SpinLockRelease(&shared->mutex);
 	return order;
 }
 
 static void
-count(CrewBoard *board, int *counter)
+count(ParallelSweep *shared, int *counter)
 {
-	SpinLockAcquire(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
 	(*counter)++;
-	SpinLockRelease(&board->mutex);
+	SpinLockRelease(&shared->mutex);
 }
 
 /* However the process ends, this runs after its transaction has. */
 static void
 leave(dsm_segment *segment, Datum arg)
 {
-	CrewBoard *board = dsm_segment_address(segment);
+	ParallelSweep *shared = dsm_segment_address(segment);
 
-	count(board, &board->gone);
-	SetLatch(board->leader);
+	count(shared, &shared->gone);
+	SetLatch(shared->leader);
 }
 
 /* False if it comes too late. */
 static bool
 join(dsm_segment *segment)
 {
-	CrewBoard *board = dsm_segment_address(segment);
+	ParallelSweep *shared = dsm_segment_address(segment);
 	bool wanted;
 
 	on_dsm_detach(segment, leave, (Datum) 0);
-	SpinLockAcquire(&board->mutex);
-	wanted = board->order == CREW_WORK;
-	board->joined += wanted;
-	SpinLockRelease(&board->mutex);
+	SpinLockAcquire(&shared->mutex);
+	wanted = shared->order == HELPERS_WORK;
+	shared->joined += wanted;
+	SpinLockRelease(&shared->mutex);
 	if (!wanted)
 		cancel_on_dsm_detach(segment, leave, (Datum) 0);
 	return wanted;
@@ -90,42 +90,43 @@ override_setting(const char *name, const char *value)
 
 /* The leader's last commit waits for the disk, and so for the helpers' commits too. */
 static void
-enter_database(const CrewBoard *board)
+enter_database(const ParallelSweep *shared)
 {
-	char *lock_timeout = psprintf("%d", board->lock_timeout);
+	char *lock_timeout = psprintf("%d", shared->lock_timeout);
 
-	BackgroundWorkerInitializeConnectionByOid(board->database, InvalidOid, 0);
+	BackgroundWorkerInitializeConnectionByOid(shared->database, InvalidOid, 0);
 	override_setting("default_transaction_isolation", "read committed");
 	override_setting("default_transaction_read_only", "off");
 	override_setting("synchronous_commit", "off");
 	override_setting("lock_timeout", lock_timeout);
 	override_setting("retention.lock_timeout", lock_timeout);
 	pgstat_report_appname("retention helper");
-	pgstat_report_activity(STATE_RUNNING, psprintf("retention policy \"%s\"", board->policy));
+	pgstat_report_activity(STATE_RUNNING, psprintf("retention policy \"%s\"", shared->policy));
 }
 
 /* False if the policy is gone. */
 static bool
 open_pass(Helper *helper, PassRequest *request)
 {
-	CrewBoard *board = helper->board;
+	ParallelSweep *shared = helper->shared;
 	Policy *policy;
 
 	StartTransactionCommand();
 	MemoryContextSwitchTo(TopMemoryContext);
-	policy = policy_find(board->policy);
-	if (policy != NULL && policy->relid == board->relid && policy->created_at == board->created_at)
+	policy = policy_find(shared->policy);
+	if (policy != NULL && policy->relid == shared->relid &&
+		policy->created_at == shared->created_at)
 	{
 		Pass *pass = helper->pass = pass_create(policy, request);
 
 		pass->claimed = true;
-		pass->work.record->id = board->pass_id;
-		pass->work.record->run_by = board->run_by;
+		pass->work.record->id = shared->pass_id;
+		pass->work.record->run_by = shared->run_by;
 		pass->work.batched = pass->work.next_writes = true;
-		pass->work.budget = board->budget;
-		pass->work.front = &board->front;
+		pass->work.budget = shared->budget;
+		pass->work.cursor = &shared->cursor;
 		helper->sweep = sweep_join(&pass->work);
-		(void) as_of_exchange(board->as_of);
+		(void) as_of_exchange(shared->as_of);
 	}
 	CommitTransactionCommand();
 	return helper->pass != NULL;
@@ -136,7 +137,7 @@ help(Work *work, void *arg)
 {
 	Helper *helper = arg;
 
-	helper->outdated = work->reshaped || work->rule->policy->revision != helper->board->revision ||
+	helper->outdated = work->reshaped || work->rule->policy->revision != helper->shared->revision ||
 					   !sweep_suits(work);
 	if (!helper->outdated)
 		sweep_help(helper->sweep);
@@ -178,15 +179,15 @@ take_batch(Helper *helper)
 static bool
 work_until_done(Helper *helper)
 {
-	CrewBoard *board = helper->board;
+	ParallelSweep *shared = helper->shared;
 
 	for (;;)
 	{
-		CrewOrder order = read_order(board);
+		HelperOrder order = read_order(shared);
 
 		CHECK_FOR_INTERRUPTS();
-		if (order == CREW_STOP ||
-			(board->deadline != NO_TIME && GetCurrentTimestamp() >= board->deadline))
+		if (order == HELPERS_STOP ||
+			(shared->deadline != NO_TIME && GetCurrentTimestamp() >= shared->deadline))
 			return false;
 		if (sweep_has_work(helper->sweep))
 		{
@@ -194,7 +195,7 @@ work_until_done(Helper *helper)
 				return false;
 			continue;
 		}
-		if (order == CREW_FINISH)
+		if (order == HELPERS_FINISH)
 			return true;
 		process_doze(IDLE_MILLISECONDS);
 	}
@@ -213,9 +214,9 @@ retention_helper_main(Datum arg)
 	segment = dsm_attach(DatumGetUInt32(arg));
 	if (segment == NULL)
 		return;
-	helper.board = dsm_segment_address(segment);
-	request.as_of = helper.board->as_of;
-	enter_database(helper.board);
+	helper.shared = dsm_segment_address(segment);
+	request.as_of = helper.shared->as_of;
+	enter_database(helper.shared);
 	if (open_pass(&helper, &request) && join(segment) && work_until_done(&helper))
-		count(helper.board, &helper.board->finished);
+		count(helper.shared, &helper.shared->finished);
 }

@@ -29,11 +29,11 @@
 static struct
 {
 	dsm_segment *segment; /* NULL without helpers */
-	CrewBoard *board;
-	Front *own_front;
+	ParallelSweep *shared;
+	SweepCursor *own_cursor;
 	int count;
 	BackgroundWorkerHandle *helpers[MAX_WORKERS];
-} crew;
+} leader;
 
 /* A pace that is limited is kept by one process. */
 static int
@@ -48,32 +48,33 @@ helpers_allowed(const Pass *pass)
 }
 
 static void
-give_order(CrewOrder order)
+give_order(HelperOrder order)
 {
-	SpinLockAcquire(&crew.board->mutex);
-	crew.board->order = Max(crew.board->order, order);
-	SpinLockRelease(&crew.board->mutex);
+	SpinLockAcquire(&leader.shared->mutex);
+	leader.shared->order = Max(leader.shared->order, order);
+	SpinLockRelease(&leader.shared->mutex);
 }
 
-/* After any order but CREW_WORK nobody joins, so one that is still starting need not be awaited. */
+/* After any order but HELPERS_WORK nobody joins, so one that is still starting need not be awaited.
+ */
 static bool
 all_are_gone(void)
 {
 	bool gone;
 
-	SpinLockAcquire(&crew.board->mutex);
-	gone = crew.board->gone == crew.board->joined;
-	SpinLockRelease(&crew.board->mutex);
+	SpinLockAcquire(&leader.shared->mutex);
+	gone = leader.shared->gone == leader.shared->joined;
+	SpinLockRelease(&leader.shared->mutex);
 	return gone;
 }
 
 static void
-forget_crew(void)
+detach_helpers(void)
 {
-	while (crew.count > 0)
-		pfree(crew.helpers[--crew.count]);
-	dsm_detach(crew.segment);
-	crew.segment = NULL;
+	while (leader.count > 0)
+		pfree(leader.helpers[--leader.count]);
+	dsm_detach(leader.segment);
+	leader.segment = NULL;
 }
 
 /*
@@ -81,73 +82,73 @@ forget_crew(void)
  * it; a helper that outlasts it can commit only while the pass is still on record as running.
  */
 void
-crew_abort(void)
+parallel_sweep_abort(void)
 {
 	TimestampTz give_up;
 
-	if (crew.segment == NULL)
+	if (leader.segment == NULL)
 		return;
-	give_order(CREW_STOP);
-	for (int i = 0; i < crew.count; i++)
-		TerminateBackgroundWorker(crew.helpers[i]);
+	give_order(HELPERS_STOP);
+	for (int i = 0; i < leader.count; i++)
+		TerminateBackgroundWorker(leader.helpers[i]);
 	give_up = GetCurrentTimestamp() + ABORT_WAIT;
 	while (!all_are_gone() && GetCurrentTimestamp() < give_up)
 		pg_usleep(1000);
-	forget_crew();
+	detach_helpers();
 }
 
 static void
 abort_at_exit(int code, Datum arg)
 {
-	crew_abort();
+	parallel_sweep_abort();
 }
 
 static void
-create_board(void *arg)
+create_shared(void *arg)
 {
 	const Pass *pass = arg;
 	const PassRecord *record = pass->work.record;
-	Position position = front_read(pass->work.front);
+	SweepPosition position = sweep_cursor_read(pass->work.cursor);
 	size_t name_size = strlen(record->policy) + 1;
-	dsm_segment *segment = dsm_create(sizeof(CrewBoard) + name_size, 0);
-	CrewBoard *board = dsm_segment_address(segment);
+	dsm_segment *segment = dsm_create(sizeof(ParallelSweep) + name_size, 0);
+	ParallelSweep *shared = dsm_segment_address(segment);
 
-	*board = (CrewBoard){.leader = &MyProc->procLatch,
-						 .database = MyDatabaseId,
-						 .relid = pass->relid,
-						 .pass_id = record->id,
-						 .created_at = pass->created_at,
-						 .revision = pass->work.rule->policy->revision,
-						 .as_of = record->as_of,
-						 .deadline = pass->request->deadline,
-						 .budget = pass->work.budget,
-						 .lock_timeout = setting_lock_timeout};
-	SpinLockInit(&board->mutex);
-	front_init(&board->front, &position);
-	strlcpy(board->run_by, record->run_by, sizeof(board->run_by));
-	memcpy(board->policy, record->policy, name_size);
+	*shared = (ParallelSweep){.leader = &MyProc->procLatch,
+							  .database = MyDatabaseId,
+							  .relid = pass->relid,
+							  .pass_id = record->id,
+							  .created_at = pass->created_at,
+							  .revision = pass->work.rule->policy->revision,
+							  .as_of = record->as_of,
+							  .deadline = pass->request->deadline,
+							  .budget = pass->work.budget,
+							  .lock_timeout = setting_lock_timeout};
+	SpinLockInit(&shared->mutex);
+	sweep_cursor_init(&shared->cursor, &position);
+	strlcpy(shared->run_by, record->run_by, sizeof(shared->run_by));
+	memcpy(shared->policy, record->policy, name_size);
 	dsm_pin_mapping(segment);
-	crew.segment = segment;
-	crew.board = board;
+	leader.segment = segment;
+	leader.shared = shared;
 }
 
-/* Start as many as there are free slots for. */
+/* Start as many as there are free items for. */
 static void
 start_helpers(int wanted)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 	BackgroundWorker helper = process_describe("retention helper", "retention_helper_main");
 
-	helper.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(crew.segment));
-	while (crew.count < wanted &&
-		   RegisterDynamicBackgroundWorker(&helper, &crew.helpers[crew.count]))
-		crew.count++;
+	helper.bgw_main_arg = UInt32GetDatum(dsm_segment_handle(leader.segment));
+	while (leader.count < wanted &&
+		   RegisterDynamicBackgroundWorker(&helper, &leader.helpers[leader.count]))
+		leader.count++;
 	MemoryContextSwitchTo(caller);
 }
 
 /* The pass's row is up to date, since the last batch has just committed. */
 static void
-hire(Pass *pass)
+launch_helpers(Pass *pass)
 {
 	static bool watching_exit = false;
 	Work *work = &pass->work;
@@ -155,11 +156,11 @@ hire(Pass *pass)
 	if (!watching_exit)
 		before_shmem_exit(abort_at_exit, (Datum) 0);
 	watching_exit = true;
-	pass->hired = true;
-	if (attempt(create_board, pass) != NULL)
+	pass->helpers_launched = true;
+	if (attempt(create_shared, pass) != NULL)
 		return;
-	crew.own_front = work->front;
-	work->front = &crew.board->front;
+	leader.own_cursor = work->cursor;
+	work->cursor = &leader.shared->cursor;
 	work->helped = true;
 	work->record->merged = work->record->counts;
 	work->record->shared = true;
@@ -167,40 +168,41 @@ hire(Pass *pass)
 }
 
 static void
-see_out(Pass *pass, CrewOrder order)
+wait_for_helpers(Pass *pass, HelperOrder order)
 {
 	Work *work = &pass->work;
-	Position position;
+	SweepPosition position;
 
 	give_order(order);
 	while (!all_are_gone())
 		process_doze(POLL_MILLISECONDS);
-	position = front_read(work->front);
-	work->front = crew.own_front;
-	front_set(work->front, &position);
+	position = sweep_cursor_read(work->cursor);
+	work->cursor = leader.own_cursor;
+	sweep_cursor_set(work->cursor, &position);
 	work->helped = false;
-	work->help_failed |= crew.board->finished < crew.board->joined;
-	forget_crew();
+	work->help_failed |= leader.shared->finished < leader.shared->joined;
+	detach_helpers();
 }
 
 /* Call it right after each step's commit. */
 void
-crew_tend(Pass *pass)
+parallel_sweep_update(Pass *pass)
 {
 	Work *work = &pass->work;
 	bool wanted = work->wants_help && helpers_allowed(pass) > 0;
 
 	work->wants_help = false;
-	if (wanted && !pass->hired)
-		hire(pass);
+	if (wanted && !pass->helpers_launched)
+		launch_helpers(pass);
 	else if (!wanted && work->helped)
-		see_out(pass, front_read(work->front).cursor == CURSOR_NONE ? CREW_FINISH : CREW_STOP);
+		wait_for_helpers(pass, sweep_cursor_read(work->cursor).scan == SCAN_NONE ? HELPERS_FINISH
+																				 : HELPERS_STOP);
 }
 
 /* The pass ends early. */
 void
-crew_dismiss(Pass *pass)
+parallel_sweep_stop(Pass *pass)
 {
 	if (pass->work.helped)
-		see_out(pass, CREW_STOP);
+		wait_for_helpers(pass, HELPERS_STOP);
 }

@@ -10,20 +10,20 @@
 #include "pass/step.h"
 
 /* In rising order of urgency. */
-typedef enum CrewOrder
+typedef enum HelperOrder
 {
-	CREW_WORK,
-	CREW_FINISH, /* nothing more will come to the front: finish what you have claimed */
-	CREW_STOP	 /* start no other batch */
-} CrewOrder;
+	HELPERS_WORK,
+	HELPERS_FINISH, /* nothing more will come to the cursor: finish what you have claimed */
+	HELPERS_STOP	/* start no other batch */
+} HelperOrder;
 
 /* What the leader shares with its helpers. */
-typedef struct CrewBoard
+typedef struct ParallelSweep
 {
-	Front front;
+	SweepCursor cursor;
 
 	slock_t mutex; /* for the next four */
-	CrewOrder order;
+	HelperOrder order;
 	int joined;
 	int gone;	  /* their last transactions have ended */
 	int finished; /* they left none of the rows that they claimed */
@@ -40,10 +40,10 @@ typedef struct CrewBoard
 	int lock_timeout;
 	char run_by[NAMEDATALEN];
 	char policy[FLEXIBLE_ARRAY_MEMBER];
-} CrewBoard;
+} ParallelSweep;
 
-extern void crew_tend(Pass *pass);
-extern void crew_dismiss(Pass *pass);
-extern void crew_abort(void);
+extern void parallel_sweep_update(Pass *pass);
+extern void parallel_sweep_stop(Pass *pass);
+extern void parallel_sweep_abort(void);
 
 #endif

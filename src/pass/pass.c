@@ -50,7 +50,7 @@ pass_create(const Policy *policy, const PassRequest *request)
 
 	pass->work = (Work){.record = record, .row_limit = request->row_limit, .context = context};
 	pass->request = request;
-	pass->engine = policy->action == ACTION_DROP ? &ttl_engine : &rules_engine;
+	pass->engine = policy->action == ACTION_DROP ? &ttl_engine : &row_engine;
 	pass->relid = policy->relid;
 	pass->created_at = policy->created_at;
 	pass->terms = (RuleTerms){.as_of = record->as_of, .supersede = request->supersede};
@@ -86,7 +86,7 @@ with_pass(Pass *pass, PassBody body, void *arg)
 	PG_FINALLY();
 	{
 		if (pass->work.helped)
-			crew_abort();
+			parallel_sweep_abort();
 		(void) as_of_exchange(as_of);
 		locks_release(&pass->session_locks);
 		store_close_since(stores);
@@ -190,13 +190,13 @@ drive(Pass *pass)
 	Work *work = &pass->work;
 	Advance state = {pass, true};
 	Pace pace = {0};
-	Rest rest = {0};
+	Throttle throttle = {0};
 
 	while (state.unfinished && pass->halted == PASS_RUNNING)
 	{
 		PassRecord before = *work->record;
 		TimestampTz started_at = GetCurrentTimestamp();
-		const char *stop = rest_why_stop(&rest, pass);
+		const char *stop = throttle_why_stop(&throttle, pass);
 		ErrorData *refusal;
 		ErrorData *error;
 
@@ -220,12 +220,12 @@ drive(Pass *pass)
 		pace_adapt(&pace, work);
 		if (work->batched && (refusal = commit_step(pass, &before, started_at)) != NULL)
 			return refusal;
-		crew_tend(pass);
+		parallel_sweep_update(pass);
 		if (error == NULL && state.unfinished && masking_is_pending(pass) &&
 			(error = masking_place(pass)) != NULL)
 			return error;
 		if (work->batched && state.unfinished)
-			rest_between_batches(&rest, pass);
+			throttle_between_batches(&throttle, pass);
 	}
 	return NULL;
 }
@@ -314,7 +314,7 @@ apply_batched(Pass *pass, void *policy)
 	}
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
-	crew_dismiss(pass);
+	parallel_sweep_stop(pass);
 	if (record->id != 0 && !pass->aborted)
 		error = masking_settle(pass, error);
 	conclude(pass, error);

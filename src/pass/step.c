@@ -258,8 +258,8 @@ pass_excuse_holds(Pass *pass)
 static bool
 writes_elsewhere(const Rule *rule)
 {
-	return rule != NULL &&
-		   (rule->foreign || rule->graph->moves_abroad || policy_has(rule->policy, OPT_MASK_FIRST));
+	return rule != NULL && (rule->foreign || rule->graph->target_is_foreign ||
+							policy_has(rule->policy, OPT_MASK_FIRST));
 }
 
 /*

@@ -28,7 +28,7 @@ typedef struct Pass
 	bool constraints_named;
 	List *deferred; /* constraints that the pass has made immediate in its caller's transaction */
 
-	bool hired; /* it has asked for helpers, which it does once */
+	bool helpers_launched; /* it has asked for helpers, which it does once */
 
 	PassStatus halted; /* why no more steps may be taken, or PASS_RUNNING */
 } Pass;

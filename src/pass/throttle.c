@@ -19,40 +19,41 @@
 
 /* Why the pass may start no more batches, or NULL. */
 const char *
-rest_why_stop(const Rest *rest, const Pass *pass)
+throttle_why_stop(const Throttle *throttle, const Pass *pass)
 {
 	TimestampTz deadline = pass->request->deadline;
 
 	if (deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
 		return "time_limit was reached";
-	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest" : rest->stop;
+	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest"
+												 : throttle->stop;
 }
 
 /* A pass that was held up does not make up for it with a burst. */
 static void
-charge_rows(Rest *rest, const Work *work)
+charge_rows(Throttle *throttle, const Work *work)
 {
 	int64 rate = policy_int(work->rule->policy, OPT_ROWS_PER_SECOND);
 	int64 rows = work->record->counts.rows + work->record->counts.related;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (rate == 0 || rows == 0)
-		rest->paid_until = now;
+		throttle->paid_until = now;
 	else
-		rest->paid_until =
-			Max(rest->paid_until, now - USECS_PER_SEC / 2) +
-			(int64) ((double) (rows - rest->paid_rows) / (double) rate * USECS_PER_SEC);
-	rest->paid_rows = rows;
+		throttle->paid_until =
+			Max(throttle->paid_until, now - USECS_PER_SEC / 2) +
+			(int64) ((double) (rows - throttle->paid_rows) / (double) rate * USECS_PER_SEC);
+	throttle->paid_rows = rows;
 }
 
 static void
-report_progress(Rest *rest, const PassRecord *record)
+report_progress(Throttle *throttle, const PassRecord *record)
 {
 	TimestampTz now = GetCurrentTimestamp();
 
-	if (now - Max(rest->reported_at, record->started_at) < REPORT_EVERY)
+	if (now - Max(throttle->reported_at, record->started_at) < REPORT_EVERY)
 		return;
-	rest->reported_at = now;
+	throttle->reported_at = now;
 	ereport(NOTICE,
 			errmsg("policy \"%s\": %s%s so far; %s", record->policy,
 				   count_text(record->counts.rows, "row", "rows"),
@@ -110,16 +111,16 @@ show_phase(Pass *pass, const char *phase)
 
 /* Sleep for a moment if there is cause.  False if there is none. */
 static bool
-nap(Rest *rest, Pass *pass)
+nap(Throttle *throttle, Pass *pass)
 {
-	long owed = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), rest->paid_until);
-	bool lagging = pass->work.next_writes && replica_lag_is_exceeded(&rest->lag);
+	long owed = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), throttle->paid_until);
+	bool lagging = pass->work.next_writes && replica_lag_is_exceeded(&throttle->lag);
 
 	if (pass->request->must_stop == NULL)
-		report_progress(rest, pass->work.record);
-	else if (rest->stop == NULL)
-		rest->stop = pass->request->must_stop();
-	if (rest_why_stop(rest, pass) != NULL || (owed == 0 && !lagging))
+		report_progress(throttle, pass->work.record);
+	else if (throttle->stop == NULL)
+		throttle->stop = pass->request->must_stop();
+	if (throttle_why_stop(throttle, pass) != NULL || (owed == 0 && !lagging))
 		return false;
 	if (lagging)
 		show_phase(pass, "waiting for a standby");
@@ -131,14 +132,14 @@ nap(Rest *rest, Pass *pass)
 
 /* Call it right after a commit. */
 void
-rest_between_batches(Rest *rest, Pass *pass)
+throttle_between_batches(Throttle *throttle, Pass *pass)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
 	const char *phase = pass->work.record->phase;
 
-	charge_rows(rest, &pass->work);
+	charge_rows(throttle, &pass->work);
 	leave_transaction();
-	while (nap(rest, pass))
+	while (nap(throttle, pass))
 		;
 	show_phase(pass, phase);
 	MemoryContextSwitchTo(caller);

@@ -8,16 +8,16 @@
 #include "pass/step.h"
 
 /* Starts as zeros. */
-typedef struct Rest
+typedef struct Throttle
 {
 	int64 paid_rows;		/* the rows for which rows_per_second has been honoured */
 	TimestampTz paid_until; /* when those were due to be done */
 	TimestampTz reported_at;
 	LagWatch lag;
 	const char *stop; /* what the request's must_stop said, or NULL */
-} Rest;
+} Throttle;
 
-extern void rest_between_batches(Rest *rest, Pass *pass);
-extern const char *rest_why_stop(const Rest *rest, const Pass *pass);
+extern void throttle_between_batches(Throttle *throttle, Pass *pass);
+extern const char *throttle_why_stop(const Throttle *throttle, const Pass *pass);
 
 #endif

@@ -55,7 +55,7 @@ greatest_unit(Store *kept, Store *needs)
  * only if the other does.  Adds the marks that follow, in a new store if need be.
  */
 Store *
-needs_spread(Store *kept, Store *needs)
+dependencies_spread(Store *kept, Store *needs)
 {
 	Store *falling = kept->count > 0 ? in_order(needs, "DESC") : NULL;
 	Store *rising;

@@ -6,6 +6,6 @@
 
 #include "base/store.h"
 
-extern Store *needs_spread(Store *kept, Store *needs);
+extern Store *dependencies_spread(Store *kept, Store *needs);
 
 #endif

@@ -313,7 +313,7 @@ guard_subqueries(const Rule *rule, Graph *graph)
 	ListCell *cell;
 	ListCell *read;
 
-	foreach(cell, rule->looks_around ? graph->tables : NIL)
+	foreach(cell, rule->reads_other_rows ? graph->tables : NIL)
 	{
 		Table *table = lfirst(cell);
 

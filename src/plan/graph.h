@@ -64,15 +64,15 @@ typedef struct Graph
 	List *cascading; /* the OIDs of undeclared tables that a cascade deletes from */
 
 	int related_count;
-	bool referenced;   /* some foreign key points to the policy's table */
-	bool loops;		   /* some foreign key leads back to it */
-	bool entangled;	   /* rows that go may have to go with, or after, other rows that go */
-	bool ordered;	   /* some link is LINK_AHEAD */
-	bool side_effects; /* users' triggers or rules run */
-	bool needs_locks;  /* a row that slips in before the DELETE must not be cascaded to */
-	bool in_order;	   /* related rows cannot go in batches before their parents */
-	bool moves_abroad; /* some target of a move is a foreign table */
-	char *shape;	   /* changes when the links, the holds or their functions do */
+	bool referenced;		/* some foreign key points to the policy's table */
+	bool loops;				/* some foreign key leads back to it */
+	bool interdependent;	/* rows that go may have to go with, or after, other rows that go */
+	bool ordered;			/* some link is LINK_AHEAD */
+	bool side_effects;		/* users' triggers or rules run */
+	bool needs_locks;		/* a row that slips in before the DELETE must not be cascaded to */
+	bool in_order;			/* related rows cannot go in batches before their parents */
+	bool target_is_foreign; /* some target of a move is a foreign table */
+	char *shape;			/* changes when the links, the holds or their functions do */
 } Graph;
 
 extern Graph *graph_build(struct Rule *rule);

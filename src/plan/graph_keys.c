@@ -155,7 +155,7 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	Link *declared = same_related_link(graph, key);
 	bool cascades = effect == FKCONSTR_ACTION_CASCADE;
 
-	graph->entangled |= declared == NULL && key->child->related != NULL;
+	graph->interdependent |= declared == NULL && key->child->related != NULL;
 	if (declared == NULL)
 		return false;
 	declared->parent_is_unique |= key->parent_heaps == NIL;
@@ -182,7 +182,7 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 	*ahead = *key;
 	ahead->kind = LINK_AHEAD;
 	graph->links = lappend(graph->links, ahead);
-	graph->ordered = graph->entangled = true;
+	graph->ordered = graph->interdependent = true;
 }
 
 static void
@@ -202,7 +202,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 	if (merge_with_related(rule, graph, link, effect))
 		return;
 	graph->loops |= link->child->number == 0;
-	graph->entangled |= graph->loops;
+	graph->interdependent |= graph->loops;
 	if (writes && !cascades)
 	{
 		order_before_change(rule, graph, link);

@@ -108,7 +108,7 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
 			*tests = lappend(*tests, test);
 			rule->relations = list_concat_unique_oid(rule->relations, condition->relations);
 			rule->functions = list_concat_unique_oid(rule->functions, condition->functions);
-			rule->looks_around |= condition->looks_around;
+			rule->reads_other_rows |= condition->reads_other_rows;
 			covers = sql_and(covers, condition_sql(hold, condition, relid));
 		}
 		else if (hold->condition != NULL)

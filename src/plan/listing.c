@@ -64,27 +64,28 @@ rows_order_sql(const Rule *rule, const List *keys, bool oldest_first)
 char *
 listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 {
-	const char *time = rule->time != NULL ? terms_time(rule) : "NULL::timestamptz";
+	const char *time = rule->time != NULL ? rule_sql_time(rule) : "NULL::timestamptz";
 	bool unguarded = rule->time_needs_guard && rule->only_where->relations != NIL;
-	char *expired = cutoff != NO_TIME && !unguarded ? terms_expired(rule, cutoff) : NULL;
-	char *flags = terms_keep_flags(rule);
+	char *expired = cutoff != NO_TIME && !unguarded ? rule_sql_expired(rule, cutoff) : NULL;
+	char *flags = rule_sql_keep_flags(rule);
 	List *keys = NIL;
 	const char *order;
-	char *condition = terms_scope_and(rule, expired ? sql_or(expired, terms_undated(rule)) : NULL);
+	char *condition =
+		rule_sql_scope_and(rule, expired ? sql_or(expired, rule_sql_undated(rule)) : NULL);
 	ListCell *cell;
 
 	/* archive_set may fail on a row that it is not meant for. */
 	if (rule->assignments != NIL)
-		flags =
-			terms_flag(flags,
-					   psprintf("CASE WHEN %s THEN false WHEN %s THEN %s END",
-								sql_or_else(sql_or(terms_kept(rule), terms_undated(rule)), "false"),
-								rule->cutoff != NO_TIME && !rule->has_overrides &&
-										!policy_has(rule->policy, OPT_MAX_TOTAL_ROWS)
-									? terms_expired(rule, rule->cutoff)
-									: "true",
-								rule_at_target_sql(rule)),
-					   FLAG_AT_TARGET);
+		flags = rule_sql_flag(
+			flags,
+			psprintf("CASE WHEN %s THEN false WHEN %s THEN %s END",
+					 sql_or_else(sql_or(rule_sql_kept(rule), rule_sql_undated(rule)), "false"),
+					 rule->cutoff != NO_TIME && !rule->has_overrides &&
+							 !policy_has(rule->policy, OPT_MAX_TOTAL_ROWS)
+						 ? rule_sql_expired(rule, rule->cutoff)
+						 : "true",
+					 rule_at_target_sql(rule)),
+			FLAG_AT_TARGET);
 
 	foreach(cell, rule_judged_dataset(rule))
 		keys = lappend(keys, column_sql("t", lfirst(cell)));
@@ -98,7 +99,7 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 	if (rule->foreign)
 		return psprintf("SELECT %s, %s, t.tableoid, '0'::xid, '(0,0)'::tid%s%s FROM %s%s", time,
 						sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
-						terms_fetched_rows(rule, condition), order);
+						rule_sql_fetched_rows(rule, condition), order);
 	return psprintf("SELECT %s, %s, t.tableoid, t.xmin, t.ctid%s%s FROM %s t%s%s", time,
 					sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
 					rule->table, sql_where(condition), order);
@@ -120,17 +121,17 @@ static char *
 group_sql(const Rule *rule, bool weigh)
 {
 	const char *time = "NULL::timestamptz";
-	char *flags = terms_flag(NULL, terms_held(rule), FLAG_HELD);
+	char *flags = rule_sql_flag(NULL, rule_sql_held(rule), FLAG_HELD);
 	const char *weight = rule->foreign ? "-1::bigint" : "sum(_retention.row_weight(t.xmin))";
 	char *rows = rule->foreign && list_length(rule->heaps) > 1
-					 ? terms_fetched_rows(rule, terms_scope(rule))
-					 : psprintf("%s t%s", rule->table, sql_where(terms_scope(rule)));
+					 ? rule_sql_fetched_rows(rule, rule_sql_scope(rule))
+					 : psprintf("%s t%s", rule->table, sql_where(rule_sql_scope(rule)));
 
 	if (!expression_reads_only(rule->time, rule->keys))
 		time = psprintf("CASE WHEN NOT bool_or(%s) THEN max(%s) END",
-						sql_or_else(terms_undated(rule), "false"), terms_time(rule));
+						sql_or_else(rule_sql_undated(rule), "false"), rule_sql_time(rule));
 	if (!expression_reads_only(rule->keep_if, rule->keys))
-		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
+		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	return psprintf(
 		"(SELECT %s, %s AS \"retention: time\", %s AS \"retention: flags\", count(*) AS \"retention: count\", "
 		"%s AS \"retention: weight\" FROM %s GROUP BY %s)",
@@ -148,7 +149,7 @@ keys_suffice(const Rule *rule)
 {
 	return !rule->foreign && expression_reads_only(rule->time, rule->keys) &&
 		   expression_reads_only(rule->only_where, rule->keys) &&
-		   ((terms_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
+		   ((rule_sql_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
 			(rule->graph->links == NIL && rule->assignments == NIL));
 }
 
@@ -172,11 +173,11 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 			"(SELECT %s *, NULL::timestamptz AS \"retention: time\", 0 AS \"retention: flags\", "
 			"NULL::bigint AS \"retention: count\", NULL::bigint AS \"retention: weight\" FROM %s t%s)",
 			list_length(rule->heaps) > 1 ? "DISTINCT" : "", statement_source(statement, keys),
-			sql_where(terms_scope(rule)));
+			sql_where(rule_sql_scope(rule)));
 	if (rule->time != NULL && expression_reads_only(rule->time, rule->keys))
-		time = terms_time(rule);
+		time = rule_sql_time(rule);
 	if (expression_reads_only(rule->keep_if, rule->keys))
-		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
+		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	listed = statement_store(
 		statement,
 		psprintf(
@@ -198,7 +199,7 @@ merge_runs(const Rule *rule, Store *stored)
 	char *keys = units_key_names(rule->keys);
 	List *values;
 	char *record = key_record_sql("r.key", rule->keys, &values);
-	const char *scope = expression_reads_only(rule->only_where, rule->keys) ? terms_scope(rule)
+	const char *scope = expression_reads_only(rule->only_where, rule->keys) ? rule_sql_scope(rule)
 																			: rule->terms.supersede;
 	Store *merged = key_query(
 		rule, "a stored run", statement,

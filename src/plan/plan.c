@@ -67,8 +67,8 @@ plan_due(const PassPlan *plan)
 static int64
 count_rows(const Rule *rule)
 {
-	return statement_int(
-		NULL, psprintf("SELECT count(*) FROM %s t%s", rule->table, sql_where(terms_scope(rule))));
+	return statement_int(NULL, psprintf("SELECT count(*) FROM %s t%s", rule->table,
+										sql_where(rule_sql_scope(rule))));
 }
 
 /* The time after which a dated row can neither go nor be counted as skipped; or NO_TIME. */
@@ -130,7 +130,7 @@ rows_of_units_sql(const Rule *rule, const PassPlan *plan, Statement *statement, 
 						  rule->table, which);
 }
 
-static Reach *
+static RelatedRows *
 reach_units(const Rule *rule, const PassPlan *plan, const char *which)
 {
 	Statement *statement = statement_create();
@@ -139,28 +139,28 @@ reach_units(const Rule *rule, const PassPlan *plan, const char *which)
 	if (rule->assignments != NIL && rule->partition != NIL)
 		which =
 			psprintf("CASE WHEN %s THEN NOT %s END AND %s", which, rule_at_target_sql(rule), which);
-	return reach_from(
+	return related_rows_from(
 		rule, root,
-		statement_store(statement,
-						rows_of_units_sql(rule, plan, statement,
-										  reach_select_list(rule, root, "u.number"), which)));
+		statement_store(
+			statement, rows_of_units_sql(rule, plan, statement,
+										 related_rows_select_list(rule, root, "u.number"), which)));
 }
 
 /* False if it has kept none. */
 static bool
 mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
 {
-	Reach *reach;
+	RelatedRows *reach;
 	Store *kept;
 	bool any;
 
 	if (plan->units->count == 0 || !graph_may_keep(rule->graph))
 		return false;
 	reach = reach_units(rule, plan, which);
-	kept = reach_find_kept(reach, REACH_UNIT, NULL);
+	kept = related_rows_find_kept(reach, REACH_UNIT, NULL);
 	any = kept->count > 0;
 	plan->units = units_mark(plan->units, kept);
-	reach_close(reach);
+	related_rows_close(reach);
 	return any;
 }
 
@@ -168,7 +168,7 @@ mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
 static void
 settle_kept_by_others(const Rule *rule, PassPlan *plan)
 {
-	int looks = rule->graph->entangled && rule->graph->related_count > 0 ? MAX_LOOKS : 1;
+	int looks = rule->graph->interdependent && rule->graph->related_count > 0 ? MAX_LOOKS : 1;
 
 	while (looks-- > 0 && mark_kept_by_others(rule, plan, units_due_sql()))
 		;
@@ -238,7 +238,7 @@ static void
 mark_held_while_waiting(const Rule *rule, PassPlan *plan)
 {
 	Statement *statement = statement_create();
-	char *list = psprintf("u.number, %s AS flags", terms_keep_flags(rule));
+	char *list = psprintf("u.number, %s AS flags", rule_sql_keep_flags(rule));
 
 	plan->units = units_mark(
 		plan->units,
@@ -257,7 +257,7 @@ count_skipped(const Rule *rule, PassPlan *plan)
 {
 	char *which = NULL;
 
-	if (plan->tally[REASON_LEAF_WAITS].units > 0 && terms_held(rule) != NULL)
+	if (plan->tally[REASON_LEAF_WAITS].units > 0 && rule_sql_held(rule) != NULL)
 		mark_held_while_waiting(rule, plan);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 	{
@@ -367,7 +367,7 @@ plan_limit(PassPlan *plan, int64 row_limit)
 	plan_recount(plan);
 }
 
-Reach *
+RelatedRows *
 plan_reach_due(const Rule *rule, const PassPlan *plan)
 {
 	return reach_units(rule, plan, units_due_sql());
@@ -377,14 +377,14 @@ plan_reach_due(const Rule *rule, const PassPlan *plan)
 int64
 plan_count_related(const Rule *rule, const PassPlan *plan)
 {
-	Reach *reach;
+	RelatedRows *reach;
 	int64 count;
 
 	if (rule->graph->related_count == 0)
 		return 0;
 	reach = plan_reach_due(rule, plan);
-	count = reach_count_related(reach);
-	reach_close(reach);
+	count = related_rows_count(reach);
+	related_rows_close(reach);
 	return count;
 }
 

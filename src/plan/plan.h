@@ -62,7 +62,7 @@ extern void plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);
-extern Reach *plan_reach_due(const Rule *rule, const PassPlan *plan);
+extern RelatedRows *plan_reach_due(const Rule *rule, const PassPlan *plan);
 extern int64 plan_count_related(const Rule *rule, const PassPlan *plan);
 extern void plan_note_arrivals(const Rule *rule);
 extern void tally_merge(Tally *tally, const Tally *more);

@@ -48,9 +48,9 @@ select_list(const Table *table, const char *unit, const char *cascade_own, const
 	return list;
 }
 
-/* What to select of a row "t" for the set that reach_from() starts with. */
+/* What to select of a row "t" for the set that related_rows_from() starts with. */
 char *
-reach_select_list(const Rule *rule, const Table *table, const char *unit)
+related_rows_select_list(const Rule *rule, const Table *table, const char *unit)
 {
 	List *new_values = NIL;
 	ListCell *cell;
@@ -177,7 +177,7 @@ cascade_own_sql(const Rule *rule, const Table *child)
 
 /* The child's rows that the link reaches and its set lacks. */
 static Store *
-follow(const Reach *reach, const Link *link)
+follow(const RelatedRows *reach, const Link *link)
 {
 	Statement *statement = statement_create();
 	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
@@ -214,18 +214,18 @@ add_rows(Store **set, Store *rows)
 	store_close(rows);
 }
 
-/* Rows of the policy's table are not gathered through cascades: see reach_find_kept(). */
+/* Rows of the policy's table are not gathered through cascades: see related_rows_find_kept(). */
 static bool
 gathers(const Link *link)
 {
 	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
 }
 
-/* "seed" has rows of "table", selected by reach_select_list().  The result owns it. */
-Reach *
-reach_from(const Rule *rule, const Table *table, Store *seed)
+/* "seed" has rows of "table", selected by related_rows_select_list().  The result owns it. */
+RelatedRows *
+related_rows_from(const Rule *rule, const Table *table, Store *seed)
 {
-	Reach *reach = palloc(sizeof(Reach));
+	RelatedRows *reach = palloc(sizeof(RelatedRows));
 	const List *links = rule->graph->links;
 	int64 *followed = palloc0(sizeof(int64) * list_length(links));
 
@@ -257,7 +257,7 @@ reach_from(const Rule *rule, const Table *table, Store *seed)
 /* Rows (unit, other, reason): the unit stays for "reason", or else can go only if "other" does.  If
  * "among" is not NULL, only the children in that set count. */
 static Store *
-find_needs(const Reach *reach, const Link *link, ReachScope scope, Store *among)
+find_needs(const RelatedRows *reach, const Link *link, RelatedScope scope, Store *among)
 {
 	Statement *statement = statement_create();
 	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
@@ -291,7 +291,7 @@ find_needs(const Reach *reach, const Link *link, ReachScope scope, Store *among)
 /* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order.  For a batch
  * of an ordered graph, "due" is the reach of the whole plan; otherwise it is NULL. */
 Store *
-reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
+related_rows_find_kept(const RelatedRows *reach, RelatedScope scope, const RelatedRows *due)
 {
 	Statement *statement = statement_create();
 	List *direct = list_make1("SELECT NULL::bigint, NULL::integer WHERE false");
@@ -326,13 +326,13 @@ reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due)
 			"SELECT unit, min(reason), NULL::bigint FROM (%s) kept (unit, reason) GROUP BY 1 ORDER BY 1",
 			strings_join(direct, " UNION ALL ")));
 	if (needs != NULL)
-		kept = needs_spread(kept, needs);
+		kept = dependencies_spread(kept, needs);
 	store_close(needs);
 	return kept;
 }
 
 int64
-reach_count_related(const Reach *reach)
+related_rows_count(const RelatedRows *reach)
 {
 	int64 count = 0;
 
@@ -351,7 +351,7 @@ reach_count_related(const Reach *reach)
 
 /* Accepts NULL. */
 void
-reach_close(Reach *reach)
+related_rows_close(RelatedRows *reach)
 {
 	for (int i = 0; reach != NULL && i < reach->count; i++)
 		store_close(reach->sets[i]);

@@ -11,32 +11,33 @@
  */
 enum
 {
-	REACHED_UNIT,
-	REACHED_HEAP,
-	REACHED_XMIN,
-	REACHED_TID,
-	REACHED_OWN, /* the pass's statement takes it; otherwise a cascade does */
-	REACHED_HELD,
-	REACHED_JOINED /* no cascade brought it into the set */
+	RELATED_UNIT,
+	RELATED_HEAP,
+	RELATED_XMIN,
+	RELATED_TID,
+	RELATED_OWN, /* the pass's statement takes it; otherwise a cascade does */
+	RELATED_HELD,
+	RELATED_JOINED /* no cascade brought it into the set */
 };
 
-typedef enum ReachScope
+typedef enum RelatedScope
 {
 	REACH_UNIT, /* a referencing row must go with the same unit */
 	REACH_BATCH /* it may go with any unit of the set */
-} ReachScope;
+} RelatedScope;
 
-typedef struct Reach
+typedef struct RelatedRows
 {
 	const Rule *rule;
 	int count;
 	Store **sets; /* by Table.number; NULL where nothing was reached */
-} Reach;
+} RelatedRows;
 
-extern char *reach_select_list(const Rule *rule, const Table *table, const char *unit);
-extern Reach *reach_from(const Rule *rule, const Table *table, Store *seed);
-extern Store *reach_find_kept(const Reach *reach, ReachScope scope, const Reach *due);
-extern int64 reach_count_related(const Reach *reach);
-extern void reach_close(Reach *reach);
+extern char *related_rows_select_list(const Rule *rule, const Table *table, const char *unit);
+extern RelatedRows *related_rows_from(const Rule *rule, const Table *table, Store *seed);
+extern Store *related_rows_find_kept(const RelatedRows *reach, RelatedScope scope,
+									 const RelatedRows *due);
+extern int64 related_rows_count(const RelatedRows *reach);
+extern void related_rows_close(RelatedRows *reach);
 
 #endif

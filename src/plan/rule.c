@@ -30,9 +30,9 @@ rule_note(Rule *rule, const char *label, const Expression *expression)
 		lappend(rule->fingerprint, psprintf("%s=%s", label, expression->fingerprint));
 	rule->relations = list_concat_unique_oid(rule->relations, expression->relations);
 	rule->functions = list_concat_unique_oid(rule->functions, expression->functions);
-	rule->looks_around |= expression->looks_around;
+	rule->reads_other_rows |= expression->reads_other_rows;
 	rule->ambiguous_date = sql_or_else(expression->ambiguous_date, rule->ambiguous_date);
-	rule->users_code |= expression->users_code || expression->looks_around;
+	rule->users_code |= expression->users_code || expression->reads_other_rows;
 }
 
 /* Does a unit's fate depend on its place among the others? */

@@ -70,11 +70,11 @@ typedef struct Rule
 	bool repeats;	   /* archiving a row again might change it again */
 
 	Graph *graph;
-	bool looks_around;	 /* some expression may depend on other rows */
-	List *widened_holds; /* of Hold: their conditions are set aside */
-	List *relations;	 /* the OIDs of the tables that expressions read */
-	List *functions;	 /* and of the users' functions that they call */
-	List *fingerprint;	 /* of "label=meaning" */
+	bool reads_other_rows; /* some expression may depend on other rows */
+	List *widened_holds;   /* of Hold: their conditions are set aside */
+	List *relations;	   /* the OIDs of the tables that expressions read */
+	List *functions;	   /* and of the users' functions that they call */
+	List *fingerprint;	   /* of "label=meaning" */
 	bool users_code;
 	const char *ambiguous_date; /* of any expression */
 } Rule;

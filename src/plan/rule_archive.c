@@ -279,5 +279,5 @@ rule_target_key_sql(const Rule *rule)
 		values = lappend(values, assignment != NULL ? rule_new_value_sql(assignment)
 													: column_sql("t", lfirst(cell)));
 	}
-	return terms_key_object(columns, values);
+	return rule_sql_key_object(columns, values);
 }

@@ -17,7 +17,7 @@
 
 /* The rows that the policy counts. */
 char *
-terms_scope(const Rule *rule)
+rule_sql_scope(const Rule *rule)
 {
 	return sql_and(
 		sql_and(rule->only_where != NULL ? rule->only_where->sql : NULL, rule->terms.supersede),
@@ -40,20 +40,20 @@ guarded(const Rule *rule, bool needs_guard, const char *condition)
  * order, and an expression may fail on rows that it is not meant for.
  */
 char *
-terms_scope_and(const Rule *rule, const char *condition)
+rule_sql_scope_and(const Rule *rule, const char *condition)
 {
-	return sql_and(guarded(rule, rule->time_needs_guard, condition), terms_scope(rule));
+	return sql_and(guarded(rule, rule->time_needs_guard, condition), rule_sql_scope(rule));
 }
 
 char *
-terms_kept(const Rule *rule)
+rule_sql_kept(const Rule *rule)
 {
 	return rule->keep_if != NULL ? psprintf("(%s IS NOT FALSE)", rule->keep_if->sql) : NULL;
 }
 
 /* Never NULL in SQL.  Holds on other tables are found by related_rows.c. */
 char *
-terms_held(const Rule *rule)
+rule_sql_held(const Rule *rule)
 {
 	return graph_root(rule->graph)->held;
 }
@@ -63,7 +63,7 @@ terms_held(const Rule *rule)
  * foreign servers, whose collations and settings may differ from this one's.
  */
 char *
-terms_fetched_rows(const Rule *rule, const char *condition)
+rule_sql_fetched_rows(const Rule *rule, const char *condition)
 {
 	return psprintf("(SELECT t.tableoid, t.* FROM %s t%s OFFSET 0) t", rule->table,
 					sql_where(condition));
@@ -71,7 +71,7 @@ terms_fetched_rows(const Rule *rule, const char *condition)
 
 /* A timestamptz, NULL if the row is undated.  The rule has a time column. */
 char *
-terms_time(const Rule *rule)
+rule_sql_time(const Rule *rule)
 {
 	const TimeFormat *format = rule->time_format;
 
@@ -83,7 +83,7 @@ terms_time(const Rule *rule)
 
 /* Do dated values sort as their times do? */
 bool
-terms_time_is_ordered(const Rule *rule)
+rule_sql_time_is_ordered(const Rule *rule)
 {
 	const TimeFormat *format = rule->time_format;
 
@@ -99,15 +99,15 @@ time_has_fractions(const Rule *rule)
 }
 
 char *
-terms_undated(const Rule *rule)
+rule_sql_undated(const Rule *rule)
 {
 	const char *value;
 	char *null;
 
 	if (rule->time == NULL)
 		return NULL;
-	if (!terms_time_is_ordered(rule))
-		return psprintf("(%s IS NULL)", terms_time(rule));
+	if (!rule_sql_time_is_ordered(rule))
+		return psprintf("(%s IS NULL)", rule_sql_time(rule));
 	value = rule->time->sql;
 	null = psprintf("(%s IS NULL)", value);
 
@@ -123,10 +123,10 @@ terms_undated(const Rule *rule)
 
 /* For an epoch: the row is dated, and not at infinity. */
 char *
-terms_finite_epoch(const Rule *rule)
+rule_sql_finite_epoch(const Rule *rule)
 {
-	if (!terms_time_is_ordered(rule))
-		return psprintf("%s IS NOT NULL", terms_time(rule));
+	if (!rule_sql_time_is_ordered(rule))
+		return psprintf("%s IS NOT NULL", rule_sql_time(rule));
 	return sql_and(psprintf("%s > 0", rule->time->sql),
 				   time_has_fractions(rule) ? psprintf("%s < 'Infinity'", rule->time->sql) : NULL);
 }
@@ -162,12 +162,12 @@ epoch_bound(const Rule *rule, TimestampTz cutoff)
 
 /* A condition that an index can serve, and that every expired row meets; or NULL. */
 char *
-terms_time_bound(const Rule *rule, TimestampTz cutoff)
+rule_sql_time_bound(const Rule *rule, TimestampTz cutoff)
 {
 	Oid type = rule->time_format->type;
 	Datum value = TimestampTzGetDatum(cutoff);
 
-	if (!terms_time_is_ordered(rule))
+	if (!rule_sql_time_is_ordered(rule))
 		return NULL;
 	if (rule->time_format->kind == TIME_EPOCH)
 		return epoch_bound(rule, cutoff);
@@ -181,31 +181,31 @@ terms_time_bound(const Rule *rule, TimestampTz cutoff)
 
 /* True if the row's time is at or before the cutoff. */
 char *
-terms_expired(const Rule *rule, TimestampTz cutoff)
+rule_sql_expired(const Rule *rule, TimestampTz cutoff)
 {
-	char *bound = terms_time_bound(rule, cutoff);
+	char *bound = rule_sql_time_bound(rule, cutoff);
 	Oid type = rule->time_format->type;
 
 	/* Around a change of offset, local times do not sort as their instants do. */
 	if (bound != NULL && ((type != TIMESTAMPOID && type != DATEOID) || zone_shift(cutoff) == 0))
 		return bound;
-	return sql_and(bound, psprintf("%s <= %s", terms_time(rule), sql_time(cutoff)));
+	return sql_and(bound, psprintf("%s <= %s", rule_sql_time(rule), sql_time(cutoff)));
 }
 
 /* For a row policy whose only expiring option is its own expire_after: true if the row goes. */
 char *
-terms_goes(const Rule *rule)
+rule_sql_goes(const Rule *rule)
 {
-	char *stays = sql_or(terms_kept(rule), terms_held(rule));
+	char *stays = sql_or(rule_sql_kept(rule), rule_sql_held(rule));
 
-	return sql_and(terms_scope_and(rule, terms_expired(rule, rule->cutoff)),
+	return sql_and(rule_sql_scope_and(rule, rule_sql_expired(rule, rule->cutoff)),
 				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
 						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
 }
 
 /* Add a bit to "flags", an integer in SQL or NULL for none. */
 char *
-terms_flag(const char *flags, const char *condition, int flag)
+rule_sql_flag(const char *flags, const char *condition, int flag)
 {
 	char *bit =
 		condition != NULL ? psprintf("CASE WHEN %s THEN %d ELSE 0 END", condition, flag) : NULL;
@@ -217,14 +217,15 @@ terms_flag(const char *flags, const char *condition, int flag)
 
 /* FLAG_KEPT and FLAG_HELD, or NULL. */
 char *
-terms_keep_flags(const Rule *rule)
+rule_sql_keep_flags(const Rule *rule)
 {
-	return terms_flag(terms_flag(NULL, terms_kept(rule), FLAG_KEPT), terms_held(rule), FLAG_HELD);
+	return rule_sql_flag(rule_sql_flag(NULL, rule_sql_kept(rule), FLAG_KEPT), rule_sql_held(rule),
+						 FLAG_HELD);
 }
 
 /* A key as the audit shows it: a jsonb object by column name, or NULL without columns. */
 char *
-terms_key_object(const List *columns, const List *values)
+rule_sql_key_object(const List *columns, const List *values)
 {
 	List *pairs = NIL;
 	ListCell *column;

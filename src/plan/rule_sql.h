@@ -14,23 +14,23 @@
 #define FLAG_REWRITTEN 0x10 /* it has changed since it was judged */
 
 /* Conditions are NULL where they do not apply. */
-extern char *terms_scope(const Rule *rule);
-extern char *terms_scope_and(const Rule *rule, const char *condition);
-extern char *terms_kept(const Rule *rule);
-extern char *terms_held(const Rule *rule);
+extern char *rule_sql_scope(const Rule *rule);
+extern char *rule_sql_scope_and(const Rule *rule, const char *condition);
+extern char *rule_sql_kept(const Rule *rule);
+extern char *rule_sql_held(const Rule *rule);
 
-extern char *terms_fetched_rows(const Rule *rule, const char *condition);
+extern char *rule_sql_fetched_rows(const Rule *rule, const char *condition);
 
-extern char *terms_time(const Rule *rule);
-extern bool terms_time_is_ordered(const Rule *rule);
-extern char *terms_undated(const Rule *rule);
-extern char *terms_finite_epoch(const Rule *rule);
-extern char *terms_time_bound(const Rule *rule, TimestampTz cutoff);
-extern char *terms_expired(const Rule *rule, TimestampTz cutoff);
-extern char *terms_goes(const Rule *rule);
+extern char *rule_sql_time(const Rule *rule);
+extern bool rule_sql_time_is_ordered(const Rule *rule);
+extern char *rule_sql_undated(const Rule *rule);
+extern char *rule_sql_finite_epoch(const Rule *rule);
+extern char *rule_sql_time_bound(const Rule *rule, TimestampTz cutoff);
+extern char *rule_sql_expired(const Rule *rule, TimestampTz cutoff);
+extern char *rule_sql_goes(const Rule *rule);
 
-extern char *terms_flag(const char *flags, const char *condition, int flag);
-extern char *terms_keep_flags(const Rule *rule);
-extern char *terms_key_object(const List *columns, const List *values);
+extern char *rule_sql_flag(const char *flags, const char *condition, int flag);
+extern char *rule_sql_keep_flags(const Rule *rule);
+extern char *rule_sql_key_object(const List *columns, const List *values);
 
 #endif

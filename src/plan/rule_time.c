@@ -79,11 +79,11 @@ static OrderKey *
 time_order(const Rule *rule)
 {
 	OrderKey *order = palloc(sizeof(OrderKey));
-	bool raw = terms_time_is_ordered(rule);
+	bool raw = rule_sql_time_is_ordered(rule);
 
 	order->column = palloc0(sizeof(Column));
 	order->column->type = raw ? rule->time->type : TIMESTAMPTZOID;
-	order->sql = raw ? rule->time->sql : terms_time(rule);
+	order->sql = raw ? rule->time->sql : rule_sql_time(rule);
 	return order;
 }
 
@@ -182,7 +182,7 @@ rule_check_epoch(const Rule *rule)
 				: psprintf("btrim(%s::text, E' \\t\\r\\n\\f\\x0b')::numeric", rule->time->sql);
 	range = statement_rows(
 		NULL, psprintf("SELECT min(%s)::text, max(%s)::text FROM %s t%s", value, value, rule->table,
-					   sql_where(terms_scope_and(rule, terms_finite_epoch(rule)))));
+					   sql_where(rule_sql_scope_and(rule, rule_sql_finite_epoch(rule)))));
 	if (rows_null(range, 0, 0))
 		return;
 	oldest = strtod(rows_text(range, 0, 0), NULL);

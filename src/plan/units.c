@@ -223,10 +223,11 @@ units_keys_sql(const Rule *rule)
 {
 	int split = list_length(rule->dataset);
 
-	return psprintf("%s AS dataset_key, %s AS partition_key",
-					terms_key_object(rule->dataset, units_key_values("u", 0, split)),
-					terms_key_object(rule->partition,
-									 units_key_values("u", split, list_length(rule->partition))));
+	return psprintf(
+		"%s AS dataset_key, %s AS partition_key",
+		rule_sql_key_object(rule->dataset, units_key_values("u", 0, split)),
+		rule_sql_key_object(rule->partition,
+							units_key_values("u", split, list_length(rule->partition))));
 }
 
 /* A FROM list of the partitions "u" in "source", each with a row "t" that has just its key. */
@@ -284,9 +285,10 @@ units_join_sql(const Rule *rule, const List *patterns, const char *list, const c
 			list_length(patterns) > 1 ? psprintf("u.nulls = %d", lfirst_int(cell)) : NULL;
 
 		branches = lappend(
-			branches, psprintf("SELECT %s FROM %s u JOIN %s t ON %s%s", list, source, table,
-							   units_match_sql(rule->keys, lfirst_int(cell)),
-							   sql_where(sql_and(sql_and(pattern, terms_scope(rule)), condition))));
+			branches,
+			psprintf("SELECT %s FROM %s u JOIN %s t ON %s%s", list, source, table,
+					 units_match_sql(rule->keys, lfirst_int(cell)),
+					 sql_where(sql_and(sql_and(pattern, rule_sql_scope(rule)), condition))));
 	}
 	return strings_join(branches, " UNION ALL ");
 }

@@ -121,9 +121,9 @@ key_spell(const Rule *rule, Datum key, bool with_partition)
 		values = lappend(values, cast_part(lfirst(cell), parts[foreach_current_index(cell)]));
 	}
 	rows = statement_rows(
-		NULL, psprintf("SELECT %s, %s", terms_key_object(rule->dataset, values),
-					   terms_key_object(with_partition ? rule->partition : NIL,
-										list_copy_tail(values, list_length(rule->dataset)))));
+		NULL, psprintf("SELECT %s, %s", rule_sql_key_object(rule->dataset, values),
+					   rule_sql_key_object(with_partition ? rule->partition : NIL,
+										   list_copy_tail(values, list_length(rule->dataset)))));
 	role_leave(&role);
 	return (RunKey){rows_text(rows, 0, 0), rows_text(rows, 0, 1)};
 }

@@ -143,7 +143,7 @@ find_misspelt(void *arg)
 		statement,
 		psprintf("SELECT s.* FROM %s s, %s WHERE NOT s.dataset_key || s.partition_key <@ %s",
 				 statement_source(statement, respelling->stored), record,
-				 terms_key_object(rule->keys, values)));
+				 rule_sql_key_object(rule->keys, values)));
 	role_leave(&role);
 }
 

@@ -2,8 +2,8 @@
  * The launcher, which starts a worker for each database that has a policy due.
  *
  * It connects to no database, so it stands in the way of nothing.  It learns when a database is
- * next due from the workers that visit it, and from what backends post on the board.  A slow sweep
- * catches whatever neither reports.
+ * next due from the workers that visit it, and from what backends post on the shared memory.  A
+ * slow sweep catches whatever neither reports.
  */
 #include "postgres.h"
 
@@ -57,7 +57,7 @@ launcher_register(void)
 
 	if (IsBinaryUpgrade)
 		return;
-	board_request();
+	worker_shmem_request();
 	schedule_change_hook = notify_change;
 	launcher.bgw_restart_time = RESTART_SECONDS;
 	RegisterBackgroundWorker(&launcher);
@@ -69,11 +69,11 @@ launcher_seen_at(void)
 {
 	TimestampTz seen_at;
 
-	if (board == NULL)
+	if (shmem == NULL)
 		return DT_NOBEGIN;
-	LWLockAcquire(board->lock, LW_SHARED);
-	seen_at = board->seen_at;
-	LWLockRelease(board->lock);
+	LWLockAcquire(shmem->lock, LW_SHARED);
+	seen_at = shmem->seen_at;
+	LWLockRelease(shmem->lock);
 	return seen_at;
 }
 
@@ -85,18 +85,18 @@ launcher_problem(void)
 
 	if (RecoveryInProgress())
 		return NULL;
-	if (board == NULL)
+	if (shmem == NULL)
 		return "retention is not in shared_preload_libraries, and no job has applied the policy";
 	if (!setting_enabled)
 		return "retention.enabled is off";
-	LWLockAcquire(board->lock, LW_SHARED);
-	if (board->launcher == NULL)
+	LWLockAcquire(shmem->lock, LW_SHARED);
+	if (shmem->launcher == NULL)
 		problem = "the launcher is not running; max_worker_processes may be too low";
-	else if (board->out_of_processes)
+	else if (shmem->out_of_processes)
 		problem = "no background worker slot is free; raise max_worker_processes";
-	else if (board->seat_wanted)
+	else if (shmem->slot_wanted)
 		problem = "all workers are busy; raise retention.max_workers";
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	return problem;
 }
 
@@ -150,7 +150,7 @@ list_databases(TimestampTz now)
 			database->listed = false;
 		else
 		{
-			(void) board_take_writes(database->oid, DT_NOEND);
+			(void) shmem_take_writes(database->oid, DT_NOEND);
 			hash_search(databases, &database->oid, HASH_REMOVE, NULL);
 		}
 	}
@@ -177,58 +177,58 @@ make_all_due(TimestampTz now)
 static void
 read_changes(TimestampTz now)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	if (board->change_count > MAX_CHANGES)
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	if (shmem->change_count > MAX_CHANGES)
 		make_all_due(now);
-	for (int i = 0; i < Min(board->change_count, MAX_CHANGES); i++)
-		make_due(find_database(board->changes[i]), now);
-	board->change_count = 0;
-	board->seen_at = now;
-	LWLockRelease(board->lock);
+	for (int i = 0; i < Min(shmem->change_count, MAX_CHANGES); i++)
+		make_due(find_database(shmem->changes[i]), now);
+	shmem->change_count = 0;
+	shmem->seen_at = now;
+	LWLockRelease(shmem->lock);
 }
 
 static bool
-worker_is_gone(int seat)
+worker_is_gone(int slot)
 {
 	pid_t pid;
 
-	if (handles[seat] != NULL)
-		return GetBackgroundWorkerPid(handles[seat], &pid) == BGWH_STOPPED;
-	return board->seats[seat].state != SEAT_TAKEN;
+	if (handles[slot] != NULL)
+		return GetBackgroundWorkerPid(handles[slot], &pid) == BGWH_STOPPED;
+	return shmem->slots[slot].state != SLOT_TAKEN;
 }
 
 /* A worker that was terminated, or could not start, is replaced after a wait that doubles. */
 static void
-read_report(const Seat *seat, TimestampTz now)
+read_report(const WorkerSlot *slot, TimestampTz now)
 {
-	Database *database = find_database(seat->database);
+	Database *database = find_database(slot->database);
 
 	if (database == NULL)
 		return;
-	make_due(database, seat->finished ? seat->next_due : now);
-	database->failures = seat->finished ? 0 : Min(database->failures + 1, 6);
+	make_due(database, slot->finished ? slot->next_due : now);
+	database->failures = slot->finished ? 0 : Min(database->failures + 1, 6);
 	if (database->failures > 1)
-		database->not_before = now + (board_gap() << database->failures);
+		database->not_before = now + (shmem_gap() << database->failures);
 }
 
 static void
-clear_seats(TimestampTz now)
+clear_slots(TimestampTz now)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < MAX_WORKERS; i++)
 	{
-		if (board->seats[i].state == SEAT_FREE || !worker_is_gone(i))
+		if (shmem->slots[i].state == SLOT_FREE || !worker_is_gone(i))
 			continue;
-		read_report(&board->seats[i], now);
-		board->seats[i].state = SEAT_FREE;
+		read_report(&shmem->slots[i], now);
+		shmem->slots[i].state = SLOT_FREE;
 		if (handles[i] != NULL)
 			pfree(handles[i]);
 		handles[i] = NULL;
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 }
 
-/* When the database should get a worker.  The caller holds the board's lock. */
+/* When the database should get a worker.  The caller holds the shared memory's lock. */
 static TimestampTz
 start_time(const Database *database)
 {
@@ -236,17 +236,17 @@ start_time(const Database *database)
 
 	for (int i = 0; i < MAX_WORKERS; i++)
 	{
-		const Seat *seat = &board->seats[i];
+		const WorkerSlot *slot = &shmem->slots[i];
 
-		if (seat->state == SEAT_RESERVED && seat->database == database->oid)
+		if (slot->state == SLOT_RESERVED && slot->database == database->oid)
 			return DT_NOEND;
-		if (seat->state == SEAT_TAKEN && seat->database == database->oid)
-			due = Min(due, seat->next_due);
+		if (slot->state == SLOT_TAKEN && slot->database == database->oid)
+			due = Min(due, slot->next_due);
 	}
-	for (int i = 0; i < board->write_count; i++)
+	for (int i = 0; i < shmem->write_count; i++)
 	{
-		if (board->writes[i].database == database->oid)
-			due = Min(due, board_write_due(&board->writes[i]));
+		if (shmem->writes[i].database == database->oid)
+			due = Min(due, shmem_write_due(&shmem->writes[i]));
 	}
 	return Max(due, database->not_before);
 }
@@ -260,7 +260,7 @@ first_in_line(TimestampTz *start)
 	Database *first = NULL;
 
 	*start = DT_NOEND;
-	LWLockAcquire(board->lock, LW_SHARED);
+	LWLockAcquire(shmem->lock, LW_SHARED);
 	hash_seq_init(&all, databases);
 	while ((database = hash_seq_search(&all)) != NULL)
 	{
@@ -272,7 +272,7 @@ first_in_line(TimestampTz *start)
 			first = database;
 		}
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	return first;
 }
 
@@ -281,15 +281,15 @@ first_in_line(TimestampTz *start)
  * workers have said of it moves to "due", which the caller clears if the worker starts.
  */
 static int
-reserve_seat(Database *database)
+reserve_slot(Database *database)
 {
 	int vacant = -1;
 	int taken = 0;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < MAX_WORKERS; i++)
 	{
-		if (board->seats[i].state == SEAT_FREE)
+		if (shmem->slots[i].state == SLOT_FREE)
 			vacant = i;
 		else
 			taken++;
@@ -298,17 +298,18 @@ reserve_seat(Database *database)
 		vacant = -1;
 	for (int i = 0; i < MAX_WORKERS && vacant >= 0; i++)
 	{
-		Seat *seat = &board->seats[i];
+		WorkerSlot *slot = &shmem->slots[i];
 
 		if (i == vacant)
-			*seat = (Seat){.state = SEAT_RESERVED, .database = database->oid, .next_due = DT_NOEND};
-		else if (seat->state == SEAT_TAKEN && seat->database == database->oid && !seat->finished)
+			*slot = (WorkerSlot){
+				.state = SLOT_RESERVED, .database = database->oid, .next_due = DT_NOEND};
+		else if (slot->state == SLOT_TAKEN && slot->database == database->oid && !slot->finished)
 		{
-			make_due(database, seat->next_due);
-			seat->next_due = DT_NOEND;
+			make_due(database, slot->next_due);
+			slot->next_due = DT_NOEND;
 		}
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	return vacant;
 }
 
@@ -317,28 +318,28 @@ start_worker(Database *database, TimestampTz now)
 {
 	static TimestampTz quiet_until = DT_NOBEGIN;
 	BackgroundWorker worker = process_describe("retention worker", "retention_worker_main");
-	int seat = reserve_seat(database);
+	int slot = reserve_slot(database);
 	MemoryContext context;
 	bool started;
 
-	if (seat < 0)
+	if (slot < 0)
 		return false;
-	worker.bgw_main_arg = Int32GetDatum(seat);
+	worker.bgw_main_arg = Int32GetDatum(slot);
 	worker.bgw_notify_pid = MyProcPid;
 	context = MemoryContextSwitchTo(TopMemoryContext);
-	started = RegisterDynamicBackgroundWorker(&worker, &handles[seat]);
+	started = RegisterDynamicBackgroundWorker(&worker, &handles[slot]);
 	MemoryContextSwitchTo(context);
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	board->out_of_processes = !started;
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	shmem->out_of_processes = !started;
 	if (!started)
-		board->seats[seat].state = SEAT_FREE;
-	LWLockRelease(board->lock);
+		shmem->slots[slot].state = SLOT_FREE;
+	LWLockRelease(shmem->lock);
 
 	if (started)
 	{
 		database->due = now + SWEEP_EVERY;
-		database->not_before = now + board_gap();
+		database->not_before = now + shmem_gap();
 	}
 	else if (now >= quiet_until)
 	{
@@ -361,20 +362,20 @@ start_workers(TimestampTz now)
 	while (start <= now && start_worker(database, now))
 		database = first_in_line(&start);
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	board->seat_wanted = start <= now;
-	LWLockRelease(board->lock);
-	return start <= now ? now + board_gap() : start;
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	shmem->slot_wanted = start <= now;
+	LWLockRelease(shmem->lock);
+	return start <= now ? now + shmem_gap() : start;
 }
 
-/* One look at the board.  Returns when the next is needed. */
+/* One look at the shared memory.  Returns when the next is needed. */
 static TimestampTz
 look(TimestampTz now)
 {
 	TimestampTz latest = TimestampTzPlusMilliseconds(now, (int64) setting_naptime);
 	TimestampTz next;
 
-	clear_seats(now);
+	clear_slots(now);
 	if (!setting_enabled)
 		return latest;
 	list_databases(now);
@@ -386,10 +387,10 @@ look(TimestampTz now)
 static void
 announce(int code, Datum latch)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	board->launcher = (Latch *) DatumGetPointer(latch);
-	board->seat_wanted = false;
-	LWLockRelease(board->lock);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	shmem->launcher = (Latch *) DatumGetPointer(latch);
+	shmem->slot_wanted = false;
+	LWLockRelease(shmem->lock);
 }
 
 void

@@ -29,9 +29,9 @@ at_transaction_end(XactEvent event, void *arg)
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_PREPARE)
 	{
 		if (changed)
-			board_post_change();
+			shmem_post_change();
 		for (int i = 0; i < written_count; i++)
-			board_post_write(written[i].relid);
+			shmem_post_write(written[i].relid);
 	}
 	else if (event != XACT_EVENT_ABORT)
 		return;
@@ -72,7 +72,7 @@ notify_change(void)
 void
 notify_write(Oid relid)
 {
-	if (board == NULL || written_count == MAX_TABLES)
+	if (shmem == NULL || written_count == MAX_TABLES)
 		return;
 	for (int i = 0; i < written_count; i++)
 	{

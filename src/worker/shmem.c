@@ -14,13 +14,13 @@
 #include "base/compat.h"
 #include "worker/shmem.h"
 
-#define BOARD_NAME "retention"
+#define SHMEM_NAME "retention"
 
 /* A burst of writes is over after this much quiet, or is cut after this long. */
 #define BURST_QUIET (500 * INT64CONST(1000))
 #define BURST_LONGEST (5 * USECS_PER_SEC)
 
-Board *board = NULL;
+WorkerShmem *shmem = NULL;
 
 static void (*previous_request_hook)(void) = NULL;
 static shmem_startup_hook_type previous_startup_hook = NULL;
@@ -30,8 +30,8 @@ request_memory(void)
 {
 	if (previous_request_hook != NULL)
 		previous_request_hook();
-	RequestAddinShmemSpace(sizeof(Board));
-	RequestNamedLWLockTranche(BOARD_NAME, 1);
+	RequestAddinShmemSpace(sizeof(WorkerShmem));
+	RequestNamedLWLockTranche(SHMEM_NAME, 1);
 }
 
 static void
@@ -42,68 +42,68 @@ attach_memory(void)
 	if (previous_startup_hook != NULL)
 		previous_startup_hook();
 	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	board = ShmemInitStruct(BOARD_NAME, sizeof(Board), &found);
+	shmem = ShmemInitStruct(SHMEM_NAME, sizeof(WorkerShmem), &found);
 	if (!found)
 	{
-		memset(board, 0, sizeof(Board));
-		board->lock = &GetNamedLWLockTranche(BOARD_NAME)->lock;
-		board->seen_at = DT_NOBEGIN;
+		memset(shmem, 0, sizeof(WorkerShmem));
+		shmem->lock = &GetNamedLWLockTranche(SHMEM_NAME)->lock;
+		shmem->seen_at = DT_NOBEGIN;
 		for (int i = 0; i < MAX_WRITES; i++)
-			pg_atomic_init_u64(&board->writes[i].last, 0);
+			pg_atomic_init_u64(&shmem->writes[i].last, 0);
 	}
 	LWLockRelease(AddinShmemInitLock);
 }
 
 /* Call it while the library is preloaded. */
 void
-board_request(void)
+worker_shmem_request(void)
 {
 	on_shmem_request(request_memory, previous_request_hook);
 	previous_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = attach_memory;
 }
 
-/* The caller holds the board's lock. */
+/* The caller holds the shared memory's lock. */
 void
-board_wake_launcher(void)
+shmem_wake_launcher(void)
 {
-	if (board->launcher != NULL)
-		SetLatch(board->launcher);
+	if (shmem->launcher != NULL)
+		SetLatch(shmem->launcher);
 }
 
 /* The least time between the starts of two workers for one database, in microseconds. */
 int64
-board_gap(void)
+shmem_gap(void)
 {
 	return Min(setting_naptime * INT64CONST(1000), USECS_PER_SEC);
 }
 
 /* This database's schedule has changed.  Never fails, so it may be called during a commit. */
 void
-board_post_change(void)
+shmem_post_change(void)
 {
 	bool posted;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	posted = board->change_count > MAX_CHANGES;
-	for (int i = 0; !posted && i < board->change_count; i++)
-		posted = board->changes[i] == MyDatabaseId;
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	posted = shmem->change_count > MAX_CHANGES;
+	for (int i = 0; !posted && i < shmem->change_count; i++)
+		posted = shmem->changes[i] == MyDatabaseId;
 	if (!posted)
 	{
-		if (board->change_count < MAX_CHANGES)
-			board->changes[board->change_count] = MyDatabaseId;
-		board->change_count++;
-		board_wake_launcher();
+		if (shmem->change_count < MAX_CHANGES)
+			shmem->changes[shmem->change_count] = MyDatabaseId;
+		shmem->change_count++;
+		shmem_wake_launcher();
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 }
 
 static bool
 extend_burst(Oid relid, TimestampTz now)
 {
-	for (int i = 0; i < board->write_count; i++)
+	for (int i = 0; i < shmem->write_count; i++)
 	{
-		Write *write = &board->writes[i];
+		Write *write = &shmem->writes[i];
 
 		if (write->database == MyDatabaseId && (write->relid == relid || !OidIsValid(write->relid)))
 		{
@@ -121,34 +121,34 @@ extend_burst(Oid relid, TimestampTz now)
  * for a whole database; once it is full, the write is left to the policy's next regular pass.
  */
 void
-board_post_write(Oid relid)
+shmem_post_write(Oid relid)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	bool posted;
 
-	LWLockAcquire(board->lock, LW_SHARED);
+	LWLockAcquire(shmem->lock, LW_SHARED);
 	posted = extend_burst(relid, now);
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	if (posted)
 		return;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	if (!extend_burst(relid, now) && board->write_count < MAX_WRITES)
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	if (!extend_burst(relid, now) && shmem->write_count < MAX_WRITES)
 	{
-		Write *write = &board->writes[board->write_count++];
+		Write *write = &shmem->writes[shmem->write_count++];
 
 		write->database = MyDatabaseId;
-		write->relid = board->write_count <= MAX_WRITES / 2 ? relid : InvalidOid;
+		write->relid = shmem->write_count <= MAX_WRITES / 2 ? relid : InvalidOid;
 		write->first = now;
 		pg_atomic_write_u64(&write->last, (uint64) now);
-		board_wake_launcher();
+		shmem_wake_launcher();
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 }
 
-/* When a worker should hear of it.  The caller holds the board's lock. */
+/* When a worker should hear of it.  The caller holds the shared memory's lock. */
 TimestampTz
-board_write_due(Write *write)
+shmem_write_due(Write *write)
 {
 	TimestampTz quiet = (TimestampTz) pg_atomic_read_u64(&write->last) + BURST_QUIET;
 
@@ -157,25 +157,25 @@ board_write_due(Write *write)
 
 /* Remove the database's writes that are due by then, and return their tables. */
 List *
-board_take_writes(Oid database, TimestampTz due_by)
+shmem_take_writes(Oid database, TimestampTz due_by)
 {
 	List *relids = NIL;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	for (int i = board->write_count - 1; i >= 0; i--)
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	for (int i = shmem->write_count - 1; i >= 0; i--)
 	{
-		Write *write = &board->writes[i];
-		Write *final = &board->writes[board->write_count - 1];
+		Write *write = &shmem->writes[i];
+		Write *final = &shmem->writes[shmem->write_count - 1];
 
-		if (write->database != database || board_write_due(write) > due_by)
+		if (write->database != database || shmem_write_due(write) > due_by)
 			continue;
 		relids = lappend_oid(relids, write->relid);
 		write->database = final->database;
 		write->relid = final->relid;
 		write->first = final->first;
 		pg_atomic_write_u64(&write->last, pg_atomic_read_u64(&final->last));
-		board->write_count--;
+		shmem->write_count--;
 	}
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	return relids;
 }

@@ -1,5 +1,5 @@
 /*
- * A worker's side of the board.
+ * A worker's side of the shared memory.
  */
 #include "postgres.h"
 
@@ -8,49 +8,49 @@
 #include "worker/shmem.h"
 #include "worker/slot.h"
 
-static Seat *seat = NULL;
+static WorkerSlot *slot = NULL;
 
 static void
 leave(int code, Datum arg)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	seat->state = SEAT_LEFT;
-	board_wake_launcher();
-	LWLockRelease(board->lock);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	slot->state = SLOT_LEFT;
+	shmem_wake_launcher();
+	LWLockRelease(shmem->lock);
 }
 
-/* Returns the database to visit; or InvalidOid if a new launcher has cleared the seat. */
+/* Returns the database to visit; or InvalidOid if a new launcher has cleared the slot. */
 Oid
-seat_take(int number)
+slot_take(int number)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	if (board->seats[number].state == SEAT_RESERVED)
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	if (shmem->slots[number].state == SLOT_RESERVED)
 	{
-		seat = &board->seats[number];
-		seat->state = SEAT_TAKEN;
+		slot = &shmem->slots[number];
+		slot->state = SLOT_TAKEN;
 		before_shmem_exit(leave, (Datum) 0);
-		board_wake_launcher();
+		shmem_wake_launcher();
 	}
-	LWLockRelease(board->lock);
-	return seat != NULL ? seat->database : InvalidOid;
+	LWLockRelease(shmem->lock);
+	return slot != NULL ? slot->database : InvalidOid;
 }
 
 /* Say when the database needs another worker, should this one be busy or gone by then. */
 void
-seat_report(TimestampTz next_due, bool finished)
+slot_report(TimestampTz next_due, bool finished)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	if (!finished && next_due < seat->next_due)
-		board_wake_launcher();
-	seat->next_due = next_due;
-	seat->finished = finished;
-	LWLockRelease(board->lock);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	if (!finished && next_due < slot->next_due)
+		shmem_wake_launcher();
+	slot->next_due = next_due;
+	slot->finished = finished;
+	LWLockRelease(shmem->lock);
 }
 
 static bool
-is_neighbour(const Seat *other)
+is_neighbour(const WorkerSlot *other)
 {
-	return other != seat && other->state == SEAT_TAKEN && other->database == seat->database;
+	return other != slot && other->state == SLOT_TAKEN && other->database == slot->database;
 }
 
 static bool
@@ -58,7 +58,7 @@ neighbour_has(Oid relid)
 {
 	for (int i = 0; i < MAX_WORKERS; i++)
 	{
-		if (is_neighbour(&board->seats[i]) && board->seats[i].relid == relid)
+		if (is_neighbour(&shmem->slots[i]) && shmem->slots[i].relid == relid)
 			return true;
 	}
 	return false;
@@ -66,48 +66,48 @@ neighbour_has(Oid relid)
 
 /* False if another worker has the table.  InvalidOid gives up the claim. */
 bool
-seat_claim_table(Oid relid)
+slot_claim_table(Oid relid)
 {
 	bool claimed;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
 	claimed = !OidIsValid(relid) || !neighbour_has(relid);
-	seat->relid = claimed ? relid : InvalidOid;
-	seat->in_the_way = false;
-	LWLockRelease(board->lock);
+	slot->relid = claimed ? relid : InvalidOid;
+	slot->in_the_way = false;
+	LWLockRelease(shmem->lock);
 	return claimed;
 }
 
 bool
-seat_other_has_table(Oid relid)
+slot_other_has_table(Oid relid)
 {
 	bool has;
 
-	LWLockAcquire(board->lock, LW_SHARED);
+	LWLockAcquire(shmem->lock, LW_SHARED);
 	has = neighbour_has(relid);
-	LWLockRelease(board->lock);
+	LWLockRelease(shmem->lock);
 	return has;
 }
 
 /* A due policy cannot get its tables.  Any pass in the database may have them as related tables. */
 void
-seat_ask_for_tables(void)
+slot_ask_for_tables(void)
 {
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < MAX_WORKERS; i++)
-		board->seats[i].in_the_way |= is_neighbour(&board->seats[i]);
-	LWLockRelease(board->lock);
+		shmem->slots[i].in_the_way |= is_neighbour(&shmem->slots[i]);
+	LWLockRelease(shmem->lock);
 }
 
-/* Does another policy wait for this worker's seat or tables?  Only one worker gives up its seat. */
+/* Does another policy wait for this worker's slot or tables?  Only one worker gives up its slot. */
 bool
-seat_should_give_way(void)
+slot_should_give_way(void)
 {
 	bool wanted;
 
-	LWLockAcquire(board->lock, LW_EXCLUSIVE);
-	wanted = seat->in_the_way || board->seat_wanted;
-	board->seat_wanted = false;
-	LWLockRelease(board->lock);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	wanted = slot->in_the_way || shmem->slot_wanted;
+	shmem->slot_wanted = false;
+	LWLockRelease(shmem->lock);
 	return wanted;
 }

@@ -33,7 +33,7 @@
 /* A turn lasts at least this many times as long as the pass took to plan, which it must repeat. */
 #define TURN_PER_PLAN 4
 
-typedef struct Visit
+typedef struct WorkerRun
 {
 	TimestampTz started;
 	const char *leaving; /* why it starts nothing more, or NULL */
@@ -47,9 +47,9 @@ typedef struct Visit
 	TimestampTz turn_ends; /* NO_TIME until the pass first asks */
 
 	bool more_history;
-} Visit;
+} WorkerRun;
 
-static Visit visit;
+static WorkerRun run;
 
 PGDLLEXPORT void retention_worker_main(Datum arg);
 
@@ -81,26 +81,26 @@ must_leave(TimestampTz turn_ends)
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
 	}
-	if (visit.leaving != NULL)
+	if (run.leaving != NULL)
 		return true;
 	if (!setting_enabled)
-		visit.leaving = "retention.enabled was turned off";
+		run.leaving = "retention.enabled was turned off";
 	else if (database_is_wanted())
-		visit.leaving = "the pass gave way to a command on its database";
-	else if (GetCurrentTimestamp() >= turn_ends && seat_should_give_way())
-		visit.leaving = "the pass gave way to another policy";
-	return visit.leaving != NULL;
+		run.leaving = "the pass gave way to a command on its database";
+	else if (GetCurrentTimestamp() >= turn_ends && slot_should_give_way())
+		run.leaving = "the pass gave way to another policy";
+	return run.leaving != NULL;
 }
 
 /* The pass asks this between batches, and while it sleeps. */
 static const char *
 pass_must_stop(void)
 {
-	if (visit.turn_ends == NO_TIME)
-		visit.turn_ends =
-			Max(after_nap(visit.pass_started),
-				visit.pass_started + (GetCurrentTimestamp() - visit.pass_started) * TURN_PER_PLAN);
-	return must_leave(visit.turn_ends) ? visit.leaving : NULL;
+	if (run.turn_ends == NO_TIME)
+		run.turn_ends =
+			Max(after_nap(run.pass_started),
+				run.pass_started + (GetCurrentTimestamp() - run.pass_started) * TURN_PER_PLAN);
+	return must_leave(run.turn_ends) ? run.leaving : NULL;
 }
 
 /*
@@ -122,7 +122,7 @@ run_step(void (*step)(void))
 		if (OidIsValid(extension_oid()))
 			step();
 		else
-			visit.leaving = "the extension is gone";
+			run.leaving = "the extension is gone";
 		CommitTransactionCommand();
 		ran = true;
 	}
@@ -134,7 +134,7 @@ run_step(void (*step)(void))
 		FlushErrorState();
 		store_close_since(mark);
 		RESUME_INTERRUPTS();
-		visit.next_due = Min(visit.next_due, after_nap(GetCurrentTimestamp()));
+		run.next_due = Min(run.next_due, after_nap(GetCurrentTimestamp()));
 	}
 	PG_END_TRY();
 	MemoryContextSwitchTo(context);
@@ -144,13 +144,13 @@ run_step(void (*step)(void))
 static void
 note_writes(void)
 {
-	schedule_note_writes(visit.written);
+	schedule_note_writes(run.written);
 }
 
 static void
 read_schedule(void)
 {
-	visit.appointments = schedule_appointments();
+	run.appointments = schedule_appointments();
 }
 
 /* Asking first spares retention_passes a "busy" row for each try. */
@@ -170,15 +170,15 @@ tables_are_free(const Appointment *appointment)
 static void
 claim_policy(void)
 {
-	const Appointment *current = visit.current;
+	const Appointment *current = run.current;
 	Appointment *fresh;
 
 	fresh = schedule_appointment(current->policy);
 	if (fresh == NULL || fresh->running || fresh->next_run > GetCurrentTimestamp())
 		return;
-	visit.claimed = seat_claim_table(fresh->relid) && tables_are_free(fresh);
-	if (!visit.claimed)
-		seat_ask_for_tables();
+	run.claimed = slot_claim_table(fresh->relid) && tables_are_free(fresh);
+	if (!run.claimed)
+		slot_ask_for_tables();
 }
 
 static void
@@ -206,11 +206,11 @@ apply_policy(void)
 	PassRecord *pass;
 
 	pgstat_report_activity(STATE_RUNNING,
-						   psprintf("retention: applying policy \"%s\"", visit.current->policy));
-	visit.pass_started = GetCurrentTimestamp();
-	visit.turn_ends = NO_TIME;
+						   psprintf("retention: applying policy \"%s\"", run.current->policy));
+	run.pass_started = GetCurrentTimestamp();
+	run.turn_ends = NO_TIME;
 	request.must_stop = pass_must_stop;
-	pass = pass_apply_batched(visit.current->policy, &request, &error);
+	pass = pass_apply_batched(run.current->policy, &request, &error);
 	if (pass != NULL)
 		log_pass(pass);
 }
@@ -225,11 +225,11 @@ note_next_due(const Appointment *appointment, bool blocked)
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz due = appointment->next_run;
 
-	if (appointment->running && seat_other_has_table(appointment->relid))
+	if (appointment->running && slot_other_has_table(appointment->relid))
 		return;
 	if (appointment->running || (blocked && due <= now))
 		due = after_nap(now);
-	visit.next_due = Min(visit.next_due, due);
+	run.next_due = Min(run.next_due, due);
 }
 
 static void
@@ -237,23 +237,23 @@ reschedule_policy(void)
 {
 	Appointment *fresh;
 
-	fresh = schedule_appointment(visit.current->policy);
+	fresh = schedule_appointment(run.current->policy);
 	if (fresh != NULL)
-		note_next_due(fresh, !visit.claimed);
+		note_next_due(fresh, !run.claimed);
 }
 
 /* "others_due" is the first time at which a policy that comes after this one is due. */
 static void
 serve(const Appointment *appointment, TimestampTz others_due)
 {
-	TimestampTz due = Min(visit.next_due, others_due);
+	TimestampTz due = Min(run.next_due, others_due);
 
-	seat_report(Max(due, GetCurrentTimestamp() + board_gap()), false);
-	visit.current = appointment;
-	visit.claimed = false;
-	if (run_step(claim_policy) && visit.claimed)
-		visit.claimed = run_step(apply_policy);
-	(void) seat_claim_table(InvalidOid);
+	slot_report(Max(due, GetCurrentTimestamp() + shmem_gap()), false);
+	run.current = appointment;
+	run.claimed = false;
+	if (run_step(claim_policy) && run.claimed)
+		run.claimed = run_step(apply_policy);
+	(void) slot_claim_table(InvalidOid);
 	(void) run_step(reschedule_policy);
 	pgstat_report_stat(false);
 }
@@ -266,7 +266,7 @@ serve_due_policies(void)
 	List *due = NIL;
 	ListCell *cell;
 
-	foreach(cell, visit.appointments)
+	foreach(cell, run.appointments)
 	{
 		Appointment *appointment = lfirst(cell);
 
@@ -281,7 +281,7 @@ serve_due_policies(void)
 		ListCell *next = lnext(due, cell);
 
 		/* Each visit gets something done, however long it took to start. */
-		if (must_leave(cell == list_head(due) ? DT_NOEND : after_nap(visit.started)))
+		if (must_leave(cell == list_head(due) ? DT_NOEND : after_nap(run.started)))
 			note_next_due(lfirst(cell), false);
 		else
 			serve(lfirst(cell), next != NULL ? ((Appointment *) lfirst(next))->next_run : DT_NOEND);
@@ -293,30 +293,30 @@ serve_due_policies(void)
 static void
 prune(void)
 {
-	visit.more_history = prune_history();
+	run.more_history = prune_history();
 }
 
 static void
 prune_all(void)
 {
 	pgstat_report_activity(STATE_RUNNING, "retention: pruning history");
-	seat_report(Max(visit.next_due, GetCurrentTimestamp() + board_gap()), false);
+	slot_report(Max(run.next_due, GetCurrentTimestamp() + shmem_gap()), false);
 	do
-		visit.more_history = false;
-	while (setting_enabled && run_step(prune) && visit.more_history &&
-		   !must_leave(after_nap(visit.started)));
+		run.more_history = false;
+	while (setting_enabled && run_step(prune) && run.more_history &&
+		   !must_leave(after_nap(run.started)));
 }
 
 static void
 serve_database(void)
 {
 	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
-	visit.written = board_take_writes(MyDatabaseId, visit.started);
+	run.written = shmem_take_writes(MyDatabaseId, run.started);
 
 	/* Someone has frozen the database.  The health view says so. */
 	if (DefaultXactReadOnly)
 		return;
-	if (visit.written != NIL)
+	if (run.written != NIL)
 		(void) run_step(note_writes);
 	(void) run_step(read_schedule);
 	serve_due_policies();
@@ -352,16 +352,16 @@ retention_worker_main(Datum arg)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
-	database = seat_take(DatumGetInt32(arg));
+	database = slot_take(DatumGetInt32(arg));
 	if (!OidIsValid(database))
 		return;
 	enter_database(database);
 	MemoryContextSwitchTo(
 		AllocSetContextCreate(TopMemoryContext, "retention worker", ALLOCSET_SMALL_SIZES));
-	visit = (Visit){.started = GetCurrentTimestamp(), .next_due = DT_NOEND};
+	run = (WorkerRun){.started = GetCurrentTimestamp(), .next_due = DT_NOEND};
 
 	serve_database();
 
 	/* A database with work left goes to the back of the line. */
-	seat_report(Max(visit.next_due, GetCurrentTimestamp()), true);
+	slot_report(Max(run.next_due, GetCurrentTimestamp()), true);
 }

@@ -20,48 +20,48 @@
 
 #define LOCKED_AT_ONCE 10000
 
-/* The rows of the first slots, each tagged with its slot. */
-Picks
-batch_picks(const Batch *batch, int count)
+/* The rows of the first items, each tagged with its item. */
+RowSet
+batch_row_set(const Batch *batch, int count)
 {
-	Picks picks = {0};
+	RowSet picks = {0};
 
 	for (int i = 0; i < count; i++)
 	{
-		for (int j = 0; j < batch->slots[i].count; j++)
-			picks_add(&picks, &batch->slots[i].rows[j], i);
+		for (int j = 0; j < batch->items[i].count; j++)
+			row_set_add(&picks, &batch->items[i].rows[j], i);
 	}
 	return picks;
 }
 
 static int
-slot_of(const Store *set)
+item_of(const Store *set)
 {
-	return (int) DatumGetInt64(set->row->tts_values[REACHED_UNIT]);
+	return (int) DatumGetInt64(set->row->tts_values[RELATED_UNIT]);
 }
 
-/* The slots' rows as they are now, and all that they reach.  A slot's number is its unit there. */
-Reach *
+/* The items' rows as they are now, and all that they reach.  An item's number is its unit there. */
+RelatedRows *
 batch_reach(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
-	Statement *statement = picks_statement(rule);
-	Picks picks = batch_picks(batch, batch->count);
-	PickSql pick = picks_sql(statement, &picks, rule, batch->table);
+	Statement *statement = row_set_statement(rule);
+	RowSet picks = batch_row_set(batch, batch->count);
+	RowSetSql pick = row_set_sql(statement, &picks, rule, batch->table);
 	const Expression *only_where = batch->table->only_where;
-	char *sql =
-		psprintf("SELECT %s FROM %s t WHERE %s", reach_select_list(rule, batch->table, pick.tag),
-				 pick.table, sql_and(pick.condition, only_where != NULL ? only_where->sql : NULL));
+	char *sql = psprintf("SELECT %s FROM %s t WHERE %s",
+						 related_rows_select_list(rule, batch->table, pick.tag), pick.table,
+						 sql_and(pick.condition, only_where != NULL ? only_where->sql : NULL));
 
-	return reach_from(rule, batch->table, statement_store(statement, sql));
+	return related_rows_from(rule, batch->table, statement_store(statement, sql));
 }
 
-/* Lock all that is reached.  Returns the rows that could not be, each tagged with its slot. */
-Picks
-batch_lock_reach(const Reach *reach, LockWaitPolicy wait)
+/* Lock all that is reached.  Returns the rows that could not be, each tagged with its item. */
+RowSet
+batch_lock_reach(const RelatedRows *reach, LockWaitPolicy wait)
 {
-	Picks missed = {0};
-	Picks some = {0};
+	RowSet missed = {0};
+	RowSet some = {0};
 
 	for (int i = 0; i < reach->count; i++)
 	{
@@ -72,17 +72,17 @@ batch_lock_reach(const Reach *reach, LockWaitPolicy wait)
 		store_rewind(set);
 		for (bool more = true; more; some.count = 0)
 		{
-			Picks left;
+			RowSet left;
 
 			while (some.count < LOCKED_AT_ONCE && (more = store_next(set)))
 			{
-				RowId row = row_id_read(set->row->tts_values + REACHED_HEAP);
+				RowId row = row_id_read(set->row->tts_values + RELATED_HEAP);
 
-				picks_add(&some, &row, slot_of(set));
+				row_set_add(&some, &row, item_of(set));
 			}
-			left = picks_lock(&some, LockTupleExclusive, wait);
+			left = row_set_lock(&some, LockTupleExclusive, wait);
 			for (int j = 0; j < left.count; j++)
-				picks_add(&missed, &left.rows[j], left.rows[j].tag);
+				row_set_add(&missed, &left.rows[j], left.rows[j].tag);
 		}
 	}
 	return missed;
@@ -102,7 +102,7 @@ raise_conflict(void)
 static void
 lock_reach(Batch *batch)
 {
-	Reach *again;
+	RelatedRows *again;
 
 	if (batch_lock_reach(batch->reach, LockWaitBlock).count > 0)
 		raise_conflict();
@@ -116,18 +116,18 @@ lock_reach(Batch *batch)
 		if (again->sets[i] != NULL && (before == NULL || again->sets[i]->count != before->count))
 			raise_conflict();
 	}
-	reach_close(batch->reach);
+	related_rows_close(batch->reach);
 	batch->reach = again;
 }
 
 static void
-give_verdict(Batch *batch, int slot, Reason verdict)
+give_verdict(Batch *batch, int item, Reason verdict)
 {
-	batch->slots[slot].verdict = verdict;
+	batch->items[item].verdict = verdict;
 	batch->outcome = BATCH_JUDGED;
 }
 
-/* Find the slots that have lost a row, or that a hold or a reference keeps. */
+/* Find the items that have lost a row, or that a hold or a reference keeps. */
 static void
 judge_reach(Batch *batch)
 {
@@ -137,24 +137,24 @@ judge_reach(Batch *batch)
 
 	store_rewind(seed);
 	while (store_next(seed))
-		found[slot_of(seed)]++;
+		found[item_of(seed)]++;
 	for (int i = 0; i < batch->count && batch->table->number == 0; i++)
 	{
-		if (found[i] < batch->slots[i].count)
+		if (found[i] < batch->items[i].count)
 			give_verdict(batch, i, REASON_CHANGED);
 	}
 	if (batch->outcome == BATCH_JUDGED ||
 		(batch->trusted && !batch->work->rule->graph->needs_locks))
 		return;
-	kept = reach_find_kept(batch->reach, REACH_BATCH, batch->due);
+	kept = related_rows_find_kept(batch->reach, REACH_BATCH, batch->due);
 	while (store_next(kept))
-		give_verdict(batch, slot_of(kept), DatumGetInt32(kept->row->tts_values[1]));
+		give_verdict(batch, item_of(kept), DatumGetInt32(kept->row->tts_values[1]));
 	store_close(kept);
 }
 
-/* Pick the reached rows that the pass's own statement takes, each tagged with its slot. */
+/* Pick the reached rows that the pass's own statement takes, each tagged with its item. */
 static void
-pick_reached(const Batch *batch, Picks *picks, int64 *weights)
+pick_reached(const Batch *batch, RowSet *picks, int64 *weights)
 {
 	for (int i = 0; i <= batch->work->rule->graph->related_count; i++)
 	{
@@ -165,23 +165,23 @@ pick_reached(const Batch *batch, Picks *picks, int64 *weights)
 		store_rewind(set);
 		while (store_next(set))
 		{
-			RowId row = row_id_read(set->row->tts_values + REACHED_HEAP);
+			RowId row = row_id_read(set->row->tts_values + RELATED_HEAP);
 
-			if (!DatumGetBool(set->row->tts_values[REACHED_OWN]))
+			if (!DatumGetBool(set->row->tts_values[RELATED_OWN]))
 				continue;
 			if (weights != NULL)
-				weights[slot_of(set)]++;
-			else if (slot_of(set) < batch->taken)
-				picks_add(&picks[i], &row, slot_of(set));
+				weights[item_of(set)]++;
+			else if (item_of(set) < batch->taken)
+				row_set_add(&picks[i], &row, item_of(set));
 		}
 		if (weights == NULL && graph_table(batch->work->rule->graph, i)->cascaded_to)
-			picks_make_distinct(&picks[i]);
+			row_set_make_distinct(&picks[i]);
 	}
 }
 
 /*
- * Take as many slots as the budget allows, related rows included.  A related row belongs to the
- * last slot that has a parent of it, so any prefix of the slots is complete.
+ * Take as many items as the budget allows, related rows included.  A related row belongs to the
+ * last item that has a parent of it, so any prefix of the items is complete.
  */
 static void
 cut_to_budget(Batch *batch)
@@ -201,10 +201,10 @@ cut_to_budget(Batch *batch)
 }
 
 static Rows *
-select_picked(const Batch *batch, const Table *table, Picks *picks, const char *list)
+select_picked(const Batch *batch, const Table *table, RowSet *picks, const char *list)
 {
-	Statement *statement = picks_statement(NULL);
-	PickSql pick = picks_sql(statement, picks, batch->work->rule, table);
+	Statement *statement = row_set_statement(NULL);
+	RowSetSql pick = row_set_sql(statement, picks, batch->work->rule, table);
 
 	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
 											  pick.table, pick.condition));
@@ -212,7 +212,7 @@ select_picked(const Batch *batch, const Table *table, Picks *picks, const char *
 
 /* After a statement that fell short: the rows that it left are still there for its snapshot. */
 static void
-blame_survivors(Batch *batch, Picks *picks)
+blame_survivors(Batch *batch, RowSet *picks)
 {
 	const Graph *graph = batch->work->rule->graph;
 
@@ -230,13 +230,13 @@ blame_survivors(Batch *batch, Picks *picks)
 }
 
 /*
- * In an archive: each slot's new key, as its first row will have it.  NULL if keys do not change.
+ * In an archive: each item's new key, as its first row will have it.  NULL if keys do not change.
  */
 static char **
 find_targets(const Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
-	Picks firsts = {0};
+	RowSet firsts = {0};
 	char **targets;
 	Rows *rows;
 
@@ -244,9 +244,9 @@ find_targets(const Batch *batch)
 		return NULL;
 	for (int i = 0; i < batch->taken; i++)
 	{
-		if (batch->slots[i].count > 0 &&
-			(i == 0 || batch->slots[i].pending != batch->slots[i - 1].pending))
-			picks_add(&firsts, batch->slots[i].rows, i);
+		if (batch->items[i].count > 0 &&
+			(i == 0 || batch->items[i].pending != batch->items[i - 1].pending))
+			row_set_add(&firsts, batch->items[i].rows, i);
 	}
 	rows = select_picked(batch, batch->table, &firsts, rule_target_key_sql(rule));
 	targets = palloc0(sizeof(char *) * batch->count);
@@ -257,10 +257,10 @@ find_targets(const Batch *batch)
 
 /* An entry for each partition and table; on a row policy, for each table. */
 static void
-write_audit(Batch *batch, const Picks *picks, char **targets)
+write_audit(Batch *batch, const RowSet *picks, char **targets)
 {
 	const Rule *rule = batch->work->rule;
-	bool one = rule->partition == NIL || batch->slots[0].pending->chunked;
+	bool one = rule->partition == NIL || batch->items[0].pending->chunked;
 	int units = one ? 1 : batch->taken;
 	List *entries = NIL;
 
@@ -274,8 +274,8 @@ write_audit(Batch *batch, const Picks *picks, char **targets)
 			counts[0] -= batch->shortfall;
 		for (int j = 0; j < units; j++)
 		{
-			const Pending *pending = batch->slots[j].pending;
-			bool empty_run = i == 0 && batch->slots[j].count == 0;
+			const Pending *pending = batch->items[j].pending;
+			bool empty_run = i == 0 && batch->items[j].count == 0;
 			AuditEntry *entry;
 
 			if (counts[j] == 0 && !empty_run)
@@ -296,7 +296,7 @@ write_audit(Batch *batch, const Picks *picks, char **targets)
 }
 
 static int64
-change_picked(const Batch *batch, Picks *picks)
+change_picked(const Batch *batch, RowSet *picks)
 {
 	const Rule *rule = batch->work->rule;
 
@@ -307,7 +307,7 @@ change_picked(const Batch *batch, Picks *picks)
 typedef struct Move
 {
 	Batch *batch;
-	Picks *picks;
+	RowSet *picks;
 	int64 changed;
 } Move;
 
@@ -322,7 +322,7 @@ move_rows(void *arg)
 
 /* lock_timeout does not bound a wait on the target's server. */
 static int64
-move_abroad(Batch *batch, Picks *picks, int64 picked)
+move_abroad(Batch *batch, RowSet *picks, int64 picked)
 {
 	Move move = {batch, picks, 0};
 
@@ -332,7 +332,7 @@ move_abroad(Batch *batch, Picks *picks, int64 picked)
 }
 
 static void
-apply(Batch *batch, Picks *picks)
+apply(Batch *batch, RowSet *picks)
 {
 	const Rule *rule = batch->work->rule;
 	char **targets = find_targets(batch);
@@ -342,8 +342,8 @@ apply(Batch *batch, Picks *picks)
 
 	for (int i = 0; i <= rule->graph->related_count; i++)
 		picked += picks[i].count;
-	changed =
-		rule->graph->moves_abroad ? move_abroad(batch, picks, picked) : change_picked(batch, picks);
+	changed = rule->graph->target_is_foreign ? move_abroad(batch, picks, picked)
+											 : change_picked(batch, picks);
 	work_spend(batch->work, start, picked);
 
 	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
@@ -371,19 +371,19 @@ needs_reach(const Batch *batch)
 
 /*
  * Now that no child can be added, ask the subqueries once more.  True if the batch has been cut
- * short before a slot that must stay: starting over, it would meet the next such change.
+ * short before an item that must stay: starting over, it would meet the next such change.
  */
 static bool
 judge_locked(Batch *batch)
 {
 	int first = 0;
 
-	rejudge_slots(batch);
-	while (first < batch->count && batch->slots[first].verdict == REASON_NONE)
+	rejudge_items(batch);
+	while (first < batch->count && batch->items[first].verdict == REASON_NONE)
 		first++;
 	if (first == batch->count)
 		return false;
-	if (first == 0 || batch->slots[0].pending->chunked)
+	if (first == 0 || batch->items[0].pending->chunked)
 	{
 		batch->outcome = BATCH_JUDGED;
 		return false;
@@ -393,7 +393,7 @@ judge_locked(Batch *batch)
 }
 
 /*
- * The slots are judged as going together.  If the budget cuts some off, the rest are judged again:
+ * The items are judged as going together.  If the budget cuts some off, the rest are judged again:
  * their cascade would otherwise take rows of those, neither counted nor moved.
  */
 static void
@@ -409,16 +409,16 @@ settle_reach(Batch *batch)
 		batch->reach = batch_reach(batch);
 		if (graph->needs_locks || batch->work->in_turn)
 			lock_reach(batch);
-		if (graph->needs_locks && rule->looks_around && batch->table->number == 0)
+		if (graph->needs_locks && rule->reads_other_rows && batch->table->number == 0)
 			cut = judge_locked(batch);
 		if (!cut && batch->outcome == BATCH_APPLIED)
 			judge_reach(batch);
 		if (!cut && batch->outcome == BATCH_APPLIED && graph->related_count > 0)
 			cut_to_budget(batch);
 		if (batch->outcome != BATCH_APPLIED || batch->taken == batch->count ||
-			!(cut || graph->entangled))
+			!(cut || graph->interdependent))
 			return;
-		reach_close(batch->reach);
+		related_rows_close(batch->reach);
 		batch->reach = NULL;
 		batch->count = batch->taken;
 	}
@@ -429,16 +429,16 @@ run(void *arg)
 {
 	Batch *batch = arg;
 	const Graph *graph = batch->work->rule->graph;
-	Picks *picks = palloc0(sizeof(Picks) * (graph->related_count + 1));
+	RowSet *picks = palloc0(sizeof(RowSet) * (graph->related_count + 1));
 	int level = settings_push();
 
 	settings_set_lock_timeout(1);
 	PushActiveSnapshot(GetActiveSnapshot());
 	if (batch->anchor.count > 0 &&
-		picks_lock(&batch->anchor, LockTupleNoKeyExclusive, LockWaitBlock).count > 0)
+		row_set_lock(&batch->anchor, LockTupleNoKeyExclusive, LockWaitBlock).count > 0)
 		give_verdict(batch, 0, REASON_CHANGED);
 	else if (!needs_reach(batch))
-		picks[0] = batch_picks(batch, batch->count);
+		picks[0] = batch_row_set(batch, batch->count);
 	else
 	{
 		settle_reach(batch);
@@ -455,14 +455,14 @@ run(void *arg)
 	batch->keep = batch->outcome == BATCH_OVERWEIGHT ||
 				  (batch->outcome == BATCH_APPLIED && !batch->rehearsal);
 	if (batch->outcome != BATCH_OVERWEIGHT)
-		reach_close(batch->reach);
+		related_rows_close(batch->reach);
 }
 
 /* Any error but a lock conflict or a refusal fails the pass. */
 void
 batch_attempt(Batch *batch)
 {
-	if (batch->work->in_turn && !batch->slots[0].pending->chunked)
+	if (batch->work->in_turn && !batch->items[0].pending->chunked)
 		batch->count = 1;
 	batch->outcome = BATCH_APPLIED;
 	batch->taken = batch->count;

@@ -8,33 +8,33 @@
 #include "exec/change.h"
 
 /* Rows that go together or not at all: a unit, or one row of a unit that is too large. */
-typedef struct Slot
+typedef struct BatchItem
 {
 	Pending *pending;
 	const RowId *rows;
 	int count;
 	Reason verdict; /* why it must stay, or REASON_NONE */
-} Slot;
+} BatchItem;
 
 typedef enum Outcome
 {
-	BATCH_APPLIED,	  /* the first "taken" slots are done and audited */
-	BATCH_JUDGED,	  /* nothing has changed, and some slots have a verdict */
-	BATCH_OVERWEIGHT, /* nothing has changed: too much goes with the first slot; see "reach" */
-	BATCH_FAILED	  /* nothing has changed, and it is not known which slot is at fault */
+	BATCH_APPLIED,	  /* the first "taken" items are done and audited */
+	BATCH_JUDGED,	  /* nothing has changed, and some items have a verdict */
+	BATCH_OVERWEIGHT, /* nothing has changed: too much goes with the first item; see "reach" */
+	BATCH_FAILED	  /* nothing has changed, and it is not known which item is at fault */
 } Outcome;
 
 typedef struct Batch
 {
 	Work *work;
 	const Table *table; /* the policy's, or a related one that is being drained */
-	Slot *slots;
+	BatchItem *items;
 	int count;
-	Picks anchor;	  /* when draining: the policy's rows that these go with, and that must stand */
-	const Reach *due; /* of the whole plan, if the graph is ordered */
-	bool trusted;	  /* the plan's search for holds and references still stands */
+	RowSet anchor; /* when draining: the policy's rows that these go with, and that must stand */
+	const RelatedRows *due; /* of the whole plan, if the graph is ordered */
+	bool trusted;			/* the plan's search for holds and references still stands */
 	bool may_drain;
-	int64 guess;	 /* how many slots probably fit the budget; 0 if that must be counted */
+	int64 guess;	 /* how many items probably fit the budget; 0 if that must be counted */
 	bool rehearsal;	 /* undo it even if it succeeds */
 	int64 unit_base; /* added to units' numbers in the audit */
 
@@ -42,17 +42,17 @@ typedef struct Batch
 	int taken;
 	int64 rows; /* of the policy's table */
 	int64 related;
-	int64 shortfall; /* slots that were taken, but whose one row did not go */
-	Reach *reach;
+	int64 shortfall; /* items that were taken, but whose one row did not go */
+	RelatedRows *reach;
 	ErrorData *error;	  /* of a failure, if it has one */
 	TimestampTz deadline; /* of a move to a foreign table, or 0 */
 	bool keep;
 } Batch;
 
 extern void batch_attempt(Batch *batch);
-extern Picks batch_picks(const Batch *batch, int count);
-extern Reach *batch_reach(Batch *batch);
-extern Picks batch_lock_reach(const Reach *reach, LockWaitPolicy wait);
+extern RowSet batch_row_set(const Batch *batch, int count);
+extern RelatedRows *batch_reach(Batch *batch);
+extern RowSet batch_lock_reach(const RelatedRows *reach, LockWaitPolicy wait);
 
 /* cascade.c */
 extern bool cascade_suffices(const Rule *rule);

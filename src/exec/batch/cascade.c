@@ -23,7 +23,7 @@
 #include "exec/batch/attempt.h"
 #include "plan/skipscan.h"
 
-/* A guess takes this share of the slots, and no longer than this.  Small batches vary too much. */
+/* A guess takes this share of the items, and no longer than this.  Small batches vary too much. */
 #define GUESS_FILL 0.9
 #define GUESS_MICROSECONDS 500000
 #define GUESS_MIN_SLOTS 100
@@ -32,8 +32,8 @@ typedef struct Cascade
 {
 	Batch *batch;
 	int width;		 /* the number of related tables */
-	int64 *children; /* of each slot in each table */
-	int64 *totals;	 /* of the slots that are taken, in each table */
+	int64 *children; /* of each item in each table */
+	int64 *totals;	 /* of the items that are taken, in each table */
 	int64 *deleted;	 /* by the server's count, in each table */
 	bool guessed;
 	bool applied;
@@ -63,7 +63,7 @@ cascade_suffices(const Rule *rule)
 	return true;
 }
 
-/* Columns: the slot, then a count for each related table. */
+/* Columns: the item, then a count for each related table. */
 static void
 receive_counts(TupleTableSlot *row, void *arg)
 {
@@ -75,15 +75,15 @@ receive_counts(TupleTableSlot *row, void *arg)
 		children[i] = DatumGetInt64(row->tts_values[i + 1]);
 }
 
-/* False if a slot's row has changed. */
+/* False if an item's row has changed. */
 static bool
 count_children(Cascade *cascade)
 {
 	const Batch *batch = cascade->batch;
 	const Rule *rule = batch->work->rule;
 	Statement *statement = statement_create();
-	Picks picks = batch_picks(batch, batch->count);
-	PickSql pick = picks_sql(statement, &picks, rule, batch->table);
+	RowSet picks = batch_row_set(batch, batch->count);
+	RowSetSql pick = row_set_sql(statement, &picks, rule, batch->table);
 	List *columns = list_make1(pick.tag);
 	ListCell *cell;
 
@@ -98,7 +98,7 @@ count_children(Cascade *cascade)
 						 receive_counts, cascade) == (uint64) batch->count;
 }
 
-/* Take the slots that fit the budget. */
+/* Take the items that fit the budget. */
 static void
 cut_to_budget(Cascade *cascade)
 {
@@ -126,18 +126,18 @@ deleted_so_far(const Table *table)
 		DirectFunctionCall1(pg_stat_get_xact_tuples_deleted, ObjectIdGetDatum(table->relid)));
 }
 
-/* Delete the slots that are taken, and find what went with them.  False if one has changed. */
+/* Delete the items that are taken, and find what went with them.  False if one has changed. */
 static bool
 delete_parents(Cascade *cascade)
 {
 	Batch *batch = cascade->batch;
 	const Rule *rule = batch->work->rule;
-	Picks *picks = palloc0(sizeof(Picks) * (cascade->width + 1));
+	RowSet *picks = palloc0(sizeof(RowSet) * (cascade->width + 1));
 	TimestampTz start = GetCurrentTimestamp();
 
 	for (int i = 0; i < cascade->width; i++)
 		cascade->deleted[i] = -deleted_so_far(graph_table(rule->graph, i + 1));
-	picks[0] = batch_picks(batch, batch->taken);
+	picks[0] = batch_row_set(batch, batch->taken);
 	batch->rows = change_rows(rule, picks, NULL);
 	batch->related = 0;
 	for (int i = 0; i < cascade->width; i++)
@@ -181,7 +181,7 @@ run(void *arg)
 {
 	Cascade *cascade = arg;
 	Batch *batch = cascade->batch;
-	Reason reason = batch->slots[0].pending->unit.reason;
+	Reason reason = batch->items[0].pending->unit.reason;
 	int level = settings_push();
 	List *entries = NIL;
 
@@ -234,7 +234,7 @@ cascades_fire(const Batch *batch)
 		SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA && cascade_suffices(rule);
 
 	for (int i = 0; i < batch->count; i++)
-		heaps = list_append_unique_oid(heaps, batch->slots[i].rows->heap);
+		heaps = list_append_unique_oid(heaps, batch->items[i].rows->heap);
 	foreach(heap, heaps)
 	{
 		for (int i = 1; i <= rule->graph->related_count; i++)

@@ -9,7 +9,7 @@
 
 /* Takes over the stores of "reach". */
 Drain *
-drain_open(const Reach *reach, MemoryContext context)
+drain_open(const RelatedRows *reach, MemoryContext context)
 {
 	Drain *drain = MemoryContextAllocZero(context, sizeof(Drain));
 
@@ -26,13 +26,13 @@ drain_open(const Reach *reach, MemoryContext context)
 }
 
 /*
- * Turn a batch whose first slot is the unit into one of its next related rows.  False at the end.
+ * Turn a batch whose first item is the unit into one of its next related rows.  False at the end.
  */
 bool
 drain_next(Drain *drain, Batch *batch)
 {
-	Slot *slot = &batch->slots[0];
-	Picks rows = {0};
+	BatchItem *item = &batch->items[0];
+	RowSet rows = {0};
 
 	while (drain->table > 0)
 	{
@@ -41,19 +41,19 @@ drain_next(Drain *drain, Batch *batch)
 		while (set != NULL && rows.count < batch->work->budget && store_next(set))
 		{
 			const Datum *values = set->row->tts_values;
-			RowId row = row_id_read(values + REACHED_HEAP);
+			RowId row = row_id_read(values + RELATED_HEAP);
 
-			if (DatumGetInt64(values[REACHED_UNIT]) == 0 && DatumGetBool(values[REACHED_OWN]))
-				picks_add(&rows, &row, 0);
+			if (DatumGetInt64(values[RELATED_UNIT]) == 0 && DatumGetBool(values[RELATED_OWN]))
+				row_set_add(&rows, &row, 0);
 		}
 		if (rows.count > 0)
 			break;
 		drain->table--;
 	}
-	for (int i = 0; i < slot->count; i++)
-		picks_add(&batch->anchor, &slot->rows[i], 0);
-	slot->rows = rows.rows;
-	slot->count = rows.count;
+	for (int i = 0; i < item->count; i++)
+		row_set_add(&batch->anchor, &item->rows[i], 0);
+	item->rows = rows.rows;
+	item->count = rows.count;
 	batch->table = graph_table(batch->work->rule->graph, drain->table);
 	batch->count = 1;
 	batch->may_drain = false;

@@ -15,7 +15,7 @@ typedef struct Drain
 	bool passed_some; /* it has left rows to go with the unit, so starting again would loop */
 } Drain;
 
-extern Drain *drain_open(const Reach *reach, MemoryContext context);
+extern Drain *drain_open(const RelatedRows *reach, MemoryContext context);
 extern bool drain_next(Drain *drain, Batch *batch);
 extern void drain_close(Drain *drain);
 

@@ -13,7 +13,7 @@
 typedef struct Search
 {
 	Batch *batch;
-	Picks locked; /* tagged with their slots */
+	RowSet locked; /* tagged with their items */
 } Search;
 
 static void
@@ -27,12 +27,12 @@ find_locked(void *arg)
 static void
 wait_for_row(void *arg)
 {
-	(void) picks_lock(&(Picks){arg, 1, 1}, LockTupleExclusive, LockWaitBlock);
+	(void) row_set_lock(&(RowSet){arg, 1, 1}, LockTupleExclusive, LockWaitBlock);
 }
 
 /*
  * False if none of the rows that the pass knows of is locked.  Otherwise the batch is worth another
- * attempt: the lock has gone, or the locked slots have their verdict.
+ * attempt: the lock has gone, or the locked items have their verdict.
  */
 bool
 conflict_resolve(Batch *batch, bool may_wait)
@@ -54,6 +54,6 @@ conflict_resolve(Batch *batch, bool may_wait)
 		work->impatient = true;
 	}
 	for (int i = 0; i < search.locked.count; i++)
-		batch->slots[search.locked.rows[i].tag].verdict = REASON_LOCKED;
+		batch->items[search.locked.rows[i].tag].verdict = REASON_LOCKED;
 	return true;
 }

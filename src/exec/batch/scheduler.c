@@ -23,27 +23,27 @@
 #include "metadata/run.h"
 #include "plan/foreignkeys.h"
 
-#define MAX_SLOTS 100000
-#define FIRST_SLOTS 64 /* while it is not known how many related rows go with a row */
+#define MAX_ITEMS 100000
+#define FIRST_ITEMS 64 /* while it is not known how many related rows go with a row */
 #define MAX_WAITS 3	   /* for one batch */
 #define MAX_BLIND_LOCKS 20
 #define GUESS_PAUSE 16 /* batches that count their related rows, after a wrong guess */
 
-struct Batches
+struct Scheduler
 {
 	Work *work;
 	PassPlan *plan;
-	Feed *feed;
+	UnitQueue *queue;
 	MemoryContext context;
 	int64 unit_base;
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
-	Reach *due; /* see Batch */
+	RelatedRows *due; /* see Batch */
 	bool by_cascade;
 	int wary;			/* batches until it may guess */
 	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
 
-	int slot_limit;
+	int item_limit;
 	double fan_out; /* rows in all for each row of the policy's table */
 	bool halved;
 	int retries;
@@ -59,90 +59,90 @@ struct Batches
 };
 
 static void
-note_files(Batches *batches, const List *heaps)
+note_files(Scheduler *scheduler, const List *heaps)
 {
-	MemoryContext step = MemoryContextSwitchTo(batches->context);
+	MemoryContext step = MemoryContextSwitchTo(scheduler->context);
 	ListCell *cell;
 
 	foreach(cell, heaps)
 	{
-		if (list_member_oid(batches->heaps, lfirst_oid(cell)))
+		if (list_member_oid(scheduler->heaps, lfirst_oid(cell)))
 			continue;
-		batches->heaps = lappend_oid(batches->heaps, lfirst_oid(cell));
-		batches->files = lappend_oid(batches->files, relation_file(lfirst_oid(cell)));
+		scheduler->heaps = lappend_oid(scheduler->heaps, lfirst_oid(cell));
+		scheduler->files = lappend_oid(scheduler->files, relation_file(lfirst_oid(cell)));
 	}
 	MemoryContextSwitchTo(step);
 }
 
 /* Call it in the step that made the plan, in a context that lasts as long as the plan. */
-Batches *
-batches_open(Work *work, PassPlan *plan, int64 unit_base)
+Scheduler *
+scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 {
 	const Rule *rule = work->rule;
-	Batches *batches = palloc0(sizeof(Batches));
+	Scheduler *scheduler = palloc0(sizeof(Scheduler));
 
-	batches->work = work;
-	batches->plan = plan;
-	batches->due = rule->graph->ordered ? plan_reach_due(rule, plan) : NULL;
-	batches->feed = feed_open(work, plan);
-	batches->context = CurrentMemoryContext;
-	batches->unit_base = unit_base;
-	batches->slot_limit = rule->graph->related_count > 0 ? FIRST_SLOTS : MAX_SLOTS;
-	batches->fan_out = 1;
-	batches->by_cascade = cascade_suffices(rule);
-	batches->wary = 2;
-	batches->batches_before = work->record->counts.batches;
-	batches->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
-							 (rule->graph->related_count > 0 ||
-							  table_constrains(rule->relid, graph_root(rule->graph)->changed));
-	note_files(batches, rule->heaps);
-	return batches;
+	scheduler->work = work;
+	scheduler->plan = plan;
+	scheduler->due = rule->graph->ordered ? plan_reach_due(rule, plan) : NULL;
+	scheduler->queue = unit_queue_open(work, plan);
+	scheduler->context = CurrentMemoryContext;
+	scheduler->unit_base = unit_base;
+	scheduler->item_limit = rule->graph->related_count > 0 ? FIRST_ITEMS : MAX_ITEMS;
+	scheduler->fan_out = 1;
+	scheduler->by_cascade = cascade_suffices(rule);
+	scheduler->wary = 2;
+	scheduler->batches_before = work->record->counts.batches;
+	scheduler->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
+							   (rule->graph->related_count > 0 ||
+								table_constrains(rule->relid, graph_root(rule->graph)->changed));
+	note_files(scheduler, rule->heaps);
+	return scheduler;
 }
 
 /* Why the heap's rows cannot be taken now, or REASON_NONE. */
 static Reason
-lock_heap(Batches *batches, Oid heap)
+lock_heap(Scheduler *scheduler, Oid heap)
 {
 	ListCell *known;
 	ListCell *file;
 
-	if (!work_lock_heap(batches->work, heap))
+	if (!work_lock_heap(scheduler->work, heap))
 		return REASON_LOCKED;
 	if (!OidIsValid(relation_file(heap)))
 		return REASON_NOT_EXPIRED; /* dropped, so there is nothing to count */
-	forboth(known, batches->heaps, file, batches->files)
-		batches->stale |= lfirst_oid(known) == heap && lfirst_oid(file) != relation_file(heap);
+	forboth(known, scheduler->heaps, file, scheduler->files)
+		scheduler->stale |= lfirst_oid(known) == heap && lfirst_oid(file) != relation_file(heap);
 	return REASON_NONE;
 }
 
 /* Lock the heaps that the batch's rows are in.  False if the batch cannot go ahead as it is. */
 static bool
-lock_heaps(Batches *batches, Batch *batch)
+lock_heaps(Scheduler *scheduler, Batch *batch)
 {
 	List *good = NIL;
 	bool all = true;
 
-	for (Slot *slot = batch->slots; slot < batch->slots + batch->count; slot++)
+	for (BatchItem *item = batch->items; item < batch->items + batch->count; item++)
 	{
-		for (int i = 0; i < slot->count && slot->verdict == REASON_NONE; i++)
+		for (int i = 0; i < item->count && item->verdict == REASON_NONE; i++)
 		{
-			Oid heap = slot->rows[i].heap;
+			Oid heap = item->rows[i].heap;
 
 			if (good != NIL && (llast_oid(good) == heap || list_member_oid(good, heap)))
 				continue;
-			slot->verdict = lock_heap(batches, heap);
-			if (slot->verdict == REASON_NONE)
+			item->verdict = lock_heap(scheduler, heap);
+			if (item->verdict == REASON_NONE)
 				good = lappend_oid(good, heap);
-			all &= slot->verdict == REASON_NONE;
+			all &= item->verdict == REASON_NONE;
 		}
 	}
-	return all && !batches->stale;
+	return all && !scheduler->stale;
 }
 
 static int64
-rows_wanted(const Batches *batches)
+rows_wanted(const Scheduler *scheduler)
 {
-	return Min(Max((int64) ((double) batches->work->budget / batches->fan_out), 1), MAX_SLOTS);
+	return Min(Max((int64) ((double) scheduler->work->budget / scheduler->fan_out), 1), MAX_ITEMS);
 }
 
 /* Is anything of it left to remove? */
@@ -156,69 +156,69 @@ is_live(const Pending *pending)
 
 /* The live units of the next batch, in order; one that spans batches comes first and alone. */
 static List *
-gather(Batches *batches, int *seen)
+gather(Scheduler *scheduler, int *seen)
 {
-	const Work *work = batches->work;
+	const Work *work = scheduler->work;
 	int64 largest = policy_int(work->rule->policy, OPT_BATCH_ROWS);
-	int64 wanted = rows_wanted(batches);
+	int64 wanted = rows_wanted(scheduler);
 	int64 allowed = work_rows_allowed(work);
 	int64 rows = 0;
 	List *units = NIL;
 	bool alone = false;
 	Pending *pending;
 
-	for (*seen = 0;
-		 !alone && *seen < MAX_SLOTS && (pending = feed_peek(batches->feed, *seen)) != NULL;
+	for (*seen = 0; !alone && *seen < MAX_ITEMS &&
+					(pending = unit_queue_peek(scheduler->queue, *seen)) != NULL;
 		 (*seen)++)
 	{
 		if (!is_live(pending))
 		{
-			feed_pass_over(batches->feed, pending);
+			unit_queue_pass_over(scheduler->queue, pending);
 			continue;
 		}
 		pending->chunked |= pending->unit.rows > largest;
 		alone = pending->chunked || pending->under_way;
 		if ((alone && *seen > 0) || (rows >= allowed && !pending->under_way) ||
 			(units != NIL && (rows + pending->unit.rows > wanted ||
-							  list_length(units) >= (work->in_turn ? 1 : batches->slot_limit))))
+							  list_length(units) >= (work->in_turn ? 1 : scheduler->item_limit))))
 			break;
 		units = lappend(units, pending);
 		rows += pending->unit.rows;
-		feed_load(batches->feed, pending, pending->chunked ? wanted : pending->unit.rows);
+		unit_queue_load(scheduler->queue, pending, pending->chunked ? wanted : pending->unit.rows);
 	}
 	return units;
 }
 
 static void
-fill_slots(const Batches *batches, Batch *batch, const List *units)
+fill_items(const Scheduler *scheduler, Batch *batch, const List *units)
 {
 	Pending *first = linitial(units);
 
-	batch->count =
-		first->chunked ? (int) Min(first->loaded_count, rows_wanted(batches)) : list_length(units);
-	batch->slots = palloc(sizeof(Slot) * batch->count);
+	batch->count = first->chunked ? (int) Min(first->loaded_count, rows_wanted(scheduler))
+								  : list_length(units);
+	batch->items = palloc(sizeof(BatchItem) * batch->count);
 	for (int i = 0; i < batch->count; i++)
 	{
 		Pending *pending = first->chunked ? first : list_nth(units, i);
 
-		batch->slots[i] =
-			first->chunked ? (Slot){first, &first->loaded[i], 1, REASON_NONE}
-						   : (Slot){pending, pending->loaded, pending->loaded_count, REASON_NONE};
+		batch->items[i] = first->chunked ? (BatchItem){first, &first->loaded[i], 1, REASON_NONE}
+										 : (BatchItem){pending, pending->loaded,
+													   pending->loaded_count, REASON_NONE};
 	}
 }
 
 static void
-end_drain(Batches *batches)
+end_drain(Scheduler *scheduler)
 {
-	drain_close(batches->drain);
-	batches->drain = NULL;
+	drain_close(scheduler->drain);
+	scheduler->drain = NULL;
 }
 
 /* Count what stays of a unit that is finished with. */
 static void
-settle(Batches *batches, const Pending *pending)
+settle(Scheduler *scheduler, const Pending *pending)
 {
-	Work *work = batches->work;
+	Work *work = scheduler->work;
 	const Rule *rule = work->rule;
 	Unit unit = pending->unit;
 	Tally tally = {0};
@@ -227,18 +227,18 @@ settle(Batches *batches, const Pending *pending)
 	{
 		if (unit.run != 0)
 			run_stop_purge(unit.run);
-		batches->again |=
+		scheduler->again |=
 			rule->graph->loops || (rule->graph->side_effects && rule->partition == NIL);
 		unit.reason = REASON_REFUSED;
 		work_note(work, NOTE_REWRITTEN);
 	}
 	else if (reason_is_due(unit.reason) && unit.rows > 0)
 		unit.reason = REASON_DEFERRED;
-	batches->again |= unit.reason == REASON_CHANGED && rule->graph->loops;
+	scheduler->again |= unit.reason == REASON_CHANGED && rule->graph->loops;
 	if (unit.reason == REASON_DEFERRED)
 	{
-		feed_defer(batches->feed, pending);
-		tally_add(&batches->deferred, &unit);
+		unit_queue_defer(scheduler->queue, pending);
+		tally_add(&scheduler->deferred, &unit);
 	}
 	else if (!reason_is_due(unit.reason))
 	{
@@ -249,45 +249,45 @@ settle(Batches *batches, const Pending *pending)
 
 /* False if nothing was deferred, or another turn would be like this one. */
 static bool
-start_next_turn(Batches *batches)
+start_next_turn(Scheduler *scheduler)
 {
-	int64 done = batches->work->record->counts.batches;
+	int64 done = scheduler->work->record->counts.batches;
 
-	if (batches->deferred.units == 0 || done == batches->batches_before)
+	if (scheduler->deferred.units == 0 || done == scheduler->batches_before)
 	{
-		work_skip(batches->work, REASON_REFERENCED, &batches->deferred);
+		work_skip(scheduler->work, REASON_REFERENCED, &scheduler->deferred);
 		return false;
 	}
-	feed_turn(batches->feed);
-	batches->deferred = (Tally){0};
-	batches->batches_before = done;
+	unit_queue_turn(scheduler->queue);
+	scheduler->deferred = (Tally){0};
+	scheduler->batches_before = done;
 	return true;
 }
 
-/* Take the finished units off the front of the feed; "seen" of them have been looked at. */
+/* Take the finished units off the front of the queue; "seen" of them have been looked at. */
 static void
-pop_finished(Batches *batches, int seen)
+pop_finished(Scheduler *scheduler, int seen)
 {
 	int count = 0;
 
-	seen = Min(seen, feed_judged(batches->feed));
-	while (count < seen && !is_live(feed_peek(batches->feed, count)))
-		settle(batches, feed_peek(batches->feed, count++));
+	seen = Min(seen, unit_queue_judged(scheduler->queue));
+	while (count < seen && !is_live(unit_queue_peek(scheduler->queue, count)))
+		settle(scheduler, unit_queue_peek(scheduler->queue, count++));
 	if (count == 0)
 		return;
-	feed_pop(batches->feed, count);
-	end_drain(batches);
-	batches->drain_is_stuck = false;
+	unit_queue_pop(scheduler->queue, count);
+	end_drain(scheduler);
+	scheduler->drain_is_stuck = false;
 }
 
 /* Record that a unit is partly gone, in the transaction that takes the part. */
 static void
-mark_under_way(const Batches *batches, Pending *pending)
+mark_under_way(const Scheduler *scheduler, Pending *pending)
 {
-	const Rule *rule = batches->work->rule;
+	const Rule *rule = scheduler->work->rule;
 
 	if (rule->partition == NIL)
-		pending->unit.run = started_record_row(batches->work, &pending->unit);
+		pending->unit.run = started_record_row(scheduler->work, &pending->unit);
 	else if (rule->assignments == NIL)
 	{
 		const char *reason = reason_names[pending->unit.reason];
@@ -309,32 +309,32 @@ drop_loaded(Pending *pending, int from, int count)
 }
 
 static void
-count_batch(Batches *batches, const Batch *batch)
+count_batch(Scheduler *scheduler, const Batch *batch)
 {
-	Counts *counts = &batches->work->record->counts;
+	Counts *counts = &scheduler->work->record->counts;
 
 	counts->rows += batch->rows;
 	counts->related += batch->related;
 	counts->batches++;
-	batches->retries = batches->blind_locks = 0;
+	scheduler->retries = scheduler->blind_locks = 0;
 }
 
 static void
-accept_batch(Batches *batches, const Batch *batch)
+accept_batch(Scheduler *scheduler, const Batch *batch)
 {
-	Work *work = batches->work;
+	Work *work = scheduler->work;
 	const Rule *rule = work->rule;
-	Pending *first = batch->slots[0].pending;
+	Pending *first = batch->items[0].pending;
 	List *finished_runs = NIL;
 
-	count_batch(batches, batch);
-	for (const Slot *slot = batch->slots; slot < batch->slots + batch->taken; slot++)
+	count_batch(scheduler, batch);
+	for (const BatchItem *item = batch->items; item < batch->items + batch->taken; item++)
 	{
-		Unit *unit = &slot->pending->unit;
+		Unit *unit = &item->pending->unit;
 
-		unit->rows -= slot->count;
+		unit->rows -= item->count;
 		if (first->chunked)
-			first->checksum -= row_weight(slot->rows->xmin);
+			first->checksum -= row_weight(item->rows->xmin);
 		if (unit->rows > 0)
 			continue;
 		work->record->counts.partitions += rule->partition != NIL;
@@ -346,23 +346,24 @@ accept_batch(Batches *batches, const Batch *batch)
 	if (first->chunked)
 		drop_loaded(first, 0, batch->taken);
 	if (first->unit.rows > 0)
-		mark_under_way(batches, first);
+		mark_under_way(scheduler, first);
 
 	if (batch->shortfall > 0 && rule->graph->side_effects)
 		work_note(work, NOTE_SWALLOWED);
 	work_skip(work, rule->graph->side_effects ? REASON_REFUSED : REASON_CHANGED,
 			  &(Tally){batch->shortfall, batch->shortfall, first->unit.dated, first->unit.time,
 					   first->unit.time});
-	batches->fan_out = (double) Max(batch->rows + batch->related, 1) / (double) Max(batch->rows, 1);
-	batches->slot_limit = Min(batches->slot_limit * (batches->halved ? 2 : 16), MAX_SLOTS);
-	batches->drain_is_stuck = false;
+	scheduler->fan_out =
+		(double) Max(batch->rows + batch->related, 1) / (double) Max(batch->rows, 1);
+	scheduler->item_limit = Min(scheduler->item_limit * (scheduler->halved ? 2 : 16), MAX_ITEMS);
+	scheduler->drain_is_stuck = false;
 }
 
 /* A chunk has passed its rehearsal.  After the last, the partition starts again in earnest. */
 static void
-accept_rehearsal(Batches *batches, const Batch *batch)
+accept_rehearsal(Scheduler *scheduler, const Batch *batch)
 {
-	Pending *pending = batch->slots[0].pending;
+	Pending *pending = batch->items[0].pending;
 
 	drop_loaded(pending, 0, batch->taken);
 	pending->passed += batch->taken;
@@ -370,25 +371,25 @@ accept_rehearsal(Batches *batches, const Batch *batch)
 		return;
 	pending->passed = 0;
 	pending->rehearsed = true;
-	feed_forget(batches->feed);
+	unit_queue_forget(scheduler->queue);
 }
 
 /*
- * Carry the slots' verdicts to their units.  Where rows that go reference each other,
+ * Carry the items' verdicts to their units.  Where rows that go reference each other,
  * one may only have to wait for another that comes later.
  */
 static void
-take_verdicts(Batches *batches, const Batch *batch)
+take_verdicts(Scheduler *scheduler, const Batch *batch)
 {
-	Pending *first = batch->slots[0].pending;
+	Pending *first = batch->items[0].pending;
 	int kept = 0;
 
 	for (int i = 0; i < batch->count; i++)
 	{
-		const Slot *slot = &batch->slots[i];
-		Reason verdict = slot->verdict;
+		const BatchItem *item = &batch->items[i];
+		Reason verdict = item->verdict;
 
-		if (verdict == REASON_REFERENCED && batches->work->rule->graph->entangled &&
+		if (verdict == REASON_REFERENCED && scheduler->work->rule->graph->interdependent &&
 			!batch->rehearsal)
 			verdict = REASON_DEFERRED;
 		if (first->chunked && verdict == REASON_DEFERRED)
@@ -399,20 +400,20 @@ take_verdicts(Batches *batches, const Batch *batch)
 		if (first->chunked)
 			first->loaded[kept++] = first->loaded[i];
 		if (verdict != REASON_NONE)
-			slot->pending->unit.reason = Min(slot->pending->unit.reason, verdict);
+			item->pending->unit.reason = Min(item->pending->unit.reason, verdict);
 	}
 	if (first->chunked)
 		drop_loaded(first, kept, batch->count - kept);
 }
 
 static Reason
-blame(Batches *batches, ErrorData *error)
+blame(Scheduler *scheduler, ErrorData *error)
 {
-	Work *work = batches->work;
+	Work *work = scheduler->work;
 
 	if (error != NULL && error_is_lock_conflict(error))
 	{
-		if (++batches->blind_locks > MAX_BLIND_LOCKS)
+		if (++scheduler->blind_locks > MAX_BLIND_LOCKS)
 			ReThrowError(error);
 		return REASON_LOCKED;
 	}
@@ -425,150 +426,151 @@ blame(Batches *batches, ErrorData *error)
 
 /* A lock that nobody seems to hold gets one more try; a chunk is one unit, and is not halved. */
 static void
-recover(Batches *batches, Batch *batch)
+recover(Scheduler *scheduler, Batch *batch)
 {
 	if (batch->error != NULL && error_is_lock_conflict(batch->error))
 	{
-		batches->retries++;
-		if (conflict_resolve(batch, batches->retries <= MAX_WAITS) || batches->retries == 1)
+		scheduler->retries++;
+		if (conflict_resolve(batch, scheduler->retries <= MAX_WAITS) || scheduler->retries == 1)
 			return;
 	}
-	if (batch->count == 1 || batch->slots[0].pending->chunked)
+	if (batch->count == 1 || batch->items[0].pending->chunked)
 	{
-		batch->slots[0].verdict = blame(batches, batch->error);
-		batches->retries = 0;
+		batch->items[0].verdict = blame(scheduler, batch->error);
+		scheduler->retries = 0;
 		return;
 	}
-	batches->slot_limit = batch->count / 2;
-	batches->halved = true;
+	scheduler->item_limit = batch->count / 2;
+	scheduler->halved = true;
 }
 
 /*
  * Rows that cannot go ahead of their unit, say because it references them, are left to go with it.
  */
 static void
-drain_step(Batches *batches, Batch *batch)
+drain_step(Scheduler *scheduler, Batch *batch)
 {
-	Drain *drain = batches->drain;
-	Slot *slot = &batch->slots[0];
+	Drain *drain = scheduler->drain;
+	BatchItem *item = &batch->items[0];
 
 	if (!drain_next(drain, batch))
 	{
-		batches->drain_is_stuck = drain->drained == 0;
-		end_drain(batches);
+		scheduler->drain_is_stuck = drain->drained == 0;
+		end_drain(scheduler);
 		return;
 	}
 	batch->outcome = BATCH_JUDGED;
 	batch->error = NULL;
-	if (lock_heaps(batches, batch))
+	if (lock_heaps(scheduler, batch))
 		batch_attempt(batch);
 	if (batch->outcome == BATCH_APPLIED)
 	{
-		count_batch(batches, batch);
+		count_batch(scheduler, batch);
 		drain->drained += batch->related;
 		/* What the batch's own triggers have done to the row is no reason to spare it. */
-		if (batches->work->rule->partition == NIL)
-			picks_follow_updates(&(Picks){&slot->pending->unit.row, 1, 1});
-		if (!slot->pending->under_way)
-			mark_under_way(batches, slot->pending);
+		if (scheduler->work->rule->partition == NIL)
+			row_set_follow_updates(&(RowSet){&item->pending->unit.row, 1, 1});
+		if (!item->pending->under_way)
+			mark_under_way(scheduler, item->pending);
 	}
 	else if (batch->error != NULL && error_is_lock_conflict(batch->error))
-		slot->pending->unit.reason = REASON_LOCKED;
-	else if (slot->verdict != REASON_NONE && slot->verdict != REASON_REFERENCED)
-		slot->pending->unit.reason = slot->verdict;
+		item->pending->unit.reason = REASON_LOCKED;
+	else if (item->verdict != REASON_NONE && item->verdict != REASON_REFERENCED)
+		item->pending->unit.reason = item->verdict;
 	else
 		drain->passed_some = true;
 }
 
 static void
-start_drain(Batches *batches, Batch *batch, TimestampTz since)
+start_drain(Scheduler *scheduler, Batch *batch, TimestampTz since)
 {
-	const Graph *graph = batches->work->rule->graph;
+	const Graph *graph = scheduler->work->rule->graph;
 
 	for (int i = 1; i <= graph->related_count; i++)
 	{
 		if (batch->reach->sets[i] != NULL)
-			note_files(batches, relation_heaps(graph_table(graph, i)->relid));
+			note_files(scheduler, relation_heaps(graph_table(graph, i)->relid));
 	}
-	batches->drain = drain_open(batch->reach, batches->context);
-	feed_add_cost(batches->feed, since);
-	drain_step(batches, batch);
+	scheduler->drain = drain_open(batch->reach, scheduler->context);
+	unit_queue_add_cost(scheduler->queue, since);
+	drain_step(scheduler, batch);
 }
 
 /* Once this way has failed, it is likely to fail again. */
 static bool
-apply_by_cascade(Batches *batches, Batch *batch)
+apply_by_cascade(Scheduler *scheduler, Batch *batch)
 {
-	if (!batches->by_cascade)
+	if (!scheduler->by_cascade)
 		return false;
-	batch->guess = batches->wary == 0 ? rows_wanted(batches) : 0;
-	batches->by_cascade = cascade_attempt(batch);
+	batch->guess = scheduler->wary == 0 ? rows_wanted(scheduler) : 0;
+	scheduler->by_cascade = cascade_attempt(batch);
 	if (batch->guess == 0)
-		batches->wary = batches->wary == 0 ? GUESS_PAUSE : batches->wary - 1;
-	return batches->by_cascade;
+		scheduler->wary = scheduler->wary == 0 ? GUESS_PAUSE : scheduler->wary - 1;
+	return scheduler->by_cascade;
 }
 
 static void
-run_batch(Batches *batches, const List *units)
+run_batch(Scheduler *scheduler, const List *units)
 {
-	Work *work = batches->work;
+	Work *work = scheduler->work;
 	const Graph *graph = work->rule->graph;
 	const Pending *first = linitial(units);
 	TimestampTz start = GetCurrentTimestamp();
 	Batch batch = {.work = work,
 				   .table = graph_root(graph),
-				   .due = batches->due,
-				   .trusted = !graph->ordered && work_is_quiet(work, batches->plan->stamp),
-				   .may_drain = !graph->in_order && !batches->drain_is_stuck,
-				   .rehearsal = first->chunked && batches->must_rehearse && !first->rehearsed,
-				   .unit_base = batches->unit_base,
+				   .due = scheduler->due,
+				   .trusted = !graph->ordered && work_is_quiet(work, scheduler->plan->stamp),
+				   .may_drain = !graph->in_order && !scheduler->drain_is_stuck,
+				   .rehearsal = first->chunked && scheduler->must_rehearse && !first->rehearsed,
+				   .unit_base = scheduler->unit_base,
 				   .outcome = BATCH_JUDGED};
 
-	fill_slots(batches, &batch, units);
-	if (lock_heaps(batches, &batch))
+	fill_items(scheduler, &batch, units);
+	if (lock_heaps(scheduler, &batch))
 	{
-		if (batches->drain != NULL)
+		if (scheduler->drain != NULL)
 		{
-			drain_step(batches, &batch);
+			drain_step(scheduler, &batch);
 			return;
 		}
 
-		if (!apply_by_cascade(batches, &batch))
+		if (!apply_by_cascade(scheduler, &batch))
 			batch_attempt(&batch);
 	}
 	if (batch.outcome == BATCH_FAILED)
-		recover(batches, &batch);
+		recover(scheduler, &batch);
 	if (batch.outcome == BATCH_OVERWEIGHT)
-		start_drain(batches, &batch, start);
+		start_drain(scheduler, &batch, start);
 	else if (batch.outcome != BATCH_APPLIED)
-		take_verdicts(batches, &batch);
+		take_verdicts(scheduler, &batch);
 	else if (batch.rehearsal)
-		accept_rehearsal(batches, &batch);
+		accept_rehearsal(scheduler, &batch);
 	else
-		accept_batch(batches, &batch);
+		accept_batch(scheduler, &batch);
 }
 
 Progress
-batches_step(Batches *batches)
+scheduler_step(Scheduler *scheduler)
 {
-	Work *work = batches->work;
+	Work *work = scheduler->work;
 	List *live = NIL;
 	List *units;
 	int seen;
 	ListCell *cell;
 
-	if (!feed_refresh(batches->feed) && batches->drain != NULL && !batches->drain->passed_some)
-		end_drain(batches);
-	units = gather(batches, &seen);
-	if (seen == 0 && !feed_is_empty(batches->feed))
+	if (!unit_queue_refresh(scheduler->queue) && scheduler->drain != NULL &&
+		!scheduler->drain->passed_some)
+		end_drain(scheduler);
+	units = gather(scheduler, &seen);
+	if (seen == 0 && !unit_queue_is_empty(scheduler->queue))
 	{
 		work_note(work, NOTE_ROW_LIMIT);
 		work->more = true;
-		batches_abandon(batches);
+		scheduler_abandon(scheduler);
 		return PROGRESS_END;
 	}
 	if (units != NIL)
-		rejudge(work, batches->plan, work_is_quiet(work, batches->plan->stamp), units);
+		rejudge(work, scheduler->plan, work_is_quiet(work, scheduler->plan->stamp), units);
 	foreach(cell, units)
 	{
 		if (is_live(lfirst(cell)))
@@ -576,22 +578,22 @@ batches_step(Batches *batches)
 	}
 
 	/* Only the first pending unit can be drained, so those before it are taken off first. */
-	if (live != NIL &&
-		(linitial(live) == feed_peek(batches->feed, 0) || work->rule->graph->related_count == 0))
-		run_batch(batches, live);
-	if (batches->stale)
+	if (live != NIL && (linitial(live) == unit_queue_peek(scheduler->queue, 0) ||
+						work->rule->graph->related_count == 0))
+		run_batch(scheduler, live);
+	if (scheduler->stale)
 		return PROGRESS_STALE;
-	pop_finished(batches, seen);
-	if (!feed_is_empty(batches->feed) || start_next_turn(batches))
+	pop_finished(scheduler, seen);
+	if (!unit_queue_is_empty(scheduler->queue) || start_next_turn(scheduler))
 		return PROGRESS_MORE;
-	return batches->again ? PROGRESS_AGAIN : PROGRESS_END;
+	return scheduler->again ? PROGRESS_AGAIN : PROGRESS_END;
 }
 
 void
-batches_abandon(Batches *batches)
+scheduler_abandon(Scheduler *scheduler)
 {
-	Tally rest = feed_rest(batches->feed);
+	Tally rest = unit_queue_rest(scheduler->queue);
 
-	work_note_overdue(batches->work, &rest);
-	work_note_overdue(batches->work, &batches->deferred);
+	work_note_overdue(scheduler->work, &rest);
+	work_note_overdue(scheduler->work, &scheduler->deferred);
 }

@@ -6,7 +6,7 @@
 
 #include "exec/work.h"
 
-typedef struct Batches Batches;
+typedef struct Scheduler Scheduler;
 
 typedef enum Progress
 {
@@ -16,8 +16,8 @@ typedef enum Progress
 	PROGRESS_STALE	/* the plan is void */
 } Progress;
 
-extern Batches *batches_open(Work *work, PassPlan *plan, int64 unit_base);
-extern Progress batches_step(Batches *batches);
-extern void batches_abandon(Batches *batches);
+extern Scheduler *scheduler_open(Work *work, PassPlan *plan, int64 unit_base);
+extern Progress scheduler_step(Scheduler *scheduler);
+extern void scheduler_abandon(Scheduler *scheduler);
 
 #endif

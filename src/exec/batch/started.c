@@ -20,17 +20,17 @@ started_record_row(const Work *work, const Unit *unit)
 {
 	const Rule *rule = work->rule;
 	const Table *root = graph_root(rule->graph);
-	Statement *statement = picks_statement(NULL);
-	Picks picks = {0};
-	PickSql pick;
+	Statement *statement = row_set_statement(NULL);
+	RowSet picks = {0};
+	RowSetSql pick;
 	Rows *key;
 
-	picks_add(&picks, &unit->row, 0);
-	pick = picks_sql(statement, &picks, rule, root);
-	key = statement_rows(statement,
-						 psprintf("SELECT %s FROM %s t WHERE %s",
-								  terms_key_object(root->columns, columns_sql("t", root->columns)),
-								  pick.table, pick.condition));
+	row_set_add(&picks, &unit->row, 0);
+	pick = row_set_sql(statement, &picks, rule, root);
+	key = statement_rows(
+		statement, psprintf("SELECT %s FROM %s t WHERE %s",
+							rule_sql_key_object(root->columns, columns_sql("t", root->columns)),
+							pick.table, pick.condition));
 	if (key->count == 0)
 		return 0;
 	return run_start_purge(rule->policy->name, &(RunKey){NULL, rows_text(key, 0, 0)},

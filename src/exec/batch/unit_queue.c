@@ -35,7 +35,7 @@ typedef struct Turn
 	Store *checksums; /* of deferred partitions: one for each, NULL unless it is under way */
 } Turn;
 
-struct Feed
+struct UnitQueue
 {
 	Work *work;
 	PassPlan *plan;
@@ -63,44 +63,44 @@ struct Feed
 };
 
 /* Call it in the step that made the plan, in a context that lasts as long as the plan. */
-Feed *
-feed_open(Work *work, PassPlan *plan)
+UnitQueue *
+unit_queue_open(Work *work, PassPlan *plan)
 {
-	Feed *feed = palloc0(sizeof(Feed));
+	UnitQueue *queue = palloc0(sizeof(UnitQueue));
 	Tally due = plan_due(plan);
 	TupleDesc desc = CreateTemplateTupleDesc(1);
 
-	feed->work = work;
-	feed->plan = plan;
-	feed->context = CurrentMemoryContext;
-	feed->stamp = work->stamp_before;
-	feed->turn.units = plan->units;
+	queue->work = work;
+	queue->plan = plan;
+	queue->context = CurrentMemoryContext;
+	queue->stamp = work->stamp_before;
+	queue->turn.units = plan->units;
 	store_rewind(plan->units);
 	if (work->rule->partition == NIL)
-		return feed;
-	feed->indexed = heaps_are_indexed(work->rule->heaps, work->rule->keys);
-	feed->rows_per_unit = plan->counted ? (double) due.rows / (double) Max(due.units, 1) : 1000;
-	feed->batches_ahead = 1;
-	feed->buffer = palloc(VARHDRSZ + sizeof(RowId) * SPOOL_ROWS);
+		return queue;
+	queue->indexed = heaps_are_indexed(work->rule->heaps, work->rule->keys);
+	queue->rows_per_unit = plan->counted ? (double) due.rows / (double) Max(due.units, 1) : 1000;
+	queue->batches_ahead = 1;
+	queue->buffer = palloc(VARHDRSZ + sizeof(RowId) * SPOOL_ROWS);
 	TupleDescInitEntry(desc, 1, "rows", INT2VECTOROID, -1, 0); /* any type that is stored plain */
-	feed->spool = store_open(desc);
-	return feed;
+	queue->spool = store_open(desc);
+	return queue;
 }
 
 static bool
-read_due(Feed *feed)
+read_due(UnitQueue *queue)
 {
-	Store *units = feed->turn.units;
-	Store *checksums = feed->turn.checksums;
+	Store *units = queue->turn.units;
+	Store *checksums = queue->turn.checksums;
 
-	while (!feed->exhausted && store_next(units))
+	while (!queue->exhausted && store_next(units))
 	{
 		MemoryContext step;
 		Pending *pending;
 
 		if (!reason_is_due(DatumGetInt32(units->row->tts_values[UNIT_REASON])))
 			continue;
-		step = MemoryContextSwitchTo(feed->context);
+		step = MemoryContextSwitchTo(queue->context);
 		pending = palloc0(sizeof(Pending));
 		units_read(units->row, &pending->unit);
 		pending->due = pending->unit.reason;
@@ -109,45 +109,45 @@ read_due(Feed *feed)
 			pending->under_way = true;
 			pending->checksum = DatumGetInt64(checksums->row->tts_values[0]);
 		}
-		if (feed->spool != NULL)
+		if (queue->spool != NULL)
 			pending->planned = ExecCopySlotMinimalTuple(units->row);
 		else
 		{
 			pending->loaded = &pending->unit.row;
 			pending->loaded_count = 1;
-			feed->judged++;
+			queue->judged++;
 		}
-		feed->pending = lappend(feed->pending, pending);
+		queue->pending = lappend(queue->pending, pending);
 		MemoryContextSwitchTo(step);
 		return true;
 	}
-	feed->exhausted = true;
+	queue->exhausted = true;
 	return false;
 }
 
 static void
-flush_buffer(Feed *feed)
+flush_buffer(UnitQueue *queue)
 {
-	Datum value = PointerGetDatum(feed->buffer);
+	Datum value = PointerGetDatum(queue->buffer);
 
-	SET_VARSIZE(feed->buffer, VARHDRSZ + sizeof(RowId) * feed->buffered);
-	if (feed->buffered > 0)
-		store_put(feed->spool, &value, &(bool){false});
-	feed->buffered = 0;
+	SET_VARSIZE(queue->buffer, VARHDRSZ + sizeof(RowId) * queue->buffered);
+	if (queue->buffered > 0)
+		store_put(queue->spool, &value, &(bool){false});
+	queue->buffered = 0;
 }
 
 /* Columns: the unit's number, tableoid, xmin, ctid, flags. */
 static void
 receive_row(TupleTableSlot *row, void *arg)
 {
-	Feed *feed = arg;
+	UnitQueue *queue = arg;
 	const Datum *values = row->tts_values;
 	int flags = DatumGetInt32(values[4]);
 	RowId id = row_id_read(values + 1);
-	Pending *pending = list_nth(feed->pending, feed->cursor);
+	Pending *pending = list_nth(queue->pending, queue->cursor);
 
 	while (pending->unit.number != DatumGetInt64(values[0]))
-		pending = list_nth(feed->pending, ++feed->cursor);
+		pending = list_nth(queue->pending, ++queue->cursor);
 	if ((flags & (FLAG_REWRITTEN | FLAG_KEPT | FLAG_HELD)) != 0)
 	{
 		Reason reason = (flags & FLAG_REWRITTEN) != 0 ? REASON_NOT_EXPIRED
@@ -162,56 +162,56 @@ receive_row(TupleTableSlot *row, void *arg)
 	if (++pending->unit.rows <= pending->passed)
 		return;
 	pending->unread++;
-	((RowId *) VARDATA(feed->buffer))[feed->buffered++] = id;
-	if (feed->buffered == SPOOL_ROWS)
-		flush_buffer(feed);
+	((RowId *) VARDATA(queue->buffer))[queue->buffered++] = id;
+	if (queue->buffered == SPOOL_ROWS)
+		flush_buffer(queue);
 }
 
 static bool
 is_settled_by_key(const Rule *rule, const Expression *expression)
 {
 	return expression == NULL ||
-		   (expression_reads_only(expression, rule->keys) && !expression->looks_around);
+		   (expression_reads_only(expression, rule->keys) && !expression->reads_other_rows);
 }
 
 /* What a row "t" of the unit "u" says against the plan's verdict. */
 char *
-feed_flags_sql(const Rule *rule)
+unit_queue_flags_sql(const Rule *rule)
 {
-	char *flags =
-		terms_flag(terms_flag(NULL, terms_held(rule), FLAG_HELD), rule->terms.unmasked, FLAG_KEPT);
+	char *flags = rule_sql_flag(rule_sql_flag(NULL, rule_sql_held(rule), FLAG_HELD),
+								rule->terms.unmasked, FLAG_KEPT);
 
 	if (!is_settled_by_key(rule, rule->keep_if))
-		flags = terms_flag(flags, terms_kept(rule), FLAG_KEPT);
+		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	if (!is_settled_by_key(rule, rule->time))
-		flags = terms_flag(flags, psprintf("(%s <= u.time) IS NOT TRUE", terms_time(rule)),
-						   FLAG_REWRITTEN);
+		flags = rule_sql_flag(flags, psprintf("(%s <= u.time) IS NOT TRUE", rule_sql_time(rule)),
+							  FLAG_REWRITTEN);
 	if (rule->assignments != NIL && !rule_archives_by_key(rule))
-		flags = terms_flag(flags, rule_at_target_sql(rule), FLAG_AT_TARGET);
+		flags = rule_sql_flag(flags, rule_at_target_sql(rule), FLAG_AT_TARGET);
 	return pstrdup(sql_or_else(flags, "0"));
 }
 
 static char *
-keep_text(const Feed *feed, const char *value)
+keep_text(const UnitQueue *queue, const char *value)
 {
-	return value != NULL ? MemoryContextStrdup(feed->context, value) : NULL;
+	return value != NULL ? MemoryContextStrdup(queue->context, value) : NULL;
 }
 
 static void
-read_keys(Feed *feed, Store *slice)
+read_keys(UnitQueue *queue, Store *slice)
 {
 	Statement *statement = statement_create();
 	Rows *keys =
-		statement_rows(statement, psprintf("SELECT %s FROM %s u", units_keys_sql(feed->work->rule),
+		statement_rows(statement, psprintf("SELECT %s FROM %s u", units_keys_sql(queue->work->rule),
 										   statement_source(statement, slice)));
 
 	for (int i = 0; i < keys->count; i++)
 	{
-		Pending *pending = list_nth(feed->pending, i);
+		Pending *pending = list_nth(queue->pending, i);
 
 		if (pending->key.partition == NULL)
-			pending->key = (RunKey){keep_text(feed, rows_text(keys, i, 0)),
-									keep_text(feed, rows_text(keys, i, 1))};
+			pending->key = (RunKey){keep_text(queue, rows_text(keys, i, 0)),
+									keep_text(queue, rows_text(keys, i, 1))};
 	}
 }
 
@@ -226,17 +226,18 @@ unload(Pending *pending)
 
 /* The next partitions, as a store, with what was known of their rows forgotten. */
 static Store *
-take_slice(Feed *feed)
+take_slice(UnitQueue *queue)
 {
 	double wanted =
-		(double) (feed->work->budget * feed->batches_ahead) / Max(feed->rows_per_unit, 1);
+		(double) (queue->work->budget * queue->batches_ahead) / Max(queue->rows_per_unit, 1);
 	int count = (int) Min(Max(wanted, 1), MAX_FETCH_UNITS);
-	Store *slice = store_open(feed->plan->units->desc);
+	Store *slice = store_open(queue->plan->units->desc);
 
-	feed->judged = 0;
-	while (feed->judged < count && (feed->judged < list_length(feed->pending) || read_due(feed)))
+	queue->judged = 0;
+	while (queue->judged < count &&
+		   (queue->judged < list_length(queue->pending) || read_due(queue)))
 	{
-		Pending *pending = list_nth(feed->pending, feed->judged++);
+		Pending *pending = list_nth(queue->pending, queue->judged++);
 
 		unload(pending);
 		pending->expected = pending->checksum;
@@ -248,56 +249,56 @@ take_slice(Feed *feed)
 }
 
 static void
-fetch(Feed *feed)
+fetch(UnitQueue *queue)
 {
-	const Rule *rule = feed->work->rule;
+	const Rule *rule = queue->work->rule;
 	TimestampTz start = GetCurrentTimestamp();
-	Store *slice = take_slice(feed);
+	Store *slice = take_slice(queue);
 	Statement *statement = statement_create();
-	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s", feed_flags_sql(rule));
+	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s", unit_queue_flags_sql(rule));
 	char *source =
 		psprintf("(SELECT * FROM %s ORDER BY number)", statement_source(statement, slice));
 
-	store_clear(feed->spool);
-	feed->cursor = feed->available = 0;
-	statement->access = feed->indexed && !rule->looks_around ? ACCESS_INDEX : ACCESS_ANY;
+	store_clear(queue->spool);
+	queue->cursor = queue->available = 0;
+	statement->access = queue->indexed && !rule->reads_other_rows ? ACCESS_INDEX : ACCESS_ANY;
 	if (slice->count > 0)
 	{
 		statement_run(statement,
-					  psprintf("%s ORDER BY 1", units_join_sql(rule, feed->plan->patterns, list,
+					  psprintf("%s ORDER BY 1", units_join_sql(rule, queue->plan->patterns, list,
 															   source, rule->table, NULL)),
-					  receive_row, feed);
-		feed->rows_per_unit =
-			(double) (feed->spool->count * SPOOL_ROWS + feed->buffered) / (double) slice->count;
-		flush_buffer(feed);
-		read_keys(feed, slice);
+					  receive_row, queue);
+		queue->rows_per_unit =
+			(double) (queue->spool->count * SPOOL_ROWS + queue->buffered) / (double) slice->count;
+		flush_buffer(queue);
+		read_keys(queue, slice);
 	}
 	store_close(slice);
-	for (int i = 0; i < feed->judged && rule->assignments == NIL; i++)
+	for (int i = 0; i < queue->judged && rule->assignments == NIL; i++)
 	{
-		Pending *pending = list_nth(feed->pending, i);
+		Pending *pending = list_nth(queue->pending, i);
 
 		pending->rewritten |= pending->under_way && pending->checksum != pending->expected;
 	}
-	feed->stamp = feed->work->stamp_before;
-	feed->fetched_at = GetCurrentTimestamp();
-	feed->fetch_microseconds = feed->fetched_at - start;
+	queue->stamp = queue->work->stamp_before;
+	queue->fetched_at = GetCurrentTimestamp();
+	queue->fetch_microseconds = queue->fetched_at - start;
 }
 
 /* Have the pending partitions judged again before they are next used. */
 void
-feed_forget(Feed *feed)
+unit_queue_forget(UnitQueue *queue)
 {
-	if (feed->spool != NULL)
-		feed->judged = 0;
+	if (queue->spool != NULL)
+		queue->judged = 0;
 }
 
 /* Can nothing but the pass's own deletes have changed what the rule's subqueries find? */
 static bool
-is_undisturbed(const Feed *feed)
+is_undisturbed(const UnitQueue *queue)
 {
-	const Rule *rule = feed->work->rule;
-	bool undisturbed = feed->stamp == feed->work->stamp_after && rule->functions == NIL &&
+	const Rule *rule = queue->work->rule;
+	bool undisturbed = queue->stamp == queue->work->stamp_after && rule->functions == NIL &&
 					   !rule->graph->side_effects && !rule->graph->loops;
 	ListCell *cell;
 
@@ -309,39 +310,40 @@ is_undisturbed(const Feed *feed)
 
 /* May a unit that spans batches go on with the rows that it was found to have? */
 static bool
-may_go_on(const Feed *feed, const Pending *head)
+may_go_on(const UnitQueue *queue, const Pending *head)
 {
 	if (!head->under_way && head->passed == 0)
 		return false;
 
 	/* A new look would find the rows that this pass has updated, and update them again. */
-	if (feed->work->rule->repeats)
+	if (queue->work->rule->repeats)
 		return true;
 
 	/* Or it might miss a row by which the unit was due, and which went with an earlier part. */
-	if (feed->spool != NULL && is_undisturbed(feed))
+	if (queue->spool != NULL && is_undisturbed(queue))
 		return true;
-	return feed->fetch_microseconds > CHEAP_FETCH_MICROSECONDS &&
-		   GetCurrentTimestamp() - feed->fetched_at < FETCH_REST_FACTOR * feed->fetch_microseconds;
+	return queue->fetch_microseconds > CHEAP_FETCH_MICROSECONDS &&
+		   GetCurrentTimestamp() - queue->fetched_at <
+			   FETCH_REST_FACTOR * queue->fetch_microseconds;
 }
 
 /* Call it first in each batch.  False if what earlier batches read can no longer be relied on. */
 bool
-feed_refresh(Feed *feed)
+unit_queue_refresh(UnitQueue *queue)
 {
-	if (work_is_quiet(feed->work, feed->stamp))
+	if (work_is_quiet(queue->work, queue->stamp))
 	{
-		if (feed->judged == 0)
-			feed->batches_ahead = Min(feed->batches_ahead * 4,
-									  feed->indexed ? INDEXED_BATCHES_AHEAD : MAX_FETCH_UNITS);
+		if (queue->judged == 0)
+			queue->batches_ahead = Min(queue->batches_ahead * 4,
+									   queue->indexed ? INDEXED_BATCHES_AHEAD : MAX_FETCH_UNITS);
 		return true;
 	}
-	if (feed->judged > 0 && may_go_on(feed, linitial(feed->pending)))
+	if (queue->judged > 0 && may_go_on(queue, linitial(queue->pending)))
 		return true;
-	feed->batches_ahead = 1;
-	feed->stamp = feed->work->stamp_before;
-	feed->fetch_microseconds = 0;
-	feed_forget(feed);
+	queue->batches_ahead = 1;
+	queue->stamp = queue->work->stamp_before;
+	queue->fetch_microseconds = 0;
+	unit_queue_forget(queue);
 	return false;
 }
 
@@ -349,86 +351,86 @@ feed_refresh(Feed *feed)
  * Finding what goes with the first unit took this long: that is repeated when it is judged again.
  */
 void
-feed_add_cost(Feed *feed, TimestampTz since)
+unit_queue_add_cost(UnitQueue *queue, TimestampTz since)
 {
-	feed->fetched_at = GetCurrentTimestamp();
-	feed->fetch_microseconds += feed->fetched_at - since;
+	queue->fetched_at = GetCurrentTimestamp();
+	queue->fetch_microseconds += queue->fetched_at - since;
 }
 
 /* The pending unit at this place, or NULL if a batch must end before it. */
 Pending *
-feed_peek(Feed *feed, int place)
+unit_queue_peek(UnitQueue *queue, int place)
 {
-	if (feed->spool == NULL && place == feed->judged)
-		(void) read_due(feed);
-	else if (feed->spool != NULL && feed->judged == 0)
-		fetch(feed);
-	return place < feed->judged ? list_nth(feed->pending, place) : NULL;
+	if (queue->spool == NULL && place == queue->judged)
+		(void) read_due(queue);
+	else if (queue->spool != NULL && queue->judged == 0)
+		fetch(queue);
+	return place < queue->judged ? list_nth(queue->pending, place) : NULL;
 }
 
 /* Copy the spool's next rows to "rows", or drop them if that is NULL. */
 static void
-read_spool(Feed *feed, RowId *rows, int64 count)
+read_spool(UnitQueue *queue, RowId *rows, int64 count)
 {
 	while (count > 0)
 	{
 		int taken;
 
-		if (feed->available == 0)
+		if (queue->available == 0)
 		{
 			const bytea *tuple;
 
-			if (!store_next(feed->spool))
+			if (!store_next(queue->spool))
 				elog(ERROR, "the spool of a pass has ended early");
-			tuple = (bytea *) DatumGetPointer(feed->spool->row->tts_values[0]);
-			feed->next = (const RowId *) VARDATA(tuple);
-			feed->available = (int) ((VARSIZE(tuple) - VARHDRSZ) / sizeof(RowId));
+			tuple = (bytea *) DatumGetPointer(queue->spool->row->tts_values[0]);
+			queue->next = (const RowId *) VARDATA(tuple);
+			queue->available = (int) ((VARSIZE(tuple) - VARHDRSZ) / sizeof(RowId));
 		}
-		taken = (int) Min(count, feed->available);
+		taken = (int) Min(count, queue->available);
 		if (rows != NULL)
 		{
-			memcpy(rows, feed->next, sizeof(RowId) * taken);
+			memcpy(rows, queue->next, sizeof(RowId) * taken);
 			rows += taken;
 		}
-		feed->next += taken;
-		feed->available -= taken;
+		queue->next += taken;
+		queue->available -= taken;
 		count -= taken;
 	}
 }
 
 /* Have up to "count" of its rows loaded.  All units before it are loaded, or passed over. */
 void
-feed_load(Feed *feed, Pending *pending, int64 count)
+unit_queue_load(UnitQueue *queue, Pending *pending, int64 count)
 {
 	int64 more = Min(count - pending->loaded_count, pending->unread);
 	size_t size = sizeof(RowId) * (pending->loaded_count + more);
 
 	if (more <= 0)
 		return;
-	pending->loaded = pending->loaded == NULL ? MemoryContextAlloc(feed->context, size)
+	pending->loaded = pending->loaded == NULL ? MemoryContextAlloc(queue->context, size)
 											  : repalloc(pending->loaded, size);
-	read_spool(feed, pending->loaded + pending->loaded_count, more);
+	read_spool(queue, pending->loaded + pending->loaded_count, more);
 	pending->loaded_count += (int) more;
 	pending->unread -= more;
 }
 
 void
-feed_pass_over(Feed *feed, Pending *pending)
+unit_queue_pass_over(UnitQueue *queue, Pending *pending)
 {
-	read_spool(feed, NULL, pending->unread);
+	read_spool(queue, NULL, pending->unread);
 	pending->unread = 0;
 }
 
 /* The first units are finished with. */
 void
-feed_pop(Feed *feed, int count)
+unit_queue_pop(UnitQueue *queue, int count)
 {
 	for (int i = 0; i < count; i++)
 	{
-		Pending *pending = list_nth(feed->pending, i);
+		Pending *pending = list_nth(queue->pending, i);
 		void *owned[] = {pending->planned, pending->key.dataset, pending->key.partition, pending};
 
-		feed_pass_over(feed, pending);
+		unit_queue_pass_over(queue, pending);
 		unload(pending);
 		for (size_t j = 0; j < lengthof(owned); j++)
 		{
@@ -436,15 +438,15 @@ feed_pop(Feed *feed, int count)
 				pfree(owned[j]);
 		}
 	}
-	feed->pending = list_delete_first_n(feed->pending, count);
-	feed->judged -= count;
+	queue->pending = list_delete_first_n(queue->pending, count);
+	queue->judged -= count;
 }
 
 /* Keep the unit for the next turn, under the verdict that it has. */
 void
-feed_defer(Feed *feed, const Pending *pending)
+unit_queue_defer(UnitQueue *queue, const Pending *pending)
 {
-	Turn *next = &feed->deferred;
+	Turn *next = &queue->deferred;
 	Unit unit = pending->unit;
 	Datum checksum = Int64GetDatum(pending->checksum);
 	TupleTableSlot *planned;
@@ -454,11 +456,11 @@ feed_defer(Feed *feed, const Pending *pending)
 		TupleDesc desc = CreateTemplateTupleDesc(1);
 
 		TupleDescInitEntry(desc, 1, "checksum", INT8OID, -1, 0);
-		next->units = feed->spool != NULL ? store_open(feed->plan->units->desc) : units_open(NIL);
-		next->checksums = feed->spool != NULL ? store_open(desc) : NULL;
+		next->units = queue->spool != NULL ? store_open(queue->plan->units->desc) : units_open(NIL);
+		next->checksums = queue->spool != NULL ? store_open(desc) : NULL;
 	}
 	planned = next->units->row;
-	if (feed->spool != NULL)
+	if (queue->spool != NULL)
 	{
 		slot_getallattrs(ExecStoreMinimalTuple(pending->planned, planned, false));
 		store_put(next->checksums, &checksum, &(bool){!pending->under_way});
@@ -470,59 +472,59 @@ feed_defer(Feed *feed, const Pending *pending)
 
 /* Rows mostly wait for the next one, so in the same order a chain would lose one batch a turn. */
 static Store *
-reverse(Feed *feed, Store *units)
+reverse(UnitQueue *queue, Store *units)
 {
 	Statement *statement = statement_create();
 	Store *reversed;
 
-	feed->backwards = !feed->backwards;
+	queue->backwards = !queue->backwards;
 	reversed = statement_store(statement, psprintf("SELECT * FROM %s ORDER BY number %s",
 												   statement_source(statement, units),
-												   feed->backwards ? "DESC" : "ASC"));
+												   queue->backwards ? "DESC" : "ASC"));
 	store_close(units);
 	return reversed;
 }
 
-/* Go on with the deferred units.  There are some, and the feed is empty. */
+/* Go on with the deferred units.  There are some, and the queue is empty. */
 void
-feed_turn(Feed *feed)
+unit_queue_turn(UnitQueue *queue)
 {
-	if (feed->turn.units != feed->plan->units)
-		store_close(feed->turn.units);
-	store_close(feed->turn.checksums);
-	feed->turn = feed->deferred;
-	feed->deferred = (Turn){0};
-	if (feed->spool == NULL)
-		feed->turn.units = reverse(feed, feed->turn.units);
-	feed->exhausted = false;
+	if (queue->turn.units != queue->plan->units)
+		store_close(queue->turn.units);
+	store_close(queue->turn.checksums);
+	queue->turn = queue->deferred;
+	queue->deferred = (Turn){0};
+	if (queue->spool == NULL)
+		queue->turn.units = reverse(queue, queue->turn.units);
+	queue->exhausted = false;
 }
 
 int
-feed_judged(const Feed *feed)
+unit_queue_judged(const UnitQueue *queue)
 {
-	return feed->judged;
+	return queue->judged;
 }
 
 bool
-feed_is_empty(Feed *feed)
+unit_queue_is_empty(UnitQueue *queue)
 {
-	return feed->pending == NIL && !read_due(feed);
+	return queue->pending == NIL && !read_due(queue);
 }
 
-/* The due units that have not been finished with.  Ends the feed. */
+/* The due units that have not been finished with.  Ends the queue. */
 Tally
-feed_rest(Feed *feed)
+unit_queue_rest(UnitQueue *queue)
 {
 	Tally rest = {0};
 	ListCell *cell;
 
-	foreach(cell, feed->pending)
+	foreach(cell, queue->pending)
 		tally_add(&rest, &((Pending *) lfirst(cell))->unit);
-	while (!feed->exhausted && store_next(feed->turn.units))
+	while (!queue->exhausted && store_next(queue->turn.units))
 	{
 		Unit unit;
 
-		units_read(feed->turn.units->row, &unit);
+		units_read(queue->turn.units->row, &unit);
 		if (reason_is_due(unit.reason))
 			tally_add(&rest, &unit);
 	}

@@ -26,21 +26,21 @@ typedef struct Pending
 	bool rehearsed; /* each of its chunks has been tried and undone */
 } Pending;
 
-typedef struct Feed Feed;
+typedef struct UnitQueue UnitQueue;
 
-extern Feed *feed_open(Work *work, PassPlan *plan);
-extern bool feed_refresh(Feed *feed);
-extern void feed_forget(Feed *feed);
-extern void feed_add_cost(Feed *feed, TimestampTz since);
-extern Pending *feed_peek(Feed *feed, int place);
-extern void feed_load(Feed *feed, Pending *pending, int64 count);
-extern void feed_pass_over(Feed *feed, Pending *pending);
-extern void feed_pop(Feed *feed, int count);
-extern void feed_defer(Feed *feed, const Pending *pending);
-extern void feed_turn(Feed *feed);
-extern int feed_judged(const Feed *feed);
-extern bool feed_is_empty(Feed *feed);
-extern Tally feed_rest(Feed *feed);
-extern char *feed_flags_sql(const Rule *rule);
+extern UnitQueue *unit_queue_open(Work *work, PassPlan *plan);
+extern bool unit_queue_refresh(UnitQueue *queue);
+extern void unit_queue_forget(UnitQueue *queue);
+extern void unit_queue_add_cost(UnitQueue *queue, TimestampTz since);
+extern Pending *unit_queue_peek(UnitQueue *queue, int place);
+extern void unit_queue_load(UnitQueue *queue, Pending *pending, int64 count);
+extern void unit_queue_pass_over(UnitQueue *queue, Pending *pending);
+extern void unit_queue_pop(UnitQueue *queue, int count);
+extern void unit_queue_defer(UnitQueue *queue, const Pending *pending);
+extern void unit_queue_turn(UnitQueue *queue);
+extern int unit_queue_judged(const UnitQueue *queue);
+extern bool unit_queue_is_empty(UnitQueue *queue);
+extern Tally unit_queue_rest(UnitQueue *queue);
+extern char *unit_queue_flags_sql(const Rule *rule);
 
 #endif

@@ -66,8 +66,8 @@ check_values_match(Work *work, const char *condition)
 		return;
 	if (statement_int(
 			NULL, psprintf("SELECT (SELECT count(*) FROM %s WHERE %s) - (SELECT count(*) FROM %s)",
-						   terms_fetched_rows(rule, scope_sql(rule)), condition,
-						   terms_fetched_rows(rule, sql_and(condition, scope_sql(rule))))) > 0)
+						   rule_sql_fetched_rows(rule, scope_sql(rule)), condition,
+						   rule_sql_fetched_rows(rule, sql_and(condition, scope_sql(rule))))) > 0)
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg("the server of %s does not find its rows by the times or keys that it has sent",
@@ -81,7 +81,7 @@ static char *
 keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
 {
 	const OrderKey *order = rule->partition == NIL ? linitial(rule->order) : NULL;
-	char *undated = terms_undated(rule);
+	char *undated = rule_sql_undated(rule);
 
 	if (order == NULL)
 		return remote_key_sql(rule->keys, keeper);
@@ -162,7 +162,7 @@ has_own_time(const Rule *rule)
 static Rows *
 look(const Rule *rule, const Piece *piece, const char *selection)
 {
-	const char *flags = sql_or_else(terms_keep_flags(rule), "0");
+	const char *flags = sql_or_else(rule_sql_keep_flags(rule), "0");
 	const char *goes = psprintf("CASE WHEN %s = 0 THEN %s END", flags,
 								sql_or_else(remote_pending_sql(rule), "true"));
 	const char *refreshed = "false";
@@ -171,9 +171,9 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 
 	if (has_own_time(rule))
 	{
-		refreshed = psprintf("bool_or((%s <= %s) IS NOT TRUE)", terms_time(rule),
+		refreshed = psprintf("bool_or((%s <= %s) IS NOT TRUE)", rule_sql_time(rule),
 							 sql_time(piece->unit.time));
-		times = psprintf(terms_time_is_ordered(rule) ? "max(%s)" : "array_agg(DISTINCT %s)",
+		times = psprintf(rule_sql_time_is_ordered(rule) ? "max(%s)" : "array_agg(DISTINCT %s)",
 						 rule->time->sql);
 	}
 	if (rule_archives_keys(rule))
@@ -182,7 +182,7 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 		NULL, psprintf("SELECT t.tableoid, count(*) FILTER (WHERE %s), bit_or(%s), %s, %s::text, "
 					   "%s::text FROM %s GROUP BY 1 ORDER BY 1",
 					   goes, flags, refreshed, times, target,
-					   terms_fetched_rows(rule, sql_and(selection, scope_sql(rule)))));
+					   rule_sql_fetched_rows(rule, sql_and(selection, scope_sql(rule)))));
 }
 
 /* Rows are judged one by one, by the statement's condition; a partition stays if any row does. */
@@ -220,7 +220,7 @@ not_refreshed_sql(const Rule *rule, const char *times)
 {
 	if (!has_own_time(rule))
 		return NULL;
-	if (!terms_time_is_ordered(rule))
+	if (!rule_sql_time_is_ordered(rule))
 		return remote_time_in_sql(rule, quote_literal_cstr(times));
 	return psprintf("%s <= %s::%s", remote_expression_sql(rule, rule->time),
 					quote_literal_cstr(times), sql_type(rule->time_format->type, -1));

@@ -143,7 +143,8 @@ remote_cascades_on(const Rule *rule, Oid server)
 		return NIL;
 	PG_TRY();
 	{
-		rows = dialog_query(login_create(mapping), cascades_sql(rule, server), LOOKUP_MILLISECONDS);
+		rows = remote_conn_query(login_create(mapping), cascades_sql(rule, server),
+								 LOOKUP_MILLISECONDS);
 	}
 	PG_CATCH();
 	{

@@ -38,7 +38,7 @@ remote_tables(const Rule *rule)
 	List *heaps = rule->foreign ? list_copy(rule->heaps) : NIL;
 	ListCell *cell;
 
-	foreach(cell, rule->graph->moves_abroad && !rule->foreign ? rule->graph->written : NIL)
+	foreach(cell, rule->graph->target_is_foreign && !rule->foreign ? rule->graph->written : NIL)
 		heaps = list_concat(heaps, relation_heaps(lfirst_oid(cell)));
 	return heaps_foreign(heaps);
 }

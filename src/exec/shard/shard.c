@@ -28,7 +28,7 @@
 
 #define NOTE_TIE_LIMIT "row_limit was reached: the next rows have one time, and go together"
 
-struct Remote
+struct ShardPass
 {
 	Work *work;
 	PassPlan *plan;
@@ -42,7 +42,7 @@ struct Remote
 };
 
 /* What one step has done. */
-typedef struct RemoteBatch
+typedef struct ShardBatch
 {
 	List *holds;
 	List *entries;
@@ -50,7 +50,7 @@ typedef struct RemoteBatch
 	int64 rows;
 	int64 dataset; /* the last whose keepers were looked for */
 	bool keepers_exist;
-} RemoteBatch;
+} ShardBatch;
 
 /* Make one unit of the due rows that share a dataset and a time.  Other units are only counted. */
 static void
@@ -74,7 +74,7 @@ group_ties(PassPlan *plan)
 
 /* For a dry run: take out the due units that a pass with this limit would leave. */
 void
-remote_limit(const Rule *rule, PassPlan *plan, int64 row_limit)
+shard_limit(const Rule *rule, PassPlan *plan, int64 row_limit)
 {
 	int64 rows = 0;
 
@@ -90,11 +90,11 @@ remote_limit(const Rule *rule, PassPlan *plan, int64 row_limit)
 }
 
 /* Call it in a context that lasts as long as the plan, which has due units. */
-Remote *
-remote_open(Work *work, PassPlan *plan, int64 unit_base)
+ShardPass *
+shard_open(Work *work, PassPlan *plan, int64 unit_base)
 {
 	const Rule *rule = work->rule;
-	Remote *remote = palloc0(sizeof(Remote));
+	ShardPass *remote = palloc0(sizeof(ShardPass));
 	Statement *statement = statement_create();
 
 	remote->work = work;
@@ -124,7 +124,7 @@ text_at(const TupleTableSlot *row, int column)
 }
 
 static void
-read_partition(Remote *remote, Piece *piece)
+read_partition(ShardPass *remote, Piece *piece)
 {
 	const TupleTableSlot *row = remote->due->row;
 	int width = remote->due->desc->natts;
@@ -136,7 +136,7 @@ read_partition(Remote *remote, Piece *piece)
 
 /* The first tie, and as many more of its dataset as "wanted" rows allow. */
 static void
-read_ties(Remote *remote, Piece *piece, int64 wanted)
+read_ties(ShardPass *remote, Piece *piece, int64 wanted)
 {
 	const Rule *rule = remote->work->rule;
 	TupleTableSlot *row = remote->due->row;
@@ -163,7 +163,7 @@ read_ties(Remote *remote, Piece *piece, int64 wanted)
 
 /* The next piece, or NULL if none is left that the batch and row_limit have room for. */
 static Piece *
-next_piece(Remote *remote, const RemoteBatch *batch)
+next_piece(ShardPass *remote, const ShardBatch *batch)
 {
 	const Work *work = remote->work;
 	int64 allowed = work_rows_allowed(work) - batch->rows;
@@ -196,7 +196,7 @@ next_piece(Remote *remote, const RemoteBatch *batch)
 
 /* Put the parts of the first piece in its place. */
 static void
-split(Remote *remote)
+split(ShardPass *remote)
 {
 	MemoryContext step = MemoryContextSwitchTo(remote->context);
 	const Piece *whole = linitial(remote->pieces);
@@ -235,7 +235,7 @@ skip_rows(Work *work, const Piece *piece, Reason reason, int64 rows)
 }
 
 static void
-accept_piece(Remote *remote, RemoteBatch *batch, const Piece *piece)
+accept_piece(ShardPass *remote, ShardBatch *batch, const Piece *piece)
 {
 	Work *work = remote->work;
 	const Rule *rule = work->rule;
@@ -284,7 +284,7 @@ blame(const Rule *rule, ErrorData *error)
 
 /* Is the first piece worth another attempt?  A new transaction brings a new remote snapshot. */
 static bool
-recover(Remote *remote, Piece *piece, ErrorData *error)
+recover(ShardPass *remote, Piece *piece, ErrorData *error)
 {
 	piece->verdict = blame(remote->work->rule, error);
 	remote->conflicts += piece->verdict == REASON_LOCKED;
@@ -303,7 +303,7 @@ recover(Remote *remote, Piece *piece, ErrorData *error)
 
 /* Deal with the first piece.  False after a lock conflict, when the batch should end. */
 static bool
-take_piece(Remote *remote, RemoteBatch *batch, Piece *piece)
+take_piece(ShardPass *remote, ShardBatch *batch, Piece *piece)
 {
 	Work *work = remote->work;
 	ErrorData *error = NULL;
@@ -330,21 +330,21 @@ take_piece(Remote *remote, RemoteBatch *batch, Piece *piece)
 }
 
 static bool
-give_way(Remote *remote, const char *why)
+give_way(ShardPass *remote, const char *why)
 {
 	work_note(remote->work, why);
 	remote->work->more = true;
-	remote_abandon(remote);
+	shard_abandon(remote);
 	return false;
 }
 
 /* One batch, after remote_reach().  False when the pass has nothing more to do. */
 bool
-remote_step(Remote *remote)
+shard_step(ShardPass *remote)
 {
 	Work *work = remote->work;
 	Counts *counts = &work->record->counts;
-	RemoteBatch batch = {0};
+	ShardBatch batch = {0};
 	TimestampTz start = GetCurrentTimestamp();
 	Piece *piece;
 	int taken = 0;
@@ -379,7 +379,7 @@ remote_step(Remote *remote)
 
 /* Note how overdue the rest is. */
 void
-remote_abandon(Remote *remote)
+shard_abandon(ShardPass *remote)
 {
 	Tally rest = {0};
 	ListCell *cell;

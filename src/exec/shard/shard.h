@@ -6,11 +6,11 @@
 
 #include "exec/work.h"
 
-typedef struct Remote Remote;
+typedef struct ShardPass ShardPass;
 
-extern Remote *remote_open(Work *work, PassPlan *plan, int64 unit_base);
-extern bool remote_step(Remote *remote);
-extern void remote_abandon(Remote *remote);
-extern void remote_limit(const Rule *rule, PassPlan *plan, int64 row_limit);
+extern ShardPass *shard_open(Work *work, PassPlan *plan, int64 unit_base);
+extern bool shard_step(ShardPass *remote);
+extern void shard_abandon(ShardPass *remote);
+extern void shard_limit(const Rule *rule, PassPlan *plan, int64 row_limit);
 
 #endif
