@@ -19,6 +19,7 @@ PG_MODULE_MAGIC;
 
 bool setting_preloaded = false;
 bool setting_allow_future_as_of = false;
+bool setting_fast_paths = true;
 int setting_lock_timeout = 200;
 int setting_mask_wait = 30000;
 int setting_max_replica_lag = 0;
@@ -69,6 +70,10 @@ define_pass_settings(void)
 	DefineCustomBoolVariable("retention.allow_future_as_of",
 							 "Lets a real pass judge at an instant in the future.", NULL,
 							 &setting_allow_future_as_of, false, PGC_USERSET, 0, NULL, NULL, NULL);
+	DefineCustomBoolVariable("retention.fast_paths",
+							 "Lets a pass sweep, and follow foreign keys as sets.",
+							 "Tests turn it off, to compare the results.", &setting_fast_paths,
+							 true, PGC_USERSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
 	DefineCustomIntVariable(
 		"retention.lock_timeout", "Sets how long a pass waits for a lock before it gives way.",
 		NULL, &setting_lock_timeout, 200, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS, NULL, NULL, NULL);

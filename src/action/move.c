@@ -1,5 +1,5 @@
 /*
- * The targets of a move.
+ * The action "move": deleting rows, and inserting them into another table.
  */
 #include "postgres.h"
 
@@ -10,6 +10,8 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "action/move.h"
+#include "action/purge.h"
 #include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -157,8 +159,8 @@ bind_target(Graph *graph, Table *table, Oid target)
 	graph->in_order |= foreign_keys_to(relation_family(target)) != NIL;
 }
 
-void
-graph_bind_moves(Rule *rule, Graph *graph)
+static void
+bind_targets(Rule *rule, Graph *graph)
 {
 	ListCell *cell;
 
@@ -175,12 +177,12 @@ graph_bind_moves(Rule *rule, Graph *graph)
 
 /* The OIDs of the tables whose rows a move would delete without having been told to. */
 List *
-graph_unsettled_tables(const Rule *rule)
+move_unsettled_tables(const Rule *rule)
 {
 	List *unsettled = list_copy(rule->graph->cascading);
 	ListCell *cell;
 
-	if (rule->policy->action != ACTION_MOVE)
+	if (!rule->policy->action->copies)
 		return NIL;
 	foreach(cell, rule->graph->tables)
 	{
@@ -192,10 +194,10 @@ graph_unsettled_tables(const Rule *rule)
 	return unsettled;
 }
 
-void
-graph_require_move_targets(const Rule *rule)
+static void
+require_targets(const Rule *rule)
 {
-	List *unsettled = graph_unsettled_tables(rule);
+	List *unsettled = move_unsettled_tables(rule);
 
 	if (unsettled != NIL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -205,3 +207,29 @@ graph_require_move_targets(const Rule *rule)
 						quote_literal_cstr(rule->policy->name),
 						quote_literal_cstr(sql_relation(linitial_oid(unsettled)))));
 }
+
+static bool
+is_chosen(const Policy *policy)
+{
+	return policy_has(policy, OPT_MOVE_TO);
+}
+
+static char *
+describe(const Policy *policy)
+{
+	return psprintf("to %s",
+					sql_relation_or_none(DatumGetObjectId(policy->options[OPT_MOVE_TO].value)));
+}
+
+/* Not from a shard: a crash between its commit and the local one would lose the rows. */
+const Action move_action = {
+	.name = "move",
+	.verb = "moves",
+	.paths = PATH_SWEEP | PATH_BATCH,
+	.copies = true,
+	.is_chosen = is_chosen,
+	.bind_graph = bind_targets,
+	.check_pass = require_targets,
+	.change_sql = purge_sql,
+	.describe = describe,
+};

@@ -82,7 +82,7 @@ put_record(FunctionCallInfo fcinfo, const PassRecord *record)
 {
 	Datum values[] = {CStringGetTextDatum(record->policy),
 					  CStringGetTextDatum(record->relation),
-					  CStringGetTextDatum(action_names[record->action]),
+					  CStringGetTextDatum(record->action->name),
 					  CStringGetTextDatum(pass_status_names[record->status]),
 					  Int64GetDatum(record->counts.partitions),
 					  Int64GetDatum(record->counts.rows),

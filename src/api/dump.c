@@ -11,6 +11,7 @@
 #include "base/relation.h"
 #include "base/srf.h"
 #include "plan/holds.h"
+#include "plan/rule_bind.h"
 
 /* A parallel dump's worker can be queued behind DDL that waits for the dump. */
 #define WAIT_MILLISECONDS 2000
@@ -33,7 +34,7 @@ ask_policy(void *arg)
 
 	if (policy == NULL)
 		return;
-	if (policy->action != ACTION_DROP)
+	if (!policy_is_ttl(policy))
 	{
 		relation_lock(policy->relid, AccessShareLock);
 		policy_enter(policy, &role);

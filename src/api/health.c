@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/srf.h"
 #include "metadata/private.h"
+#include "plan/rule_bind.h"
 #include "worker/launcher.h"
 
 typedef struct Inspection
@@ -69,7 +70,7 @@ retention_policy_fault(PG_FUNCTION_ARGS)
 	Policy *policy = policy_find(argument_text(fcinfo, 0));
 	ErrorData *error;
 
-	if (policy == NULL || policy->action == ACTION_DROP || policy_why_inactive(policy) != NULL ||
+	if (policy == NULL || policy_is_ttl(policy) || policy_why_inactive(policy) != NULL ||
 		!(relation_is_callers(policy->relid) || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR)))
 		PG_RETURN_NULL();
 	error = inspect_rule(policy, true, 1, NULL, NULL);

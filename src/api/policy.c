@@ -16,6 +16,7 @@
 #include "metadata/locks.h"
 #include "metadata/run.h"
 #include "plan/plan.h"
+#include "plan/rule_time.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
 #include "policy/manage.h"
@@ -53,10 +54,8 @@ read_options(FunctionCallInfo fcinfo, Policy *policy)
 		else
 			policy->options[id] = fcinfo->args[id + 1];
 	}
-	if (policy->action != ACTION_DROP)
-		policy->action = policy_has(policy, OPT_ARCHIVE_SET) ? ACTION_ARCHIVE
-						 : policy_has(policy, OPT_MOVE_TO)	 ? ACTION_MOVE
-															 : ACTION_PURGE;
+	if (!policy_is_ttl(policy))
+		policy->action = action_of_options(policy);
 }
 
 static void
@@ -85,7 +84,7 @@ approve(Policy *policy)
 	if (policy_has(policy, OPT_TIME_FORMAT))
 		policy_set_text(policy, OPT_TIME_FORMAT, rule->time_format->name);
 
-	if (policy->action != ACTION_DROP)
+	if (!policy_is_ttl(policy))
 		manage_check_rights(rule, InvalidOid);
 	policy_enter(policy, &role);
 	validate_rule(rule);

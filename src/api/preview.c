@@ -31,7 +31,7 @@ static void
 put_verdict(FunctionCallInfo fcinfo, const Rule *rule, Reason reason, Datum *values, bool *nulls)
 {
 	values[SHOWN_VERDICT] =
-		CStringGetTextDatum(reason_is_due(reason) ? action_names[rule->policy->action] : "keep");
+		CStringGetTextDatum(reason_is_due(reason) ? rule->policy->action->name : "keep");
 	values[SHOWN_REASON] = CStringGetTextDatum(reason_names[reason]);
 	srf_put(fcinfo, values, nulls);
 	pfree(DatumGetPointer(values[SHOWN_VERDICT]));
@@ -121,6 +121,6 @@ retention_preview(PG_FUNCTION_ARGS)
 
 	request.as_of = argument_as_of(fcinfo, 1);
 	srf_begin(fcinfo);
-	(void) pass_read(policy, &request, policy->action == ACTION_DROP ? show_tables : show, fcinfo);
+	(void) pass_read(policy, &request, policy_is_ttl(policy) ? show_tables : show, fcinfo);
 	return (Datum) 0;
 }

@@ -133,14 +133,14 @@ check_table(const Policy *policy, const Related *related, const List *others)
 static void
 check_action(const Policy *policy, const Related *related)
 {
-	if (policy->action == ACTION_DROP)
+	if (policy_is_ttl(policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("policy \"%s\" is a table TTL, which has no related tables", policy->name),
 				errhint("Give each table a TTL of its own."));
 	if (related->moves && related->discard)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("move_to cannot be combined with discard"));
-	if ((related->moves || related->discard) && policy->action != ACTION_MOVE)
+	if ((related->moves || related->discard) && !policy->action->copies)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("%s is for the related tables of a move, and policy \"%s\" is not one",
 					   related->moves ? "move_to" : "discard", policy->name),

@@ -14,6 +14,7 @@
 #include "base/srf.h"
 #include "metadata/locks.h"
 #include "plan/overrides.h"
+#include "plan/rule_bind.h"
 #include "plan/rule_sql.h"
 #include "plan/units.h"
 #include "policy/keys.h"

@@ -122,7 +122,7 @@ find_or_create(Oid relid)
 	if (policy != NULL)
 		return policy;
 	policy = policy_create(relid, free_name(usual));
-	policy->action = ACTION_DROP;
+	policy->action = &drop_action;
 	return policy;
 }
 
@@ -256,7 +256,7 @@ retention_expiry(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	srf_begin(fcinfo);
-	if (policy == NULL || policy->action != ACTION_DROP)
+	if (policy == NULL || !policy_is_ttl(policy))
 		return (Datum) 0;
 	role_enter(&role, GetUserId(), NULL, policy_text(policy, OPT_TIME_ZONE));
 	foreach(cell, ttl_tables(policy))

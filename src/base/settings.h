@@ -10,6 +10,7 @@
 extern bool setting_preloaded;
 
 extern bool setting_allow_future_as_of;
+extern bool setting_fast_paths;
 extern int setting_lock_timeout;	/* milliseconds */
 extern int setting_mask_wait;		/* milliseconds */
 extern int setting_max_replica_lag; /* milliseconds; 0 is off */

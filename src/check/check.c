@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "action/move.h"
 #include "api/health.h"
 #include "base/attempt.h"
 #include "base/relation.h"
@@ -100,7 +101,7 @@ check_publications(Check *check, const Rule *rule)
 	foreach(cell, rule->graph->tables)
 	{
 		const Table *table = lfirst(cell);
-		bool updated = table->terminal || rule->policy->action == ACTION_ARCHIVE;
+		bool updated = table->terminal || rule->policy->action->updates;
 
 		if (table->terminal ? !table->cascaded_to
 							: table->number > 0 && !table->cascaded_to &&
@@ -117,7 +118,7 @@ check_move_targets(Check *check, const Rule *rule)
 {
 	ListCell *cell;
 
-	foreach(cell, rule->policy->paused ? NIL : graph_unsettled_tables(rule))
+	foreach(cell, rule->policy->paused ? NIL : move_unsettled_tables(rule))
 		check_report(
 			check, SEVERITY_ERROR,
 			psprintf("passes are refused, since moving rows would delete rows of %s; give it "
@@ -132,7 +133,7 @@ report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
 	ListCell *cell;
 	ListCell *column;
 
-	if (archive->policy->action != ACTION_ARCHIVE || other->time == NULL)
+	if (!archive->policy->action->updates || other->time == NULL)
 		return;
 	foreach(cell, archive->graph->tables)
 	{
@@ -176,7 +177,7 @@ neighbours(const Rule *rule)
 		"SELECT name FROM _retention.policy p WHERE name <> $1 AND NOT paused AND action <> 'drop' "
 		"AND ($2 OR action = 'archive') AND (relation::oid = ANY ($3) OR name IN "
 		"(SELECT policy FROM _retention.related WHERE relation::oid = ANY ($3))) ORDER BY name",
-		"tbO", rule->policy->name, rule->policy->action == ACTION_ARCHIVE, tables);
+		"tbO", rule->policy->name, rule->policy->action->updates, tables);
 	for (int i = 0; i < rows->count; i++)
 	{
 		Policy *policy = policy_find(rows_text(rows, i, 0));
@@ -245,7 +246,7 @@ check_policy(Check *check)
 	if (unapproved)
 		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
 					 definition_call("resume", policy->name, ""));
-	if (policy->action != ACTION_DROP)
+	if (!policy_is_ttl(policy))
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))
 		check_report(check, SEVERITY_INFO, "a table is locked, so the policy was not fully checked",

@@ -161,7 +161,7 @@ check_indexes(Check *check, const Rule *rule, bool drops_leaves)
 	ListCell *key;
 
 	if (!drops_leaves && (policy_expires(policy) || policy_keeps(policy) || rule->has_overrides ||
-						  policy->action == ACTION_ARCHIVE))
+						  policy->action->updates))
 		check_rule_index(check, rule);
 	check_related_indexes(check, rule->graph);
 	foreach(cell, rule->graph->tables)

@@ -9,55 +9,18 @@
 
 #include "base/sqltext.h"
 #include "exec/change.h"
-#include "exec/shard/remote_sql.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
-
-/* What follows SET in an archive's UPDATE, here or "abroad"; NULL for any other action. */
-char *
-change_set_list(const Rule *rule, bool abroad)
-{
-	List *items = NIL;
-	ListCell *cell;
-
-	foreach(cell, rule->assignments)
-	{
-		const Assignment *assignment = lfirst(cell);
-
-		items = lappend(items, psprintf("%s = %s", assignment->column->quoted,
-										abroad ? remote_expression_sql(rule, assignment->value)
-											   : assignment->value->sql));
-	}
-	return items != NIL ? strings_join(items, ", ") : NULL;
-}
-
-/* A related table's new values are in its set. */
-static char *
-update_related_sql(Statement *statement, const Table *table, const RowSetSql *pick, Store *set)
-{
-	List *items = NIL;
-	ListCell *cell;
-
-	foreach(cell, table->changed)
-		items = lappend(items, psprintf("%s = s.n%d", ((Column *) lfirst(cell))->quoted,
-										foreach_current_index(cell) + 1));
-	return psprintf("UPDATE %s t SET %s FROM %s s WHERE s.own AND t.ctid = s.tid AND "
-					"t.tableoid = s.heap AND %s IS NOT NULL",
-					pick->table, strings_join(items, ", "), statement_source(statement, set),
-					pick->tag);
-}
 
 static char *
 table_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *picks,
 		  const RelatedRows *reach)
 {
-	RowSetSql pick = row_set_sql(statement, picks, rule, table);
+	RowsSql rows = row_set_sql(statement, picks, rule, table);
 
-	if (rule->policy->action != ACTION_ARCHIVE)
-		return psprintf("DELETE FROM %s t WHERE %s", pick.table, pick.condition);
-	if (table->number > 0)
-		return update_related_sql(statement, table, &pick, reach->sets[table->number]);
-	return psprintf("UPDATE %s t SET %s WHERE %s", pick.table, change_set_list(rule, false),
-					pick.condition);
+	if (rule->graph->updates && table->number > 0)
+		rows.new_values = statement_source(statement, reach->sets[table->number]);
+	return rule->policy->action->change_sql(rule, table, &rows);
 }
 
 /* Run the statements, each of which is for the table at its place in "tables", as one. */
@@ -151,7 +114,7 @@ check_still_free(const Rule *rule, const Table *table, RowSet *picks)
 {
 	char *kept = sql_or(table->held, table->number == 0 ? rule_sql_kept(rule) : NULL);
 	Statement *statement = row_set_statement(rule);
-	RowSetSql pick;
+	RowsSql pick;
 
 	if (kept == NULL || picks->count == 0)
 		return;
@@ -193,7 +156,7 @@ static char *
 strays_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *updated,
 		   const RelatedRows *reach)
 {
-	RowSetSql pick = row_set_sql(statement, updated, rule, table);
+	RowsSql pick = row_set_sql(statement, updated, rule, table);
 	List *wanted = NIL;
 	ListCell *cell;
 
@@ -240,17 +203,5 @@ change_needs_turns(const Rule *rule, const ErrorData *error)
 {
 	return error->sqlerrcode == ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION &&
 		   rule->assignments == NIL && rule->graph->related_count > 0 &&
-		   !(rule->policy->action == ACTION_MOVE &&
-			 (rule->graph->ordered || rule->graph->in_order));
-}
-
-/* Is the error one that some rows cause and others would not? */
-bool
-change_was_refused(const Rule *rule, const ErrorData *error)
-{
-	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
-
-	return category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
-		   (category == ERRCODE_DATA_EXCEPTION && rule->policy->action != ACTION_PURGE &&
-			rule->graph->holds == NIL);
+		   !(rule->policy->action->copies && (rule->graph->ordered || rule->graph->in_order));
 }

@@ -7,12 +7,10 @@
 #include "exec/row_set.h"
 #include "plan/related_rows.h"
 
-extern char *change_set_list(const Rule *rule, bool abroad);
 extern int64 change_by(Statement *statement, Table *table, char *sql);
 extern int64 change_rows(const Rule *rule, RowSet *picks, const RelatedRows *reach);
 extern int64 change_rows_in_turn(const Rule *rule, RowSet *picks, const RelatedRows *reach);
 extern void change_check_arrival(const Rule *rule, const RowSet *picks, const RelatedRows *reach);
 extern bool change_needs_turns(const Rule *rule, const ErrorData *error);
-extern bool change_was_refused(const Rule *rule, const ErrorData *error);
 
 #endif

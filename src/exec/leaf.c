@@ -30,10 +30,18 @@
 #include "metadata/run.h"
 #include "plan/rule_sql.h"
 
-#define AUDIT_CHUNK 1000
+#define AUDIT_BYTES (1024 * 1024) /* of entries that are written at once */
 #define MAX_SCANNED_BLOCKS 8192
 #define MAX_TOGETHER 16
 #define TOGETHER_MILLISECONDS 100
+
+typedef enum LeafOutcome
+{
+	LEAF_REMOVED,
+	LEAF_STAYS,		   /* its expired rows are to be deleted */
+	LEAF_LATER,		   /* it is to be left as it is by this pass */
+	LEAF_PARENT_IN_USE /* and so are all the others */
+} LeafOutcome;
 
 typedef struct Removal
 {
@@ -45,7 +53,6 @@ typedef struct Removal
 	List *heaps;
 
 	int64 rows;
-	int64 partitions;
 	bool goes;
 	bool over_limit;
 	bool splits; /* a partition has rows in other leaves too */
@@ -56,13 +63,13 @@ typedef struct LeafGroup
 	Removal first;
 	const List *candidates; /* of Leaf; the first is "first" */
 	List *names;			/* of those that go */
-	int64 rows;
+	bool singly;
 	bool locking_parent;
 	bool dropping;
 	bool removed;
 } LeafGroup;
 
-bool
+static bool
 leaves_are_detached(const Rule *rule)
 {
 	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0;
@@ -91,12 +98,14 @@ lock_leaf(Removal *removal)
 }
 
 static void
-audit_rows(const Removal *removal, Reason reason)
+record_rows(const Removal *removal, Reason reason)
 {
 	const Work *work = removal->work;
 
-	audit_write(work->record, list_make1(work_audit_entry(graph_root(work->rule->graph), 0, reason,
-														  removal->rows)));
+	ledger_record(work->ledger, &(LedgerEntry){.path = PATH_LEAF,
+											   .table = graph_root(work->rule->graph),
+											   .rows = removal->rows,
+											   .reason = reason});
 }
 
 /* A plain scan beats the executor, unless the table is so large that an index or workers pay. */
@@ -143,7 +152,7 @@ judge_by_itself(Removal *removal)
 		if (rows_int(counts, 0, 1) < removal->rows)
 			return false;
 	}
-	audit_rows(removal, REASON_EXPIRE_AFTER);
+	record_rows(removal, REASON_EXPIRE_AFTER);
 	return true;
 }
 
@@ -179,43 +188,44 @@ find_units(const Removal *removal)
 }
 
 static void
-audit_partitions(Removal *removal, Store *units)
+record_partitions(Removal *removal, Store *units)
 {
-	const Rule *rule = removal->work->rule;
+	const Work *work = removal->work;
 	Statement *statement = statement_create();
 	Store *keyed = statement_store(
 		statement,
-		psprintf("SELECT u.number, u.reason, u.here, u.elsewhere = 0, u.run, "
+		psprintf("SELECT u.number, u.reason, u.here, u.elsewhere = 0, coalesce(u.run, 0), "
 				 "dataset_key::text, partition_key::text FROM %s u, LATERAL (SELECT %s) k",
-				 statement_source(statement, units), units_keys_sql(rule)));
+				 statement_source(statement, units), units_keys_sql(work->rule)));
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "retention leaf", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext step = MemoryContextSwitchTo(scratch);
 
-	for (bool more = true; more; MemoryContextReset(scratch))
+	while (store_next(keyed))
 	{
-		List *entries = NIL;
-		List *runs = NIL;
+		const Datum *values = keyed->row->tts_values;
+		bool whole = DatumGetBool(values[3]);
 
-		while (list_length(entries) < AUDIT_CHUNK && (more = store_next(keyed)))
-		{
-			const Datum *values = keyed->row->tts_values;
-			AuditEntry *entry = work_audit_entry(
-				graph_root(rule->graph), removal->unit_base + DatumGetInt64(values[0]),
-				DatumGetInt32(values[1]), DatumGetInt64(values[2]));
-
-			entry->key = (RunKey){keyed->row->tts_isnull[5] ? NULL : TextDatumGetCString(values[5]),
-								  TextDatumGetCString(values[6])};
-			entries = lappend(entries, entry);
-			removal->partitions += DatumGetBool(values[3]);
-			removal->splits |= !DatumGetBool(values[3]);
-			if (DatumGetBool(values[3]) && !keyed->row->tts_isnull[4])
-				runs = lappend(runs, psprintf(INT64_FORMAT, DatumGetInt64(values[4])));
-		}
-		audit_write(removal->work->record, entries);
-		runs_delete(runs);
+		ledger_record(work->ledger,
+					  &(LedgerEntry){
+						  .path = PATH_LEAF,
+						  .table = graph_root(work->rule->graph),
+						  .rows = DatumGetInt64(values[2]),
+						  .reason = DatumGetInt32(values[1]),
+						  .unit = removal->unit_base + DatumGetInt64(values[0]),
+						  .key = {keyed->row->tts_isnull[5] ? NULL : TextDatumGetCString(values[5]),
+								  TextDatumGetCString(values[6])},
+						  .completes = whole,
+						  .ended_run = whole ? DatumGetInt64(values[4]) : 0});
+		removal->splits |= !whole;
+		if (MemoryContextMemAllocated(scratch, false) < AUDIT_BYTES)
+			continue;
+		ledger_write(work->ledger);
+		MemoryContextReset(scratch);
 	}
+	ledger_write(work->ledger);
 	MemoryContextSwitchTo(step);
+	MemoryContextDelete(scratch);
 	store_close(keyed);
 }
 
@@ -241,10 +251,10 @@ judge_by_plan(Removal *removal)
 		   (quiet || removal->plan->keepers->count == 0 ||
 			rejudge_short_datasets(rule, removal->plan, datasets, statement)->count == 0);
 	if (goes && rule->partition != NIL)
-		audit_partitions(removal, units);
+		record_partitions(removal, units);
 	else if (goes)
-		audit_rows(removal,
-				   removal->rows > 0 ? (Reason) rows_int(counts, 0, 2) : REASON_EXPIRE_AFTER);
+		record_rows(removal,
+					removal->rows > 0 ? (Reason) rows_int(counts, 0, 2) : REASON_EXPIRE_AFTER);
 	store_close(units);
 	return goes;
 }
@@ -263,7 +273,7 @@ is_held_whole(Oid relid)
 	return false;
 }
 
-/* If it goes, it has been audited. */
+/* Records its rows in the ledger, so the caller must undo this unless the leaf goes. */
 static void
 judge_leaf(void *arg)
 {
@@ -278,9 +288,9 @@ judge_leaf(void *arg)
 	PopActiveSnapshot();
 	if (goes && removal->rows == 0)
 		goes = !is_held_whole(removal->leaf->relid);
-	removal->over_limit = goes && removal->rows > work_rows_allowed(removal->work);
+	removal->over_limit = goes && ledger_rows_allowed(removal->work->ledger) < 0;
 	/* The limit could end the pass before the rest of such a partition has gone. */
-	if (removal->splits && removal->work->row_limit != NO_LIMIT &&
+	if (removal->splits && removal->work->ledger->row_limit != NO_LIMIT &&
 		!leaves_are_detached(removal->work->rule))
 		goes = false;
 	removal->goes = goes && !removal->over_limit;
@@ -302,10 +312,10 @@ add_followers(LeafGroup *group, TimestampTz started)
 		if (list_length(group->names) == MAX_TOGETHER || leaf->parent != first->leaf->parent ||
 			TimestampDifferenceExceeds(started, GetCurrentTimestamp(), TOGETHER_MILLISECONDS) ||
 			!ConditionalLockRelationOid(leaf->relid, ShareLock) ||
-			attempt_if(judge_leaf, &next, &next.goes) != NULL || !next.goes)
+			ledger_attempt(first->work->ledger, judge_leaf, &next, &next.goes) != NULL ||
+			!next.goes)
 			return;
 		group->names = lappend(group->names, next.name);
-		group->rows += next.rows;
 	}
 }
 
@@ -323,9 +333,9 @@ remove_group(void *arg)
 	if (!group->first.goes)
 		return;
 	group->names = list_make1(group->first.name);
-	group->rows = group->first.rows;
+
 	/* A partition may span leaves, and is counted with the last of them. */
-	if (!detaches && !work->leaves_singly && work->row_limit == NO_LIMIT &&
+	if (!detaches && !group->singly && work->ledger->row_limit == NO_LIMIT &&
 		work->rule->partition == NIL)
 		add_followers(group, started);
 
@@ -335,7 +345,7 @@ remove_group(void *arg)
 	group->dropping = true;
 	/* A wait for a leaf shuts out the whole table, so a pass does that once. */
 	level = settings_push();
-	if (work->impatient)
+	if (work->locks.impatient)
 		settings_set_lock_timeout(1);
 	statement_utility(detaches ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
 										  sql_relation(parent), group->first.name)
@@ -353,50 +363,78 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 
 	if (error != NULL && error_is_lock_conflict(error))
 	{
-		work_note(work, psprintf("a leaf was not removed, because %s is locked",
-								 sql_relation(group->locking_parent ? leaf->parent : leaf->relid)));
+		ledger_note(work->ledger,
+					psprintf("a leaf was not removed, because %s is locked",
+							 sql_relation(group->locking_parent ? leaf->parent : leaf->relid)));
 		return group->locking_parent ? LEAF_PARENT_IN_USE : LEAF_LATER;
 	}
 	if (error != NULL && (detaches || (error->sqlerrcode != ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST &&
 									   error->sqlerrcode != ERRCODE_OBJECT_IN_USE)))
 		ReThrowError(error);
 	if (error != NULL)
-		work_note(work, error->message);
+		ledger_note(work->ledger, error->message);
 
 	/* Deleting rows up to the limit would take them out of the table that is to be left behind. */
 	if (group->first.over_limit && detaches)
 	{
-		work_note(work, psprintf("leaf %s has more rows than row_limit allows", group->first.name));
+		ledger_note(work->ledger,
+					psprintf("leaf %s has more rows than row_limit allows", group->first.name));
 		return LEAF_LATER;
 	}
 	return LEAF_STAYS;
 }
 
-/*
- * Deal with the first of the "candidates", and maybe more; "count" gets how many.  "plan" is NULL
- * for a row policy that does not rank its rows, and has no overrides.
- */
-LeafOutcome
-leaves_remove(Work *work, const List *candidates, const PassPlan *plan, int64 unit_base, int *count)
+/* Leave this leaf to the next pass, and do not delete its rows one by one. */
+static void
+postpone(Work *work, const Leaf *leaf)
 {
-	LeafGroup group = {
-		.first = {.work = work, .leaf = linitial(candidates), .plan = plan, .unit_base = unit_base},
-		.candidates = candidates};
-	ErrorData *error = attempt_if(remove_group, &group, &group.removed);
-	Counts *counts = &work->record->counts;
+	List *heaps = relation_heaps(leaf->relid);
+	MemoryContext step = MemoryContextSwitchTo(work->context);
 
-	work->impatient |= error != NULL && group.dropping && error_is_lock_conflict(error);
-	if (error != NULL && group.dropping && list_length(group.names) > 1)
+	work->locks.heaps = list_concat(work->locks.heaps, heaps);
+	MemoryContextSwitchTo(step);
+	work->ledger->more = true;
+	ledger_overdue(work->ledger, work->rule,
+				   &(Tally){1, 0, true, leaf->range.upper, leaf->range.upper});
+}
+
+/*
+ * Deal with the first of the expired leaves, and maybe more, and take them off that list.  "plan"
+ * is NULL for a row policy that does not rank its rows, and has no overrides.
+ */
+void
+leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const PassPlan *plan,
+				   int64 unit_base)
+{
+	LeafGroup group = {.first = {.work = work,
+								 .leaf = linitial(leaves->expired),
+								 .plan = plan,
+								 .unit_base = unit_base},
+					   .candidates = leaves->expired,
+					   .singly = progress->singly};
+	ErrorData *error = ledger_attempt(work->ledger, remove_group, &group, &group.removed);
+	LeafOutcome outcome = LEAF_REMOVED;
+	int count = list_length(group.names);
+
+	work->locks.impatient |= error != NULL && group.dropping && error_is_lock_conflict(error);
+	if (error != NULL && group.dropping && count > 1)
 	{
-		work->leaves_singly = true;
-		return leaves_remove(work, candidates, plan, unit_base, count);
+		progress->singly = true;
+		return;
 	}
-	*count = 1;
 	if (error != NULL || !group.removed)
-		return excuse(work, &group, error);
-	*count = list_length(group.names);
-	counts->rows += group.rows;
-	counts->partitions += group.first.partitions;
-	counts->batches++;
-	return LEAF_REMOVED;
+	{
+		outcome = excuse(work, &group, error);
+		count = outcome == LEAF_PARENT_IN_USE ? list_length(leaves->expired) : 1;
+	}
+	for (int i = 0; i < count && outcome >= LEAF_LATER; i++)
+		postpone(work, list_nth(leaves->expired, i));
+	leaves->expired = list_delete_first_n(leaves->expired, count);
+	progress->removed += outcome == LEAF_REMOVED ? count : 0;
+	if (outcome == LEAF_REMOVED)
+		ledger_note_method(work->ledger, "leaf");
+	if (leaves->expired == NIL && progress->removed > 0)
+		ledger_note(work->ledger,
+					psprintf("%s %s", leaves_are_detached(work->rule) ? "detached" : "dropped",
+							 count_text(progress->removed, "leaf", "leaves")));
 }

@@ -6,16 +6,14 @@
 
 #include "exec/work.h"
 
-typedef enum LeafOutcome
+/* What a pass remembers from one leaf to the next.  Starts as zeros. */
+typedef struct LeafProgress
 {
-	LEAF_REMOVED,
-	LEAF_STAYS,		   /* its expired rows are to be deleted */
-	LEAF_LATER,		   /* it is to be left as it is by this pass */
-	LEAF_PARENT_IN_USE /* and so are all the others */
-} LeafOutcome;
+	int64 removed;
+	bool singly; /* dropping several at once has failed */
+} LeafProgress;
 
-extern bool leaves_are_detached(const Rule *rule);
-extern LeafOutcome leaves_remove(Work *work, const List *candidates, const PassPlan *plan,
-								 int64 unit_base, int *count);
+extern void leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves,
+							   const PassPlan *plan, int64 unit_base);
 
 #endif

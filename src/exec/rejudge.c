@@ -152,7 +152,7 @@ rejudge_items(Batch *batch)
 	const Rule *rule = batch->work->rule;
 	Statement *statement = row_set_statement(rule);
 	RowSet picks = batch_row_set(batch, batch->count);
-	RowSetSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
+	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
 
 	statement_run(statement,
 				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
@@ -160,21 +160,6 @@ rejudge_items(Batch *batch)
 						   rule->time != NULL ? rule_sql_time(rule) : "'-infinity'::timestamptz",
 						   sql_or_else(rule_sql_keep_flags(rule), "0"), pick.table, pick.condition),
 				  judge_row, batch);
-}
-
-/*
- * After related rows have gone ahead: does the rule now keep their unit?  Then it reads them, and
- * they must go with the unit, which would otherwise stay without them for good.
- */
-bool
-rejudge_anchor(const Batch *drained)
-{
-	BatchItem item = {drained->items[0].pending, drained->anchor.rows, drained->anchor.count,
-					  REASON_NONE};
-
-	if (drained->work->rule->reads_other_rows)
-		rejudge_items(&(Batch){.work = drained->work, .items = &item, .count = 1});
-	return item.verdict != REASON_NONE;
 }
 
 static void

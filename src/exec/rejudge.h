@@ -10,7 +10,6 @@
 extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
 									Statement *statement);
 extern void rejudge_items(Batch *batch);
-extern bool rejudge_anchor(const Batch *drained);
 extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
 
 #endif

@@ -16,8 +16,8 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/scheduler.h"
-#include "exec/batch/started.h"
 #include "exec/leaf.h"
+#include "exec/path.h"
 #include "exec/row_engine.h"
 #include "exec/shard/cascade_guard.h"
 #include "exec/shard/remote_wait.h"
@@ -27,6 +27,7 @@
 #include "metadata/hold.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
+#include "plan/rule_time.h"
 
 #define MAX_IDLE_ROUNDS 10
 
@@ -43,13 +44,14 @@ typedef enum Phase
 typedef struct Round
 {
 	Phase phase;
+	ExecPath path; /* of the rows that go with no leaf */
 	MemoryContext context;
 	StoreMark stores;
 	int number;
 	int idle;		 /* rounds in a row that changed nothing */
 	int64 progress;	 /* batches before this round */
 	int64 unit_base; /* units that earlier rounds numbered */
-	int64 leaves_removed;
+	LeafProgress leaf_progress;
 
 	Precedent precedent;
 	Leaves *leaves;
@@ -74,7 +76,8 @@ check_rule(const Rule *rule)
 	remote_check_wrappers(rule);
 	remote_reach(rule);
 	remote_check_rule(rule, true);
-	graph_require_move_targets(rule);
+	if (rule->policy->action->check_pass != NULL)
+		rule->policy->action->check_pass(rule);
 	rule_check_epoch(rule);
 }
 
@@ -96,19 +99,21 @@ count_skipped(Work *work, const PassPlan *plan)
 {
 	ListCell *cell;
 
-	memset(work->skipped, 0, sizeof(work->skipped));
+	ledger_forget_skips(work->ledger);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
-		work_skip(work, reason, &plan->tally[reason]);
+		ledger_skip(work->ledger, work->rule, reason, &plan->tally[reason]);
 	foreach(cell, plan->tally[REASON_HOLD].units > 0 ? work->rule->widened_holds : NIL)
-		work_note(work, psprintf("hold " INT64_FORMAT
-								 " holds its whole table, since its condition cannot be relied on",
-								 ((Hold *) lfirst(cell))->id));
+		ledger_note(work->ledger,
+					psprintf("hold " INT64_FORMAT
+							 " holds its whole table, since its condition cannot be relied on",
+							 ((Hold *) lfirst(cell))->id));
 	if (plan->tally[REASON_REFUSED].units > 0 &&
 		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
-		work_note(work,
-				  plan->rewritten_runs != NIL
-					  ? NOTE_REWRITTEN
-					  : "a partition's target key has a NULL, or would itself be mapped elsewhere");
+		ledger_note(
+			work->ledger,
+			plan->rewritten_runs != NIL
+				? NOTE_REWRITTEN
+				: "a partition's target key has a NULL, or would itself be mapped elsewhere");
 }
 
 /* End the pass, because its plan is stopped. */
@@ -117,9 +122,9 @@ row_engine_stop(Work *work, const PassPlan *plan)
 {
 	Tally due = plan_due(plan);
 
-	work->stopped = true;
-	work_note(work, plan->stopped);
-	work_note_overdue(work, &due);
+	work->ledger->stopped = true;
+	ledger_note(work->ledger, plan->stopped);
+	ledger_overdue(work->ledger, work->rule, &due);
 }
 
 /* Take out what row_limit does not reach. */
@@ -129,23 +134,22 @@ apply_limit(Work *work, PassPlan *plan)
 	Tally due = plan_due(plan);
 
 	if (work->rule->foreign)
-		shard_limit(work->rule, plan, work_rows_allowed(work));
+		shard_limit(work->rule, plan, ledger_rows_allowed(work->ledger));
 	else
-		plan_limit(plan, work_rows_allowed(work));
+		plan_limit(plan, ledger_rows_allowed(work->ledger));
 	if (work->rule->partition != NIL ? plan_due(plan).units < due.units
 									 : plan_due(plan).rows < due.rows)
 	{
-		work->more = true;
-		work_note(work, NOTE_ROW_LIMIT);
-		work_note_overdue(work, &due);
+		ledger_reach_limit(work->ledger);
+		ledger_overdue(work->ledger, work->rule, &due);
 	}
 }
 
 static void
 predict(Work *work)
 {
-	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, work->row_limit != NO_LIMIT);
-	Counts *counts = &work->record->counts;
+	PassPlan *plan =
+		row_engine_plan(work->rule, PLAN_TO_PREDICT, work->ledger->row_limit != NO_LIMIT);
 
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
@@ -153,26 +157,25 @@ predict(Work *work)
 		row_engine_stop(work, plan);
 		return;
 	}
-	if (work->row_limit != NO_LIMIT)
+	if (work->ledger->row_limit != NO_LIMIT)
 		apply_limit(work, plan);
-	counts->partitions = work->rule->partition != NIL ? plan_due(plan).units : 0;
-	counts->rows = plan_due(plan).rows;
-	counts->related = plan_count_related(work->rule, plan);
+	ledger_predict(work->ledger, work->rule->partition != NIL ? plan_due(plan).units : 0,
+				   plan_due(plan).rows, plan_count_related(work->rule, plan));
 }
 
 /* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
 static Phase
 next_round(Work *work, Round *round)
 {
-	int64 progress = work->record->counts.batches;
+	int64 progress = work->ledger->record->counts.batches;
 
 	round->idle = progress == round->progress ? round->idle + 1 : 0;
 	round->progress = progress;
 	if (round->plan != NULL)
 		round->unit_base += round->plan->numbered;
-	if (work->step_failed)
+	if (work->engine.step_failed)
 		round->precedent.referenced = NULL;
-	work->step_failed = false;
+	work->engine.step_failed = false;
 	store_close_since_except(round->stores, round->precedent.referenced);
 	MemoryContextReset(round->context);
 	round->sweep = NULL;
@@ -182,11 +185,10 @@ next_round(Work *work, Round *round)
 	round->number++;
 	if (round->idle <= MAX_IDLE_ROUNDS && !(work->rule->repeats && progress > 0))
 	{
-		work->record->overdue_since = NO_TIME;
+		work->ledger->record->overdue_since = NO_TIME;
 		return PHASE_SURVEY;
 	}
-	work_note(work, "the table or its holds changed during the pass");
-	work->more = true;
+	ledger_give_way(work->ledger, "the table or its holds changed during the pass");
 	return PHASE_END;
 }
 
@@ -240,7 +242,7 @@ static PassPlan *
 plan_round(Work *work, const Round *round)
 {
 	const Rule *rule = work->rule;
-	bool limited = work->row_limit != NO_LIMIT;
+	bool limited = work->ledger->row_limit != NO_LIMIT;
 	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
 	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL),
 						 &round->precedent, NULL};
@@ -260,13 +262,13 @@ make_plan(Work *work, Round *round)
 	MemoryContext step = MemoryContextSwitchTo(round->context);
 	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
-	bool stopped = plan->stopped != NULL && work->record->counts.batches == 0;
+	bool stopped = plan->stopped != NULL && work->ledger->record->counts.batches == 0;
 	ListCell *cell;
 
 	plan->stamp = work->stamp_before;
 	plan_set_precedent(work->rule, plan, &round->precedent);
 	round->plan = plan;
-	if (due.units > 0 && !stopped && work->rule->foreign)
+	if (due.units > 0 && !stopped && round->path == PATH_SHARD)
 		round->remote = shard_open(work, plan, round->unit_base);
 	else if (due.units > 0 && !stopped)
 		round->batches = scheduler_open(work, plan, round->unit_base);
@@ -280,7 +282,7 @@ make_plan(Work *work, Round *round)
 	foreach(cell, plan->rewritten_runs)
 		run_stop_purge(strtoll(lfirst(cell), NULL, 10));
 	if (plan->counted)
-		work->record->rows_estimated = work->record->counts.rows + due.rows;
+		work->ledger->record->rows_estimated = work->ledger->record->counts.rows + due.rows;
 	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
 }
 
@@ -291,9 +293,12 @@ survey(Work *work, Round *round)
 	MemoryContext step;
 
 	check_rule(rule);
+	ledger_forget_skips(work->ledger);
+	work->ledger->record->cutoff = rule->cutoff;
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);
-	if (rule_goes_by_own_age(rule) && sweep_suits(work))
+	round->path = path_choose(work);
+	if (round->path == PATH_SWEEP)
 		round->sweep = sweep_open(work, round->leaves);
 	MemoryContextSwitchTo(step);
 	if (rule_goes_by_own_age(rule) && round->leaves->expired != NIL)
@@ -301,42 +306,11 @@ survey(Work *work, Round *round)
 	return round->sweep != NULL ? PHASE_SWEEP : make_plan(work, round);
 }
 
-/* Its rows are not deleted in its stead. */
-static void
-leave_leaf(Work *work, const Leaf *leaf)
-{
-	List *heaps = relation_heaps(leaf->relid);
-	MemoryContext step = MemoryContextSwitchTo(work->context);
-
-	work->locked_heaps = list_concat(work->locked_heaps, heaps);
-	MemoryContextSwitchTo(step);
-	work->more = true;
-	work_note_overdue(work, &(Tally){1, 0, true, leaf->range.upper, leaf->range.upper});
-}
-
 static Phase
 remove_next_leaves(Work *work, Round *round)
 {
-	Leaves *leaves = round->leaves;
-	const Leaf *leaf = linitial(leaves->expired);
-	int count;
-	LeafOutcome outcome =
-		leaves_remove(work, leaves->expired, round->plan, round->unit_base, &count);
-	ListCell *cell;
-
-	round->leaves_removed += outcome == LEAF_REMOVED ? count : 0;
-	if (outcome == LEAF_LATER)
-		leave_leaf(work, leaf);
-	foreach(cell, outcome == LEAF_PARENT_IN_USE ? leaves->expired : NIL)
-		leave_leaf(work, lfirst(cell));
-	leaves->expired =
-		outcome == LEAF_PARENT_IN_USE ? NIL : list_delete_first_n(leaves->expired, count);
-	if (leaves->expired != NIL)
-		return PHASE_LEAVES;
-	if (round->leaves_removed > 0)
-		work_note(work, psprintf("%s %s", leaves_are_detached(work->rule) ? "detached" : "dropped",
-								 count_text(round->leaves_removed, "leaf", "leaves")));
-	return after_leaves(round);
+	leaves_remove_next(work, &round->leaf_progress, round->leaves, round->plan, round->unit_base);
+	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
 }
 
 /* A row that was updated after it was planned gets one more look. */
@@ -344,9 +318,9 @@ static Phase
 run_batch(Work *work, Round *round)
 {
 	Progress progress = scheduler_step(round->batches);
-	bool advanced = work->record->counts.batches > round->progress;
-	bool missed = round->number == 0 && work->skipped[REASON_CHANGED] > 0 &&
-				  work->rule->partition == NIL && !work->more;
+	bool advanced = work->ledger->record->counts.batches > round->progress;
+	bool missed = round->number == 0 && work->ledger->totals.skipped[REASON_CHANGED] > 0 &&
+				  work->rule->partition == NIL && !work->ledger->more;
 
 	if (progress == PROGRESS_MORE)
 		return PHASE_BATCHES;
@@ -359,18 +333,18 @@ run_batch(Work *work, Round *round)
 static Round *
 current_round(Work *work)
 {
-	Round *round = work->state;
+	Round *round = work->engine.state;
 
 	if (round == NULL)
 	{
-		round = work->state = MemoryContextAllocZero(work->context, sizeof(Round));
+		round = work->engine.state = MemoryContextAllocZero(work->context, sizeof(Round));
 		round->context =
 			AllocSetContextCreate(work->context, "retention round", ALLOCSET_DEFAULT_SIZES);
 		round->stores = store_mark();
 	}
-	else if (work->reshaped)
+	else if (work->engine.reshaped)
 		round->phase = next_round(work, round);
-	work->reshaped = false;
+	work->engine.reshaped = false;
 	return round;
 }
 
@@ -378,7 +352,7 @@ static void
 tidy_audit(const Work *work, const Round *round)
 {
 	if (round->unit_base > 0 && work->rule->partition != NIL)
-		audit_merge(work->record);
+		audit_merge(work->ledger->record);
 }
 
 static bool
@@ -412,21 +386,18 @@ step(Work *work)
 			break;
 	}
 	if (round->phase == PHASE_END)
-	{
 		tidy_audit(work, round);
-		started_forget_gone(work);
-	}
-	work->next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
-	work->record->phase = !work->next_writes			 ? "planning"
-						  : round->phase == PHASE_LEAVES ? "removing leaves"
-														 : "applying";
+	work->engine.next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
+	work->ledger->record->phase = !work->engine.next_writes		 ? "planning"
+								  : round->phase == PHASE_LEAVES ? "removing leaves"
+																 : "applying";
 	return round->phase != PHASE_END;
 }
 
 static void
 abandon(Work *work)
 {
-	const Round *round = work->state;
+	const Round *round = work->engine.state;
 
 	if (round != NULL)
 		tidy_audit(work, round);

@@ -128,20 +128,20 @@ row_set_statement(const Rule *rule)
 static bool
 may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
 {
-	return !rule->graph->side_effects && rule->policy->action != ACTION_ARCHIVE &&
+	return !rule->graph->side_effects && !rule->policy->action->updates &&
 		   (heap == table->relid || (relation_owned_and_usable(heap) &&
 									 list_member_oid(relation_ancestors(heap), table->relid)));
 }
 
 /* Sorts the picks, and binds them to a statement from row_set_statement(). */
-RowSetSql
+RowsSql
 row_set_sql(Statement *statement, RowSet *picks, const Rule *rule, const Table *table)
 {
 	size_t size = sizeof(RowId) * picks->count;
 	bytea *packed = palloc(VARHDRSZ + size);
 	Datum *tids = palloc(sizeof(Datum) * picks->count);
 	List *heaps = NIL;
-	RowSetSql sql = {table->name, NULL, NULL};
+	RowsSql sql = {.table = table->name};
 	ArrayType *array;
 
 	row_set_sort(picks);

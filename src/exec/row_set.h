@@ -15,20 +15,12 @@ typedef struct RowSet
 	int room;
 } RowSet;
 
-/* Parts of a statement over the picked rows "t". */
-typedef struct RowSetSql
-{
-	char *table;
-	char *condition;
-	char *tag; /* the row's tag, an integer */
-} RowSetSql;
-
 extern void row_set_add(RowSet *picks, const RowId *row, int32 tag);
 extern void row_set_sort(RowSet *picks);
 extern void row_set_make_distinct(RowSet *picks);
 extern Statement *row_set_statement(const Rule *rule);
-extern RowSetSql row_set_sql(Statement *statement, RowSet *picks, const Rule *rule,
-							 const Table *table);
+extern RowsSql row_set_sql(Statement *statement, RowSet *picks, const Rule *rule,
+						   const Table *table);
 
 /* row_versions.c */
 extern void row_set_follow_updates(RowSet *picks);

@@ -27,6 +27,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/change.h"
+#include "exec/refusal.h"
 #include "exec/sweep.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
@@ -84,28 +85,16 @@ typedef struct Window
 /* Of the DELETE that is being planned. */
 static Oid target_heap;
 
-bool
-sweep_suits(const Work *work)
-{
-	const Rule *rule = work->rule;
-	const Graph *graph = rule->graph;
-
-	return rule->assignments == NIL && !graph->target_is_foreign && work->row_limit == NO_LIMIT &&
-		   !rule->foreign && !rule->reads_other_rows && graph->links == NIL &&
-		   !graph->side_effects && !graph->loops && rule_sql_held(rule) == NULL &&
-		   !rule->time->whole_row && (rule->only_where == NULL || !rule->only_where->whole_row) &&
-		   (rule->keep_if == NULL || !rule->keep_if->whole_row);
-}
-
 static void
 count_undated(void *arg)
 {
 	Work *work = arg;
 	const Rule *rule = work->rule;
+	Tally undated = {
+		.rows = statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
+											 rule_sql_scope_and(rule, rule_sql_undated(rule))))};
 
-	work->skipped[REASON_UNDATED] =
-		statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
-									 rule_sql_scope_and(rule, rule_sql_undated(rule))));
+	ledger_skip(work->ledger, rule, REASON_UNDATED, &undated);
 }
 
 Sweep *
@@ -125,18 +114,17 @@ sweep_open(Work *work, const Leaves *leaves)
 	const Rule *rule = work->rule;
 	Sweep *sweep = sweep_join(work);
 
-	if (work->cursor == NULL)
+	if (work->sharing.cursor == NULL)
 	{
-		work->cursor = MemoryContextAlloc(work->context, sizeof(SweepCursor));
-		sweep_cursor_init(work->cursor, &(SweepPosition){SCAN_NONE});
+		work->sharing.cursor = MemoryContextAlloc(work->context, sizeof(SweepCursor));
+		sweep_cursor_init(work->sharing.cursor, &(SweepPosition){SCAN_NONE});
 	}
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
 	/* One locked leaf does not keep the others from being swept. */
 	if (rule_sql_undated(rule) != NULL && !attempt_yielding(count_undated, work))
 	{
-		work_note(work, "undated rows were not counted, because a leaf is locked");
-		work->more = true;
+		ledger_give_way(work->ledger, "undated rows were not counted, because a leaf is locked");
 	}
 	return sweep;
 }
@@ -190,7 +178,8 @@ choose_cursor(const Sweep *sweep)
 	plan = statement_plan(NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep),
 										 rule_sql_goes(work->rule)))
 			   ->planTree->lefttree;
-	work->record->rows_estimated = work->record->counts.rows + (int64) plan->plan_rows;
+	work->ledger->record->rows_estimated =
+		work->ledger->record->counts.rows + (int64) plan->plan_rows;
 	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
 		return SCAN_INDEX;
 	return IsA(plan, SeqScan) ? SCAN_BLOCKS : SCAN_NONE;
@@ -210,7 +199,7 @@ claim_times(Sweep *sweep, SweepPosition *at, Window *window)
 		at->scan = SCAN_NONE;
 	else
 		strlcpy(at->time, to, sizeof(at->time));
-	if (!sweep_cursor_advance(sweep->work->cursor, at))
+	if (!sweep_cursor_advance(sweep->work->sharing.cursor, at))
 		return;
 	sweep->left_rows |= stuck;
 	window->statement->access = ACCESS_INDEX;
@@ -281,7 +270,7 @@ claim_blocks(Sweep *sweep, SweepPosition *at, Window *window)
 	at->block += Min(at->blocks - start, (BlockNumber) Min(Max(wanted, 1), MAX_BLOCKS));
 	if (at->block == at->blocks)
 		at->scan = SCAN_NONE;
-	if (!sweep_cursor_advance(sweep->work->cursor, at))
+	if (!sweep_cursor_advance(sweep->work->sharing.cursor, at))
 		return;
 	ItemPointerSet(&sweep->from_tid, start, FirstOffsetNumber);
 	sweep->end_block = at->block;
@@ -365,29 +354,22 @@ delete_window(void *arg)
 				  psprintf("DELETE FROM %s t WHERE %s AND %s", heap_sql(window->sweep),
 						   window->range, rule_sql_goes(work->rule)));
 	settings_pop(level);
-	work_spend(work, start, window->deleted);
+	ledger_spend(work->ledger, start, window->deleted);
 	window->fits = !window->guessed || window->deleted <= work->budget;
 	if (window->fits && window->deleted > 0)
-		audit_write(work->record,
-					list_make1(work_audit_entry(graph_root(work->rule->graph), 0,
-												REASON_EXPIRE_AFTER, window->deleted)));
+		ledger_record(work->ledger, &(LedgerEntry){.path = PATH_SWEEP,
+												   .table = graph_root(work->rule->graph),
+												   .rows = window->deleted,
+												   .reason = REASON_EXPIRE_AFTER});
 }
 
 static void
 apply_window(Sweep *sweep, Window *window)
 {
-	Counts *counts = &sweep->work->record->counts;
-	ErrorData *error = attempt_if(delete_window, window, &window->fits);
+	ErrorData *error = ledger_attempt(sweep->work->ledger, delete_window, window, &window->fits);
 
-	if (error == NULL)
-	{
-		counts->rows += window->fits ? window->deleted : 0;
-		counts->batches += window->fits && window->deleted > 0;
-	}
-	else if (error_is_lock_conflict(error) || change_was_refused(sweep->work->rule, error))
+	if (error != NULL && refusal_reason(sweep->work->rule, error) != REASON_NONE)
 		sweep->left_rows = true;
-	else
-		ReThrowError(error);
 }
 
 /* Lock the heap for this batch.  False if it cannot be swept. */
@@ -426,7 +408,7 @@ sweep_batch(Sweep *sweep, SweepPosition *at)
 bool
 sweep_has_work(const Sweep *sweep)
 {
-	return has_blocks(sweep) || sweep_cursor_read(sweep->work->cursor).scan != SCAN_NONE;
+	return has_blocks(sweep) || sweep_cursor_read(sweep->work->sharing.cursor).scan != SCAN_NONE;
 }
 
 /* Put the current heap on the cursor, from its start. */
@@ -439,7 +421,7 @@ enter_heap(Sweep *sweep)
 	start.blocks = RelationGetNumberOfBlocks(table);
 	table_close(table, NoLock);
 	start.scan = relation_owned_and_usable(sweep->heap) ? choose_cursor(sweep) : SCAN_NONE;
-	sweep_cursor_set(sweep->work->cursor, &start);
+	sweep_cursor_set(sweep->work->sharing.cursor, &start);
 	sweep->left_rows |= start.scan == SCAN_NONE;
 	sweep->file = start.file;
 	sweep->end_block = 0;
@@ -460,9 +442,9 @@ is_worth_help(const Sweep *sweep)
 {
 	const Work *work = sweep->work;
 	const Rule *rule = work->rule;
-	const PassRecord *record = work->record;
+	const PassRecord *record = work->ledger->record;
 
-	return rule->policy->action == ACTION_PURGE && record->counts.batches > 0 &&
+	return !rule->policy->action->copies && record->counts.batches > 0 &&
 		   is_same_anywhere(rule->time) && is_same_anywhere(rule->only_where) &&
 		   is_same_anywhere(rule->keep_if) &&
 		   (sweep->batches >= BATCHES_WORTH_HELP ||
@@ -473,7 +455,7 @@ is_worth_help(const Sweep *sweep)
 static void
 sweep_current_heap(Sweep *sweep)
 {
-	SweepCursor *cursor = sweep->work->cursor;
+	SweepCursor *cursor = sweep->work->sharing.cursor;
 
 	if (take_heap(sweep, linitial_oid(sweep->heaps)))
 	{
@@ -504,15 +486,16 @@ sweep_step(Sweep *sweep)
 
 	if (sweep->heaps != NIL)
 		sweep_current_heap(sweep);
-	work->wants_help = sweep->heaps != NIL && (work->helped || is_worth_help(sweep));
-	return sweep->heaps != NIL || work->helped;
+	work->sharing.wants_help =
+		sweep->heaps != NIL && (work->sharing.helped || is_worth_help(sweep));
+	return sweep->heaps != NIL || work->sharing.helped;
 }
 
 /* One batch of a helper.  Once it has left rows, it should take no more. */
 void
 sweep_help(Sweep *sweep)
 {
-	SweepPosition at = sweep_cursor_read(sweep->work->cursor);
+	SweepPosition at = sweep_cursor_read(sweep->work->sharing.cursor);
 
 	if (!has_blocks(sweep) && at.scan == SCAN_NONE)
 		return;
@@ -531,7 +514,7 @@ sweep_help(Sweep *sweep)
 bool
 sweep_left_rows(const Sweep *sweep)
 {
-	return sweep->left_rows || sweep->work->help_failed;
+	return sweep->left_rows || sweep->work->sharing.help_failed;
 }
 
 /* Find the oldest row that should go; without an index, the oldest among the first that are met. */
@@ -546,6 +529,6 @@ sweep_note_overdue(Work *work)
 					   indexed ? psprintf("ORDER BY %s LIMIT 1", rule->time->sql) : "LIMIT 10000"));
 
 	if (!rows_null(oldest, 0, 0))
-		work_note_overdue(work,
-						  &(Tally){1, 1, true, rows_int(oldest, 0, 0), rows_int(oldest, 0, 0)});
+		ledger_overdue(work->ledger, work->rule,
+					   &(Tally){1, 1, true, rows_int(oldest, 0, 0), rows_int(oldest, 0, 0)});
 }

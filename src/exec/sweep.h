@@ -9,13 +9,12 @@
 
 typedef struct Sweep Sweep;
 
-extern bool sweep_suits(const Work *work);
 extern Sweep *sweep_open(Work *work, const Leaves *leaves);
 extern bool sweep_step(Sweep *sweep);
 extern bool sweep_left_rows(const Sweep *sweep);
 extern void sweep_note_overdue(Work *work);
 
-/* For a process that helps with another's sweep, whose cursor is work->cursor. */
+/* For a process that helps with another's sweep, whose cursor is work->sharing.cursor. */
 extern Sweep *sweep_join(Work *work);
 extern bool sweep_has_work(const Sweep *sweep);
 extern void sweep_help(Sweep *sweep);

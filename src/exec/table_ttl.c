@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/table_ttl.h"
@@ -40,32 +41,26 @@ typedef struct Drop
 } Drop;
 
 static void
-note_overdue(Work *work, const TtlTable *table)
+record_dropped(const Work *work, const TtlTable *table, const char *name)
 {
-	PassRecord *record = work->record;
-
-	if (record->overdue_since == NO_TIME || table->expires_at < record->overdue_since)
-		record->overdue_since = table->expires_at;
+	ledger_record(work->ledger, &(LedgerEntry){.path = PATH_TABLE,
+											   .table = graph_root(work->rule->graph),
+											   .relation = name,
+											   .rows = table->rows,
+											   .reason = table->reason,
+											   .completes = true});
 }
 
-/* Count a table that was due.  An empty one that stays shows only in the note. */
+/* Count a table that was due and stays.  An empty one shows only in the note. */
 static void
-account(Work *work, const TtlTable *table, const char *name)
+record_skipped(const Work *work, const TtlTable *table, const char *name)
 {
-	Counts *counts = &work->record->counts;
-
-	if (reason_is_due(table->reason))
-	{
-		counts->partitions++;
-		counts->rows += table->rows;
-	}
-	else if (reason_is_skip(table->reason))
-	{
-		work->skipped[table->reason] += table->rows;
-		work->more |= table->reason == REASON_LOCKED;
-		work_note(work, psprintf("%s is not dropped, because %s", name, table->obstacle));
-		note_overdue(work, table);
-	}
+	if (!reason_is_skip(table->reason))
+		return;
+	ledger_skip(work->ledger, work->rule, table->reason, &(Tally){.rows = table->rows});
+	work->ledger->more |= table->reason == REASON_LOCKED;
+	ledger_note(work->ledger, psprintf("%s is not dropped, because %s", name, table->obstacle));
+	ledger_overdue_since(work->ledger, table->expires_at);
 }
 
 /* The next table that is due, or NULL.  Those before it stay, and keep their parents. */
@@ -78,7 +73,7 @@ next_due(const Work *work, Queue *queue)
 
 		if (table->parent != NULL && table->parent->relid == queue->locked_parent)
 			ttl_keep(table, REASON_LOCKED);
-		else if (!ttl_is_due(table, work->record->as_of))
+		else if (!ttl_is_due(table, work->ledger->record->as_of))
 			ttl_keep(table, REASON_NOT_EXPIRED);
 		else
 			return table;
@@ -92,11 +87,10 @@ next_allowed(Work *work, Queue *queue)
 {
 	TtlTable *table = next_due(work, queue);
 
-	if (table == NULL || work_rows_allowed(work) > 0)
+	if (table == NULL || ledger_rows_allowed(work->ledger) > 0)
 		return table;
-	work->more = true;
-	work_note(work, NOTE_ROW_LIMIT);
-	note_overdue(work, table);
+	ledger_reach_limit(work->ledger);
+	ledger_overdue_since(work->ledger, table->expires_at);
 	return NULL;
 }
 
@@ -109,8 +103,10 @@ predict(Work *work)
 	for (TtlTable *table; (table = next_allowed(work, &queue)) != NULL; queue.next++)
 	{
 		ttl_foresee(work->rule, holds, table);
-		if (table->reason != REASON_CHANGED)
-			account(work, table, sql_relation(table->relid));
+		if (reason_is_due(table->reason))
+			record_dropped(work, table, sql_relation(table->relid));
+		else if (table->reason != REASON_CHANGED)
+			record_skipped(work, table, sql_relation(table->relid));
 	}
 }
 
@@ -174,14 +170,11 @@ drop_table(void *arg)
 {
 	Drop *drop = arg;
 	const TtlTable *table = drop->table;
-	AuditEntry entry = {.reason = reason_names[REASON_EXPIRE_AFTER]};
 
 	lock_table(drop, drop->parent, AccessShareLock);
 	if (!judge_under(drop, AccessShareLock) || !judge_under(drop, ShareLock))
 		return;
-	entry.relation = drop->name;
-	entry.rows = table->rows;
-	audit_write(drop->work->record, list_make1(&entry));
+	record_dropped(drop->work, table, drop->name);
 	lock_table(drop, drop->parent, AccessExclusiveLock);
 	lock_table(drop, table->relid, AccessExclusiveLock);
 	statement_utility(psprintf(
@@ -223,13 +216,12 @@ try_drop(Work *work, Queue *queue, TtlTable *table)
 	if (get_rel_relkind(table->relid) == '\0')
 		return;
 	drop.name = sql_relation(table->relid);
-	error = attempt_if(drop_table, &drop, &drop.done);
+	error = ledger_attempt(work->ledger, drop_table, &drop, &drop.done);
 	if (error != NULL)
 		excuse(&drop, error);
 	if (error != NULL && drop.waiting_for == drop.parent)
 		queue->locked_parent = drop.parent;
-	account(work, table, drop.name);
-	work->record->counts.batches += drop.done;
+	record_skipped(work, table, drop.name);
 }
 
 static Queue *
@@ -243,6 +235,8 @@ make_queue(Work *work)
 	if (ttl_start_clocks(policy, queue->tables))
 		queue->tables = ttl_tables(policy);
 	MemoryContextSwitchTo(step);
+	ledger_note_method(work->ledger, "table");
+	work->ledger->record->cutoff = period_before(work->ledger->record->as_of, policy->ttl);
 	return queue;
 }
 
@@ -250,27 +244,27 @@ make_queue(Work *work)
 static bool
 step(Work *work)
 {
-	Queue *queue = work->state;
+	Queue *queue = work->engine.state;
 
 	if (queue == NULL)
-		queue = work->state = make_queue(work);
-	else if (work->next_writes)
+		queue = work->engine.state = make_queue(work);
+	else if (work->engine.next_writes)
 	{
 		try_drop(work, queue, list_nth(queue->tables, queue->next));
 		queue->next++;
 	}
-	work->next_writes = next_allowed(work, queue) != NULL;
-	work->record->phase = "dropping tables";
-	return work->next_writes;
+	work->engine.next_writes = next_allowed(work, queue) != NULL;
+	work->ledger->record->phase = "dropping tables";
+	return work->engine.next_writes;
 }
 
 static void
 abandon(Work *work)
 {
-	const TtlTable *table = work->state != NULL ? next_due(work, work->state) : NULL;
+	const TtlTable *table = work->engine.state != NULL ? next_due(work, work->engine.state) : NULL;
 
 	if (table != NULL)
-		note_overdue(work, table);
+		ledger_overdue_since(work->ledger, table->expires_at);
 }
 
 const Engine ttl_engine = {step, abandon, predict};

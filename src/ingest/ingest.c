@@ -163,7 +163,7 @@ check_replace(const Policy *policy)
 
 	if (policy_has(policy, OPT_EXPORT_ONLY))
 		cause = "under export_only, a run goes only after it is marked as exported";
-	else if (policy->action == ACTION_ARCHIVE)
+	else if (policy->action->updates)
 		cause = "a policy with archive_set deletes nothing";
 	else if (policy_has(policy, OPT_MASK_FIRST))
 		cause = "mask_first needs a pass that commits as it goes";

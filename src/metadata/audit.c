@@ -10,12 +10,9 @@
 #include "metadata/audit.h"
 #include "metadata/private.h"
 
-#define ENTRY_COLUMNS 7
+#define ENTRY_COLUMNS 8
 
-/*
- * Call it in the transaction that removed the rows.  No two entries have one unit and relation.
- * What a move discards is a purge.
- */
+/* For the ledger.  No two entries have one unit and relation. */
 void
 audit_write(const PassRecord *pass, const List *entries)
 {
@@ -29,6 +26,7 @@ audit_write(const PassRecord *pass, const List *entries)
 		const AuditEntry *entry = lfirst(cell);
 		const char *values[ENTRY_COLUMNS] = {psprintf(INT64_FORMAT, entry->unit),
 											 entry->relation,
+											 entry->action,
 											 entry->reason,
 											 entry->key.dataset,
 											 entry->key.partition,
@@ -40,16 +38,15 @@ audit_write(const PassRecord *pass, const List *entries)
 	}
 	catalog_query("INSERT INTO _retention.audit AS a (pass_id, unit, relation, at, policy, owner, "
 				  "action, reason, dataset_key, partition_key, target, row_count, run_by) "
-				  "SELECT $1, unit::bigint, relation, clock_timestamp(), $2, $3, "
-				  "CASE WHEN $4 = 'move' AND target IS NULL THEN 'purge' ELSE $4 END, reason, "
-				  "dataset::jsonb, part::jsonb, target::jsonb, n::bigint, $5 "
-				  "FROM unnest($6, $7, $8, $9, $10, $11, $12) "
-				  "e (unit, relation, reason, dataset, part, target, n) "
+				  "SELECT $1, unit::bigint, relation, clock_timestamp(), $2, $3, action, reason, "
+				  "dataset::jsonb, part::jsonb, target::jsonb, n::bigint, $4 "
+				  "FROM unnest($5, $6, $7, $8, $9, $10, $11, $12) "
+				  "e (unit, relation, action, reason, dataset, part, target, n) "
 				  "ON CONFLICT (pass_id, unit, relation) DO UPDATE "
 				  "SET row_count = a.row_count + excluded.row_count, at = excluded.at",
-				  "itottTTTTTTT", pass->id, pass->policy, pass->owner, action_names[pass->action],
-				  pass->run_by, columns[0], columns[1], columns[2], columns[3], columns[4],
-				  columns[5], columns[6]);
+				  "itotTTTTTTTT", pass->id, pass->policy, pass->owner, pass->run_by, columns[0],
+				  columns[1], columns[2], columns[3], columns[4], columns[5], columns[6],
+				  columns[7]);
 }
 
 /*
@@ -61,7 +58,7 @@ audit_merge(const PassRecord *pass)
 	catalog_query(
 		"WITH split AS (SELECT relation, min(unit) AS first, array_agg(unit) AS units, max(at) AS at, "
 		"sum(row_count) AS row_count FROM _retention.audit WHERE pass_id = $1 "
-		"GROUP BY relation, dataset_key, partition_key, target HAVING count(*) > 1), "
+		"GROUP BY relation, unit < 0, dataset_key, partition_key, target HAVING count(*) > 1), "
 		"later AS (DELETE FROM _retention.audit a USING split s WHERE a.pass_id = $1 "
 		"AND a.relation = s.relation AND a.unit = ANY (s.units) AND a.unit > s.first) "
 		"UPDATE _retention.audit a SET row_count = s.row_count, at = s.at FROM split s "

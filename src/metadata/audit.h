@@ -8,10 +8,14 @@
 #include "metadata/policy.h"
 #include "metadata/run.h"
 
+/* The reason of rows that a foreign key takes. */
+#define AUDIT_CASCADE "cascade"
+
 typedef struct AuditEntry
 {
 	int64 unit; /* entries of one pass with the same unit and relation add up */
 	const char *relation;
+	const char *action;
 	const char *reason;
 	RunKey key;
 	const char *target; /* jsonb, or NULL */

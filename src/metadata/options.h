@@ -41,6 +41,7 @@ typedef enum OptionId
 #define OPTION_SQL 0x02		/* it may hold an expression or a query */
 #define OPTION_COLUMNS 0x04 /* it is a list of columns */
 #define OPTION_FOR_TTL 0x08 /* a table TTL may have it too */
+#define OPTION_SWEPT 0x10	/* a sweep honours it; any other needs a plan */
 
 typedef struct Option
 {

@@ -34,7 +34,7 @@ typedef struct PassRecord
 	char *policy;
 	char *relation;
 	Oid owner;
-	Action action;
+	const Action *action;
 	char *run_by;
 	TimestampTz started_at;
 	TimestampTz as_of;
@@ -42,6 +42,8 @@ typedef struct PassRecord
 	PassStatus status;
 	Counts counts;
 	char *detail;
+	char *method;		/* the paths that it used */
+	TimestampTz cutoff; /* of expire_after or a TTL; or NO_TIME */
 	const char *phase;
 	int64 rows_estimated;	   /* -1 if unknown */
 	TimestampTz overdue_since; /* when the oldest unit that it left fell due; or NO_TIME */

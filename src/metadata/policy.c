@@ -22,8 +22,6 @@
 #include "metadata/schedule.h"
 #include "metadata/write_triggers.h"
 
-const char *const action_names[] = {"purge", "archive", "move", "drop"};
-
 /* The columns of _retention.policy that come before the options. */
 enum
 {
@@ -78,6 +76,7 @@ policy_create(Oid relid, const char *name)
 	policy->name = name != NULL ? pstrdup(name) : policy_default_name(relid);
 	policy->relid = relid;
 	policy->owner = relation_owner(relid);
+	policy->action = &purge_action;
 	policy->created_at = GetCurrentTimestamp();
 	policy->search_path = search_path_extend(NULL);
 	policy->table_name = get_rel_name(relid);
@@ -101,15 +100,13 @@ static Policy *
 read_policy(const Rows *rows)
 {
 	Policy *policy = palloc0(sizeof(Policy));
-	char *action = rows_text(rows, 0, FIELD_ACTION);
 	bool no_ttl;
 	Datum ttl = rows_datum(rows, 0, FIELD_TTL, &no_ttl);
 
 	policy->name = rows_text(rows, 0, FIELD_NAME);
 	policy->relid = rows_oid(rows, 0, FIELD_RELATION);
 	policy->owner = rows_oid(rows, 0, FIELD_OWNER);
-	while (policy->action < ACTION_DROP && strcmp(action_names[policy->action], action) != 0)
-		policy->action++;
+	policy->action = action_by_name(rows_text(rows, 0, FIELD_ACTION));
 	policy->paused = rows_bool(rows, 0, FIELD_PAUSED);
 	policy->created_at = rows_int(rows, 0, FIELD_CREATED_AT);
 	policy->revision = rows_int(rows, 0, FIELD_REVISION);
@@ -236,7 +233,7 @@ policy_save(Policy *policy)
 		[FIELD_NAME] = {CStringGetTextDatum(policy->name), false},
 		[FIELD_RELATION] = {ObjectIdGetDatum(policy->relid), false},
 		[FIELD_OWNER] = {ObjectIdGetDatum(policy->owner), false},
-		[FIELD_ACTION] = {CStringGetTextDatum(action_names[policy->action]), false},
+		[FIELD_ACTION] = {CStringGetTextDatum(policy->action->name), false},
 		[FIELD_PAUSED] = {BoolGetDatum(policy->paused), false},
 		[FIELD_CREATED_AT] = {TimestampTzGetDatum(policy->created_at), false},
 		[FIELD_REVISION] = {Int64GetDatum(policy->revision), false},
@@ -318,6 +315,13 @@ bool
 policy_is_unfit(const Policy *policy)
 {
 	return strings_contain(policy->fingerprint, FINGERPRINT_UNFIT);
+}
+
+/* Does it drop tables, and not rows? */
+bool
+policy_is_ttl(const Policy *policy)
+{
+	return policy->action == &drop_action;
 }
 
 /* Act as the table's owner under the policy's settings.  The caller holds a lock on the table. */

@@ -7,28 +7,19 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+#include "action/action.h"
 #include "base/role.h"
 #include "metadata/options.h"
 
 #define ALL_POLICIES "*"
 #define MAX_POLICY_NAME 512
 
-typedef enum Action
-{
-	ACTION_PURGE,
-	ACTION_ARCHIVE,
-	ACTION_MOVE,
-	ACTION_DROP /* a table TTL */
-} Action;
-
-extern const char *const action_names[];
-
 typedef struct Policy
 {
 	char *name;
 	Oid relid;
 	Oid owner; /* the table's owner when the policy was last approved */
-	Action action;
+	const Action *action;
 	bool paused;
 	TimestampTz created_at;
 	int64 revision;
@@ -56,6 +47,7 @@ extern void policy_delete(const char *name);
 
 extern const char *policy_why_inactive(const Policy *policy);
 extern bool policy_is_unfit(const Policy *policy);
+extern bool policy_is_ttl(const Policy *policy);
 extern void policy_enter(const Policy *policy, RoleSwitch *sw);
 
 /* Options, with their defaults applied.  What has no value reads as NULL, 0 or false. */

@@ -87,11 +87,11 @@ find_staying(Work *work, const PassPlan *plan, Routed *column)
 			unmasked = lappend(unmasked, member);
 	}
 	if (partial != NIL)
-		work_note(work, psprintf("mask_first would remove only part of %s of \"%s\"",
-								 members_phrase(partial), routing->column->name));
+		ledger_note(work->ledger, psprintf("mask_first would remove only part of %s of \"%s\"",
+										   members_phrase(partial), routing->column->name));
 	if (unmasked != NIL)
-		work_note(work, "a member fell due after the masks were placed");
-	work->more |= unmasked != NIL;
+		ledger_note(work->ledger, "a member fell due after the masks were placed");
+	work->ledger->more |= unmasked != NIL;
 	return list_concat(partial, unmasked);
 }
 

@@ -25,6 +25,11 @@
 
 struct Masking
 {
+	Work *work;
+	RuleTerms *terms;
+	Oid relid;
+	MemoryContext step_context;
+	bool on;
 	bool placed;
 	List *columns; /* of Routed; once surveyed, "allowed" is what the pass masks */
 
@@ -37,7 +42,7 @@ struct Masking
 /* One column's masks, sorted by what is to become of them. */
 typedef struct Settlement
 {
-	Pass *pass;
+	Masking *masking;
 	const char *column;
 	Masker masker;
 	Withdrawal clear;
@@ -45,20 +50,20 @@ typedef struct Settlement
 } Settlement;
 
 static List *
-policy_masks(const Pass *pass, const Routing *routing)
+policy_masks(const Masking *masking, const Routing *routing)
 {
-	return masks_held_by(masks_of(routing), pass->work.record->policy);
+	return masks_held_by(masks_of(routing), masking->work->ledger->record->policy);
 }
 
 static void
-begin_purge(const Pass *pass, const Routed *column)
+begin_purge(const Masking *masking, const Routed *column)
 {
 	RoleSwitch role;
 
 	routing_enter(&role, GetUserId());
 	masks_begin_purge(
 		column->routing,
-		masks_among(column->routing, policy_masks(pass, column->routing), column->going));
+		masks_among(column->routing, policy_masks(masking, column->routing), column->going));
 	role_leave(&role);
 }
 
@@ -66,35 +71,51 @@ begin_purge(const Pass *pass, const Routed *column)
 static bool
 narrow(PassPlan *plan, void *arg)
 {
-	Pass *pass = arg;
-	struct Masking *masking = pass->masking;
+	Masking *masking = arg;
 	ListCell *cell;
 
 	if (!masking->placed)
-		masking->columns = mask_plan_routings(pass->work.rule);
+		masking->columns = mask_plan_routings(masking->work->rule);
 	if (plan->units->count == 0)
 		return false;
-	if (mask_plan_narrow(&pass->work, plan, masking->columns))
+	if (mask_plan_narrow(masking->work, plan, masking->columns))
 		return true;
 	foreach(cell, masking->placed ? masking->columns : NIL)
-		begin_purge(pass, lfirst(cell));
+		begin_purge(masking, lfirst(cell));
 	return false;
 }
 
-/* For each pass of a policy that has mask_first, before its first step. */
-void
-masking_open(Pass *pass)
+/* For each pass, before its first step.  "terms" are those under which it binds its rule. */
+Masking *
+masking_open(Work *work, const Policy *policy, RuleTerms *terms, MemoryContext step_context)
 {
-	pass->masking = MemoryContextAllocZero(pass->work.context, sizeof(struct Masking));
-	pass->terms.narrow = narrow;
-	pass->terms.narrow_arg = pass;
+	Masking *masking = MemoryContextAlloc(work->context, sizeof(Masking));
+
+	*masking = (Masking){.work = work,
+						 .terms = terms,
+						 .relid = policy->relid,
+						 .step_context = step_context,
+						 .on = policy_has(policy, OPT_MASK_FIRST)};
+	if (masking->on)
+	{
+		terms->narrow = narrow;
+		terms->narrow_arg = masking;
+	}
+	return masking;
+}
+
+/* Did the policy have mask_first when the pass began? */
+bool
+masking_is_on(const Masking *masking)
+{
+	return masking->on;
 }
 
 /* Must the next step be masking_survey(), followed by masking_place()? */
 bool
-masking_is_pending(const Pass *pass)
+masking_is_pending(const Masking *masking)
 {
-	return pass->masking != NULL && !pass->masking->placed;
+	return masking->on && !masking->placed;
 }
 
 static Routed *
@@ -109,13 +130,14 @@ copy_restricted(const Routed *column)
 }
 
 /*
- * Find the members to mask.  False if the pass is over.  A partition can gain a row of another
- * member after any plan, so batches get a condition that keeps it then.
+ * Find the members to mask.  False if the pass is over; otherwise it must bind its rule again.  A
+ * partition can gain a row of another member after any plan, so batches get a condition that keeps
+ * it then.
  */
 bool
-masking_survey(Pass *pass)
+masking_survey(Masking *masking)
 {
-	Work *work = &pass->work;
+	Work *work = masking->work;
 	StoreMark stores = store_mark();
 	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, false);
 	MemoryContext step;
@@ -126,13 +148,13 @@ masking_survey(Pass *pass)
 
 	if (plan->stopped != NULL)
 		row_engine_stop(work, plan);
-	work->record->phase = "masking";
-	work->record->rows_estimated = plan_due(plan).rows;
+	work->ledger->record->phase = "masking";
+	work->ledger->record->rows_estimated = plan_due(plan).rows;
 	store_close_since(stores);
 
 	routing_enter(&role, GetUserId());
 	step = MemoryContextSwitchTo(work->context);
-	foreach(cell, pass->masking->columns)
+	foreach(cell, masking->columns)
 	{
 		Routed *column = copy_restricted(lfirst(cell));
 
@@ -140,20 +162,20 @@ masking_survey(Pass *pass)
 		if (columns_position(work->rule->keys, column->routing->column->name) < 0)
 			masked = sql_and(masked, routing_among(column->routing, "t", column->allowed));
 	}
-	pass->masking->columns = columns;
-	pass->terms.unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
-	pass->generation = 0;
+	masking->columns = columns;
+	masking->terms->unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
+
 	MemoryContextSwitchTo(step);
 	role_leave(&role);
-	return !work->stopped;
+	return !work->ledger->stopped;
 }
 
 static Masker
-masker_of(const Pass *pass, Routing *routing, const Deadline *deadline)
+masker_of(const Masking *masking, Routing *routing, const Deadline *deadline)
 {
-	Sender sender = {pass->relid, relation_owner(pass->relid), RETRIES, *deadline};
+	Sender sender = {masking->relid, relation_owner(masking->relid), RETRIES, *deadline};
 
-	return (Masker){sender, routing, pass->work.record->policy};
+	return (Masker){sender, routing, masking->work->ledger->record->policy};
 }
 
 static ErrorData *
@@ -168,17 +190,16 @@ nodes_failed(const List *answers, const char *what, const char *hint)
 }
 
 static ErrorData *
-place_column(Pass *pass, const Routed *column, const Deadline *deadline)
+place_column(Masking *masking, const Routed *column, const Deadline *deadline)
 {
-	struct Masking *masking = pass->masking;
-	Masker masker = masker_of(pass, column->routing, deadline);
+	Masker masker = masker_of(masking, column->routing, deadline);
 	const char *name = column->routing->column->name;
 	List *answers = NIL;
 	ErrorData *error = masks_lock(&masker.sender);
 
 	if (error != NULL)
 		return error;
-	masking->all_fresh = !strings_contain(masks_columns(pass->relid, NULL), name);
+	masking->all_fresh = !strings_contain(masks_columns(masking->relid, NULL), name);
 	error = masks_place(&masker, column->allowed, REQUEST_MASK, &answers);
 	masks_unlock(&masker.sender);
 	if (error != NULL || answers_failures(answers) == NULL)
@@ -192,19 +213,19 @@ place_column(Pass *pass, const Routed *column, const Deadline *deadline)
 
 /* All columns share one wait. */
 ErrorData *
-masking_place(Pass *pass)
+masking_place(Masking *masking)
 {
-	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
+	MemoryContext caller = MemoryContextSwitchTo(masking->step_context);
 	Deadline deadline = deadline_in(setting_mask_wait);
 	ErrorData *error = NULL;
 	ListCell *cell;
 
-	foreach(cell, pass->masking->columns)
+	foreach(cell, masking->columns)
 	{
 		if (error == NULL && ((Routed *) lfirst(cell))->allowed != NIL)
-			error = place_column(pass, lfirst(cell), &deadline);
+			error = place_column(masking, lfirst(cell), &deadline);
 	}
-	pass->masking->placed = error == NULL;
+	masking->placed = error == NULL;
 	MemoryContextSwitchTo(caller);
 	return error;
 }
@@ -213,7 +234,7 @@ static void
 sort_masks(void *arg)
 {
 	Settlement *settlement = arg;
-	Pass *pass = settlement->pass;
+	Masking *masking = settlement->masking;
 	int level = settings_push();
 	Routing *routing;
 	RoleSwitch role;
@@ -223,12 +244,12 @@ sort_masks(void *arg)
 	ListCell *cell;
 
 	settings_set_lock_timeout(setting_lock_timeout);
-	relation_lock(pass->relid, AccessShareLock);
-	routing_enter(&role, relation_owner(pass->relid));
-	routing = settlement->masker.routing = routing_by_name(pass->relid, settlement->column);
+	relation_lock(masking->relid, AccessShareLock);
+	routing_enter(&role, relation_owner(masking->relid));
+	routing = settlement->masker.routing = routing_by_name(masking->relid, settlement->column);
 	masks = masks_of(routing);
-	masks = pass->masking != NULL ? list_difference_ptr(masks, masks_held_by(masks, NULL))
-								  : masks_held_by(masks, pass->work.record->policy);
+	masks = masking->on ? list_difference_ptr(masks, masks_held_by(masks, NULL))
+						: masks_held_by(masks, masking->work->ledger->record->policy);
 	present = members_weigh(routing, masks_members(routing, masks));
 	partial = masks_members(routing, masks_partly_purged(routing, masks, present));
 	foreach(cell, masks)
@@ -241,9 +262,9 @@ sort_masks(void *arg)
 			settlement->lift.masks = lappend(settlement->lift.masks, mask);
 	}
 	if (partial != NIL)
-		work_note(&pass->work, psprintf("partly purged %s of \"%s\" must stay masked",
-										members_phrase(partial), settlement->column));
-	settlement->clear.nodes = settlement->lift.nodes = nodes_of(pass->relid, settlement->column);
+		ledger_note(masking->work->ledger, psprintf("partly purged %s of \"%s\" must stay masked",
+													members_phrase(partial), settlement->column));
+	settlement->clear.nodes = settlement->lift.nodes = nodes_of(masking->relid, settlement->column);
 	role_leave(&role);
 	settings_pop(level);
 }
@@ -265,12 +286,11 @@ first_of(ErrorData *earlier, ErrorData *later)
 }
 
 static ErrorData *
-settle_column(Pass *pass, const char *column, const Deadline *deadline)
+settle_column(Masking *masking, const char *column, const Deadline *deadline)
 {
-	const struct Masking *masking = pass->masking;
-	Settlement settlement = {pass,
+	Settlement settlement = {masking,
 							 column,
-							 masker_of(pass, NULL, deadline),
+							 masker_of(masking, NULL, deadline),
 							 {.kind = REQUEST_CLEAR},
 							 {.kind = REQUEST_LIFT}};
 	ErrorData *error = masks_lock(&settlement.masker.sender);
@@ -278,7 +298,7 @@ settle_column(Pass *pass, const char *column, const Deadline *deadline)
 	if (error != NULL)
 		return error;
 	error = stage_try(NULL, NULL, sort_masks, &settlement);
-	if (masking != NULL && masking->failed_column != NULL && masking->all_fresh &&
+	if (masking->on && masking->failed_column != NULL && masking->all_fresh &&
 		strcmp(masking->failed_column, column) == 0)
 		settlement.clear.nodes = settlement.lift.nodes = masking->reached;
 	if (error == NULL)
@@ -295,23 +315,23 @@ settle_column(Pass *pass, const char *column, const Deadline *deadline)
  * "error" is what has failed the pass so far.
  */
 ErrorData *
-masking_settle(Pass *pass, ErrorData *error)
+masking_settle(Masking *masking, ErrorData *error)
 {
-	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
-	bool node_failed = pass->masking != NULL && pass->masking->failed_column != NULL;
+	MemoryContext caller = MemoryContextSwitchTo(masking->step_context);
+	bool node_failed = masking->on && masking->failed_column != NULL;
 	ListCell *cell;
 
-	foreach(cell,
-			masks_columns(pass->relid, pass->masking != NULL ? NULL : pass->work.record->policy))
+	foreach(cell, masks_columns(masking->relid,
+								masking->on ? NULL : masking->work->ledger->record->policy))
 	{
 		Deadline deadline =
 			deadline_in(node_failed ? Min(setting_mask_wait, UNDO_WAIT_MS) : setting_mask_wait);
-		ErrorData *failure = settle_column(pass, lfirst(cell), &deadline);
+		ErrorData *failure = settle_column(masking, lfirst(cell), &deadline);
 
 		if (failure != NULL && error_is_lock_conflict(failure))
 		{
-			pass->work.more = true;
-			work_note(&pass->work, "a lock has left masks for the next pass to settle");
+			ledger_give_way(masking->work->ledger,
+							"a lock has left masks for the next pass to settle");
 		}
 		else
 			error = first_of(error, failure);

@@ -36,7 +36,7 @@ constraints_make_immediate(Pass *pass)
 		return;
 	}
 	/* A drop fires no trigger, and leaves no constraint to give its mode back to. */
-	if (pass->constraints_named || pass->work.record->action == ACTION_DROP)
+	if (pass->constraints_named || policy_is_ttl(pass->work.rule->policy))
 		return;
 	foreach(cell, pass->work.rule->graph->written)
 		tables = list_concat(tables, relation_family(lfirst_oid(cell)));

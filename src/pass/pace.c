@@ -28,8 +28,8 @@ largest_batch(const Work *work)
 void
 pace_adapt(Pace *pace, Work *work)
 {
-	int64 rows = work->spent_rows;
-	int64 spent = work->spent_microseconds;
+	int64 rows = work->ledger->spent_rows;
+	int64 spent = work->ledger->spent_microseconds;
 
 	if (work->budget == 0)
 		work->budget = work->rule->graph->side_effects ? FIRST_ROWS_WITH_TRIGGERS : FIRST_ROWS;
@@ -50,6 +50,6 @@ pace_adapt(Pace *pace, Work *work)
 		pace->last_rows = rows;
 		pace->last_microseconds = spent;
 	}
-	work->spent_rows = 0;
+	work->ledger->spent_rows = 0;
 	work->budget = Min(work->budget, largest_batch(work));
 }

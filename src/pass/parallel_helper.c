@@ -19,6 +19,7 @@
 #include "base/attempt.h"
 #include "base/process.h"
 #include "base/relation.h"
+#include "exec/path.h"
 #include "exec/sweep.h"
 #include "pass/pace.h"
 #include "pass/parallel_sweep.h"
@@ -120,11 +121,11 @@ open_pass(Helper *helper, PassRequest *request)
 		Pass *pass = helper->pass = pass_create(policy, request);
 
 		pass->claimed = true;
-		pass->work.record->id = shared->pass_id;
-		pass->work.record->run_by = shared->run_by;
-		pass->work.batched = pass->work.next_writes = true;
+		pass->work.ledger->record->id = shared->pass_id;
+		pass->work.ledger->record->run_by = shared->run_by;
+		pass->work.batched = pass->work.engine.next_writes = true;
 		pass->work.budget = shared->budget;
-		pass->work.cursor = &shared->cursor;
+		pass->work.sharing.cursor = &shared->cursor;
 		helper->sweep = sweep_join(&pass->work);
 		(void) as_of_exchange(shared->as_of);
 	}
@@ -137,8 +138,9 @@ help(Work *work, void *arg)
 {
 	Helper *helper = arg;
 
-	helper->outdated = work->reshaped || work->rule->policy->revision != helper->shared->revision ||
-					   !sweep_suits(work);
+	helper->outdated = work->engine.reshaped ||
+					   work->rule->policy->revision != helper->shared->revision ||
+					   path_sweep_obstacle(work) != NULL;
 	if (!helper->outdated)
 		sweep_help(helper->sweep);
 }
@@ -148,7 +150,7 @@ static bool
 take_batch(Helper *helper)
 {
 	Pass *pass = helper->pass;
-	PassRecord *record = pass->work.record;
+	PassRecord *record = pass->work.ledger->record;
 	ErrorData *error;
 	bool goes_on;
 

@@ -107,8 +107,8 @@ static void
 create_shared(void *arg)
 {
 	const Pass *pass = arg;
-	const PassRecord *record = pass->work.record;
-	SweepPosition position = sweep_cursor_read(pass->work.cursor);
+	const PassRecord *record = pass->work.ledger->record;
+	SweepPosition position = sweep_cursor_read(pass->work.sharing.cursor);
 	size_t name_size = strlen(record->policy) + 1;
 	dsm_segment *segment = dsm_create(sizeof(ParallelSweep) + name_size, 0);
 	ParallelSweep *shared = dsm_segment_address(segment);
@@ -159,11 +159,11 @@ launch_helpers(Pass *pass)
 	pass->helpers_launched = true;
 	if (attempt(create_shared, pass) != NULL)
 		return;
-	leader.own_cursor = work->cursor;
-	work->cursor = &leader.shared->cursor;
-	work->helped = true;
-	work->record->merged = work->record->counts;
-	work->record->shared = true;
+	leader.own_cursor = work->sharing.cursor;
+	work->sharing.cursor = &leader.shared->cursor;
+	work->sharing.helped = true;
+	work->ledger->record->merged = work->ledger->record->counts;
+	work->ledger->record->shared = true;
 	start_helpers(helpers_allowed(pass));
 }
 
@@ -176,11 +176,11 @@ wait_for_helpers(Pass *pass, HelperOrder order)
 	give_order(order);
 	while (!all_are_gone())
 		process_doze(POLL_MILLISECONDS);
-	position = sweep_cursor_read(work->cursor);
-	work->cursor = leader.own_cursor;
-	sweep_cursor_set(work->cursor, &position);
-	work->helped = false;
-	work->help_failed |= leader.shared->finished < leader.shared->joined;
+	position = sweep_cursor_read(work->sharing.cursor);
+	work->sharing.cursor = leader.own_cursor;
+	sweep_cursor_set(work->sharing.cursor, &position);
+	work->sharing.helped = false;
+	work->sharing.help_failed |= leader.shared->finished < leader.shared->joined;
 	detach_helpers();
 }
 
@@ -189,20 +189,21 @@ void
 parallel_sweep_update(Pass *pass)
 {
 	Work *work = &pass->work;
-	bool wanted = work->wants_help && helpers_allowed(pass) > 0;
+	bool wanted = work->sharing.wants_help && helpers_allowed(pass) > 0;
 
-	work->wants_help = false;
+	work->sharing.wants_help = false;
 	if (wanted && !pass->helpers_launched)
 		launch_helpers(pass);
-	else if (!wanted && work->helped)
-		wait_for_helpers(pass, sweep_cursor_read(work->cursor).scan == SCAN_NONE ? HELPERS_FINISH
-																				 : HELPERS_STOP);
+	else if (!wanted && work->sharing.helped)
+		wait_for_helpers(pass, sweep_cursor_read(work->sharing.cursor).scan == SCAN_NONE
+								   ? HELPERS_FINISH
+								   : HELPERS_STOP);
 }
 
 /* The pass ends early. */
 void
 parallel_sweep_stop(Pass *pass)
 {
-	if (pass->work.helped)
+	if (pass->work.sharing.helped)
 		wait_for_helpers(pass, HELPERS_STOP);
 }

@@ -17,6 +17,7 @@
 #include "pass/constraints.h"
 #include "pass/pace.h"
 #include "pass/parallel_sweep.h"
+#include "pass/step.h"
 #include "pass/throttle.h"
 
 typedef ErrorData *(*PassBody)(Pass *pass, void *arg);
@@ -48,24 +49,24 @@ pass_create(const Policy *policy, const PassRequest *request)
 		AllocSetContextCreate(CurrentMemoryContext, "retention pass", ALLOCSET_DEFAULT_SIZES);
 	Pass *pass = MemoryContextAllocZero(context, sizeof(Pass));
 
-	pass->work = (Work){.record = record, .row_limit = request->row_limit, .context = context};
+	pass->work =
+		(Work){.ledger = ledger_create(record, request->row_limit, context), .context = context};
 	pass->request = request;
-	pass->engine = policy->action == ACTION_DROP ? &ttl_engine : &row_engine;
+	pass->engine = policy_is_ttl(policy) ? &ttl_engine : &row_engine;
 	pass->relid = policy->relid;
 	pass->created_at = policy->created_at;
 	pass->terms = (RuleTerms){.as_of = record->as_of, .supersede = request->supersede};
 	pass->caller = CurrentMemoryContext;
 	pass->step_context = AllocSetContextCreate(context, "retention step", ALLOCSET_DEFAULT_SIZES);
 	pass->halted = PASS_RUNNING;
-	if (policy_has(policy, OPT_MASK_FIRST))
-		masking_open(pass);
+	pass->masking = masking_open(&pass->work, policy, &pass->terms, pass->step_context);
 	return pass;
 }
 
 static PassRecord *
 free_pass(Pass *pass)
 {
-	PassRecord *record = pass->work.record;
+	PassRecord *record = pass->work.ledger->record;
 
 	MemoryContextDelete(pass->work.context);
 	return record;
@@ -76,7 +77,7 @@ static ErrorData *
 with_pass(Pass *pass, PassBody body, void *arg)
 {
 	StoreMark stores = store_mark();
-	TimestampTz as_of = as_of_exchange(pass->work.record->as_of);
+	TimestampTz as_of = as_of_exchange(pass->work.ledger->record->as_of);
 	ErrorData *volatile error = NULL;
 
 	PG_TRY();
@@ -85,7 +86,7 @@ with_pass(Pass *pass, PassBody body, void *arg)
 	}
 	PG_FINALLY();
 	{
-		if (pass->work.helped)
+		if (pass->work.sharing.helped)
 			parallel_sweep_abort();
 		(void) as_of_exchange(as_of);
 		locks_release(&pass->session_locks);
@@ -96,32 +97,9 @@ with_pass(Pass *pass, PassBody body, void *arg)
 }
 
 static void
-count_skipped(const Pass *pass)
-{
-	Counts *counts = &pass->work.record->counts;
-
-	counts->skipped = 0;
-	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
-		counts->skipped += reason_is_skip(reason) ? pass->work.skipped[reason] : 0;
-}
-
-/* Give the record its status and detail, in the caller's memory context. */
-static void
 conclude(const Pass *pass, const ErrorData *error)
 {
-	const Work *work = &pass->work;
-	PassRecord *record = work->record;
-
-	count_skipped(pass);
-	record->detail = error != NULL ? error_text(error) : work_detail(work);
-	if (error != NULL)
-		record->status = PASS_FAILED;
-	else if (pass->halted != PASS_RUNNING)
-		record->status = pass->halted;
-	else if (work->stopped)
-		record->status = PASS_STOPPED;
-	else
-		record->status = work->more || work->skipped[REASON_LOCKED] > 0 ? PASS_MORE : PASS_DONE;
+	ledger_conclude(pass->work.ledger, pass->halted, error);
 }
 
 static void
@@ -129,11 +107,16 @@ advance(Work *work, void *arg)
 {
 	Advance *state = arg;
 
-	if (policy_has(work->rule->policy, OPT_MASK_FIRST) && state->pass->masking == NULL)
+	if (policy_has(work->rule->policy, OPT_MASK_FIRST) && !masking_is_on(state->pass->masking))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("the policy was changed as the pass began"));
-	state->unfinished = masking_is_pending(state->pass) ? masking_survey(state->pass)
-														: state->pass->engine->step(work);
+	if (!masking_is_pending(state->pass->masking))
+		state->unfinished = state->pass->engine->step(work);
+	else
+	{
+		state->unfinished = masking_survey(state->pass->masking);
+		state->pass->generation = 0;
+	}
 }
 
 static void
@@ -145,9 +128,8 @@ abandon(Work *work, void *pass)
 static void
 give_way(Pass *pass, const char *why)
 {
-	pass->work.more = true;
-	pass->work.next_writes = false;
-	work_note(&pass->work, why);
+	pass->work.engine.next_writes = false;
+	ledger_give_way(pass->work.ledger, why);
 }
 
 /*
@@ -156,14 +138,14 @@ give_way(Pass *pass, const char *why)
 static ErrorData *
 commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 {
-	PassRecord *record = pass->work.record;
+	PassRecord *record = pass->work.ledger->record;
 	bool news = record->counts.batches != before->counts.batches ||
 				(record->rows_estimated > 0 && before->rows_estimated <= 0);
 	int64 rows = record->counts.rows - before->counts.rows;
 	ErrorData *error;
 
 	MemoryContextSwitchTo(pass->step_context);
-	count_skipped(pass);
+	ledger_count_skipped(pass->work.ledger);
 	if (news)
 	{
 		int level = settings_push();
@@ -194,13 +176,13 @@ drive(Pass *pass)
 
 	while (state.unfinished && pass->halted == PASS_RUNNING)
 	{
-		PassRecord before = *work->record;
+		PassRecord before = *work->ledger->record;
 		TimestampTz started_at = GetCurrentTimestamp();
 		const char *stop = throttle_why_stop(&throttle, pass);
 		ErrorData *refusal;
 		ErrorData *error;
 
-		if (work->next_writes && stop != NULL)
+		if (work->engine.next_writes && stop != NULL)
 		{
 			/* How overdue the rest is, is worth knowing but not worth failing for. */
 			give_way(pass, stop);
@@ -221,8 +203,8 @@ drive(Pass *pass)
 		if (work->batched && (refusal = commit_step(pass, &before, started_at)) != NULL)
 			return refusal;
 		parallel_sweep_update(pass);
-		if (error == NULL && state.unfinished && masking_is_pending(pass) &&
-			(error = masking_place(pass)) != NULL)
+		if (error == NULL && state.unfinished && masking_is_pending(pass->masking) &&
+			(error = masking_place(pass->masking)) != NULL)
 			return error;
 		if (work->batched && state.unfinished)
 			throttle_between_batches(&throttle, pass);
@@ -238,10 +220,10 @@ is_inactive(Pass *pass, const Policy *policy)
 	if (why == NULL)
 		return false;
 	pass->halted = PASS_PAUSED;
-	work_note(&pass->work, why);
+	ledger_note(pass->work.ledger, why);
 	conclude(pass, NULL);
 	if (pass->request->named)
-		pass_record_finish(pass->work.record);
+		pass_record_finish(pass->work.ledger->record);
 	return true;
 }
 
@@ -252,18 +234,18 @@ apply(Pass *pass, void *policy)
 
 	if (is_inactive(pass, policy))
 		return NULL;
-	pass_record_number(pass->work.record);
+	pass_record_number(pass->work.ledger->record);
 	error = drive(pass);
 	if (error != NULL)
 		ReThrowError(error);
 	constraints_restore(pass);
 	conclude(pass, NULL);
 	if (pass->claimed)
-		passes_close_interrupted(pass->work.record->policy);
+		passes_close_interrupted(pass->work.ledger->record->policy);
 	if (pass->request->supersede != NULL)
-		pass_record_finish_aside(pass->work.record);
+		pass_record_finish_aside(pass->work.ledger->record);
 	else
-		pass_record_finish(pass->work.record);
+		pass_record_finish(pass->work.ledger->record);
 	return NULL;
 }
 
@@ -289,7 +271,7 @@ pass_apply(const Policy *policy, const PassRequest *request)
 static ErrorData *
 apply_batched(Pass *pass, void *policy)
 {
-	PassRecord *record = pass->work.record;
+	PassRecord *record = pass->work.ledger->record;
 	ErrorData *error = NULL;
 
 	if (is_inactive(pass, policy))
@@ -310,13 +292,13 @@ apply_batched(Pass *pass, void *policy)
 	else
 	{
 		pass->halted = PASS_BUSY;
-		work_note(&pass->work, psprintf(NOTE_BUSY, record->relation));
+		ledger_note(pass->work.ledger, psprintf(NOTE_BUSY, record->relation));
 	}
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
 	parallel_sweep_stop(pass);
 	if (record->id != 0 && !pass->aborted)
-		error = masking_settle(pass, error);
+		error = masking_settle(pass->masking, error);
 	conclude(pass, error);
 	MemoryContextSwitchTo(pass->work.context);
 	pass_record_finish(record);
@@ -371,7 +353,7 @@ read_once(Pass *pass, void *arg)
 static PassRecord *
 run_reader(Pass *pass, PassReader reader, void *arg)
 {
-	pass->read_only = true;
+	pass->read_only = pass->work.ledger->dry_run = true;
 	(void) with_pass(pass, read_once, &(Reading){reader, arg});
 	return free_pass(pass);
 }
@@ -393,7 +375,7 @@ predict(Work *work, void *pass)
 
 	((Pass *) pass)->engine->predict(work);
 	if (inactive != NULL)
-		work_note(work, inactive);
+		ledger_note(work->ledger, inactive);
 }
 
 /* A dry run. */

@@ -20,6 +20,7 @@
 #include "pass/constraints.h"
 #include "pass/step.h"
 #include "plan/holds.h"
+#include "plan/rule_bind.h"
 
 typedef struct Step
 {
@@ -32,7 +33,7 @@ static bool
 halt(Pass *pass, PassStatus status, const char *why)
 {
 	pass->halted = status;
-	work_note(&pass->work, why);
+	ledger_note(pass->work.ledger, why);
 	return false;
 }
 
@@ -49,8 +50,9 @@ lock_all(const List *relids, LOCKMODE mode)
 static LOCKMODE
 table_lock_mode(const Pass *pass)
 {
-	return pass->work.next_writes || !(pass->work.batched || pass->read_only) ? RowExclusiveLock
-																			  : AccessShareLock;
+	return pass->work.engine.next_writes || !(pass->work.batched || pass->read_only)
+			   ? RowExclusiveLock
+			   : AccessShareLock;
 }
 
 /* All that a batch will wait for, it waits for here, before it has locked any row. */
@@ -61,7 +63,7 @@ lock_tables(const Pass *pass)
 
 	lock_all(rule->graph->written, table_lock_mode(pass));
 	lock_all(rule->relations, AccessShareLock);
-	if (!pass->work.next_writes)
+	if (!pass->work.engine.next_writes)
 		return;
 	lock_all(rule->graph->read, RowShareLock);
 	lock_against_holds(pass->hold_roots);
@@ -74,7 +76,7 @@ bind_rule(Pass *pass)
 	MemoryContext context =
 		AllocSetContextCreate(work->context, "retention rule", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext step = MemoryContextSwitchTo(context);
-	Policy *policy = policy_find(work->record->policy);
+	Policy *policy = policy_find(work->ledger->record->policy);
 	List *roots = NIL;
 	RoleSwitch role;
 	Rule *rule;
@@ -97,7 +99,7 @@ bind_rule(Pass *pass)
 	list_sort(roots, list_oid_cmp);
 	MemoryContextSwitchTo(step);
 
-	work->reshaped |=
+	work->engine.reshaped |=
 		work->rule != NULL && strcmp(rule->graph->shape, work->rule->graph->shape) != 0;
 	work->rule = rule;
 	pass->hold_roots = roots;
@@ -137,7 +139,7 @@ refresh(Pass *pass)
 		if (!bind_rule(pass))
 			return false;
 		pass->generation = generation;
-		if (!pass->work.next_writes || strcmp(locked, lock_signature(pass)) == 0)
+		if (!pass->work.engine.next_writes || strcmp(locked, lock_signature(pass)) == 0)
 			return true;
 	}
 }
@@ -169,7 +171,7 @@ run_as_owner(const Step *step)
 	Work *work = &step->pass->work;
 	RoleSwitch role;
 
-	if (work->next_writes)
+	if (work->engine.next_writes)
 		constraints_make_immediate(step->pass);
 	policy_enter(work->rule->policy, &role);
 	CommandCounterIncrement();
@@ -204,20 +206,20 @@ ErrorData *
 pass_step(Pass *pass, PassReader body, void *arg)
 {
 	Step step = {pass, body, arg};
-	Counts counts = pass->work.record->counts;
+
 	bool named = pass->constraints_named;
 	bool claimed = pass->claimed;
 	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
 	ErrorData *error;
 
 	MemoryContextReset(pass->step_context);
-	error = attempt(run, &step);
+	error = ledger_step(pass->work.ledger, run, &step);
 	if (error != NULL)
 	{
-		pass->work.record->counts = counts;
+
 		pass->constraints_named = named;
 		pass->claimed = claimed;
-		pass->work.step_failed = true;
+		pass->work.engine.step_failed = true;
 	}
 	MemoryContextSwitchTo(caller);
 	return error;
@@ -246,11 +248,11 @@ pass_excuse_holds(Pass *pass)
 
 	if (pass->work.rule == NULL || pass->work.rule->graph->holds == NIL)
 		return false;
-	pass->work.next_writes = false;
+	pass->work.engine.next_writes = false;
 	if (attempt(run, &step) != NULL || list_length(pass->terms.failed_holds) == known)
 		return false;
 	pass->generation = 0;
-	pass->work.reshaped = true;
+	pass->work.engine.reshaped = true;
 	return true;
 }
 

@@ -6,6 +6,8 @@
 
 #include "pass/pass.h"
 
+#define NOTE_BUSY "another pass is working on %s"
+
 typedef struct Pass
 {
 	Work work;
@@ -16,7 +18,7 @@ typedef struct Pass
 	bool read_only;
 
 	RuleTerms terms;
-	struct Masking *masking; /* NULL without mask_first */
+	struct Masking *masking;
 	MemoryContext caller;
 	MemoryContext rule_context;
 	MemoryContext step_context;

@@ -34,7 +34,7 @@ static void
 charge_rows(Throttle *throttle, const Work *work)
 {
 	int64 rate = policy_int(work->rule->policy, OPT_ROWS_PER_SECOND);
-	int64 rows = work->record->counts.rows + work->record->counts.related;
+	int64 rows = work->ledger->totals.paced_rows;
 	TimestampTz now = GetCurrentTimestamp();
 
 	if (rate == 0 || rows == 0)
@@ -98,7 +98,7 @@ enter_transaction(void)
 static void
 show_phase(Pass *pass, const char *phase)
 {
-	PassRecord *record = pass->work.record;
+	PassRecord *record = pass->work.ledger->record;
 
 	if (record->phase == phase)
 		return;
@@ -114,10 +114,10 @@ static bool
 nap(Throttle *throttle, Pass *pass)
 {
 	long owed = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), throttle->paid_until);
-	bool lagging = pass->work.next_writes && replica_lag_is_exceeded(&throttle->lag);
+	bool lagging = pass->work.engine.next_writes && replica_lag_is_exceeded(&throttle->lag);
 
 	if (pass->request->must_stop == NULL)
-		report_progress(throttle, pass->work.record);
+		report_progress(throttle, pass->work.ledger->record);
 	else if (throttle->stop == NULL)
 		throttle->stop = pass->request->must_stop();
 	if (throttle_why_stop(throttle, pass) != NULL || (owed == 0 && !lagging))
@@ -135,7 +135,7 @@ void
 throttle_between_batches(Throttle *throttle, Pass *pass)
 {
 	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
-	const char *phase = pass->work.record->phase;
+	const char *phase = pass->work.ledger->record->phase;
 
 	charge_rows(throttle, &pass->work);
 	leave_transaction();

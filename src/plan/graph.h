@@ -7,8 +7,6 @@
 #include "base/expression.h"
 #include "metadata/related.h"
 
-struct Rule;
-
 typedef struct Table
 {
 	int number; /* its place in Graph.tables */
@@ -64,6 +62,7 @@ typedef struct Graph
 	List *cascading; /* the OIDs of undeclared tables that a cascade deletes from */
 
 	int related_count;
+	bool updates;			/* the action changes rows, and deletes none */
 	bool referenced;		/* some foreign key points to the policy's table */
 	bool loops;				/* some foreign key leads back to it */
 	bool interdependent;	/* rows that go may have to go with, or after, other rows that go */
@@ -75,7 +74,6 @@ typedef struct Graph
 	char *shape;			/* changes when the links, the holds or their functions do */
 } Graph;
 
-extern Graph *graph_build(struct Rule *rule);
 extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
 extern bool graph_may_keep(const Graph *graph);
@@ -84,19 +82,12 @@ extern bool link_may_be_shared(const Link *link);
 extern char *link_join_sql(const Link *link, const char *parent, const char *child);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
 
-/* For graph_keys.c. */
+/* For building it. */
+extern List *graph_add_column(List *columns, Column *column);
 extern Table *graph_add_table(Graph *graph, Oid relid, bool terminal);
 extern Table *graph_find_table(const Graph *graph, Oid relid, bool terminal);
-extern bool table_is_updated(const struct Rule *rule, const Table *table);
-extern bool link_is_affected(const struct Rule *rule, const Link *link);
+extern bool table_is_updated(const Graph *graph, const Table *table);
+extern bool link_is_affected(const Graph *graph, const Link *link);
 extern void link_carry_change(const Link *link, bool all);
-
-/* graph_keys.c */
-extern void graph_follow_keys(const struct Rule *rule, Graph *graph);
-
-/* move.c */
-extern void graph_bind_moves(struct Rule *rule, Graph *graph);
-extern List *graph_unsettled_tables(const struct Rule *rule);
-extern void graph_require_move_targets(const struct Rule *rule);
 
 #endif

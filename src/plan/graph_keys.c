@@ -11,6 +11,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
+#include "plan/graph_keys.h"
 #include "plan/rule.h"
 
 /* NIL if one of them is missing. */
@@ -105,7 +106,7 @@ key_kind(const Rule *rule, char effect, const Table *child)
 {
 	if (!effect_writes(effect))
 		return LINK_RESTRICT;
-	if (rule->policy->action == ACTION_MOVE && !child->terminal && child->number > 0 &&
+	if (rule->policy->action->copies && !child->terminal && child->number > 0 &&
 		(child->related == NULL || !child->related->discard))
 		return LINK_RESTRICT;
 	return LINK_CASCADE;
@@ -162,7 +163,7 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	if (declared->child->only_where != NULL)
 		return false;
 	declared->key_cascades |= cascades && key->parent_heaps == NIL;
-	graph->needs_locks |= cascades && rule->policy->action == ACTION_MOVE;
+	graph->needs_locks |= cascades && rule->policy->action->copies;
 	key->child->cascaded_to |= effect_writes(effect);
 	return true;
 }
@@ -175,7 +176,7 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 	Link *ahead;
 
 	graph->in_order |= child->number == 0 && key->parent->number > 0;
-	if (rule->policy->action != ACTION_MOVE ||
+	if (!rule->policy->action->copies ||
 		(child->number > 0 && (child->related == NULL || !child->related->moves)))
 		return;
 	ahead = palloc(sizeof(Link));
@@ -188,14 +189,14 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 static void
 add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey *key)
 {
-	char effect = table_is_updated(rule, parent) ? key->on_update : key->on_delete;
+	char effect = table_is_updated(graph, parent) ? key->on_update : key->on_delete;
 	bool writes = effect_writes(effect);
 	bool cascades = effect == FKCONSTR_ACTION_CASCADE && !parent->terminal;
 	Link *link = bind_key(parent, key, writes);
 
 	check_row_movement(parent, key);
 	graph->referenced |= parent->number == 0;
-	if (link == NULL || !link_is_affected(rule, link))
+	if (link == NULL || !link_is_affected(graph, link))
 		return;
 	parent->keys_followed = lappend_oid(parent->keys_followed, key->oid);
 	link->child = child_table(graph, key->child, false);

@@ -22,6 +22,7 @@
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "plan/leaves.h"
+#include "plan/rule_time.h"
 
 typedef struct Survey
 {
@@ -259,7 +260,7 @@ leaves_survey(const Rule *rule, bool explain)
 {
 	const Policy *policy = rule->policy;
 	Leaves *leaves = palloc0(sizeof(Leaves));
-	bool whole = policy->action == ACTION_PURGE &&
+	bool whole = (policy->action->paths & PATH_LEAF) != 0 &&
 				 strcmp(policy_text(policy, OPT_LEAVES), "delete_rows") != 0;
 	Survey survey = {rule, leaves,
 					 whole && !rule->has_overrides && !policy_has(policy, OPT_MAX_TOTAL_ROWS)};

@@ -10,6 +10,7 @@
 #include "metadata/run.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 

@@ -13,6 +13,7 @@
 #include "plan/listing.h"
 #include "plan/overrides.h"
 #include "plan/related_rows.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/size.h"
 #include "plan/verdict.h"

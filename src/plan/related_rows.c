@@ -17,6 +17,7 @@
 #include "base/sqltext.h"
 #include "plan/dependencies.h"
 #include "plan/related_rows.h"
+#include "plan/rule_archive.h"
 #include "plan/skipscan.h"
 
 #define SAME_ROW(set) set ".tid = t.ctid AND " set ".heap = t.tableoid"
@@ -166,7 +167,7 @@ run_link(const Link *link, Statement *statement, const char *sql)
 static const char *
 cascade_own_sql(const Rule *rule, const Table *child)
 {
-	if (child->related == NULL || rule->policy->action == ACTION_ARCHIVE)
+	if (child->related == NULL || rule->policy->action->updates)
 		return "false";
 	if (child->only_where == NULL)
 		return "true";

@@ -79,30 +79,10 @@ typedef struct Rule
 	const char *ambiguous_date; /* of any expression */
 } Rule;
 
-extern Rule *rule_bind(Policy *policy, const RuleTerms *terms);
-extern Rule *rule_bind_approved(Policy *policy, const RuleTerms *terms);
-extern void rule_check_fingerprint(const Rule *rule);
 extern void rule_note(Rule *rule, const char *label, const Expression *expression);
 extern bool rule_ranks(const Rule *rule);
 extern List *rule_judged_dataset(const Rule *rule);
 extern List *rule_unit_keys(const Rule *rule);
 extern bool rule_goes_by_own_age(const Rule *rule);
-
-/* rule_time.c */
-extern void rule_bind_time(Rule *rule);
-extern const char *rule_time_name(const Rule *rule);
-extern Column *rule_range_key(Oid relid);
-extern void rule_check_epoch(const Rule *rule);
-
-/* rule_archive.c */
-extern void rule_bind_archive(Rule *rule);
-extern bool rule_archives_keys(const Rule *rule);
-extern bool rule_archives_by_key(const Rule *rule);
-extern bool rule_target_includes(const Rule *rule, const Assignment *assignment);
-extern char *rule_new_value_sql(const Assignment *assignment);
-extern char *rule_at_target_sql(const Rule *rule);
-extern char *rule_arrived_sql(const Rule *rule);
-extern char *rule_target_key_sql(const Rule *rule);
-extern char *rule_bad_target_sql(const Rule *rule);
 
 #endif

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "base/sqltext.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
 static bool
@@ -280,4 +281,11 @@ rule_target_key_sql(const Rule *rule)
 													: column_sql("t", lfirst(cell)));
 	}
 	return rule_sql_key_object(columns, values);
+}
+
+/* Does a partition that has been taken no longer exist under its key? */
+bool
+rule_ends_runs(const Rule *rule)
+{
+	return rule->assignments == NIL || rule_archives_keys(rule);
 }

@@ -17,6 +17,7 @@
 #include "base/statement.h"
 #include "metadata/private.h"
 #include "plan/rule_sql.h"
+#include "plan/rule_time.h"
 
 /* Seconds from 1970 to the starts of 1980 and of 2201. */
 #define EARLIEST_EPOCH 315532800.0

@@ -359,7 +359,7 @@ judge_create(const Rule *rule, const Leaves *leaves, PassPlan *plan, Store *over
 	judge->inherited.cutoff = rule->cutoff;
 	judge->inherited.all_expired =
 		rule->terms.supersede != NULL ||
-		(!policy_expires(policy) && (policy_keeps(policy) || policy->action == ACTION_ARCHIVE));
+		(!policy_expires(policy) && (policy_keeps(policy) || policy->action->updates));
 	judge->export_only = policy_has(policy, OPT_EXPORT_ONLY);
 	judge->ranks = rule_ranks(rule);
 	judge->width = list_length(rule_judged_dataset(rule));

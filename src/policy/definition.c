@@ -88,7 +88,7 @@ text_argument(const char *name, const char *value)
 char *
 definition_of_policy(const Policy *policy)
 {
-	if (policy->action == ACTION_DROP)
+	if (policy_is_ttl(policy))
 		return definition_of_ttl(policy);
 	return definition_call(
 		"add_policy", sql_relation(policy->relid),

@@ -14,6 +14,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "plan/leaves.h"
+#include "plan/rule_time.h"
 #include "policy/describe.h"
 
 PG_FUNCTION_INFO_V1(retention_describe);
@@ -81,20 +82,19 @@ describe_ttl(const Policy *policy)
 char *
 describe_policy(const Policy *policy, const char *time)
 {
-	static const char *const verbs[] = {"purges", "archives", "moves"};
 	List *expiring = expiring_clauses(policy, time);
 	List *keeping = keeping_clauses(policy);
 	StringInfoData words;
 
-	if (policy->action == ACTION_DROP)
+	if (policy_is_ttl(policy))
 		return describe_ttl(policy);
-	if (expiring == NIL && keeping == NIL && policy->action != ACTION_ARCHIVE)
+	if (expiring == NIL && keeping == NIL && !policy->action->updates)
 		return psprintf(overrides_in_use(policy->name).any
 							? "removes from %s only what its overrides say"
 							: "removes nothing from %s, since it has no rule",
 						sql_relation(policy->relid));
 	initStringInfo(&words);
-	appendStringInfo(&words, "%s %s", verbs[policy->action], expiring == NIL ? "all " : "");
+	appendStringInfo(&words, "%s %s", policy->action->verb, expiring == NIL ? "all " : "");
 	if (policy_has(policy, OPT_PARTITION_BY))
 		appendStringInfo(&words, "partitions (%s) of %s", policy_text(policy, OPT_PARTITION_BY),
 						 sql_relation(policy->relid));
@@ -102,12 +102,8 @@ describe_policy(const Policy *policy, const char *time)
 		appendStringInfo(&words, "rows of %s", sql_relation(policy->relid));
 	if (policy_has(policy, OPT_ONLY_WHERE))
 		appendStringInfo(&words, " where %s", policy_text(policy, OPT_ONLY_WHERE));
-	if (policy->action == ACTION_MOVE)
-		appendStringInfo(
-			&words, " to %s",
-			sql_relation_or_none(DatumGetObjectId(policy->options[OPT_MOVE_TO].value)));
-	if (policy->action == ACTION_ARCHIVE)
-		appendStringInfo(&words, " by setting %s", policy_text(policy, OPT_ARCHIVE_SET));
+	if (policy->action->describe != NULL)
+		appendStringInfo(&words, " %s", policy->action->describe(policy));
 	if (expiring != NIL)
 		appendStringInfo(&words, " %s", strings_join(expiring, ", and "));
 	if (keeping != NIL)
@@ -175,7 +171,7 @@ describe_in_notice(const Rule *rule)
 		remarks = lappend(
 			remarks,
 			psprintf(
-				policy->action == ACTION_MOVE
+				policy->action->copies
 					? "Passes are refused until retention_add_related() gives move_to or discard for %s."
 					: "Foreign keys cascade to %s; those rows are not counted.",
 				strings_join(cascading, ", ")));

@@ -14,12 +14,14 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "action/archive.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "exec/change.h"
+#include "base/statement.h"
 #include "exec/shard/rule_check.h"
 #include "metadata/audit.h"
+#include "plan/rule_bind.h"
 #include "policy/manage.h"
 
 static Rule *
@@ -96,7 +98,7 @@ check_table(const Rule *rule, const Table *table)
 		check_sql(
 			table->number == 0 ? "archive_set" : psprintf("UPDATE on %s", table->name),
 			psprintf("UPDATE %s t SET %s WHERE t.tableoid <> 0", table->name,
-					 table->number == 0 ? change_set_list(rule, false) : strings_join(items, ", ")),
+					 table->number == 0 ? archive_set_list(rule, NULL) : strings_join(items, ", ")),
 			true);
 	if (table->move_to != NULL)
 	{

@@ -172,7 +172,7 @@ validate_options(Policy *policy)
 		!policy_expires(policy) && !policy_has(policy, OPT_KEEP_LAST))
 		refuse("keep_if alone would remove every other row at once, however new",
 			   "Add expire_after; to mean every age, say expire_after => '0 seconds'.");
-	for (OptionId id = 0; id < OPTION_COUNT && policy->action == ACTION_DROP; id++)
+	for (OptionId id = 0; id < OPTION_COUNT && policy_is_ttl(policy); id++)
 	{
 		if (policy_has(policy, id) && (options[id].flags & OPTION_FOR_TTL) == 0)
 			refuse(psprintf("%s does not apply to a table TTL", options[id].name),
@@ -187,7 +187,7 @@ validate_rule(const Rule *rule)
 	const Policy *policy = rule->policy;
 	const char *leaves = policy_has(policy, OPT_LEAVES) ? policy_text(policy, OPT_LEAVES) : NULL;
 
-	if (policy->action != ACTION_DROP)
+	if (!policy_is_ttl(policy))
 		remote_check_rule(rule, false);
 	if (leaves != NULL && get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE)
 		refuse(psprintf("leaves does not apply, because %s is not partitioned", rule->table),
@@ -213,7 +213,7 @@ validate_change(const Policy *before, const Policy *after)
 {
 	if (after->action != before->action)
 		refuse(psprintf("policy \"%s\" cannot change its action from %s to %s", before->name,
-						action_names[before->action], action_names[after->action]),
+						before->action->name, after->action->name),
 			   "Remove it with retention_remove_policy(), and add it again.");
 	if (!option_equal(OPT_DATASET_BY, before->options[OPT_DATASET_BY],
 					  after->options[OPT_DATASET_BY]) &&
@@ -257,7 +257,7 @@ validate_alter(const Policy *before, const Policy *after)
 				"policy \"%s\" would be left with an override's keep_last and no expiring option, so all that it does not keep would go",
 				before->name),
 			REPLACE_HINT);
-	if (after->action == ACTION_ARCHIVE && had_rule && !policy_keeps(after))
+	if (after->action->updates && had_rule && !policy_keeps(after))
 		refuse(
 			psprintf(
 				"policy \"%s\" would be left with no rule, so archive_set would apply to every partition",

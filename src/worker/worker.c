@@ -189,7 +189,7 @@ log_pass(const PassRecord *pass)
 
 	if (counts->rows > 0 || counts->related > 0 || counts->partitions > 0)
 		ereport(LOG, errmsg("retention policy \"%s\": %s of %s took %s and %s in %ld ms: %s",
-							pass->policy, action_names[pass->action], pass->relation,
+							pass->policy, pass->action->name, pass->relation,
 							count_text(counts->rows, "row", "rows"),
 							count_text(counts->related, "related row", "related rows"), elapsed,
 							pass_status_names[pass->status]));

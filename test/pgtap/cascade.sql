@@ -24,7 +24,7 @@ SELECT cmp_ok(min(batch_count), '>=', 6::bigint, 'and count towards batch_rows')
 CALL refill(200);
 CALL retention_apply_batched('parent');
 SELECT results_eq('TABLE outcome', 'VALUES (60::bigint, 260::bigint, 10::bigint, 260::bigint)', 'one parent has more than a batch');
-SELECT cmp_ok(max(batch_count), '>=', 16::bigint, 'and its children go in batches') FROM retention_passes;
+SELECT cmp_ok(max(batch_count), '<', 16::bigint, 'and its children go with it, in one') FROM retention_passes;
 
 CALL refill(0);
 SET track_counts = off;

@@ -40,8 +40,8 @@ CREATE TRIGGER watch AFTER DELETE ON readings FOR EACH ROW EXECUTE FUNCTION watc
 INSERT INTO hooks VALUES (101, $$SELECT 1 / (count(*) = 0)::int FROM readings WHERE run = 1$$);
 SELECT retention_add_related('samples', 'readings') \gset
 CALL retention_apply_batched('samples', t0());
-SELECT is((recorded())[1], 'partitions=2 rows=2 related=60', 'a run''s related rows span many batches, and none outlives it');
-SELECT cmp_ok(rows, '<=', 4::bigint, 'they count towards batch_rows') FROM largest_batch;
+SELECT is((recorded())[1], 'partitions=2 rows=2 related=60', 'a run''s related rows are more than a batch, and none outlives it');
+SELECT is(rows, 31::bigint, 'they go in one batch with their unit, and no other unit does') FROM largest_batch;
 
 -- Leaves run 1 half purged.
 CREATE PROCEDURE half_purge() LANGUAGE plpgsql AS $$
@@ -97,7 +97,7 @@ FROM (VALUES ('', ', ', 'a unit is judged again before its batch'),
              ('UPDATE samples SET pinned = true WHERE id = 203', '201 202 203, -201', 'one that is now kept'),
              ('DELETE FROM samples WHERE run = 3', '201 202 203, -201', 'and one whose newer unit is gone')) v (command, survivors, description);
 
--- A row with more related rows than a batch.  It is held after some of them have gone.
+-- A row with more related rows than a batch.  A hold on it arrives while they are being deleted.
 CREATE TABLE orders (id int PRIMARY KEY, at timestamptz);
 CREATE TABLE lines (id int, "order" int REFERENCES orders);
 CREATE TRIGGER watch AFTER DELETE ON lines FOR EACH ROW EXECUTE FUNCTION watch();
@@ -109,10 +109,9 @@ INSERT INTO orders VALUES (7, ago(40)), (8, ago(39));
 INSERT INTO lines SELECT n, 7 + (n > 1020)::int FROM generate_series(1001, 1040) n;
 INSERT INTO hooks VALUES (1010, $$SELECT retention_hold('orders', 'late', 'id = 7')$$);
 CALL retention_apply_batched('orders', t0());
-SELECT results_eq($$SELECT partition_key, state, problem ~ '1 row is partly purged' FROM started$$,
-                  $$VALUES ('{"id": 7}'::jsonb, 'partly purged', true)$$, 'a row that is held half way shows as partly purged');
+SELECT is(count(*), 20 * (SELECT count(*) FROM orders), 'a row that stays has all its related rows') FROM lines;
 SELECT retention_release(hold_id) FROM retention_holds WHERE relation = 'orders'::regclass \gset
 CALL retention_apply_batched('orders', t0());
-SELECT is(remaining('orders') || (SELECT count(*) FROM started), '0', 'until a later pass finishes it');
+SELECT is(remaining('orders') || (SELECT count(*) FROM started), '0', 'and none is ever partly purged');
 
 SELECT * FROM finish();

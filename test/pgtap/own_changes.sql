@@ -53,7 +53,7 @@ BEGIN
 END $$;
 CALL reload($$time_column => 'at', only_where => 'id IN (SELECT id FROM steps WHERE state = ''done'')'$$);
 CALL takes('orders', 'rows=1 related=6', '', 'a related row that only_where reads goes with its unit, not ahead of it');
-SELECT cmp_ok(batch_count, '>', 1::bigint, 'the others still go ahead') FROM last_pass;
+SELECT is(batch_count, 1::bigint, 'all go in one batch') FROM last_pass;
 CALL reload($$time_column => 'at', keep_if => '(SELECT count(*) FROM steps) < 3'$$);
 CALL takes('orders', 'rows=1 related=6', '', 'so do those that keep_if reads');
 CALL reload($$partition_by => 'id', time_column => '(SELECT max(at) FROM steps)'$$);

@@ -14,8 +14,10 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/attempt.h"
+#include "exec/refusal.h"
 #include "exec/rejudge.h"
 #include "exec/shard/remote_wait.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
 #define LOCKED_AT_ONCE 10000
@@ -47,13 +49,13 @@ batch_reach(Batch *batch)
 	const Rule *rule = batch->work->rule;
 	Statement *statement = row_set_statement(rule);
 	RowSet picks = batch_row_set(batch, batch->count);
-	RowSetSql pick = row_set_sql(statement, &picks, rule, batch->table);
-	const Expression *only_where = batch->table->only_where;
-	char *sql = psprintf("SELECT %s FROM %s t WHERE %s",
-						 related_rows_select_list(rule, batch->table, pick.tag), pick.table,
-						 sql_and(pick.condition, only_where != NULL ? only_where->sql : NULL));
+	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
 
-	return related_rows_from(rule, batch->table, statement_store(statement, sql));
+	char *sql = psprintf("SELECT %s FROM %s t WHERE %s",
+						 related_rows_select_list(rule, graph_root(rule->graph), pick.tag),
+						 pick.table, pick.condition);
+
+	return related_rows_from(rule, graph_root(rule->graph), statement_store(statement, sql));
 }
 
 /* Lock all that is reached.  Returns the rows that could not be, each tagged with its item. */
@@ -131,14 +133,14 @@ give_verdict(Batch *batch, int item, Reason verdict)
 static void
 judge_reach(Batch *batch)
 {
-	Store *seed = batch->reach->sets[batch->table->number];
+	Store *seed = batch->reach->sets[0];
 	int *found = palloc0(sizeof(int) * batch->count);
 	Store *kept;
 
 	store_rewind(seed);
 	while (store_next(seed))
 		found[item_of(seed)]++;
-	for (int i = 0; i < batch->count && batch->table->number == 0; i++)
+	for (int i = 0; i < batch->count; i++)
 	{
 		if (found[i] < batch->items[i].count)
 			give_verdict(batch, i, REASON_CHANGED);
@@ -196,15 +198,13 @@ cut_to_budget(Batch *batch)
 		 batch->taken < batch->count && total + weights[batch->taken] <= work->budget;
 		 batch->taken++)
 		total += weights[batch->taken];
-	if (batch->may_drain && weights[0] > policy_int(work->rule->policy, OPT_BATCH_ROWS))
-		batch->outcome = BATCH_OVERWEIGHT;
 }
 
 static Rows *
 select_picked(const Batch *batch, const Table *table, RowSet *picks, const char *list)
 {
 	Statement *statement = row_set_statement(NULL);
-	RowSetSql pick = row_set_sql(statement, picks, batch->work->rule, table);
+	RowsSql pick = row_set_sql(statement, picks, batch->work->rule, table);
 
 	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
 											  pick.table, pick.condition));
@@ -248,7 +248,7 @@ find_targets(const Batch *batch)
 			(i == 0 || batch->items[i].pending != batch->items[i - 1].pending))
 			row_set_add(&firsts, batch->items[i].rows, i);
 	}
-	rows = select_picked(batch, batch->table, &firsts, rule_target_key_sql(rule));
+	rows = select_picked(batch, graph_root(rule->graph), &firsts, rule_target_key_sql(rule));
 	targets = palloc0(sizeof(char *) * batch->count);
 	for (int i = 0; i < rows->count; i++)
 		targets[rows_int(rows, i, 0)] = rows_text(rows, i, 1);
@@ -262,7 +262,6 @@ write_audit(Batch *batch, const RowSet *picks, char **targets)
 	const Rule *rule = batch->work->rule;
 	bool one = rule->partition == NIL || batch->items[0].pending->chunked;
 	int units = one ? 1 : batch->taken;
-	List *entries = NIL;
 
 	for (int i = 0; i <= rule->graph->related_count; i++)
 	{
@@ -276,23 +275,27 @@ write_audit(Batch *batch, const RowSet *picks, char **targets)
 		{
 			const Pending *pending = batch->items[j].pending;
 			bool empty_run = i == 0 && batch->items[j].count == 0;
-			AuditEntry *entry;
+			bool completes = i == 0 && rule->partition != NIL &&
+							 (!pending->chunked || pending->unit.rows == counts[j]);
 
 			if (counts[j] == 0 && !empty_run)
 				continue;
-			entry = work_audit_entry(
-				graph_table(rule->graph, i),
-				rule->partition == NIL ? 0 : batch->unit_base + pending->unit.number,
-				pending->unit.reason, counts[j]);
-			entry->key = pending->key;
-			if (targets != NULL)
-				entry->target = targets[j];
-			entries = lappend(entries, entry);
+			ledger_record(
+				batch->work->ledger,
+				&(LedgerEntry){
+					.path = PATH_BATCH,
+					.table = graph_table(rule->graph, i),
+					.rows = counts[j],
+					.reason = pending->unit.reason,
+					.unit = rule->partition == NIL ? 0 : batch->unit_base + pending->unit.number,
+					.key = pending->key,
+					.target = targets != NULL ? targets[j] : NULL,
+					.completes = completes,
+					.ended_run = completes && rule_ends_runs(rule) ? pending->unit.run : 0});
 			*(i == 0 ? &batch->rows : &batch->related) += counts[j];
 		}
 		pfree(counts);
 	}
-	audit_write(batch->work->record, entries);
 }
 
 static int64
@@ -300,8 +303,8 @@ change_picked(const Batch *batch, RowSet *picks)
 {
 	const Rule *rule = batch->work->rule;
 
-	return batch->work->in_turn ? change_rows_in_turn(rule, picks, batch->reach)
-								: change_rows(rule, picks, batch->reach);
+	return batch->statement_per_table ? change_rows_in_turn(rule, picks, batch->reach)
+									  : change_rows(rule, picks, batch->reach);
 }
 
 typedef struct Move
@@ -344,7 +347,7 @@ apply(Batch *batch, RowSet *picks)
 		picked += picks[i].count;
 	changed = rule->graph->target_is_foreign ? move_abroad(batch, picks, picked)
 											 : change_picked(batch, picks);
-	work_spend(batch->work, start, picked);
+	ledger_spend(batch->work->ledger, start, picked);
 
 	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
 	if (rule->partition == NIL && picked == picks[0].count)
@@ -407,9 +410,9 @@ settle_reach(Batch *batch)
 		bool cut = false;
 
 		batch->reach = batch_reach(batch);
-		if (graph->needs_locks || batch->work->in_turn)
+		if (graph->needs_locks || batch->statement_per_table)
 			lock_reach(batch);
-		if (graph->needs_locks && rule->reads_other_rows && batch->table->number == 0)
+		if (graph->needs_locks && rule->reads_other_rows)
 			cut = judge_locked(batch);
 		if (!cut && batch->outcome == BATCH_APPLIED)
 			judge_reach(batch);
@@ -434,10 +437,7 @@ run(void *arg)
 
 	settings_set_lock_timeout(1);
 	PushActiveSnapshot(GetActiveSnapshot());
-	if (batch->anchor.count > 0 &&
-		row_set_lock(&batch->anchor, LockTupleNoKeyExclusive, LockWaitBlock).count > 0)
-		give_verdict(batch, 0, REASON_CHANGED);
-	else if (!needs_reach(batch))
+	if (!needs_reach(batch))
 		picks[0] = batch_row_set(batch, batch->count);
 	else
 	{
@@ -447,40 +447,35 @@ run(void *arg)
 	}
 	if (batch->outcome == BATCH_APPLIED)
 		apply(batch, picks);
-	if (batch->outcome == BATCH_APPLIED && batch->anchor.count > 0 && rejudge_anchor(batch))
-		give_verdict(batch, 0, REASON_REFERENCED);
+
 	PopActiveSnapshot();
 	settings_pop(level);
 
-	batch->keep = batch->outcome == BATCH_OVERWEIGHT ||
-				  (batch->outcome == BATCH_APPLIED && !batch->rehearsal);
-	if (batch->outcome != BATCH_OVERWEIGHT)
-		related_rows_close(batch->reach);
+	batch->keep = batch->outcome == BATCH_APPLIED && !batch->rehearsal;
+	related_rows_close(batch->reach);
 }
 
 /* Any error but a lock conflict or a refusal fails the pass. */
 void
 batch_attempt(Batch *batch)
 {
-	if (batch->work->in_turn && !batch->items[0].pending->chunked)
+	if (batch->statement_per_table && !batch->items[0].pending->chunked)
 		batch->count = 1;
 	batch->outcome = BATCH_APPLIED;
 	batch->taken = batch->count;
 	batch->rows = batch->related = batch->shortfall = 0;
 	batch->reach = NULL;
 	batch->deadline = 0;
-	batch->error = attempt_if(run, batch, &batch->keep);
+	batch->error = ledger_attempt(batch->work->ledger, run, batch, &batch->keep);
 	if (batch->error == NULL)
 		return;
-	if (!batch->work->in_turn && change_needs_turns(batch->work->rule, batch->error))
+	if (!batch->statement_per_table && change_needs_turns(batch->work->rule, batch->error))
 	{
-		batch->work->in_turn = true;
+		batch->statement_per_table = true;
 		batch_attempt(batch);
 		return;
 	}
-	if (!error_is_lock_conflict(batch->error) &&
-		!change_was_refused(batch->work->rule, batch->error))
-		ReThrowError(batch->error);
+	(void) refusal_reason(batch->work->rule, batch->error);
 
 	/* Every smaller batch would wait as long, so the pass gives way. */
 	if (batch->deadline != 0 && GetCurrentTimestamp() >= batch->deadline &&

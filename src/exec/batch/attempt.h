@@ -18,25 +18,21 @@ typedef struct BatchItem
 
 typedef enum Outcome
 {
-	BATCH_APPLIED,	  /* the first "taken" items are done and audited */
-	BATCH_JUDGED,	  /* nothing has changed, and some items have a verdict */
-	BATCH_OVERWEIGHT, /* nothing has changed: too much goes with the first item; see "reach" */
-	BATCH_FAILED	  /* nothing has changed, and it is not known which item is at fault */
+	BATCH_APPLIED, /* the first "taken" items are done and audited */
+	BATCH_JUDGED,  /* nothing has changed, and some items have a verdict */
+	BATCH_FAILED   /* nothing has changed, and it is not known which item is at fault */
 } Outcome;
 
 typedef struct Batch
 {
 	Work *work;
-	const Table *table; /* the policy's, or a related one that is being drained */
 	BatchItem *items;
 	int count;
-	RowSet anchor; /* when draining: the policy's rows that these go with, and that must stand */
-	const RelatedRows *due; /* of the whole plan, if the graph is ordered */
-	bool trusted;			/* the plan's search for holds and references still stands */
-	bool may_drain;
-	int64 guess;	 /* how many items probably fit the budget; 0 if that must be counted */
-	bool rehearsal;	 /* undo it even if it succeeds */
-	int64 unit_base; /* added to units' numbers in the audit */
+	const RelatedRows *due;	  /* of the whole plan, if the graph is ordered */
+	bool trusted;			  /* the plan's search for holds and references still stands */
+	bool statement_per_table; /* triggers need that */
+	bool rehearsal;			  /* undo it even if it succeeds */
+	int64 unit_base;		  /* added to units' numbers in the audit */
 
 	Outcome outcome;
 	int taken;
@@ -53,10 +49,6 @@ extern void batch_attempt(Batch *batch);
 extern RowSet batch_row_set(const Batch *batch, int count);
 extern RelatedRows *batch_reach(Batch *batch);
 extern RowSet batch_lock_reach(const RelatedRows *reach, LockWaitPolicy wait);
-
-/* cascade.c */
-extern bool cascade_suffices(const Rule *rule);
-extern bool cascade_attempt(Batch *batch);
 
 /* lock_conflict.c */
 extern bool conflict_resolve(Batch *batch, bool may_wait);

@@ -47,11 +47,12 @@ conflict_resolve(Batch *batch, bool may_wait)
 		return false;
 
 	/* A pass in one transaction keeps the locks of its earlier batches. */
-	if (may_wait && !work->impatient && (work->batched || work->record->counts.batches == 0))
+	if (may_wait && !work->locks.impatient &&
+		(work->batched || work->ledger->record->counts.batches == 0))
 	{
 		if (rehearse(wait_for_row, search.locked.rows) == NULL)
 			return true;
-		work->impatient = true;
+		work->locks.impatient = true;
 	}
 	for (int i = 0; i < search.locked.count; i++)
 		batch->items[search.locked.rows[i].tag].verdict = REASON_LOCKED;

@@ -16,18 +16,17 @@
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "exec/batch/drain.h"
 #include "exec/batch/scheduler.h"
-#include "exec/batch/started.h"
+#include "exec/refusal.h"
 #include "exec/rejudge.h"
 #include "metadata/run.h"
 #include "plan/foreignkeys.h"
+#include "plan/rule_archive.h"
 
 #define MAX_ITEMS 100000
 #define FIRST_ITEMS 64 /* while it is not known how many related rows go with a row */
 #define MAX_WAITS 3	   /* for one batch */
 #define MAX_BLIND_LOCKS 20
-#define GUESS_PAUSE 16 /* batches that count their related rows, after a wrong guess */
 
 struct Scheduler
 {
@@ -38,14 +37,13 @@ struct Scheduler
 	int64 unit_base;
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
-	RelatedRows *due; /* see Batch */
-	bool by_cascade;
-	int wary;			/* batches until it may guess */
+	RelatedRows *due;	/* see Batch */
 	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
 
 	int item_limit;
 	double fan_out; /* rows in all for each row of the policy's table */
 	bool halved;
+	bool statement_per_table; /* see Batch */
 	int retries;
 	int blind_locks; /* units in a row that met a lock which is not on their own rows */
 	bool again;
@@ -53,9 +51,6 @@ struct Scheduler
 
 	Tally deferred;		  /* in this turn */
 	int64 batches_before; /* this turn */
-
-	Drain *drain; /* of the first pending unit */
-	bool drain_is_stuck;
 };
 
 static void
@@ -89,9 +84,7 @@ scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 	scheduler->unit_base = unit_base;
 	scheduler->item_limit = rule->graph->related_count > 0 ? FIRST_ITEMS : MAX_ITEMS;
 	scheduler->fan_out = 1;
-	scheduler->by_cascade = cascade_suffices(rule);
-	scheduler->wary = 2;
-	scheduler->batches_before = work->record->counts.batches;
+	scheduler->batches_before = work->ledger->record->counts.batches;
 	scheduler->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
 							   (rule->graph->related_count > 0 ||
 								table_constrains(rule->relid, graph_root(rule->graph)->changed));
@@ -161,7 +154,7 @@ gather(Scheduler *scheduler, int *seen)
 	const Work *work = scheduler->work;
 	int64 largest = policy_int(work->rule->policy, OPT_BATCH_ROWS);
 	int64 wanted = rows_wanted(scheduler);
-	int64 allowed = work_rows_allowed(work);
+	int64 allowed = ledger_rows_allowed(work->ledger);
 	int64 rows = 0;
 	List *units = NIL;
 	bool alone = false;
@@ -179,8 +172,9 @@ gather(Scheduler *scheduler, int *seen)
 		pending->chunked |= pending->unit.rows > largest;
 		alone = pending->chunked || pending->under_way;
 		if ((alone && *seen > 0) || (rows >= allowed && !pending->under_way) ||
-			(units != NIL && (rows + pending->unit.rows > wanted ||
-							  list_length(units) >= (work->in_turn ? 1 : scheduler->item_limit))))
+			(units != NIL &&
+			 (rows + pending->unit.rows > wanted ||
+			  list_length(units) >= (scheduler->statement_per_table ? 1 : scheduler->item_limit))))
 			break;
 		units = lappend(units, pending);
 		rows += pending->unit.rows;
@@ -207,13 +201,6 @@ fill_items(const Scheduler *scheduler, Batch *batch, const List *units)
 	}
 }
 
-static void
-end_drain(Scheduler *scheduler)
-{
-	drain_close(scheduler->drain);
-	scheduler->drain = NULL;
-}
-
 /* Count what stays of a unit that is finished with. */
 static void
 settle(Scheduler *scheduler, const Pending *pending)
@@ -230,7 +217,7 @@ settle(Scheduler *scheduler, const Pending *pending)
 		scheduler->again |=
 			rule->graph->loops || (rule->graph->side_effects && rule->partition == NIL);
 		unit.reason = REASON_REFUSED;
-		work_note(work, NOTE_REWRITTEN);
+		ledger_note(work->ledger, NOTE_REWRITTEN);
 	}
 	else if (reason_is_due(unit.reason) && unit.rows > 0)
 		unit.reason = REASON_DEFERRED;
@@ -243,7 +230,7 @@ settle(Scheduler *scheduler, const Pending *pending)
 	else if (!reason_is_due(unit.reason))
 	{
 		tally_add(&tally, &unit);
-		work_skip(work, unit.reason, &tally);
+		ledger_skip(work->ledger, work->rule, unit.reason, &tally);
 	}
 }
 
@@ -251,11 +238,12 @@ settle(Scheduler *scheduler, const Pending *pending)
 static bool
 start_next_turn(Scheduler *scheduler)
 {
-	int64 done = scheduler->work->record->counts.batches;
+	int64 done = scheduler->work->ledger->record->counts.batches;
 
 	if (scheduler->deferred.units == 0 || done == scheduler->batches_before)
 	{
-		work_skip(scheduler->work, REASON_REFERENCED, &scheduler->deferred);
+		ledger_skip(scheduler->work->ledger, scheduler->work->rule, REASON_REFERENCED,
+					&scheduler->deferred);
 		return false;
 	}
 	unit_queue_turn(scheduler->queue);
@@ -276,27 +264,21 @@ pop_finished(Scheduler *scheduler, int seen)
 	if (count == 0)
 		return;
 	unit_queue_pop(scheduler->queue, count);
-	end_drain(scheduler);
-	scheduler->drain_is_stuck = false;
 }
 
-/* Record that a unit is partly gone, in the transaction that takes the part. */
+/* Record that a partition is partly gone, in the transaction that takes the part. */
 static void
 mark_under_way(const Scheduler *scheduler, Pending *pending)
 {
 	const Rule *rule = scheduler->work->rule;
+	const char *reason = reason_names[pending->unit.reason];
 
-	if (rule->partition == NIL)
-		pending->unit.run = started_record_row(scheduler->work, &pending->unit);
-	else if (rule->assignments == NIL)
-	{
-		const char *reason = reason_names[pending->unit.reason];
-
-		if (pending->unit.run == 0 ||
-			!run_continue_purge(pending->unit.run, reason, pending->checksum))
-			pending->unit.run =
-				run_start_purge(rule->policy->name, &pending->key, reason, pending->checksum);
-	}
+	Assert(rule->partition != NIL);
+	if (rule->assignments == NIL &&
+		(pending->unit.run == 0 ||
+		 !run_continue_purge(pending->unit.run, reason, pending->checksum)))
+		pending->unit.run =
+			run_start_purge(rule->policy->name, &pending->key, reason, pending->checksum);
 	pending->under_way = true;
 }
 
@@ -309,25 +291,13 @@ drop_loaded(Pending *pending, int from, int count)
 }
 
 static void
-count_batch(Scheduler *scheduler, const Batch *batch)
-{
-	Counts *counts = &scheduler->work->record->counts;
-
-	counts->rows += batch->rows;
-	counts->related += batch->related;
-	counts->batches++;
-	scheduler->retries = scheduler->blind_locks = 0;
-}
-
-static void
 accept_batch(Scheduler *scheduler, const Batch *batch)
 {
 	Work *work = scheduler->work;
 	const Rule *rule = work->rule;
 	Pending *first = batch->items[0].pending;
-	List *finished_runs = NIL;
 
-	count_batch(scheduler, batch);
+	scheduler->retries = scheduler->blind_locks = 0;
 	for (const BatchItem *item = batch->items; item < batch->items + batch->taken; item++)
 	{
 		Unit *unit = &item->pending->unit;
@@ -335,28 +305,24 @@ accept_batch(Scheduler *scheduler, const Batch *batch)
 		unit->rows -= item->count;
 		if (first->chunked)
 			first->checksum -= row_weight(item->rows->xmin);
-		if (unit->rows > 0)
-			continue;
-		work->record->counts.partitions += rule->partition != NIL;
-		if (unit->run != 0 && (rule->assignments == NIL || rule_archives_keys(rule)))
-			finished_runs = lappend(finished_runs, psprintf(INT64_FORMAT, unit->run));
-		unit->run = 0;
+		if (unit->rows == 0)
+			unit->run = 0;
 	}
-	runs_delete(finished_runs);
+
 	if (first->chunked)
 		drop_loaded(first, 0, batch->taken);
 	if (first->unit.rows > 0)
 		mark_under_way(scheduler, first);
 
 	if (batch->shortfall > 0 && rule->graph->side_effects)
-		work_note(work, NOTE_SWALLOWED);
-	work_skip(work, rule->graph->side_effects ? REASON_REFUSED : REASON_CHANGED,
-			  &(Tally){batch->shortfall, batch->shortfall, first->unit.dated, first->unit.time,
-					   first->unit.time});
+		ledger_note(work->ledger, "a trigger or rule kept rows");
+	ledger_skip(work->ledger, work->rule,
+				rule->graph->side_effects ? REASON_REFUSED : REASON_CHANGED,
+				&(Tally){batch->shortfall, batch->shortfall, first->unit.dated, first->unit.time,
+						 first->unit.time});
 	scheduler->fan_out =
 		(double) Max(batch->rows + batch->related, 1) / (double) Max(batch->rows, 1);
 	scheduler->item_limit = Min(scheduler->item_limit * (scheduler->halved ? 2 : 16), MAX_ITEMS);
-	scheduler->drain_is_stuck = false;
 }
 
 /* A chunk has passed its rehearsal.  After the last, the partition starts again in earnest. */
@@ -409,19 +375,15 @@ take_verdicts(Scheduler *scheduler, const Batch *batch)
 static Reason
 blame(Scheduler *scheduler, ErrorData *error)
 {
-	Work *work = scheduler->work;
+	Reason reason = error != NULL ? refusal_reason(scheduler->work->rule, error) : REASON_REFUSED;
 
-	if (error != NULL && error_is_lock_conflict(error))
-	{
-		if (++scheduler->blind_locks > MAX_BLIND_LOCKS)
-			ReThrowError(error);
-		return REASON_LOCKED;
-	}
-	if (error != NULL && error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION &&
-		work->rule->policy->action == ACTION_PURGE)
-		return REASON_REFERENCED;
-	work_note(work, error != NULL ? error->message : NOTE_SWALLOWED);
-	return REASON_REFUSED;
+	if (reason == REASON_LOCKED && ++scheduler->blind_locks > MAX_BLIND_LOCKS)
+		ReThrowError(error);
+	if (error != NULL)
+		refusal_record(scheduler->work, reason, error);
+	else
+		ledger_note(scheduler->work->ledger, "a trigger or rule kept rows");
+	return reason;
 }
 
 /* A lock that nobody seems to hold gets one more try; a chunk is one unit, and is not halved. */
@@ -444,104 +406,29 @@ recover(Scheduler *scheduler, Batch *batch)
 	scheduler->halved = true;
 }
 
-/*
- * Rows that cannot go ahead of their unit, say because it references them, are left to go with it.
- */
-static void
-drain_step(Scheduler *scheduler, Batch *batch)
-{
-	Drain *drain = scheduler->drain;
-	BatchItem *item = &batch->items[0];
-
-	if (!drain_next(drain, batch))
-	{
-		scheduler->drain_is_stuck = drain->drained == 0;
-		end_drain(scheduler);
-		return;
-	}
-	batch->outcome = BATCH_JUDGED;
-	batch->error = NULL;
-	if (lock_heaps(scheduler, batch))
-		batch_attempt(batch);
-	if (batch->outcome == BATCH_APPLIED)
-	{
-		count_batch(scheduler, batch);
-		drain->drained += batch->related;
-		/* What the batch's own triggers have done to the row is no reason to spare it. */
-		if (scheduler->work->rule->partition == NIL)
-			row_set_follow_updates(&(RowSet){&item->pending->unit.row, 1, 1});
-		if (!item->pending->under_way)
-			mark_under_way(scheduler, item->pending);
-	}
-	else if (batch->error != NULL && error_is_lock_conflict(batch->error))
-		item->pending->unit.reason = REASON_LOCKED;
-	else if (item->verdict != REASON_NONE && item->verdict != REASON_REFERENCED)
-		item->pending->unit.reason = item->verdict;
-	else
-		drain->passed_some = true;
-}
-
-static void
-start_drain(Scheduler *scheduler, Batch *batch, TimestampTz since)
-{
-	const Graph *graph = scheduler->work->rule->graph;
-
-	for (int i = 1; i <= graph->related_count; i++)
-	{
-		if (batch->reach->sets[i] != NULL)
-			note_files(scheduler, relation_heaps(graph_table(graph, i)->relid));
-	}
-	scheduler->drain = drain_open(batch->reach, scheduler->context);
-	unit_queue_add_cost(scheduler->queue, since);
-	drain_step(scheduler, batch);
-}
-
-/* Once this way has failed, it is likely to fail again. */
-static bool
-apply_by_cascade(Scheduler *scheduler, Batch *batch)
-{
-	if (!scheduler->by_cascade)
-		return false;
-	batch->guess = scheduler->wary == 0 ? rows_wanted(scheduler) : 0;
-	scheduler->by_cascade = cascade_attempt(batch);
-	if (batch->guess == 0)
-		scheduler->wary = scheduler->wary == 0 ? GUESS_PAUSE : scheduler->wary - 1;
-	return scheduler->by_cascade;
-}
-
 static void
 run_batch(Scheduler *scheduler, const List *units)
 {
 	Work *work = scheduler->work;
 	const Graph *graph = work->rule->graph;
 	const Pending *first = linitial(units);
-	TimestampTz start = GetCurrentTimestamp();
+
 	Batch batch = {.work = work,
-				   .table = graph_root(graph),
+
 				   .due = scheduler->due,
 				   .trusted = !graph->ordered && work_is_quiet(work, scheduler->plan->stamp),
-				   .may_drain = !graph->in_order && !scheduler->drain_is_stuck,
+				   .statement_per_table = scheduler->statement_per_table,
 				   .rehearsal = first->chunked && scheduler->must_rehearse && !first->rehearsed,
 				   .unit_base = scheduler->unit_base,
 				   .outcome = BATCH_JUDGED};
 
 	fill_items(scheduler, &batch, units);
 	if (lock_heaps(scheduler, &batch))
-	{
-		if (scheduler->drain != NULL)
-		{
-			drain_step(scheduler, &batch);
-			return;
-		}
-
-		if (!apply_by_cascade(scheduler, &batch))
-			batch_attempt(&batch);
-	}
+		batch_attempt(&batch);
+	scheduler->statement_per_table = batch.statement_per_table;
 	if (batch.outcome == BATCH_FAILED)
 		recover(scheduler, &batch);
-	if (batch.outcome == BATCH_OVERWEIGHT)
-		start_drain(scheduler, &batch, start);
-	else if (batch.outcome != BATCH_APPLIED)
+	if (batch.outcome != BATCH_APPLIED)
 		take_verdicts(scheduler, &batch);
 	else if (batch.rehearsal)
 		accept_rehearsal(scheduler, &batch);
@@ -558,14 +445,11 @@ scheduler_step(Scheduler *scheduler)
 	int seen;
 	ListCell *cell;
 
-	if (!unit_queue_refresh(scheduler->queue) && scheduler->drain != NULL &&
-		!scheduler->drain->passed_some)
-		end_drain(scheduler);
+	(void) unit_queue_refresh(scheduler->queue);
 	units = gather(scheduler, &seen);
 	if (seen == 0 && !unit_queue_is_empty(scheduler->queue))
 	{
-		work_note(work, NOTE_ROW_LIMIT);
-		work->more = true;
+		ledger_reach_limit(work->ledger);
 		scheduler_abandon(scheduler);
 		return PROGRESS_END;
 	}
@@ -577,9 +461,7 @@ scheduler_step(Scheduler *scheduler)
 			live = lappend(live, lfirst(cell));
 	}
 
-	/* Only the first pending unit can be drained, so those before it are taken off first. */
-	if (live != NIL && (linitial(live) == unit_queue_peek(scheduler->queue, 0) ||
-						work->rule->graph->related_count == 0))
+	if (live != NIL)
 		run_batch(scheduler, live);
 	if (scheduler->stale)
 		return PROGRESS_STALE;
@@ -594,6 +476,6 @@ scheduler_abandon(Scheduler *scheduler)
 {
 	Tally rest = unit_queue_rest(scheduler->queue);
 
-	work_note_overdue(scheduler->work, &rest);
-	work_note_overdue(scheduler->work, &scheduler->deferred);
+	ledger_overdue(scheduler->work->ledger, scheduler->work->rule, &rest);
+	ledger_overdue(scheduler->work->ledger, scheduler->work->rule, &scheduler->deferred);
 }

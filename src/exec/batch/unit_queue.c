@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/unit_queue.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
@@ -345,16 +346,6 @@ unit_queue_refresh(UnitQueue *queue)
 	queue->fetch_microseconds = 0;
 	unit_queue_forget(queue);
 	return false;
-}
-
-/*
- * Finding what goes with the first unit took this long: that is repeated when it is judged again.
- */
-void
-unit_queue_add_cost(UnitQueue *queue, TimestampTz since)
-{
-	queue->fetched_at = GetCurrentTimestamp();
-	queue->fetch_microseconds += queue->fetched_at - since;
 }
 
 /* The pending unit at this place, or NULL if a batch must end before it. */

@@ -31,7 +31,6 @@ typedef struct UnitQueue UnitQueue;
 extern UnitQueue *unit_queue_open(Work *work, PassPlan *plan);
 extern bool unit_queue_refresh(UnitQueue *queue);
 extern void unit_queue_forget(UnitQueue *queue);
-extern void unit_queue_add_cost(UnitQueue *queue, TimestampTz since);
 extern Pending *unit_queue_peek(UnitQueue *queue, int place);
 extern void unit_queue_load(UnitQueue *queue, Pending *pending, int64 count);
 extern void unit_queue_pass_over(UnitQueue *queue, Pending *pending);

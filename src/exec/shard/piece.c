@@ -12,14 +12,15 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "action/archive.h"
 #include "base/attempt.h"
 #include "base/sqltext.h"
-#include "exec/change.h"
 #include "exec/rejudge.h"
 #include "exec/shard/piece.h"
 #include "exec/shard/remote_sql.h"
 #include "exec/shard/remote_wait.h"
 #include "exec/shard/rule_check.h"
+#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
 /* Changing rows may take this many times as long as reading them, and this long for each. */
@@ -39,9 +40,7 @@ enum
 
 typedef struct Change
 {
-	Work *work;
-	const PassPlan *plan;
-	const List *holds;
+	PieceContext *context;
 	Piece *piece;
 	bool keep;
 } Change;
@@ -58,11 +57,11 @@ scope_sql(const Rule *rule)
  * its server holds, and then no pass would ever find them.  That is looked into once.
  */
 static void
-check_values_match(Work *work, const char *condition)
+check_values_match(PieceContext *context, const char *condition)
 {
-	const Rule *rule = work->rule;
+	const Rule *rule = context->work->rule;
 
-	if (work->values_match)
+	if (context->values_match)
 		return;
 	if (statement_int(
 			NULL, psprintf("SELECT (SELECT count(*) FROM %s WHERE %s) - (SELECT count(*) FROM %s)",
@@ -73,7 +72,7 @@ check_values_match(Work *work, const char *condition)
 			errmsg("the server of %s does not find its rows by the times or keys that it has sent",
 				   rule->table),
 			errhint("Give the foreign table's columns the types that they have on its server."));
-	work->values_match = true;
+	context->values_match = true;
 }
 
 /* The rows that a keeper of the plan stands for. */
@@ -106,10 +105,10 @@ has_rows(const Rule *rule, const char *condition, int64 count)
  * dataset, and the store is read on from where the last call left it.
  */
 bool
-piece_keepers_exist(Work *work, const PassPlan *plan, int64 dataset)
+piece_keepers_exist(PieceContext *context, int64 dataset)
 {
-	const Rule *rule = work->rule;
-	Store *keepers = plan->keepers;
+	const Rule *rule = context->work->rule;
+	Store *keepers = context->plan->keepers;
 	bool more = !TTS_EMPTY(keepers->row) &&
 				DatumGetInt64(keepers->row->tts_values[UNIT_DATASET]) <= dataset;
 
@@ -129,7 +128,7 @@ piece_keepers_exist(Work *work, const PassPlan *plan, int64 dataset)
 		wanted = rule->partition == NIL ? keeper.rows : 1;
 		if (keeper.dataset == dataset && !has_rows(rule, keeper_sql(rule, keepers->row), wanted))
 		{
-			check_values_match(work, keeper_sql(rule, keepers->row));
+			check_values_match(context, keeper_sql(rule, keepers->row));
 			ExecClearTuple(keepers->row);
 			return false;
 		}
@@ -229,14 +228,14 @@ not_refreshed_sql(const Rule *rule, const char *times)
 static int64
 change_heap(const Change *change, Oid heap, char *condition, int64 microseconds)
 {
-	const Rule *rule = change->work->rule;
+	const Rule *rule = change->context->work->rule;
 	Statement *statement = statement_create();
 	char *sql;
 	ListCell *cell;
 
-	foreach(cell, remote_guards(rule, change->holds, heap))
+	foreach(cell, remote_guards(rule, change->context->holds, heap))
 		condition = sql_and(condition, ((Guard *) lfirst(cell))->sql);
-	sql = remote_change_sql(heap, change_set_list(rule, true),
+	sql = remote_change_sql(heap, archive_set_list(rule, remote_expression_sql),
 							sql_and(condition, rule->terms.supersede));
 	if (get_rel_relkind(heap) != RELKIND_FOREIGN_TABLE)
 		return (int64) statement_run(statement, sql, NULL, NULL);
@@ -245,10 +244,31 @@ change_heap(const Change *change, Oid heap, char *condition, int64 microseconds)
 }
 
 static void
+record(const PieceContext *context, const Piece *piece)
+{
+	const Rule *rule = context->work->rule;
+	LedgerEntry entry = {.path = PATH_SHARD,
+						 .table = graph_root(rule->graph),
+						 .rows = piece->changed,
+						 .reason = piece->unit.reason};
+
+	if (rule->partition != NIL)
+	{
+		entry.unit = context->unit_base + piece->unit.number;
+		entry.key = piece->audit_key;
+		entry.target = piece->target;
+		entry.completes = true;
+		entry.ended_run = rule_ends_runs(rule) ? piece->unit.run : 0;
+	}
+	if (entry.rows > 0 || entry.completes)
+		ledger_record(context->work->ledger, &entry);
+}
+
+static void
 run(void *arg)
 {
 	Change *change = arg;
-	const Rule *rule = change->work->rule;
+	const Rule *rule = change->context->work->rule;
 	Piece *piece = change->piece;
 	char *selection = selection_sql(rule, piece);
 	TimestampTz start = GetCurrentTimestamp();
@@ -258,10 +278,10 @@ run(void *arg)
 
 	piece->verdict = judge(rule, piece, heaps);
 	if (piece->found < piece->unit.rows)
-		check_values_match(change->work, selection);
+		check_values_match(change->context, selection);
 	if (rule->partition != NIL && piece->verdict == REASON_NONE)
 	{
-		rejudge(change->work, change->plan, true, list_make1(&recorded));
+		rejudge(change->context->work, change->context->plan, true, list_make1(&recorded));
 		if (!reason_is_due(recorded.unit.reason))
 			piece->verdict = recorded.unit.reason;
 	}
@@ -283,15 +303,17 @@ run(void *arg)
 			piece->verdict = REASON_REFUSED;
 	}
 	change->keep = piece->verdict == REASON_NONE;
+	if (change->keep)
+		record(change->context, piece);
 }
 
 /* Nothing of the piece has changed if this returns an error, or gives it a verdict. */
 ErrorData *
-piece_attempt(Work *work, const PassPlan *plan, const List *holds, Piece *piece)
+piece_attempt(PieceContext *context, Piece *piece)
 {
-	Change change = {work, plan, holds, piece, false};
+	Change change = {context, piece, false};
 
 	piece->found = piece->changed = 0;
 	piece->target = NULL;
-	return attempt_if(run, &change, &change.keep);
+	return ledger_attempt(context->work->ledger, run, &change, &change.keep);
 }

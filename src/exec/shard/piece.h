@@ -30,7 +30,17 @@ typedef struct Piece
 	char *target;
 } Piece;
 
-extern bool piece_keepers_exist(Work *work, const PassPlan *plan, int64 dataset);
-extern ErrorData *piece_attempt(Work *work, const PassPlan *plan, const List *holds, Piece *piece);
+/* What all pieces of a plan share. */
+typedef struct PieceContext
+{
+	Work *work;
+	const PassPlan *plan;
+	int64 unit_base;   /* added to units' numbers in the audit */
+	const List *holds; /* in force during this step */
+	bool values_match; /* the servers find their rows by the values that they send */
+} PieceContext;
+
+extern bool piece_keepers_exist(PieceContext *context, int64 dataset);
+extern ErrorData *piece_attempt(PieceContext *context, Piece *piece);
 
 #endif

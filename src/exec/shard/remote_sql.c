@@ -16,6 +16,7 @@
 #include "base/sqltext.h"
 #include "exec/shard/remote_sql.h"
 #include "plan/holds.h"
+#include "plan/rule_archive.h"
 
 static bool
 depends_on_row(Node *node, void *arg)

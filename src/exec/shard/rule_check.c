@@ -16,14 +16,15 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "action/archive.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "exec/change.h"
 #include "exec/shard/remote_sql.h"
 #include "exec/shard/remote_wait.h"
 #include "exec/shard/rule_check.h"
 #include "plan/holds.h"
+#include "plan/rule_time.h"
 
 #define HINT_LOCAL "Add the policy on the server that has the rows."
 
@@ -97,7 +98,7 @@ check_options(const Rule *rule)
 {
 	ListCell *cell;
 
-	if (rule->policy->action == ACTION_MOVE)
+	if ((rule->policy->action->paths & PATH_SHARD) == 0)
 		refuse_option(rule, "move_to",
 					  "A crash between the remote commit and the local one would lose the rows.");
 	if (policy_has(rule->policy, OPT_MASK_FIRST))
@@ -235,7 +236,7 @@ has_local_code(const Rule *rule, Oid heap)
 static void
 check_heap(const Rule *rule, const List *holds, Oid heap)
 {
-	char *set_list = change_set_list(rule, true);
+	char *set_list = archive_set_list(rule, remote_expression_sql);
 	ListCell *cell;
 
 	if (has_local_code(rule, heap))

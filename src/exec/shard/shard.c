@@ -13,40 +13,36 @@
 
 #include "base/attempt.h"
 #include "base/sqltext.h"
-#include "exec/change.h"
+#include "exec/refusal.h"
 #include "exec/shard/cascade_guard.h"
 #include "exec/shard/piece.h"
 #include "exec/shard/remote_sql.h"
 #include "exec/shard/shard.h"
 #include "metadata/hold.h"
 #include "metadata/run.h"
+#include "plan/rule_archive.h"
 
 #define MAX_PIECES 50 /* in a batch: each is a subtransaction, and a server caches 64 */
 #define MAX_TIES 10000
 #define SPLIT_WAYS 8
 #define MAX_CONFLICTS 12 /* in a row, before the pass gives way */
 
-#define NOTE_TIE_LIMIT "row_limit was reached: the next rows have one time, and go together"
-
 struct ShardPass
 {
 	Work *work;
-	PassPlan *plan;
-	int64 unit_base;
 	Store *due;			   /* units, then their keys for the audit */
 	bool unread;		   /* due->row is yet to be taken */
 	List *pieces;		   /* taken from "due", and not finished with */
 	MemoryContext context; /* theirs */
 	List *cascades;		   /* from remote_cascades() */
 	int conflicts;
+	PieceContext piece_context;
 };
 
 /* What one step has done. */
 typedef struct ShardBatch
 {
-	List *holds;
-	List *entries;
-	List *finished_runs;
+
 	int64 rows;
 	int64 dataset; /* the last whose keepers were looked for */
 	bool keepers_exist;
@@ -94,18 +90,18 @@ ShardPass *
 shard_open(Work *work, PassPlan *plan, int64 unit_base)
 {
 	const Rule *rule = work->rule;
-	ShardPass *remote = palloc0(sizeof(ShardPass));
+	ShardPass *shard = palloc0(sizeof(ShardPass));
 	Statement *statement = statement_create();
 
-	remote->work = work;
-	remote->plan = plan;
-	remote->unit_base = unit_base;
-	remote->cascades = remote_cascades(rule);
-	remote->context =
+	shard->work = work;
+
+	shard->piece_context = (PieceContext){.work = work, .plan = plan, .unit_base = unit_base};
+	shard->cascades = remote_cascades(rule);
+	shard->context =
 		AllocSetContextCreate(CurrentMemoryContext, "retention pieces", ALLOCSET_DEFAULT_SIZES);
 	if (rule->partition == NIL)
 		group_ties(plan);
-	remote->due =
+	shard->due =
 		rule->partition == NIL
 			? plan->units
 			: statement_store(statement,
@@ -113,8 +109,8 @@ shard_open(Work *work, PassPlan *plan, int64 unit_base)
 									   "FROM %s u, LATERAL (SELECT %s) k WHERE %s ORDER BY 1",
 									   statement_source(statement, plan->units),
 									   units_keys_sql(rule), units_due_sql()));
-	remote->unread = store_next(remote->due);
-	return remote;
+	shard->unread = store_next(shard->due);
+	return shard;
 }
 
 static char *
@@ -124,23 +120,23 @@ text_at(const TupleTableSlot *row, int column)
 }
 
 static void
-read_partition(ShardPass *remote, Piece *piece)
+read_partition(ShardPass *shard, Piece *piece)
 {
-	const TupleTableSlot *row = remote->due->row;
-	int width = remote->due->desc->natts;
+	const TupleTableSlot *row = shard->due->row;
+	int width = shard->due->desc->natts;
 
-	piece->key = remote_key_sql(remote->work->rule->keys, row);
+	piece->key = remote_key_sql(shard->work->rule->keys, row);
 	piece->audit_key = (RunKey){text_at(row, width - 2), text_at(row, width - 1)};
-	remote->unread = store_next(remote->due);
+	shard->unread = store_next(shard->due);
 }
 
 /* The first tie, and as many more of its dataset as "wanted" rows allow. */
 static void
-read_ties(ShardPass *remote, Piece *piece, int64 wanted)
+read_ties(ShardPass *shard, Piece *piece, int64 wanted)
 {
-	const Rule *rule = remote->work->rule;
-	TupleTableSlot *row = remote->due->row;
-	int last = remote->due->desc->natts - 1;
+	const Rule *rule = shard->work->rule;
+	TupleTableSlot *row = shard->due->row;
+	int last = shard->due->desc->natts - 1;
 	Unit unit = piece->unit;
 
 	piece->key = remote_key_sql(rule_judged_dataset(rule), row);
@@ -153,53 +149,53 @@ read_ties(ShardPass *remote, Piece *piece, int64 wanted)
 					 unit.rows};
 		piece->ties = lappend(piece->ties, tie);
 		piece->unit.rows += unit.rows;
-		remote->unread = store_next(remote->due);
-		if (remote->unread)
+		shard->unread = store_next(shard->due);
+		if (shard->unread)
 			units_read(row, &unit);
-	} while (remote->unread && unit.dataset == piece->unit.dataset &&
+	} while (shard->unread && unit.dataset == piece->unit.dataset &&
 			 unit.reason == piece->unit.reason && piece->unit.rows + unit.rows <= wanted &&
 			 list_length(piece->ties) < MAX_TIES);
 }
 
 /* The next piece, or NULL if none is left that the batch and row_limit have room for. */
 static Piece *
-next_piece(ShardPass *remote, const ShardBatch *batch)
+next_piece(ShardPass *shard, const ShardBatch *batch)
 {
-	const Work *work = remote->work;
-	int64 allowed = work_rows_allowed(work) - batch->rows;
+	const Work *work = shard->work;
+	int64 allowed = ledger_rows_allowed(work->ledger);
 	int64 room = work->budget - batch->rows;
 	MemoryContext step;
 	Piece *piece;
 	Unit unit;
 
-	if (remote->pieces != NIL)
-		return linitial(remote->pieces);
-	if (!remote->unread)
+	if (shard->pieces != NIL)
+		return linitial(shard->pieces);
+	if (!shard->unread)
 		return NULL;
-	units_read(remote->due->row, &unit);
+	units_read(shard->due->row, &unit);
 	if ((work->rule->partition != NIL ? allowed <= 0 : unit.rows > allowed) ||
 		(batch->rows > 0 && unit.rows > room))
 		return NULL;
 
-	MemoryContextReset(remote->context);
-	step = MemoryContextSwitchTo(remote->context);
+	MemoryContextReset(shard->context);
+	step = MemoryContextSwitchTo(shard->context);
 	piece = palloc0(sizeof(Piece));
 	piece->unit = unit;
 	if (work->rule->partition != NIL)
-		read_partition(remote, piece);
+		read_partition(shard, piece);
 	else
-		read_ties(remote, piece, Min(room, allowed));
-	remote->pieces = list_make1(piece);
+		read_ties(shard, piece, Min(room, allowed));
+	shard->pieces = list_make1(piece);
 	MemoryContextSwitchTo(step);
 	return piece;
 }
 
 /* Put the parts of the first piece in its place. */
 static void
-split(ShardPass *remote)
+split(ShardPass *shard)
 {
-	MemoryContext step = MemoryContextSwitchTo(remote->context);
-	const Piece *whole = linitial(remote->pieces);
+	MemoryContext step = MemoryContextSwitchTo(shard->context);
+	const Piece *whole = linitial(shard->pieces);
 	int size = (list_length(whole->ties) + SPLIT_WAYS - 1) / SPLIT_WAYS;
 	List *parts = NIL;
 	ListCell *cell;
@@ -221,7 +217,7 @@ split(ShardPass *remote)
 		part->ties = lappend(part->ties, tie);
 		part->unit.rows += tie->rows;
 	}
-	remote->pieces = list_concat(parts, list_delete_first(remote->pieces));
+	shard->pieces = list_concat(parts, list_delete_first(shard->pieces));
 	MemoryContextSwitchTo(step);
 }
 
@@ -231,167 +227,135 @@ skip_rows(Work *work, const Piece *piece, Reason reason, int64 rows)
 	const Unit *unit = &piece->unit;
 
 	if (rows > 0)
-		work_skip(work, reason, &(Tally){1, rows, unit->dated, unit->time, unit->time});
+		ledger_skip(work->ledger, work->rule, reason,
+					&(Tally){1, rows, unit->dated, unit->time, unit->time});
 }
 
 static void
-accept_piece(ShardPass *remote, ShardBatch *batch, const Piece *piece)
+accept_piece(ShardPass *shard, ShardBatch *batch, const Piece *piece)
 {
-	Work *work = remote->work;
-	const Rule *rule = work->rule;
-	bool whole = rule->partition != NIL;
-	AuditEntry *entry = work_audit_entry(graph_root(rule->graph),
-										 whole ? remote->unit_base + piece->unit.number : 0,
-										 piece->unit.reason, piece->changed);
+	Work *work = shard->work;
 
 	batch->rows += piece->changed;
-	remote->conflicts = 0;
-	if (!whole)
-	{
-		if (piece->changed < piece->found)
-			work_note(work, NOTE_SWALLOWED);
-		skip_rows(work, piece, REASON_REFUSED, piece->found - piece->changed);
-		skip_rows(work, piece, REASON_CHANGED, piece->unit.rows - piece->found);
-		if (batch->entries != NIL)
-			((AuditEntry *) linitial(batch->entries))->rows += piece->changed;
-		else if (piece->changed > 0)
-			batch->entries = list_make1(entry);
+	shard->conflicts = 0;
+	if (work->rule->partition != NIL)
 		return;
-	}
-	entry->key.dataset =
-		piece->audit_key.dataset != NULL ? pstrdup(piece->audit_key.dataset) : NULL;
-	entry->key.partition = pstrdup(piece->audit_key.partition);
-	entry->target = piece->target;
-	batch->entries = lappend(batch->entries, entry);
-	work->record->counts.partitions++;
-	if (piece->unit.run != 0 && (rule->assignments == NIL || rule_archives_keys(rule)))
-		batch->finished_runs =
-			lappend(batch->finished_runs, psprintf(INT64_FORMAT, piece->unit.run));
-}
-
-/* Why the error keeps the piece, or part of it.  Raises one that any piece would meet. */
-static Reason
-blame(const Rule *rule, ErrorData *error)
-{
-	if (error_is_lock_conflict(error))
-		return REASON_LOCKED;
-	if (error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && rule->assignments == NIL)
-		return REASON_REFERENCED;
-	if (!change_was_refused(rule, error))
-		ReThrowError(error);
-	return REASON_REFUSED;
+	if (piece->changed < piece->found)
+		ledger_note(work->ledger, "a trigger or rule kept rows");
+	skip_rows(work, piece, REASON_REFUSED, piece->found - piece->changed);
+	skip_rows(work, piece, REASON_CHANGED, piece->unit.rows - piece->found);
 }
 
 /* Is the first piece worth another attempt?  A new transaction brings a new remote snapshot. */
 static bool
-recover(ShardPass *remote, Piece *piece, ErrorData *error)
+recover(ShardPass *shard, Piece *piece, ErrorData *error)
 {
-	piece->verdict = blame(remote->work->rule, error);
-	remote->conflicts += piece->verdict == REASON_LOCKED;
+	piece->verdict = refusal_reason(shard->work->rule, error);
+	shard->conflicts += piece->verdict == REASON_LOCKED;
 	if (list_length(piece->ties) > 1)
 	{
-		split(remote);
+		split(shard);
 		return true;
 	}
-	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && remote->work->batched &&
+	if (error->sqlerrcode == ERRCODE_T_R_SERIALIZATION_FAILURE && shard->work->batched &&
 		!piece->retried)
 		return piece->retried = true;
-	if (piece->verdict == REASON_REFUSED)
-		work_note(remote->work, error->message);
+	refusal_record(shard->work, piece->verdict, error);
 	return false;
 }
 
 /* Deal with the first piece.  False after a lock conflict, when the batch should end. */
 static bool
-take_piece(ShardPass *remote, ShardBatch *batch, Piece *piece)
+take_piece(ShardPass *shard, ShardBatch *batch, Piece *piece)
 {
-	Work *work = remote->work;
+	Work *work = shard->work;
 	ErrorData *error = NULL;
 
 	if (piece->unit.dataset != batch->dataset)
-		batch->keepers_exist = piece_keepers_exist(work, remote->plan, piece->unit.dataset);
+		batch->keepers_exist = piece_keepers_exist(&shard->piece_context, piece->unit.dataset);
 	batch->dataset = piece->unit.dataset;
 	if (batch->keepers_exist)
-		error = piece_attempt(work, remote->plan, batch->holds, piece);
+		error = piece_attempt(&shard->piece_context, piece);
 	else
 		piece->verdict = REASON_KEEP_LAST;
 
-	if (error == NULL || !recover(remote, piece, error))
+	if (error == NULL || !recover(shard, piece, error))
 	{
 		if (error == NULL && piece->verdict == REASON_REFUSED)
-			work_note(work, "rows changed during the batch, or a trigger kept them");
+			ledger_note(work->ledger, "rows changed during the batch, or a trigger kept them");
 		if (piece->verdict == REASON_NONE)
-			accept_piece(remote, batch, piece);
+			accept_piece(shard, batch, piece);
 		else
 			skip_rows(work, piece, piece->verdict, piece->unit.rows);
-		remote->pieces = list_delete_first(remote->pieces);
+		shard->pieces = list_delete_first(shard->pieces);
 	}
 	return error == NULL || !error_is_lock_conflict(error);
 }
 
 static bool
-give_way(ShardPass *remote, const char *why)
+give_way(ShardPass *shard, const char *why)
 {
-	work_note(remote->work, why);
-	remote->work->more = true;
-	shard_abandon(remote);
+	ledger_give_way(shard->work->ledger, why);
+	shard_abandon(shard);
 	return false;
 }
 
 /* One batch, after remote_reach().  False when the pass has nothing more to do. */
 bool
-shard_step(ShardPass *remote)
+shard_step(ShardPass *shard)
 {
-	Work *work = remote->work;
-	Counts *counts = &work->record->counts;
+	Work *work = shard->work;
+
 	ShardBatch batch = {0};
 	TimestampTz start = GetCurrentTimestamp();
 	Piece *piece;
 	int taken = 0;
 
-	remote_cascades_lock(remote->cascades);
-	batch.holds = holds_in_force();
-	remote_cascades_check(remote->cascades, batch.holds);
+	remote_cascades_lock(shard->cascades);
+	shard->piece_context.holds = holds_in_force();
+	remote_cascades_check(shard->cascades, shard->piece_context.holds);
 	while (taken < MAX_PIECES && batch.rows < work->budget &&
-		   (piece = next_piece(remote, &batch)) != NULL)
+		   (piece = next_piece(shard, &batch)) != NULL)
 	{
 		taken++;
-		if (!take_piece(remote, &batch, piece))
+		if (!take_piece(shard, &batch, piece))
 		{
 			start = GetCurrentTimestamp();
 			break;
 		}
 	}
-	work_spend(work, start, batch.rows);
-	audit_write(work->record, batch.entries);
-	runs_delete(batch.finished_runs);
-	counts->rows += batch.rows;
-	counts->batches += batch.entries != NIL;
+	ledger_spend(work->ledger, start, batch.rows);
 
-	if (remote->pieces == NIL && !remote->unread)
+	if (shard->pieces == NIL && !shard->unread)
 		return false;
 	if (taken == 0)
-		return give_way(remote, work_rows_allowed(work) > 0 ? NOTE_TIE_LIMIT : NOTE_ROW_LIMIT);
-	if (remote->conflicts >= MAX_CONFLICTS)
-		return give_way(remote, "rows are locked, or their server is slow to change them");
+	{
+		ledger_reach_limit(work->ledger);
+		if (ledger_rows_allowed(work->ledger) > 0)
+			ledger_note(work->ledger, "the next rows have one time, and go together");
+		shard_abandon(shard);
+		return false;
+	}
+	if (shard->conflicts >= MAX_CONFLICTS)
+		return give_way(shard, "rows are locked, or their server is slow to change them");
 	return true;
 }
 
 /* Note how overdue the rest is. */
 void
-shard_abandon(ShardPass *remote)
+shard_abandon(ShardPass *shard)
 {
 	Tally rest = {0};
 	ListCell *cell;
 
-	foreach(cell, remote->pieces)
+	foreach(cell, shard->pieces)
 		tally_add(&rest, &((Piece *) lfirst(cell))->unit);
-	for (; remote->unread; remote->unread = store_next(remote->due))
+	for (; shard->unread; shard->unread = store_next(shard->due))
 	{
 		Unit unit;
 
-		units_read(remote->due->row, &unit);
+		units_read(shard->due->row, &unit);
 		tally_add(&rest, &unit);
 	}
-	work_note_overdue(remote->work, &rest);
+	ledger_overdue(shard->work->ledger, shard->work->rule, &rest);
 }

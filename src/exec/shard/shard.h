@@ -9,8 +9,8 @@
 typedef struct ShardPass ShardPass;
 
 extern ShardPass *shard_open(Work *work, PassPlan *plan, int64 unit_base);
-extern bool shard_step(ShardPass *remote);
-extern void shard_abandon(ShardPass *remote);
+extern bool shard_step(ShardPass *shard);
+extern void shard_abandon(ShardPass *shard);
 extern void shard_limit(const Rule *rule, PassPlan *plan, int64 row_limit);
 
 #endif

@@ -1,0 +1,11 @@
+/*
+ * Moving rows to another table.
+ */
+#ifndef RETENTION_MOVE_H
+#define RETENTION_MOVE_H
+
+#include "plan/rule.h"
+
+extern List *move_unsettled_tables(const Rule *rule);
+
+#endif

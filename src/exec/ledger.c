@@ -1,0 +1,308 @@
+/*
+ * What a pass has taken, skipped and noted.
+ *
+ * Every path reports the rows that it takes here, inside ledger_attempt().  No other code audits
+ * them, counts them, or charges them to row_limit and the pace, so those cannot disagree.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/period.h"
+#include "base/sqltext.h"
+#include "exec/ledger.h"
+#include "metadata/private.h"
+
+#define MAX_NOTES 8
+#define MAX_CAUSES 5 /* for each reason */
+
+typedef struct Attempt
+{
+	Ledger *ledger;
+	AttemptBody body;
+	void *arg;
+	const bool *keep;
+} Attempt;
+
+Ledger *
+ledger_create(PassRecord *record, int64 row_limit, MemoryContext context)
+{
+	Ledger *ledger = MemoryContextAllocZero(context, sizeof(Ledger));
+
+	ledger->record = record;
+	ledger->row_limit = row_limit;
+	ledger->context = context;
+	return ledger;
+}
+
+/* Audit what has been recorded.  Only a path that frees its entries early needs to call this. */
+void
+ledger_write(Ledger *ledger)
+{
+	audit_write(ledger->record, ledger->unwritten);
+	runs_delete(ledger->ended_runs);
+	ledger->unwritten = ledger->ended_runs = NIL;
+}
+
+static void
+run_and_write(void *arg)
+{
+	const Attempt *attempt = arg;
+
+	attempt->body(attempt->arg);
+	if (*attempt->keep)
+		ledger_write(attempt->ledger);
+}
+
+/* Like attempt_if().  What "body" records is audited if it is kept, and forgotten if it is undone.
+ */
+ErrorData *
+ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep)
+{
+	Counts counts = ledger->record->counts;
+	LedgerTotals totals = ledger->totals;
+	ErrorData *error;
+
+	ledger_write(ledger);
+	error = attempt_if(run_and_write, &(Attempt){ledger, body, arg, keep}, keep);
+	if (error != NULL || !*keep)
+	{
+		ledger->record->counts = counts;
+		ledger->totals = totals;
+		ledger->unwritten = ledger->ended_runs = NIL;
+	}
+	return error;
+}
+
+/* Run one step of the pass.  All that it takes counts as one batch. */
+ErrorData *
+ledger_step(Ledger *ledger, AttemptBody body, void *arg)
+{
+	ledger->totals.batch_counted = ledger->totals.exclusive = false;
+	return ledger_attempt(ledger, body, arg, &(bool){true});
+}
+
+/* Cascaded rows get an audit row beside the table's related rows, so their units count downwards.
+ */
+static AuditEntry *
+audit_entry(const Ledger *ledger, const LedgerEntry *entry)
+{
+	const Action *action = ledger->record->action;
+	const char *move_to = entry->table->move_to;
+	AuditEntry *audit = palloc(sizeof(AuditEntry));
+
+	*audit =
+		(AuditEntry){.unit = entry->cascaded ? -entry->unit - 1 : entry->unit,
+					 .relation = sql_or_else(entry->relation, entry->table->name),
+					 .action = action->copies && move_to == NULL ? purge_action.name : action->name,
+					 .reason = entry->cascaded ? AUDIT_CASCADE : reason_names[entry->reason],
+					 .key = entry->key,
+					 .target = move_to != NULL ? string_as_json(move_to) : entry->target,
+					 .rows = entry->rows};
+	return audit;
+}
+
+/* Call it in the subtransaction that took the rows, once for each unit and table. */
+void
+ledger_record(Ledger *ledger, const LedgerEntry *entry)
+{
+	Counts *counts = &ledger->record->counts;
+	LedgerTotals *totals = &ledger->totals;
+
+	Assert((ledger->record->action->paths & entry->path) != 0);
+	if (!entry->cascaded)
+		*(entry->table->number == 0 ? &counts->rows : &counts->related) += entry->rows;
+	counts->partitions += entry->completes;
+	if (ledger->dry_run)
+		return;
+
+	if (entry->path == PATH_LEAF || entry->path == PATH_TABLE)
+		totals->exclusive = true;
+	else
+		totals->paced_rows += entry->rows;
+	counts->batches += !totals->batch_counted;
+	totals->batch_counted = true;
+	ledger->unwritten = lappend(ledger->unwritten, audit_entry(ledger, entry));
+	if (entry->ended_run != 0)
+		ledger->ended_runs = lappend(ledger->ended_runs, psprintf(INT64_FORMAT, entry->ended_run));
+}
+
+/* Changing these rows took since then, whether or not the change is kept. */
+void
+ledger_spend(Ledger *ledger, TimestampTz since, int64 rows)
+{
+	ledger->spent_rows = rows;
+	ledger->spent_microseconds = GetCurrentTimestamp() - since;
+}
+
+/* What a pass would take. */
+void
+ledger_predict(Ledger *ledger, int64 partitions, int64 rows, int64 related)
+{
+	Assert(ledger->dry_run);
+	ledger->record->counts = (Counts){.partitions = partitions, .rows = rows, .related = related};
+}
+
+/* How many more rows of the policy's table row_limit allows. */
+int64
+ledger_rows_allowed(const Ledger *ledger)
+{
+	return ledger->row_limit == NO_LIMIT ? PG_INT64_MAX
+										 : ledger->row_limit - ledger->record->counts.rows;
+}
+
+/* row_limit leaves units that are due. */
+void
+ledger_reach_limit(Ledger *ledger)
+{
+	ledger_give_way(ledger, "row_limit was reached");
+}
+
+void
+ledger_overdue_since(Ledger *ledger, TimestampTz since)
+{
+	PassRecord *record = ledger->record;
+
+	if (record->overdue_since == NO_TIME || since < record->overdue_since)
+		record->overdue_since = since;
+}
+
+/* These units were due, and are left.  One that no age expired has been due since this pass. */
+void
+ledger_overdue(Ledger *ledger, const Rule *rule, const Tally *tally)
+{
+	const Interval *period = policy_period(rule->policy, OPT_EXPIRE_AFTER);
+
+	if (tally->units == 0)
+		return;
+	if (period != NULL && tally->dated && tally->oldest != DT_NOBEGIN &&
+		tally->oldest <= rule->cutoff)
+		ledger_overdue_since(ledger, period_after(tally->oldest, period));
+	else
+		ledger_overdue_since(ledger, ledger->record->as_of);
+}
+
+/* Units stay for this reason; count them if it is one that a DBA must hear of. */
+void
+ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally)
+{
+	if (!reason_is_skip(reason) && reason != REASON_CHANGED)
+		return;
+	ledger->totals.skipped[reason] += tally->rows;
+	if (reason != REASON_UNDATED && reason != REASON_UNREADABLE && reason != REASON_CHANGED)
+		ledger_overdue(ledger, rule, tally);
+}
+
+/* For a new plan, which finds again all that stays. */
+void
+ledger_forget_skips(Ledger *ledger)
+{
+	memset(ledger->totals.skipped, 0, sizeof(ledger->totals.skipped));
+	memset(ledger->causes, 0, sizeof(ledger->causes));
+}
+
+static void
+add_once(const Ledger *ledger, List **texts, const char *text, int most)
+{
+	MemoryContext caller = MemoryContextSwitchTo(ledger->context);
+
+	if (list_length(*texts) < most && !strings_contain(*texts, text))
+		*texts = lappend(*texts, pstrdup(text));
+	MemoryContextSwitchTo(caller);
+}
+
+/* Name a hold, key, constraint or trigger for whose sake rows are skipped for this reason. */
+void
+ledger_name_cause(Ledger *ledger, Reason reason, const char *cause)
+{
+	List **causes = &ledger->causes[reason == REASON_DEFERRED ? REASON_REFERENCED : reason];
+
+	if (!strings_contain(*causes, cause))
+		add_once(ledger, causes, list_length(*causes) < MAX_CAUSES ? cause : "and more",
+				 MAX_CAUSES + 1);
+}
+
+/* Add to the pass's detail. */
+void
+ledger_note(Ledger *ledger, const char *note)
+{
+	add_once(ledger, &ledger->notes, note, MAX_NOTES);
+}
+
+/* The pass will end as "more". */
+void
+ledger_give_way(Ledger *ledger, const char *why)
+{
+	ledger->more = true;
+	ledger_note(ledger, why);
+}
+
+/* Add to the pass's method. */
+void
+ledger_note_method(Ledger *ledger, const char *method)
+{
+	add_once(ledger, &ledger->methods, method, MAX_NOTES);
+}
+
+/* Bring the record's count of skipped rows up to date. */
+void
+ledger_count_skipped(Ledger *ledger)
+{
+	Counts *counts = &ledger->record->counts;
+
+	counts->skipped = 0;
+	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
+		counts->skipped += reason_is_skip(reason) ? ledger->totals.skipped[reason] : 0;
+}
+
+/* What was skipped and why, and the notes; or NULL. */
+static char *
+detail(const Ledger *ledger)
+{
+	static const char *const words[REASON_COUNT] = {
+		[REASON_UNDATED] = "undated",	  [REASON_UNREADABLE] = "with an unreadable override",
+		[REASON_HOLD] = "held by a hold", [REASON_REFERENCED] = "referenced",
+		[REASON_REFUSED] = "refused",	  [REASON_LOCKED] = "locked"};
+	const int64 *rows = ledger->totals.skipped;
+	List *skipped = NIL;
+	List *parts = NIL;
+
+	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
+	{
+		const List *causes = ledger->causes[reason];
+
+		if (words[reason] != NULL && rows[reason] > 0)
+			skipped = lappend(
+				skipped,
+				psprintf("%s %s%s", count_text(rows[reason], "row", "rows"), words[reason],
+						 causes != NIL ? psprintf(" (%s)", strings_join(causes, ", ")) : ""));
+	}
+	if (skipped != NIL)
+		parts = lappend(parts, psprintf("skipped %s", strings_join(skipped, ", ")));
+	if (rows[REASON_CHANGED] > 0)
+		parts =
+			lappend(parts, psprintf("%s changed during the pass, and will be judged by the next",
+									count_text(rows[REASON_CHANGED], "row", "rows")));
+	parts = list_concat(parts, ledger->notes);
+	return parts != NIL ? strings_join(parts, "; ") : NULL;
+}
+
+/* Give the record its status, detail and method, in the caller's memory context. */
+void
+ledger_conclude(Ledger *ledger, PassStatus halted, const ErrorData *error)
+{
+	PassRecord *record = ledger->record;
+
+	ledger_count_skipped(ledger);
+	record->detail = error != NULL ? error_text(error) : detail(ledger);
+	record->method = ledger->methods != NIL ? strings_join(ledger->methods, "; ") : NULL;
+	if (error != NULL)
+		record->status = PASS_FAILED;
+	else if (halted != PASS_RUNNING)
+		record->status = halted;
+	else if (ledger->stopped)
+		record->status = PASS_STOPPED;
+	else
+		record->status =
+			ledger->more || ledger->totals.skipped[REASON_LOCKED] > 0 ? PASS_MORE : PASS_DONE;
+}

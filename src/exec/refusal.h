@@ -1,0 +1,12 @@
+/*
+ * Which errors keep a unit, and which fail the pass.
+ */
+#ifndef RETENTION_REFUSAL_H
+#define RETENTION_REFUSAL_H
+
+#include "exec/work.h"
+
+extern Reason refusal_reason(const Rule *rule, ErrorData *error);
+extern void refusal_record(Work *work, Reason reason, ErrorData *error);
+
+#endif

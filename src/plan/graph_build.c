@@ -1,0 +1,277 @@
+/*
+ * Finding the tables that a pass reaches from the policy's: related tables, and foreign keys.
+ *
+ * Every foreign key is followed, to learn what a batch writes.  Only the links that can keep a
+ * unit, or that lead to related rows, are left for related_rows.c to walk.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "nodes/parsenodes.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "plan/foreignkeys.h"
+#include "plan/graph_build.h"
+#include "plan/graph_keys.h"
+#include "plan/holds.h"
+#include "plan/rule.h"
+
+static Column *
+joined_column(const Related *related, Oid relid, const char *name)
+{
+	Column *column = column_by_name(relid, name);
+
+	if (column == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" named in join_on does not exist in table %s", name,
+					   sql_relation(relid)),
+				errhint("Take %s out with retention_remove_related(), and add it again.",
+						sql_relation(related->relid)));
+	return column;
+}
+
+static void
+bind_join(Rule *rule, Link *link, const Related *related)
+{
+	List *meanings = NIL;
+
+	for (int i = 0; i < list_length(related->columns); i++)
+	{
+		Column *child = joined_column(related, related->relid, list_nth(related->columns, i));
+		Column *parent =
+			joined_column(related, link->parent->relid, list_nth(related->parent_columns, i));
+
+		link->child_columns = lappend(link->child_columns, child);
+		link->parent_columns = lappend(link->parent_columns, parent);
+		link->operators =
+			lappend_oid(link->operators, getBaseType(child->type) == getBaseType(parent->type)
+											 ? column_equality(parent)
+											 : InvalidOid);
+		meanings = lappend(meanings, fingerprint_of_column(child, related->relid));
+		meanings = lappend(meanings, fingerprint_of_column(parent, link->parent->relid));
+	}
+	rule_note(rule, psprintf("join_on of a related table#%u", related->relid),
+			  &(Expression){.fingerprint = strings_join(meanings, " ")});
+}
+
+static bool
+is_bound_by_key(const Link *link, const Column *column)
+{
+	ListCell *cell;
+
+	foreach(cell, foreign_keys_to(relation_family(link->parent->relid)))
+	{
+		const ForeignKey *key = lfirst(cell);
+
+		if (key->child == link->child->relid && strings_contain(key->parent_columns, column->name))
+			return true;
+	}
+	return false;
+}
+
+/* Refuse an archive that would leave related rows behind. */
+static void
+check_generated_join(const Link *link)
+{
+	ListCell *cell;
+
+	foreach(cell, link->parent->changed != NIL ? link->parent_columns : NIL)
+	{
+		const Column *column = lfirst(cell);
+
+		if (column->generated &&
+			column_follows(link->parent->relid, column, link->parent->changed) &&
+			!is_bound_by_key(link, column))
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"archive_set changes the generated column \"%s\", which related table %s cannot follow",
+					column->name, link->child->name),
+				errhint("Give that table a foreign key with ON UPDATE CASCADE."));
+	}
+}
+
+static void
+add_related(Rule *rule, Graph *graph, const Related *related)
+{
+	Link *link = palloc0(sizeof(Link));
+	Scope scope = {related->relid, related->table_name, "only_where", rule->terms.as_of};
+
+	link->kind = LINK_RELATED;
+	link->parent =
+		OidIsValid(related->via) ? graph_find_table(graph, related->via, false) : graph_root(graph);
+	if (link->parent == NULL || graph_find_table(graph, related->relid, false) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+			errmsg("related table %s has lost its parent, or has become part of another table of "
+				   "the policy",
+				   sql_relation(related->relid)),
+			errhint("Remove it with retention_remove_related()."));
+	if (rule->foreign)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s has rows in a foreign table, so it cannot have the related table %s",
+					   rule->table, sql_relation(related->relid)),
+				errhint("Add the policy on the server that has the rows."));
+	if (heaps_foreign(relation_heaps(related->relid)) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("related table %s has rows in a foreign table", sql_relation(related->relid)),
+			errhint("Give it a policy of its own."));
+	link->child = graph_add_table(graph, related->relid, false);
+	link->child->related = related;
+	link->source = link->child->name;
+	graph->related_count++;
+	bind_join(rule, link, related);
+	check_generated_join(link);
+	if (related->only_where != NULL)
+		link->child->only_where = expression_condition(&scope, related->only_where);
+	rule_note(rule, psprintf("only_where of a related table#%u", related->relid),
+			  link->child->only_where);
+	if (!link_is_affected(graph, link))
+		return;
+	link_carry_change(link, false);
+	link->child->matters = true;
+	graph->links = lappend(graph->links, link);
+	graph->written = lappend_oid(graph->written, related->relid);
+}
+
+/* Drop the cascades that lead to nothing that could keep a unit. */
+static void
+prune(Graph *graph)
+{
+	List *links = NIL;
+	ListCell *cell;
+
+	/* A key to a table that a cascade reaches is checked late, when other cascades have been. */
+	foreach(cell, graph->links)
+	{
+		Link *link = lfirst(cell);
+
+		link->child->matters |= link->kind == LINK_RESTRICT && link->child->followed &&
+								link->parent->number > graph->related_count;
+	}
+	for (bool again = true; again;)
+	{
+		again = false;
+		foreach(cell, graph->links)
+		{
+			Link *link = lfirst(cell);
+
+			if (!link->parent->matters && (link->kind == LINK_RESTRICT || link->child->matters))
+				again = link->parent->matters = true;
+		}
+	}
+	foreach(cell, graph->links)
+	{
+		Link *link = lfirst(cell);
+		ListCell *column;
+
+		if (link->kind == LINK_CASCADE && !link->child->matters)
+			continue;
+		links = lappend(links, link);
+		foreach(column, link->parent_columns)
+			link->parent->columns = graph_add_column(link->parent->columns, lfirst(column));
+	}
+	graph->links = links;
+}
+
+/*
+ * A subquery may ask for a row's children, and a key's action would destroy one that is committed
+ * after it has asked.  Locking the parents first keeps new children out.
+ */
+static void
+guard_subqueries(const Rule *rule, Graph *graph)
+{
+	ListCell *cell;
+	ListCell *read;
+
+	foreach(cell, rule->reads_other_rows ? graph->tables : NIL)
+	{
+		Table *table = lfirst(cell);
+
+		graph->needs_locks |= table->cascaded_to;
+		foreach(read, table->cascaded_to ? rule->relations : NIL)
+			table->matters |= relations_share_rows(table->relid, lfirst_oid(read));
+	}
+}
+
+/* A function's body may change while the expression that calls it does not. */
+static TransactionId
+function_version(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	TransactionId version = HeapTupleIsValid(tuple) ? HeapTupleHeaderGetRawXmin(tuple->t_data) : 0;
+
+	if (HeapTupleIsValid(tuple))
+		ReleaseSysCache(tuple);
+	return version;
+}
+
+static char *
+describe_shape(const Rule *rule, const Graph *graph)
+{
+	List *parts =
+		list_make1(psprintf("%d %d %d", rule->foreign, graph->referenced, graph->side_effects));
+	ListCell *cell;
+
+	foreach(cell, rule->functions)
+		parts = lappend(parts, psprintf("%u", function_version(lfirst_oid(cell))));
+
+	foreach(cell, graph->tables)
+	{
+		const Table *table = lfirst(cell);
+
+		parts = lappend(parts, psprintf("%u %s", table->relid, sql_or_else(table->held, "")));
+	}
+	foreach(cell, graph->links)
+	{
+		const Link *link = lfirst(cell);
+
+		parts = lappend(
+			parts, psprintf("%d %d %d", link->kind, link->parent->number, link->child->number));
+	}
+	return strings_join(parts, ";");
+}
+
+Graph *
+graph_build(Rule *rule)
+{
+	Graph *graph = palloc0(sizeof(Graph));
+	Table *root = graph_add_table(graph, rule->relid, false);
+	List *holds = holds_in_force();
+	List *families = NIL;
+	ListCell *cell;
+
+	root->matters = true;
+	graph->updates = rule->policy->action->updates;
+	graph->written = list_make1_oid(rule->relid);
+	foreach(cell, rule->assignments)
+		root->changed = lappend(root->changed, ((Assignment *) lfirst(cell))->column);
+	foreach(cell, related_load(rule->policy->name))
+		add_related(rule, graph, lfirst(cell));
+	graph_follow_keys(rule, graph);
+	graph->in_order |= rule->policy->action->updates;
+	if (rule->policy->action->bind_graph != NULL)
+		rule->policy->action->bind_graph(rule, graph);
+
+	foreach(cell, graph->tables)
+	{
+		Table *table = lfirst(cell);
+
+		if (!table->matters && !table->cascaded_to)
+			continue;
+		table->held = holds_bind(rule, holds, table->relid, &graph->holds);
+		table->matters |= table->held != NULL;
+		graph->needs_locks |= table->held != NULL && table->cascaded_to;
+	}
+	guard_subqueries(rule, graph);
+	prune(graph);
+	foreach(cell, graph->written)
+		families = list_concat(families, relation_family(lfirst_oid(cell)));
+	graph->side_effects = tables_have_users_triggers(families);
+	graph->shape = describe_shape(rule, graph);
+	return graph;
+}

@@ -1,0 +1,11 @@
+/*
+ * Following foreign keys through the graph.
+ */
+#ifndef RETENTION_GRAPH_KEYS_H
+#define RETENTION_GRAPH_KEYS_H
+
+#include "plan/rule.h"
+
+extern void graph_follow_keys(const Rule *rule, Graph *graph);
+
+#endif
