@@ -42,16 +42,6 @@ login_options(const UserMapping *mapping)
 	return list_concat_copy(GetForeignServer(mapping->serverid)->options, mapping->options);
 }
 
-/* Does postgres_fdw pass on the session's own credentials?  A Login cannot. */
-bool
-login_is_delegated(const UserMapping *mapping)
-{
-	const List *options = login_options(mapping);
-
-	return foreign_flag(options, "use_scram_passthrough", false) ||
-		   foreign_flag(options, "gssdelegation", false);
-}
-
 static List *
 libpq_keywords(void)
 {

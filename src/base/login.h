@@ -20,7 +20,6 @@ typedef struct Login
 	"password is required. A role that is not a superuser needs a password in its user "           \
 	"mapping, and the other server must ask for it"
 
-extern bool login_is_delegated(const UserMapping *mapping);
 extern Login *login_create(const UserMapping *mapping);
 extern void login_rotate_hosts(Login *login);
 extern const char *foreign_option(const List *options, const char *name);

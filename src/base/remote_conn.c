@@ -9,7 +9,6 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
-#include "base/process.h"
 #include "base/remote_conn.h"
 #include "base/sqltext.h"
 
@@ -179,52 +178,4 @@ remote_conn_send(RemoteConn *conn, const char *sql, int count, const char *const
 		!(count > 0 ? PQsendQueryParams(connection, sql, count, NULL, values, NULL, NULL, 0)
 					: PQsendQuery(connection, sql)))
 		fail_connection(conn);
-}
-
-static List *
-converse(RemoteConn *conn, const char *sql, TimestampTz end)
-{
-	List *rows = NIL;
-
-	for (remote_conn_advance(conn); conn->state != REMOTE_CONN_OVER; remote_conn_advance(conn))
-	{
-		if (conn->state == REMOTE_CONN_READY)
-			remote_conn_send(conn, sql, 0, NULL);
-		else if (GetCurrentTimestamp() >= end)
-			fail(conn, ERRCODE_CONNECTION_FAILURE, "timed out");
-		else
-			process_doze(1);
-	}
-	if (conn->error != NULL)
-		ereport(ERROR, errcode(conn->error->sqlerrcode), errmsg("%s", conn->error->message));
-	for (int i = 0; i < PQntuples(conn->result); i++)
-	{
-		char **row = palloc(sizeof(char *) * PQnfields(conn->result));
-
-		for (int j = 0; j < PQnfields(conn->result); j++)
-			row[j] = pstrdup(PQgetvalue(conn->result, i, j));
-		rows = lappend(rows, row);
-	}
-	return rows;
-}
-
-/* Connect, and wait for the rows of a query, each an array of texts.  NULL is empty. */
-List *
-remote_conn_query(Login *login, const char *sql, long milliseconds)
-{
-	RemoteConn *conn = palloc0(sizeof(RemoteConn));
-	List *volatile rows = NIL;
-
-	PG_TRY();
-	{
-		remote_conn_open(conn, login);
-		rows =
-			converse(conn, sql, TimestampTzPlusMilliseconds(GetCurrentTimestamp(), milliseconds));
-	}
-	PG_FINALLY();
-	{
-		remote_conn_close(conn);
-	}
-	PG_END_TRY();
-	return rows;
 }

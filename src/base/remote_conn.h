@@ -36,6 +36,4 @@ extern void remote_conn_send(RemoteConn *conn, const char *sql, int count,
 							 const char *const *values);
 extern void remote_conn_close(RemoteConn *conn);
 
-extern List *remote_conn_query(Login *login, const char *sql, long milliseconds);
-
 #endif

@@ -3,7 +3,6 @@
 use strict;
 use warnings;
 
-use IO::Socket::UNIX;
 use OverlapTest qw(sql sql_error start_shard in_background);
 use RetentionTest;
 use Test::More;
@@ -76,10 +75,7 @@ is(sql($shard, q{TABLE "it's"}), 5, 'and its row is untouched');
 
 sql($main, "SELECT retention_release($hold); ALTER USER MAPPING FOR postgres SERVER east OPTIONS (SET user 'single')");
 sql($shard, 'CREATE ROLE single LOGIN CONNECTION LIMIT 1 IN ROLE pg_read_all_data, pg_write_all_data');
-like(sql_error($main, "SELECT retention_apply('orders')"), qr/foreign keys on server "east": .*too many connections/,
-	'keys that cannot be read fail the pass');
-sql($shard, 'ALTER ROLE single CONNECTION LIMIT -1');
-applied("'orders'");
+is(sql_error($main, "SELECT retention_apply('orders')"), q{}, 'a pass needs one connection to a shard');
 is(sql($shard, 'SELECT count(*) FROM items'), 0, 'without a hold, the cascade takes its course');
 
 my $schemas = 0;
@@ -135,7 +131,6 @@ sql($shard, q{
 	CREATE TABLE U&"\0436" (id int REFERENCES t ON DELETE CASCADE);
 	INSERT INTO t VALUES (1, '2020-01-01')});
 
-my $mute = IO::Socket::UNIX->new(Local => $shard->host . '/.s.PGSQL.1', Listen => 5) or BAIL_OUT("no socket: $!");
 my ($host, $port) = ($shard->host, $shard->port);
 my $connect = qq{
 	CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '$host', port '$port', dbname 'wide');
@@ -149,12 +144,5 @@ is( sql($main, qq{
 	CREATE EXTENSION retention; CREATE EXTENSION postgres_fdw; $connect;
 	SELECT row_count FROM retention_apply('t', dry_run => true)}) =~ s/\s//gr,
 	1, 'names on the shard need not fit the local encoding');
-
-# Within a transaction postgres_fdw keeps its connection, so only the second one meets the mute host.
-is( sql($main, qq{
-	$connect; BEGIN; SELECT FROM t;
-	ALTER SERVER far OPTIONS (SET host '$host,$host', SET port '1,$port', ADD connect_timeout '1');
-	SELECT row_count FROM retention_apply('t')}) =~ s/\s//gr,
-	1, 'a host that does not answer is passed over');
 
 done_testing();

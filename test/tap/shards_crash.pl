@@ -79,13 +79,12 @@ for my $case ([ rows => $AGE ], [ runs => "$AGE, partition_by => 'run'" ])
 		sql($east, "TRUNCATE events; INSERT INTO events $SAMPLE");
 		sql($main, qq{
 			CREATE FOREIGN TABLE $table ($COLUMNS) SERVER east OPTIONS (table_name 'events');
-			SELECT retention_add_policy('$table', $options);
-			SELECT retention_hold('$table', 'case', 'run = 1')});
+			SELECT retention_add_policy('$table', $options, keep_if => 'run = 1')});
 		crash_in_commit($table);
 		is(ids($east, 'events'), "@{[ 1 .. 10, 31 .. 50 ]}", 'the shard has committed the batch');
 		is(audited($table), 10, 'the audit lacks that batch only');
 		is(statuses_after_next_pass($table), 'interrupted done', 'the next pass finishes');
-		is(ids($east, 'events'), "@{[ 1 .. 10, 41 .. 50 ]}", 'held and fresh rows stay');
+		is(ids($east, 'events'), "@{[ 1 .. 10, 41 .. 50 ]}", 'kept and fresh rows stay');
 		is(audited($table), 20, 'and no row is audited twice');
 	};
 }
@@ -106,7 +105,7 @@ subtest 'a move to the shard' => sub {
 	is(audited('inbox'), 40, 'the audit counts each row once');
 };
 
-# The second commit stops at the gate, and never completes.
+# The second shard's commit stops at the gate, and never completes.
 subtest 'a crash between the commits of two shards' => sub {
 	my $all = '(TABLE odd UNION ALL TABLE even) t';
 
@@ -131,10 +130,10 @@ subtest 'a crash between the commits of two shards' => sub {
 	}
 	sql($main, "SELECT retention_add_policy('spread', $AGE, partition_by => 'run')");
 	crash_in_commit('spread');
-	is(sql($east, "SELECT count(*) FROM $all WHERE run = 3"), 5, 'one shard has committed the batch');
+	is(sql($east, "SELECT count(*) FROM $all WHERE run = 3"), 5, 'one shard has committed its part');
 	is(statuses_after_next_pass('spread'), 'interrupted done', 'the next pass finishes');
 	is(ids($east, $all), "@{[ 41 .. 50 ]}", 'fresh rows stay');
-	is(audited('spread'), 35, 'the audit lacks that part only');
+	is(audited('spread'), 40, 'and the audit lacks nothing');
 };
 
 $gate->quit;

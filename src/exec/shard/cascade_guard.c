@@ -1,8 +1,9 @@
 /*
- * The foreign keys of other servers, where they would reach rows that must stay.
+ * The foreign keys and triggers of other servers, where they could reach rows that must stay.
  *
  * Their rows cannot be followed from here, so a pass is refused wherever a key's action could
- * delete rows of the policy's own table, or touch those of a table that has a hold.
+ * delete rows of the policy's own table, or touch those of a table that has a hold.  A trigger or
+ * rule could touch any table of its server.
  */
 #include "postgres.h"
 
@@ -12,82 +13,116 @@
 #include "base/sqltext.h"
 #include "exec/shard/cascade_guard.h"
 #include "exec/shard/remote_keys.h"
+#include "exec/shard/remote_query.h"
 #include "metadata/hold.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
 
-#define DETAIL_UNSEEN "A pass cannot follow a cascade on another server."
+#define DETAIL_UNSEEN                                                                              \
+	"A pass cannot see which rows a cascade, trigger or rule changes on another server."
 
 static char *
-danger(const Cascade *cascade, Oid relid)
+cascade_danger(const RemoteEffects *effects, const Cascade *cascade, Oid relid)
 {
 	return psprintf("foreign key \"%s\" on server \"%s\" could %s rows of %s", cascade->key,
-					GetForeignServer(cascade->server)->servername,
+					GetForeignServer(effects->server)->servername,
 					cascade->deletes ? "delete" : "change", sql_relation(relid));
 }
 
-/* Ask the policy's servers, as its owner.  Refuses a cascade into its own table. */
+/* How the pass could touch rows of this table without naming them; or NULL. */
+static char *
+danger(const List *all, Oid relid)
+{
+	/* The table is not locked.  If it has been dropped, it has no server. */
+	const RemoteEffects *effects = remote_effects_on(all, remote_server_of(relid));
+	const Cascade *cascade = effects != NULL ? remote_cascade_to(effects, relid) : NULL;
+
+	if (cascade != NULL)
+		return cascade_danger(effects, cascade, relid);
+	if (effects == NULL || effects->triggers == NIL)
+		return NULL;
+	return psprintf("%s could change rows of %s",
+					((RemoteTrigger *) linitial(effects->triggers))->label, sql_relation(relid));
+}
+
+/*
+ * Of RemoteEffects, one for each of the policy's servers.  Call it as the owner, after
+ * remote_reach().  Refuses a cascade into the policy's own table.
+ */
 List *
 remote_cascades(const Rule *rule)
 {
-	List *heaps = heaps_foreign(rule->heaps);
-	List *servers = NIL;
-	List *cascades = NIL;
+	List *all = NIL;
 	ListCell *cell;
 
-	foreach(cell, heaps)
-		servers = list_append_unique_oid(servers, GetForeignTable(lfirst_oid(cell))->serverid);
-	foreach(cell, servers)
-		cascades = list_concat(cascades, remote_cascades_on(rule, lfirst_oid(cell)));
-	foreach(cell, heaps)
+	foreach(cell, remote_one_per_server(rule->heaps))
+		all = lappend(all, remote_effects_read(rule, lfirst_oid(cell)));
+	foreach(cell, heaps_foreign(rule->heaps))
 	{
-		const Cascade *cascade = remote_cascade_to(cascades, lfirst_oid(cell));
+		Oid heap = lfirst_oid(cell);
+		const RemoteEffects *effects = remote_effects_on(all, remote_server_of(heap));
+		const Cascade *cascade = remote_cascade_to(effects, heap);
 
 		if (cascade != NULL && cascade->deletes)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("%s that must stay", danger(cascade, lfirst_oid(cell))),
+					errmsg("%s that must stay", cascade_danger(effects, cascade, heap)),
 					errdetail(DETAIL_UNSEEN),
 					errhint("Add the policy on the server that has the rows."));
 	}
-	return cascades;
+	return all;
+}
+
+static bool
+sets_off_anything(const List *effects)
+{
+	ListCell *cell;
+
+	foreach(cell, effects)
+	{
+		const RemoteEffects *server = lfirst(cell);
+
+		if (server->cascades != NIL || server->triggers != NIL)
+			return true;
+	}
+	return false;
 }
 
 /* Before a batch reads the holds.  A foreign table may have been created since the last. */
 void
-remote_cascades_lock(const List *cascades)
+remote_cascades_lock(const List *effects)
 {
 	List *roots = NIL;
 	ListCell *cell;
 
-	if (cascades == NIL)
+	if (!sets_off_anything(effects))
 		return;
 	foreach(cell, rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0))
 	{
-		if (remote_cascade_to(cascades, lfirst_oid(cell)) != NULL)
+		if (danger(effects, lfirst_oid(cell)) != NULL)
 			roots = lock_roots(roots, lfirst_oid(cell));
 	}
 	list_sort(roots, list_oid_cmp);
 	lock_against_holds(roots);
 }
 
+/* Refuse the pass if what it sets off could touch a table that has one of these holds. */
 void
-remote_cascades_check(const List *cascades, const List *holds)
+remote_cascades_check(const List *effects, const List *holds)
 {
 	ListCell *cell;
 	ListCell *heap;
 
-	foreach(cell, cascades != NIL ? holds : NIL)
+	foreach(cell, sets_off_anything(effects) ? holds : NIL)
 	{
 		const Hold *hold = lfirst(cell);
 
 		foreach(heap, heaps_foreign(relation_heaps(hold->relid)))
 		{
-			const Cascade *cascade = remote_cascade_to(cascades, lfirst_oid(heap));
+			const char *why = danger(effects, lfirst_oid(heap));
 
-			if (cascade != NULL)
+			if (why != NULL)
 				ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("%s, which is under hold " INT64_FORMAT,
-							   danger(cascade, lfirst_oid(heap)), hold->id),
+						errmsg("%s, which is under hold " INT64_FORMAT, why, hold->id),
 						errdetail(DETAIL_UNSEEN),
 						errhint("Put the policy and the hold on the server that has the rows."));
 		}

@@ -1,5 +1,5 @@
 /*
- * The foreign keys of other servers, where they would reach rows that must stay.
+ * The foreign keys and triggers of other servers, where they could reach rows that must stay.
  */
 #ifndef RETENTION_SHARD_CASCADE_GUARD_H
 #define RETENTION_SHARD_CASCADE_GUARD_H
@@ -7,7 +7,7 @@
 #include "plan/rule.h"
 
 extern List *remote_cascades(const Rule *rule);
-extern void remote_cascades_lock(const List *cascades);
-extern void remote_cascades_check(const List *cascades, const List *holds);
+extern void remote_cascades_lock(const List *effects);
+extern void remote_cascades_check(const List *effects, const List *holds);
 
 #endif

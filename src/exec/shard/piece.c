@@ -4,22 +4,23 @@
  * A piece is named by values, never by the places of its rows.  It is read again, then each heap
  * that has rows of it gets one statement with the whole rule as its condition.  postgres_fdw does
  * both under one remote snapshot, so a row that is written in between fails the statement.
+ *
+ * postgres_fdw commits its servers one after the other, and one that refuses cannot undo those
+ * before it.  So a batch that commits writes to one foreign server only.  A partition that spans
+ * several is rehearsed on all of them, then judged and taken once for each.
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "action/archive.h"
 #include "base/attempt.h"
 #include "base/sqltext.h"
 #include "exec/rejudge.h"
 #include "exec/shard/piece.h"
+#include "exec/shard/remote_change.h"
+#include "exec/shard/remote_query.h"
 #include "exec/shard/remote_sql.h"
-#include "exec/shard/remote_wait.h"
-#include "exec/shard/rule_check.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
@@ -32,6 +33,8 @@ enum
 {
 	LOOK_HEAP,
 	LOOK_ROWS,
+	LOOK_PENDING,
+	LOOK_HELD,
 	LOOK_FLAGS,
 	LOOK_REFRESHED,
 	LOOK_TIMES,
@@ -42,6 +45,11 @@ typedef struct Change
 {
 	PieceContext *context;
 	Piece *piece;
+	char *selection; /* a condition on "t" for the piece's rows */
+	Rows *heaps;	 /* the look */
+	int64 reading;	 /* the microseconds that it took */
+	char *target;	 /* an archive's new key */
+	List *servers;	 /* those to change, with InvalidOid for this one */
 	bool keep;
 } Change;
 
@@ -162,8 +170,10 @@ static Rows *
 look(const Rule *rule, const Piece *piece, const char *selection)
 {
 	const char *flags = sql_or_else(rule_sql_keep_flags(rule), "0");
-	const char *goes = psprintf("CASE WHEN %s = 0 THEN %s END", flags,
-								sql_or_else(remote_pending_sql(rule), "true"));
+	const char *pending = sql_or_else(remote_pending_sql(rule), "true");
+	const char *goes = psprintf("CASE WHEN %s = 0 THEN %s END", flags, pending);
+	const char *held =
+		psprintf("(%s) & %d = %d AND %s", flags, FLAG_KEPT | FLAG_HELD, FLAG_HELD, pending);
 	const char *refreshed = "false";
 	const char *times = "NULL";
 	const char *target = "NULL";
@@ -178,39 +188,116 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 	if (rule_archives_keys(rule))
 		target = psprintf("min(%s::text) FILTER (WHERE %s)", rule_target_key_sql(rule), goes);
 	return statement_rows(
-		NULL, psprintf("SELECT t.tableoid, count(*) FILTER (WHERE %s), bit_or(%s), %s, %s::text, "
-					   "%s::text FROM %s GROUP BY 1 ORDER BY 1",
-					   goes, flags, refreshed, times, target,
+		NULL, psprintf("SELECT t.tableoid, count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s), "
+					   "count(*) FILTER (WHERE %s), bit_or(%s), %s, %s::text, %s::text "
+					   "FROM %s GROUP BY 1 ORDER BY 1",
+					   goes, pending, held, flags, refreshed, times, target,
 					   rule_sql_fetched_rows(rule, sql_and(selection, scope_sql(rule)))));
 }
 
-/* Rows are judged one by one, by the statement's condition; a partition stays if any row does. */
-static Reason
-judge(const Rule *rule, Piece *piece, const Rows *heaps)
+static Oid
+server_at(const Change *change, int place)
 {
-	bool refreshed = false;
+	return remote_server_of(rows_oid(change->heaps, place, LOOK_HEAP));
+}
+
+/* Is this heap of the look one that the piece has yet to take rows from? */
+static bool
+is_ahead(const Change *change, int place)
+{
+	const Piece *piece = change->piece;
+
+	return piece->ties != NIL ? server_at(change, place) == piece->server
+							  : !list_member_oid(piece->served, server_at(change, place));
+}
+
+/* Has a server that is done with the partition been given more rows of it? */
+static bool
+is_refilled(const Change *change)
+{
+	for (int i = 0; i < change->heaps->count && !change->context->work->rule->repeats; i++)
+	{
+		if (!is_ahead(change, i) && rows_int(change->heaps, i, LOOK_PENDING) > 0)
+			return true;
+	}
+	return false;
+}
+
+/* Count what the look has found of the piece, and note on which servers.  Returns its flags. */
+static int64
+add_up(Change *change, bool *refreshed)
+{
+	const Rows *heaps = change->heaps;
 	int64 flags = 0;
 
 	for (int i = 0; i < heaps->count; i++)
 	{
-		piece->found += rows_int(heaps, i, LOOK_ROWS);
+		if (!is_ahead(change, i))
+			continue;
+		change->piece->found += rows_int(heaps, i, LOOK_ROWS);
+		change->piece->held += rows_int(heaps, i, LOOK_HELD);
 		flags |= rows_int(heaps, i, LOOK_FLAGS);
-		refreshed |= rows_bool(heaps, i, LOOK_REFRESHED);
-		if (piece->target == NULL)
-			piece->target = rows_text(heaps, i, LOOK_TARGET);
+		*refreshed |= rows_bool(heaps, i, LOOK_REFRESHED);
+		if (change->target == NULL)
+			change->target = rows_text(heaps, i, LOOK_TARGET);
+		if (rows_int(heaps, i, LOOK_ROWS) > 0)
+			change->servers = list_append_unique_oid(change->servers, server_at(change, i));
 	}
+	return flags;
+}
+
+/* Rows are judged one by one, by the statement's condition; a partition stays if any row does. */
+static Reason
+judge(Change *change)
+{
+	Work *work = change->context->work;
+	const Piece *piece = change->piece;
+	Pending recorded = {.unit = piece->unit};
+	bool refreshed = false;
+	int64 flags = add_up(change, &refreshed);
 
 	/* The extra rows may be ones that this pass has archived. */
-	if (rule->repeats && piece->found > piece->unit.rows)
+	if (work->rule->repeats && piece->taken + piece->found > piece->unit.rows)
 		return REASON_CHANGED;
-	if (rule->partition == NIL)
+	if (work->rule->partition == NIL)
 		return REASON_NONE;
-	if (refreshed || (piece->found == 0 && piece->unit.rows > 0 && flags == 0) ||
-		(piece->unit.rows == 0 && heaps->count > 0))
+	if (refreshed || is_refilled(change) ||
+		(piece->found == 0 && piece->unit.rows > 0 && flags == 0) ||
+		(piece->unit.rows == 0 && change->heaps->count > 0))
 		return REASON_CHANGED;
 	if (flags != 0)
 		return (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
-	return REASON_NONE;
+	rejudge(work, change->context->plan, true, list_make1(&recorded));
+	return reason_is_due(recorded.unit.reason) ? REASON_NONE : recorded.unit.reason;
+}
+
+/* May the current step change rows of this server, given those that it has changed? */
+bool
+piece_may_write(const PieceContext *context, Oid server)
+{
+	return !context->work->batched || !OidIsValid(server) || context->written == NIL ||
+		   list_member_oid(context->written, server);
+}
+
+/* Narrow the servers to those that this attempt changes.  Local rows go with the last server's. */
+static Extent
+choose_servers(Change *change)
+{
+	const PieceContext *context = change->context;
+	List *foreign = list_delete_oid(list_copy(change->servers), InvalidOid);
+	Oid next;
+
+	if (!context->work->batched || foreign == NIL)
+		return EXTENT_REST;
+	next = linitial_oid(context->written != NIL ? context->written : foreign);
+	if (!list_member_oid(foreign, next))
+		return EXTENT_POSTPONED;
+	if (list_length(foreign) == 1)
+		return EXTENT_REST;
+	if (!change->piece->rehearsed)
+		return EXTENT_REHEARSED;
+	change->servers = list_make1_oid(next);
+	return EXTENT_PART;
 }
 
 /* No row of the partition is newer than those that were just judged. */
@@ -225,43 +312,63 @@ not_refreshed_sql(const Rule *rule, const char *times)
 					quote_literal_cstr(times), sql_type(rule->time_format->type, -1));
 }
 
-static int64
-change_heap(const Change *change, Oid heap, char *condition, int64 microseconds)
+static LedgerEntry
+entry_for(const Change *change, int64 rows)
 {
+	const Piece *piece = change->piece;
 	const Rule *rule = change->context->work->rule;
-	Statement *statement = statement_create();
-	char *sql;
-	ListCell *cell;
 
-	foreach(cell, remote_guards(rule, change->context->holds, heap))
-		condition = sql_and(condition, ((Guard *) lfirst(cell))->sql);
-	sql = remote_change_sql(heap, archive_set_list(rule, remote_expression_sql),
-							sql_and(condition, rule->terms.supersede));
-	if (get_rel_relkind(heap) != RELKIND_FOREIGN_TABLE)
-		return (int64) statement_run(statement, sql, NULL, NULL);
-	statement->check_plan = remote_require_direct;
-	return remote_run(statement, sql, microseconds);
+	return (LedgerEntry){
+		.path = PATH_SHARD,
+		.table = graph_root(rule->graph),
+		.rows = rows,
+		.reason = piece->unit.reason,
+		.unit = rule->partition != NIL ? change->context->unit_base + piece->unit.number : 0,
+		.key = piece->audit_key};
 }
 
+/* The parts of a partition add up to one audit row, and the last one counts it. */
 static void
-record(const PieceContext *context, const Piece *piece)
+record(const Change *change)
 {
-	const Rule *rule = context->work->rule;
-	LedgerEntry entry = {.path = PATH_SHARD,
-						 .table = graph_root(rule->graph),
-						 .rows = piece->changed,
-						 .reason = piece->unit.reason};
+	const Piece *piece = change->piece;
+	const Rule *rule = change->context->work->rule;
+	LedgerEntry entry = entry_for(change, piece->changed);
 
-	if (rule->partition != NIL)
-	{
-		entry.unit = context->unit_base + piece->unit.number;
-		entry.key = piece->audit_key;
-		entry.target = piece->target;
-		entry.completes = true;
-		entry.ended_run = rule_ends_runs(rule) ? piece->unit.run : 0;
-	}
+	entry.target = change->target;
+	entry.completes = rule->partition != NIL && piece->extent == EXTENT_REST;
+	entry.ended_run = entry.completes && rule_ends_runs(rule) ? piece->unit.run : 0;
 	if (entry.rows > 0 || entry.completes)
-		ledger_record(context->work->ledger, &entry);
+		ledger_record(change->context->work->ledger, &entry);
+}
+
+/* False unless exactly the rows that were judged have gone.  The caller must then undo it. */
+static bool
+change_server(const Change *change, Oid server)
+{
+	const PieceContext *context = change->context;
+	const Rows *heaps = change->heaps;
+	LedgerEntry entry = entry_for(change, 0);
+	ServerChange target = {context->work, context->holds,
+						   remote_effects_on(context->effects, server)};
+
+	remote_change_begin(&target, !list_member_oid(context->written, server));
+	for (int i = 0; i < heaps->count; i++)
+	{
+		int64 rows = rows_int(heaps, i, LOOK_ROWS);
+		char *condition;
+
+		if (rows == 0 || server_at(change, i) != server)
+			continue;
+		condition = sql_and(change->selection, not_refreshed_sql(context->work->rule,
+																 rows_text(heaps, i, LOOK_TIMES)));
+		if (!remote_change_heap(&target, rows_oid(heaps, i, LOOK_HEAP), condition, rows,
+								change->reading * WRITE_FACTOR + rows * ROW_MICROSECONDS))
+			return false;
+		change->piece->changed += rows;
+	}
+	remote_change_end(&target, &entry);
+	return true;
 }
 
 static void
@@ -270,50 +377,49 @@ run(void *arg)
 	Change *change = arg;
 	const Rule *rule = change->context->work->rule;
 	Piece *piece = change->piece;
-	char *selection = selection_sql(rule, piece);
 	TimestampTz start = GetCurrentTimestamp();
-	Rows *heaps = look(rule, piece, selection);
-	int64 reading = GetCurrentTimestamp() - start;
-	Pending recorded = {.unit = piece->unit};
+	ListCell *cell;
 
-	piece->verdict = judge(rule, piece, heaps);
-	if (piece->found < piece->unit.rows)
-		check_values_match(change->context, selection);
-	if (rule->partition != NIL && piece->verdict == REASON_NONE)
+	change->selection = selection_sql(rule, piece);
+	change->heaps = look(rule, piece, change->selection);
+	change->reading = GetCurrentTimestamp() - start;
+	piece->verdict = judge(change);
+	if (piece->taken + piece->found < piece->unit.rows)
+		check_values_match(change->context, change->selection);
+	if (piece->verdict != REASON_NONE)
+		return;
+	piece->extent = choose_servers(change);
+	if (piece->extent == EXTENT_POSTPONED)
+		return;
+	foreach(cell, change->servers)
 	{
-		rejudge(change->context->work, change->context->plan, true, list_make1(&recorded));
-		if (!reason_is_due(recorded.unit.reason))
-			piece->verdict = recorded.unit.reason;
-	}
-	for (int i = 0; i < heaps->count && piece->verdict == REASON_NONE; i++)
-	{
-		Oid heap = rows_oid(heaps, i, LOOK_HEAP);
-		int64 rows = rows_int(heaps, i, LOOK_ROWS);
-		int64 changed = 0;
-
-		if (rows > 0)
-			changed = change_heap(
-				change, heap,
-				sql_and(selection, not_refreshed_sql(rule, rows_text(heaps, i, LOOK_TIMES))),
-				reading * WRITE_FACTOR + rows * ROW_MICROSECONDS);
-		piece->changed += changed;
-
-		/* A partition goes whole or not at all, and no statement takes what was not judged. */
-		if (changed > rows || (changed < rows && rule->partition != NIL))
+		if (!change_server(change, lfirst_oid(cell)))
+		{
 			piece->verdict = REASON_REFUSED;
+			return;
+		}
 	}
-	change->keep = piece->verdict == REASON_NONE;
+	change->keep = piece->extent != EXTENT_REHEARSED;
 	if (change->keep)
-		record(change->context, piece);
+		record(change);
 }
 
-/* Nothing of the piece has changed if this returns an error, or gives it a verdict. */
+/*
+ * Nothing has changed if this returns an error, or gives the piece a verdict.  Otherwise see its
+ * extent.  The servers that it has changed are added to the context's, in the current memory
+ * context.
+ */
 ErrorData *
 piece_attempt(PieceContext *context, Piece *piece)
 {
-	Change change = {context, piece, false};
+	Change change = {.context = context, .piece = piece};
+	ErrorData *error;
 
-	piece->found = piece->changed = 0;
-	piece->target = NULL;
-	return ledger_attempt(context->work->ledger, run, &change, &change.keep);
+	piece->found = piece->held = piece->changed = 0;
+	error = ledger_attempt(context->work->ledger, run, &change, &change.keep);
+	if (error == NULL && change.keep)
+		context->written =
+			list_concat_unique_oid(context->written, list_delete_oid(change.servers, InvalidOid));
+	Assert(!context->work->batched || list_length(context->written) <= 1);
+	return error;
 }

@@ -1,39 +1,52 @@
 /*
- * Asking another server which tables its foreign keys would change.
+ * Asking another server what a change of its rows sets off: foreign keys, triggers and rules.
  *
  * That server may be older than this one, so newer columns of its catalogs are read through jsonb.
  * Its names need not fit this database's encoding, so they come as hex digits of their UTF-8.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
-#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "base/attempt.h"
+#include "base/login.h"
 #include "base/relation.h"
-#include "base/remote_conn.h"
 #include "base/sqltext.h"
 #include "exec/shard/remote_keys.h"
+#include "exec/shard/remote_query.h"
 
-#define LOOKUP_MILLISECONDS 30000
+/* A name for people to read, in characters that this database has. */
+#define READABLE(name)                                                                             \
+	"CASE WHEN pg_client_encoding() IN ('UTF8', getdatabaseencoding()) THEN (" name ")::text"      \
+	" ELSE regexp_replace(" name ", '[^ -~]', '?', 'g') END"
 
 /* The names of the columns of a table that meet a condition. */
 #define COLUMNS(relid, condition)                                                                  \
 	"ARRAY(SELECT attname FROM pg_attribute a WHERE attrelid = " relid " AND (" condition "))"
 
-/* The policy's tables and their children, and the columns that it sets; NULL where it deletes. */
+/* The way from a table to its children, and from a view to what it reads. */
+#define PARTS                                                                                      \
+	"parts (whole, part) AS (SELECT inhparent, inhrelid FROM pg_inherits"                          \
+	" UNION ALL SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_class v ON v.oid = ev_class"   \
+	" JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid"                        \
+	" WHERE ev_type = '1' AND relkind = 'v' AND refclassid = 'pg_class'::regclass)"
+
+/* The policy's tables and their parts, and the columns that it sets; NULL where it deletes. */
 #define FAMILY                                                                                     \
 	"family (relid, changed) AS ("                                                                 \
 	" SELECT to_regclass(name)::oid, nullif(ARRAY[%s]::name[], '{}') FROM unnest(ARRAY[%s]) name"  \
-	" UNION SELECT inhrelid, changed FROM family JOIN pg_inherits ON inhparent = relid)"
+	" UNION SELECT part, changed FROM family JOIN parts ON whole = relid)"
 
-/* Before version 15, a row that moves to another partition fires the actions of a delete. */
-#define MOVES_BY_DELETE                                                                             \
-	"current_setting('server_version_num')::int < 150000 AND EXISTS ("                              \
-	" SELECT FROM family JOIN pg_partitioned_table ON partrelid = relid WHERE changed && " COLUMNS( \
+/* An archive may move a row to another partition. */
+#define MOVES                                                                                              \
+	"EXISTS (SELECT FROM family JOIN pg_partitioned_table ON partrelid = relid WHERE changed && " COLUMNS( \
 		"relid", "attnum = ANY (partattrs) OR 0 = ANY (partattrs)") ")"
+
+/* Before version 15, such a row fires the foreign keys' actions for a delete. */
+#define MOVES_BY_DELETE "current_setting('server_version_num')::int < 150000 AND " MOVES
 
 /* The foreign keys, and with a NULL name the way from a table to each of its partitions. */
 #define LINKS                                                                                              \
@@ -61,18 +74,50 @@
 	" UNION SELECT conrelid, coalesce(key, conname), " CHANGED_BY_LINK                             \
 	" FROM reached JOIN links ON confrelid = relid WHERE " FOLLOWS_LINK ")"
 
-/* Rows (table, key, deletes): the tables that a key reaches, and those that they inherit from. */
+/* Each of the queries below follows this. */
+#define WITH_REACHED "WITH RECURSIVE " PARTS ", " FAMILY ", " LINKS ", " REACHED
+
+/* Rows (table, key, deletes): the tables that a key reaches, and those that they are parts of. */
 #define CASCADES_SQL                                                                               \
-	"SET LOCAL search_path = pg_catalog, pg_temp; WITH RECURSIVE " FAMILY ", " LINKS ", " REACHED  \
-	", "                                                                                           \
-	"touched (relid, key, deletes) AS ("                                                           \
+	", touched (relid, key, deletes) AS ("                                                         \
 	" SELECT relid, key, changed IS NULL FROM reached WHERE key IS NOT NULL"                       \
-	" UNION SELECT inhparent, key, deletes FROM touched JOIN pg_inherits ON inhrelid = relid) "    \
-	"SELECT encode(convert_to(nspname || '.' || relname, 'UTF8'), 'hex'),"                         \
-	" CASE WHEN pg_client_encoding() IN ('UTF8', getdatabaseencoding()) THEN key::text"            \
-	"  ELSE regexp_replace(key, '[^ -~]', '?', 'g') END, deletes"                                  \
-	" FROM touched JOIN pg_class c ON c.oid = relid"                                               \
-	" JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 3 DESC, 2"
+	" UNION SELECT whole, key, deletes FROM touched JOIN parts ON part = relid) "                  \
+	"SELECT encode(convert_to(nspname || '.' || relname, 'UTF8'), 'hex'), " READABLE(              \
+		"key") ", deletes"                                                                         \
+			   " FROM touched JOIN pg_class c ON c.oid = relid"                                    \
+			   " JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 3 DESC, 2"
+
+/*
+ * Users' triggers.  tgisinternal does not tell, since before version 15 it is also set on a
+ * partition's copy of a trigger.  In tgtype, 4 is INSERT, 8 DELETE and 16 UPDATE; 1 is for each
+ * row, 2 BEFORE and 64 INSTEAD OF.
+ */
+#define FIRED_TRIGGERS                                                                             \
+	"SELECT tgname, relid, false, key IS NULL AND tgtype & 1 <> 0 AND tgtype & 66 <> 0"            \
+	" FROM reached JOIN pg_trigger ON tgrelid = relid WHERE tgenabled <> 'D'"                      \
+	" AND NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND contype <> 't')"  \
+	" AND tgtype & CASE WHEN changed IS NULL THEN 8 WHEN " MOVES " THEN 28 ELSE 16 END <> 0"
+
+#define FIRED_RULES                                                                                \
+	"SELECT rulename, relid, true, key IS NULL AND is_instead"                                     \
+	" FROM reached JOIN pg_rewrite ON ev_class = relid WHERE ev_enabled <> 'D'"                    \
+	" AND ev_type::text = CASE WHEN changed IS NULL THEN '4' ELSE '2' END"
+
+/* Rows (name, table, is a rule, may skip).  Of the copies of a trigger, the oldest table's. */
+#define TRIGGERS_SQL                                                                               \
+	", fired (name, relid, is_rule, may_skip) AS (" FIRED_TRIGGERS " UNION " FIRED_RULES ") "      \
+	"SELECT " READABLE("name") ", " READABLE(                                                      \
+		"min(relid)::regclass::text") ", is_rule, may_skip"                                        \
+									  " FROM fired GROUP BY name, is_rule, may_skip ORDER BY 1, 2"
+
+/* Rows (table, heaps): where a key deletes, with partitions under their topmost parent. */
+#define TARGETS_SQL                                                                                 \
+	", above (heap, relid) AS (SELECT relid, relid FROM reached"                                    \
+	" WHERE key IS NOT NULL AND changed IS NULL AND relid NOT IN (SELECT relid FROM family)"        \
+	" UNION SELECT heap, confrelid FROM above JOIN links ON conrelid = relid AND conname IS NULL) " \
+	"SELECT " READABLE(                                                                             \
+		"relid::regclass::text") ", array_agg(heap)::text FROM above"                               \
+								 " WHERE relid NOT IN (SELECT conrelid FROM links WHERE conname IS NULL) GROUP BY relid ORDER BY 1"
 
 static const char *
 remote_schema(const ForeignTable *table)
@@ -99,7 +144,7 @@ name_digits(const ForeignTable *table)
 }
 
 static char *
-cascades_sql(const Rule *rule, Oid server)
+with_reached_sql(const Rule *rule, Oid server)
 {
 	List *tables = NIL;
 	List *columns = NIL;
@@ -124,66 +169,142 @@ cascades_sql(const Rule *rule, Oid server)
 			columns = lappend(columns, quote_literal_cstr(name));
 		}
 	}
-	return psprintf(CASCADES_SQL, strings_join(columns, ", "), strings_join(tables, ", "));
+	return psprintf(WITH_REACHED, strings_join(columns, ", "), strings_join(tables, ", "));
 }
 
-/* Of Cascade, those that delete first.  Call it as the policy's owner. */
-List *
-remote_cascades_on(const Rule *rule, Oid server)
+static Rows *
+ask(const RemoteEffects *effects, const char *with, const char *query, const List *types)
+{
+	return remote_query(effects->heap, types, psprintf("%s%s", with, query));
+}
+
+static void
+read_cascades(RemoteEffects *effects, const char *with)
+{
+	Rows *rows = ask(effects, with, CASCADES_SQL, list_make3_oid(TEXTOID, TEXTOID, BOOLOID));
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Cascade *cascade = palloc(sizeof(Cascade));
+
+		*cascade = (Cascade){rows_text(rows, i, 0), rows_text(rows, i, 1), rows_bool(rows, i, 2)};
+		effects->cascades = lappend(effects->cascades, cascade);
+	}
+}
+
+static void
+read_triggers(RemoteEffects *effects, const char *with, const char *server)
+{
+	Rows *rows =
+		ask(effects, with, TRIGGERS_SQL, list_make4_oid(TEXTOID, TEXTOID, BOOLOID, BOOLOID));
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		RemoteTrigger *trigger = palloc(sizeof(RemoteTrigger));
+
+		trigger->is_rule = rows_bool(rows, i, 2);
+		trigger->may_skip = rows_bool(rows, i, 3);
+		trigger->label =
+			psprintf("%s \"%s\" of %s on server \"%s\"", trigger->is_rule ? "rule" : "trigger",
+					 rows_text(rows, i, 0), rows_text(rows, i, 1), server);
+		effects->triggers = lappend(effects->triggers, trigger);
+	}
+}
+
+static void
+read_targets(RemoteEffects *effects, const char *with, const char *server)
+{
+	Rows *rows = ask(effects, with, TARGETS_SQL, list_make2_oid(TEXTOID, TEXTOID));
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		CascadeTarget *target = palloc(sizeof(CascadeTarget));
+
+		target->name = psprintf("%s.%s", quote_identifier(server), rows_text(rows, i, 0));
+		target->heaps = rows_text(rows, i, 1);
+		effects->targets = lappend(effects->targets, target);
+	}
+}
+
+/* For the server of "heap", one of the rule's.  Call it as the owner, after remote_reach(). */
+RemoteEffects *
+remote_effects_read(const Rule *rule, Oid heap)
 {
 	MemoryContext context = CurrentMemoryContext;
-	const UserMapping *mapping = GetUserMapping(GetUserId(), server);
-	char *failure = psprintf("cannot read the foreign keys on server \"%s\"",
-							 GetForeignServer(server)->servername);
-	List *volatile rows = NIL;
-	List *cascades = NIL;
-	ListCell *cell;
+	const ForeignServer *server = GetForeignServer(remote_server_of(heap));
+	char *failure =
+		psprintf("cannot read the foreign keys and triggers on server \"%s\"", server->servername);
+	char *with = with_reached_sql(rule, server->serverid);
+	RemoteEffects *effects = palloc(sizeof(RemoteEffects));
 
-	if (login_is_delegated(mapping))
-		return NIL;
+	*effects = (RemoteEffects){.server = server->serverid, .heap = heap};
 	PG_TRY();
 	{
-		rows = remote_conn_query(login_create(mapping), cascades_sql(rule, server),
-								 LOOKUP_MILLISECONDS);
+		read_cascades(effects, with);
+		read_triggers(effects, with, server->servername);
+		if (effects->cascades != NIL && rule->assignments == NIL)
+			read_targets(effects, with, server->servername);
 	}
 	PG_CATCH();
 	{
-		error_rethrow_within(context, failure, "A pass needs a second connection for that.");
+		error_rethrow_within(context, failure, NULL);
 	}
 	PG_END_TRY();
-	foreach(cell, rows)
-	{
-		char **row = lfirst(cell);
-		Cascade *cascade = palloc(sizeof(Cascade));
-
-		*cascade = (Cascade){server, row[0], row[1], row[2][0] == 't'};
-		cascades = lappend(cascades, cascade);
-	}
-	return cascades;
+	return effects;
 }
 
-/* The first that reaches the rows of this foreign table; or NULL. */
-const Cascade *
-remote_cascade_to(const List *cascades, Oid relid)
+/* Of a list of RemoteEffects, the server's; or NULL. */
+const RemoteEffects *
+remote_effects_on(const List *effects, Oid server)
 {
-	const ForeignTable *table;
-	char *digits = NULL;
 	ListCell *cell;
 
-	/* It is not locked, and may have been dropped. */
-	if (get_rel_name(relid) == NULL)
-		return NULL;
-	table = GetForeignTable(relid);
-	foreach(cell, cascades)
+	foreach(cell, effects)
 	{
-		const Cascade *cascade = lfirst(cell);
-
-		if (cascade->server != table->serverid)
-			continue;
-		if (digits == NULL)
-			digits = name_digits(table);
-		if (strcmp(cascade->table, digits) == 0)
-			return cascade;
+		if (((RemoteEffects *) lfirst(cell))->server == server)
+			return lfirst(cell);
 	}
 	return NULL;
+}
+
+/* The first that reaches the rows of this foreign table, which is on that server; or NULL. */
+const Cascade *
+remote_cascade_to(const RemoteEffects *effects, Oid relid)
+{
+	char *digits;
+	ListCell *cell;
+
+	if (effects->cascades == NIL)
+		return NULL;
+	digits = name_digits(GetForeignTable(relid));
+	foreach(cell, effects->cascades)
+	{
+		if (strcmp(((Cascade *) lfirst(cell))->table, digits) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/*
+ * A row for each target, with the remote session's own count of the rows that it has deleted there;
+ * NULL if the server does not count.  The count includes what was rolled back, so only the
+ * difference across statements that succeed means anything.
+ */
+Rows *
+remote_count_deleted(const RemoteEffects *effects)
+{
+	List *values = NIL;
+	ListCell *cell;
+
+	Assert(effects->targets != NIL);
+	foreach(cell, effects->targets)
+		values =
+			lappend(values, psprintf("(%d, %s::oid[])", foreach_current_index(cell),
+									 quote_literal_cstr(((CascadeTarget *) lfirst(cell))->heaps)));
+	return remote_query(
+		effects->heap, list_make1_oid(INT8OID),
+		psprintf("SELECT (SELECT sum(pg_stat_get_xact_tuples_deleted(heap)) "
+				 "FROM unnest(heaps) heap WHERE current_setting('track_counts')::bool) "
+				 "FROM (VALUES %s) v (place, heaps) ORDER BY place",
+				 strings_join(values, ", ")));
 }

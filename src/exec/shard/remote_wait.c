@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
+#include "exec/shard/remote_query.h"
 #include "exec/shard/remote_wait.h"
 
 /* For the network, and for a remote session that has yet to fill its caches. */
@@ -110,16 +111,21 @@ remote_reach(const Rule *rule)
 }
 
 /*
- * When a move of so many rows to foreign tables, one round trip each, must be waiting for a lock.
+ * Prepare a move of so many rows to foreign tables: their servers will commit durably.  Returns
+ * when the move, at one round trip a row, must be waiting for a lock.  Call it in the move's own
+ * subtransaction.
  */
 TimestampTz
 remote_move_deadline(const Rule *rule, int64 rows)
 {
 	TimestampTz start = GetCurrentTimestamp();
 	int64 trips;
+	ListCell *cell;
 
 	remote_reach(rule);
 	trips = GetCurrentTimestamp() - start;
-	return start + setting_lock_timeout * INT64CONST(1000) + PROBE_MICROSECONDS +
+	foreach(cell, remote_one_per_server(remote_tables(rule)))
+		remote_commit_durably(lfirst_oid(cell));
+	return GetCurrentTimestamp() + setting_lock_timeout * INT64CONST(1000) + PROBE_MICROSECONDS +
 		   (rows + 1) * (trips + INSERT_MICROSECONDS);
 }

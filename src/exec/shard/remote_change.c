@@ -1,0 +1,142 @@
+/*
+ * Changing judged rows on one server, and finding out what that did.
+ *
+ * A server reports one count for a statement.  That leaves out what its foreign keys took, and a
+ * rule or trigger there can make it count rows that are still in place.
+ */
+#include "postgres.h"
+
+#include "foreign/foreign.h"
+
+#include "action/archive.h"
+#include "base/sqltext.h"
+#include "exec/shard/remote_change.h"
+#include "exec/shard/remote_query.h"
+#include "exec/shard/remote_sql.h"
+#include "exec/shard/remote_wait.h"
+#include "exec/shard/rule_check.h"
+
+/* "first": the step has kept no change on this server yet. */
+void
+remote_change_begin(ServerChange *change, bool first)
+{
+	const RemoteEffects *effects = change->effects;
+
+	if (effects != NULL && first)
+		remote_commit_durably(effects->heap);
+	if (effects != NULL && effects->targets != NIL)
+		change->deleted_before = remote_count_deleted(effects);
+}
+
+static List *
+triggers_of(const ServerChange *change)
+{
+	return change->effects != NULL ? change->effects->triggers : NIL;
+}
+
+/*
+ * Must the rows be looked for after their statement?  An archive's trigger may adjust the new
+ * values, and rows of an archive that repeats look the same afterwards.
+ */
+static bool
+count_is_in_doubt(const ServerChange *change)
+{
+	const Rule *rule = change->work->rule;
+	ListCell *cell;
+
+	foreach(cell, rule->repeats ? NIL : triggers_of(change))
+	{
+		if (rule->assignments == NIL || ((RemoteTrigger *) lfirst(cell))->is_rule)
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_row(Oid heap, const char *condition)
+{
+	char *sql =
+		psprintf("SELECT FROM ONLY %s t%s LIMIT 1", sql_relation(heap), sql_where(condition));
+
+	return statement_run(NULL, sql, NULL, NULL) > 0;
+}
+
+/* The server does not say which one has kept a row, so name each that can. */
+static void
+name_culprits(const ServerChange *change)
+{
+	bool named = false;
+	ListCell *cell;
+
+	foreach(cell, triggers_of(change))
+	{
+		const RemoteTrigger *trigger = lfirst(cell);
+
+		if (trigger->may_skip)
+			ledger_name_cause(change->work->ledger, REASON_REFUSED, trigger->label);
+		named |= trigger->may_skip;
+	}
+	if (!named)
+		ledger_note(change->work->ledger, "rows changed during the batch, or a trigger kept them");
+}
+
+static int64
+run_change(const Rule *rule, Oid heap, const char *condition, int64 microseconds)
+{
+	Statement *statement = statement_create();
+	char *sql = remote_change_sql(heap, archive_set_list(rule, remote_expression_sql), condition);
+
+	if (!OidIsValid(remote_server_of(heap)))
+		return (int64) statement_run(statement, sql, NULL, NULL);
+	statement->check_plan = remote_require_direct;
+	return remote_run(statement, sql, microseconds);
+}
+
+/*
+ * Change the heap's rows that meet the condition and the rule, which should take no more than
+ * "microseconds".  False unless exactly "rows" have gone; the caller must then undo it.
+ */
+bool
+remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 rows,
+				   int64 microseconds)
+{
+	const Rule *rule = change->work->rule;
+	ListCell *cell;
+
+	foreach(cell, remote_guards(rule, change->holds, heap))
+		condition = sql_and(condition, ((Guard *) lfirst(cell))->sql);
+	condition = sql_and(condition, rule->terms.supersede);
+	if (run_change(rule, heap, condition, microseconds) == rows &&
+		!(count_is_in_doubt(change) && has_row(heap, condition)))
+		return true;
+	name_culprits(change);
+	return false;
+}
+
+/* Record what the server's foreign keys have deleted, under the unit that "unit" describes. */
+void
+remote_change_end(const ServerChange *change, const LedgerEntry *unit)
+{
+	Ledger *ledger = change->work->ledger;
+	LedgerEntry entry = *unit;
+	Rows *deleted;
+
+	if (change->deleted_before == NULL)
+		return;
+	if (rows_null(change->deleted_before, 0, 0))
+	{
+		ledger_note(ledger, psprintf("cascades on server \"%s\" are not audited, since its "
+									 "track_counts is off",
+									 GetForeignServer(change->effects->server)->servername));
+		return;
+	}
+	deleted = remote_count_deleted(change->effects);
+	entry.cascaded = true;
+	for (int i = 0; i < deleted->count; i++)
+	{
+		entry.relation = ((CascadeTarget *) list_nth(change->effects->targets, i))->name;
+		entry.rows = rows_int(deleted, i, 0) - rows_int(change->deleted_before, i, 0);
+		if (entry.rows > 0)
+			ledger_record(ledger, &entry);
+	}
+}
