@@ -13,6 +13,7 @@
 #include "base/compat.h"
 #include "base/period.h"
 #include "base/settings.h"
+#include "exec/hold_guard.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -110,6 +111,7 @@ void
 _PG_init(void)
 {
 	setting_preloaded = process_shared_preload_libraries_in_progress;
+	hold_guard_install();
 	define_pass_settings();
 	define_worker_settings();
 	MarkGUCPrefixReserved("retention");

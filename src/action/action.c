@@ -1,11 +1,13 @@
 /*
- * The table of actions.
+ * The tables of actions and of sinks.
  */
 #include "postgres.h"
 
 #include "action/action.h"
+#include "plan/rule.h"
 
 static const Action *const actions[] = {&purge_action, &archive_action, &move_action, &drop_action};
+static const Sink *const sinks[] = {&move_sink};
 
 const Action *
 action_by_name(const char *name)
@@ -29,4 +31,36 @@ action_of_options(const struct Policy *policy)
 			return actions[i];
 	}
 	return &purge_action;
+}
+
+/* The sinks that read the rows which leave this table. */
+List *
+sinks_of(const Rule *rule, const Table *table)
+{
+	List *found = NIL;
+
+	for (size_t i = 0; i < lengthof(sinks); i++)
+	{
+		if (sinks[i]->reads(rule, table))
+			found = lappend(found, unconstify(Sink *, sinks[i]));
+	}
+	return found;
+}
+
+/* A sink of the rule that this path cannot feed, or NULL. */
+const Sink *
+sinks_obstacle(const Rule *rule, ExecPath path)
+{
+	ListCell *table;
+	ListCell *cell;
+
+	foreach(table, rule->graph->tables)
+	{
+		foreach(cell, sinks_of(rule, lfirst(table)))
+		{
+			if ((((Sink *) lfirst(cell))->paths & path) == 0)
+				return lfirst(cell);
+		}
+	}
+	return NULL;
 }

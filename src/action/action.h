@@ -1,12 +1,15 @@
 /*
- * What happens to the rows that are due.  Each action is a file of this folder.
+ * What happens to the rows that are due.  Each action and each sink is a file of this folder.
  */
 #ifndef RETENTION_ACTION_H
 #define RETENTION_ACTION_H
 
+#include "nodes/pg_list.h"
+
 struct Graph;
 struct Policy;
 struct Rule;
+struct Statement;
 struct Table;
 
 /* The ways in which a pass reaches rows.  exec/path.c picks among them. */
@@ -50,12 +53,29 @@ typedef struct Action
 	char *(*describe)(const struct Policy *policy);
 } Action;
 
+/* Reads the rows that a batch deletes, in its transaction, before any AFTER trigger fires. */
+typedef struct Sink
+{
+	const char *name; /* the option that asks for it */
+	int paths;		  /* those that can feed it */
+
+	/* Does it want this table's rows? */
+	bool (*reads)(const struct Rule *rule, const struct Table *table);
+	/* "rows" is a subquery with the table's columns.  It can be read through "statement". */
+	void (*consume)(const struct Rule *rule, const struct Table *table, struct Statement *statement,
+					const char *rows, int64 count);
+} Sink;
+
 extern const Action purge_action;
 extern const Action archive_action;
 extern const Action move_action;
 extern const Action drop_action;
 
+extern const Sink move_sink;
+
 extern const Action *action_by_name(const char *name);
 extern const Action *action_of_options(const struct Policy *policy);
+extern List *sinks_of(const struct Rule *rule, const struct Table *table);
+extern const Sink *sinks_obstacle(const struct Rule *rule, ExecPath path);
 
 #endif

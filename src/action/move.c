@@ -15,7 +15,6 @@
 #include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "plan/foreignkeys.h"
 #include "plan/rule.h"
 
 /*
@@ -154,9 +153,6 @@ bind_target(Graph *graph, Table *table, Oid target)
 	}
 	graph->target_is_foreign |= heaps_foreign(relation_heaps(target)) != NIL;
 	graph->written = list_append_unique_oid(graph->written, target);
-
-	/* A moved child cannot arrive before the parent that it references. */
-	graph->in_order |= foreign_keys_to(relation_family(target)) != NIL;
 }
 
 static void

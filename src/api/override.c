@@ -9,6 +9,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/audit.h"
+#include "metadata/private.h"
 #include "policy/definition.h"
 #include "policy/keys.h"
 #include "policy/manage.h"
@@ -49,7 +50,8 @@ check_override(const Policy *policy, const Override *override)
 static void
 store_change(Policy *policy, const char *dataset, const char *reason, const char *detail)
 {
-	policy_revise(policy->name);
+	/* A running pass goes on, without this dataset: see override_changes.c. */
+	catalog_announce_change();
 	runs_stop_purges(policy->name, dataset);
 	audit_policy_change(policy, reason, detail);
 }

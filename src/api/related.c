@@ -67,7 +67,8 @@ default_join(Related *related, Oid parent, const Policy *policy)
 	{
 		const ForeignKey *key = lfirst(cell);
 
-		if (key->child != related->relid || key->parent != parent)
+		/* A PERIOD is matched by overlap, which join_on cannot say. */
+		if (key->child != related->relid || key->parent != parent || key->temporal)
 			continue;
 		related->columns = key->child_columns;
 		related->parent_columns = key->parent_columns;

@@ -36,6 +36,9 @@ typedef struct Receiver
 	Rows *rows;
 } Receiver;
 
+/* The generated statement whose ExecutorEnd() is running. */
+static const QueryDesc *ending = NULL;
+
 Statement *
 statement_create(void)
 {
@@ -205,19 +208,30 @@ statement_push_snapshot(void)
 	UpdateActiveSnapshotCommandId();
 }
 
+/* For an ExecutorEnd hook: is it one of ours, and not a rule's, a trigger's or a user's? */
+bool
+statement_is_generated(const QueryDesc *query)
+{
+	return query == ending;
+}
+
 static uint64
 execute_plan(const Statement *statement, PlannedStmt *plan, const char *sql,
-			 ParamListInfo parameters, DestReceiver *receiver)
+			 ParamListInfo parameters, DestReceiver *receiver, bool generated)
 {
 	QueryDesc *query = CreateQueryDesc(plan, sql, GetActiveSnapshot(), InvalidSnapshot, receiver,
 									   parameters, statement->environment, 0);
 	uint64 processed;
 
-	ExecutorStart(query, 0);
+	ExecutorStart(query, statement->defers_triggers ? EXEC_FLAG_SKIP_TRIGGERS : 0);
+	if (generated && statement->started != NULL)
+		statement->started(query->estate, statement->started_arg);
 	ExecutorRun(query, ForwardScanDirection, 0);
 	processed = query->estate->es_processed;
 	ExecutorFinish(query);
+	ending = generated ? query : NULL;
 	ExecutorEnd(query);
+	ending = NULL;
 	FreeQueryDesc(query);
 	return processed;
 }
@@ -257,9 +271,12 @@ execute(Statement *statement, const char *sql, bool generated, Receiver *receive
 			Async_Notify(notify->conditionname, notify->payload);
 			continue;
 		}
-		statement_push_snapshot();
+		if (statement->snapshot != NULL)
+			PushActiveSnapshot(statement->snapshot);
+		else
+			statement_push_snapshot();
 		count = execute_plan(statement, plan_query(statement, step, sql, parameters), sql,
-							 parameters, own ? &receiver->pub : None_Receiver);
+							 parameters, own ? &receiver->pub : None_Receiver, own && generated);
 		PopActiveSnapshot();
 		if (own)
 			processed = count;

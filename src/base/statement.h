@@ -4,6 +4,7 @@
 #ifndef RETENTION_STATEMENT_H
 #define RETENTION_STATEMENT_H
 
+#include "executor/execdesc.h"
 #include "nodes/plannodes.h"
 #include "utils/queryenvironment.h"
 
@@ -23,8 +24,13 @@ typedef struct Statement
 	bool generic;						   /* plan without the parameters' values */
 	void (*check_plan)(PlannedStmt *plan); /* may raise an error before anything runs */
 
-	List *parameters; /* of Const */
-	List *sources;	  /* of Store */
+	void (*started)(EState *executor,
+					void *arg); /* called before it runs, unless a rule added it */
+	void *started_arg;
+	bool defers_triggers; /* its AFTER triggers wait for the caller's AfterTriggerEndQuery() */
+	Snapshot snapshot;	  /* if set, it reads under exactly this one */
+	List *parameters;	  /* of Const */
+	List *sources;		  /* of Store */
 	QueryEnvironment *environment;
 } Statement;
 
@@ -46,5 +52,6 @@ extern void statement_check(const char *sql, bool generated);
 extern Store *statement_store_user_query(const char *sql);
 extern void statement_utility(const char *sql);
 extern void statement_push_snapshot(void);
+extern bool statement_is_generated(const QueryDesc *query);
 
 #endif

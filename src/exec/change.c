@@ -1,207 +1,278 @@
 /*
- * The one statement that purges, archives or moves a batch's rows.
+ * The statements that change a batch's rows, and all that must follow them.
  *
- * Foreign keys are checked when a statement ends, so changing all tables in one statement works
- * whatever the keys between them are, cycles included.  Only triggers can make it take a statement
- * for each.
+ * Each table gets its own statement, but their AFTER triggers fire together at the end, as those
+ * of one statement would.  So foreign keys are checked when all tables have changed, and cycles
+ * need no order.  Between change_begin() and change_finish(), the caller may give up only by
+ * undoing its subtransaction.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+
 #include "base/sqltext.h"
 #include "exec/change.h"
-#include "plan/rule_archive.h"
-#include "plan/rule_sql.h"
-
-static char *
-table_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *picks,
-		  const RelatedRows *reach)
-{
-	RowsSql rows = row_set_sql(statement, picks, rule, table);
-
-	if (rule->graph->updates && table->number > 0)
-		rows.new_values = statement_source(statement, reach->sets[table->number]);
-	return rule->policy->action->change_sql(rule, table, &rows);
-}
-
-/* Run the statements, each of which is for the table at its place in "tables", as one. */
-static int64
-run_together(Statement *statement, const List *tables, const List *changes)
-{
-	List *parts = NIL;
-	List *counts = NIL;
-	int64 total = 0;
-	int column = 0;
-	Rows *result;
-	ListCell *cell;
-
-	foreach(cell, tables)
-	{
-		const Table *table = lfirst(cell);
-		int i = foreach_current_index(cell);
-		char *columns = table->move_to != NULL ? strings_join(table->move_columns, ", ") : "1";
-
-		parts = lappend(parts, psprintf("changed%d AS (%s RETURNING %s)", i,
-										(char *) list_nth(changes, i), columns));
-		if (table->move_to != NULL)
-		{
-			parts =
-				lappend(parts, psprintf("moved%d AS (INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE "
-										"SELECT * FROM changed%d RETURNING 1)",
-										i, table->move_to, columns, i));
-			counts = lappend(counts, psprintf("(SELECT count(*) FROM moved%d)", i));
-		}
-		counts = lappend(counts, psprintf("(SELECT count(*) FROM changed%d)", i));
-	}
-	result = statement_rows(statement, psprintf("WITH %s SELECT %s", strings_join(parts, ", "),
-												strings_join(counts, ", ")));
-
-	foreach(cell, tables)
-	{
-		const Table *table = lfirst(cell);
-		int64 arrived = table->move_to != NULL ? rows_int(result, 0, column++) : 0;
-		int64 changed = rows_int(result, 0, column++);
-
-		if (table->move_to != NULL && arrived != changed)
-			ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
-					errmsg("move_to table %s took " INT64_FORMAT " of %s", table->move_to, arrived,
-						   count_text(changed, "row", "rows")),
-					errdetail("A trigger on it skips rows, which would be lost."),
-					errhint("Move to a table that keeps what is inserted."));
-		total += changed;
-	}
-	return total;
-}
-
-/* Run a change of "table", and move its rows if the table has a target.  Returns their number. */
-int64
-change_by(Statement *statement, Table *table, char *sql)
-{
-	if (table->move_to == NULL)
-		return (int64) statement_run(statement, sql, NULL, NULL);
-	return run_together(statement, list_make1(table), list_make1(sql));
-}
+#include "exec/key_sets.h"
+#include "utils/snapmgr.h"
 
 /*
- * "picks" has an entry for the policy's table and for each related one.  Returns how many rows were
- * changed: fewer than were picked if a trigger swallowed one, or another transaction came first.
+ * Where triggers, rules or the server's cascades act, RETURNING does not show all that goes.  The
+ * caller then locks every row beforehand, and passes it to change_list_rows().
  */
-int64
-change_rows(const Rule *rule, RowSet *picks, const RelatedRows *reach)
+bool
+change_lists_rows_first(const Graph *graph)
 {
-	Statement *statement = row_set_statement(rule->assignments != NIL ? rule : NULL);
-	List *tables = NIL;
-	List *changes = NIL;
+	return graph->side_effects || graph->cascades_by_server;
+}
 
-	/* Children first, so that a parent's trigger that deletes them by hand finds none. */
-	for (int i = rule->graph->related_count; i >= 0; i--)
-	{
-		Table *table = graph_table(rule->graph, i);
+Change *
+change_begin(const Rule *rule, int units)
+{
+	int tables = list_length(rule->graph->tables);
+	Change *change = palloc0(sizeof(Change));
 
-		if (picks[i].count == 0)
-			continue;
-		tables = lappend(tables, table);
-		changes = lappend(changes, table_sql(statement, rule, table, &picks[i], reach));
-	}
-	if (tables == NIL)
-		return 0;
-	if (list_length(tables) == 1)
-		return change_by(statement, linitial(tables), linitial(changes));
-	return run_together(statement, tables, changes);
+	Assert(units > 0);
+	change->rule = rule;
+	change->units = units;
+	change->removed = palloc0(sizeof(Store *) * tables);
+	change->fresh = palloc0(sizeof(Store *) * tables);
+	change->counts = palloc0(sizeof(int64 *) * tables * 2);
+	AfterTriggerBeginQuery();
+	return change;
+}
+
+void
+change_count(Change *change, const Table *table, int unit, bool own, int64 rows)
+{
+	int64 **counts = &change->counts[table->number * 2 + !own];
+
+	if (*counts == NULL)
+		*counts = palloc0(sizeof(int64) * change->units);
+	(*counts)[change->units > 1 ? unit : 0] += rows;
+	change->own_rows += own ? rows : 0;
+	change->total_rows += rows;
+}
+
+int64
+change_counted(const Change *change, const Table *table, int unit, bool own)
+{
+	const int64 *counts = change->counts[table->number * 2 + !own];
+
+	return counts != NULL ? counts[unit] : 0;
+}
+
+static bool
+rows_are_read(const Rule *rule, const Table *table)
+{
+	return key_sets_read(rule->graph, table) || sinks_of(rule, table) != NIL;
+}
+
+/* What to select of a row "t" for a store of removed rows. */
+static char *
+removed_list(const Change *change, const Table *table, const char *unit, const char *own)
+{
+	List *items = list_make1(psprintf("%s::integer AS unit, t.tableoid AS heap, %s AS own",
+									  change->units > 1 ? unit : "0", own));
+	ListCell *cell;
+
+	foreach(cell, table->columns)
+		items = lappend(items, psprintf("%s AS c%d", column_sql("t", lfirst(cell)),
+										foreach_current_index(cell) + 1));
+	foreach(cell, sinks_of(change->rule, table) != NIL ? columns_of(table->relid) : NIL)
+		items = lappend(items, psprintf("%s AS v%d", column_sql("t", lfirst(cell)),
+										foreach_current_index(cell) + 1));
+	return strings_join(items, ", ");
+}
+
+/* These rows, which the caller has locked, are about to go. */
+void
+change_list_rows(Change *change, const Table *table, Statement *statement, const RowsSql *rows)
+{
+	Assert(change_lists_rows_first(change->rule->graph));
+	if (rows_are_read(change->rule, table))
+		related_rows_add(
+			&change->removed[table->number],
+			statement_store(statement, psprintf("SELECT %s FROM %s t WHERE %s",
+												removed_list(change, table, rows->tag, "true"),
+												rows->table, rows->condition)));
 }
 
 static void
-check_still_free(const Rule *rule, const Table *table, RowSet *picks)
+prepare(const Change *change, Statement *statement)
 {
-	char *kept = sql_or(table->held, table->number == 0 ? rule_sql_kept(rule) : NULL);
-	Statement *statement = row_set_statement(rule);
-	RowsSql pick;
-
-	if (kept == NULL || picks->count == 0)
-		return;
-	pick = row_set_sql(statement, picks, rule, table);
-	if (statement_run(
-			statement,
-			psprintf("SELECT FROM %s t WHERE %s AND %s LIMIT 1", pick.table, pick.condition, kept),
-			NULL, NULL) > 0)
-		ereport(
-			ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
-			errmsg("a trigger of its related rows makes a row of %s held or kept", table->name));
+	statement->defers_triggers = true;
+	statement->started = key_sets_disable_triggers;
+	statement->started_arg = change->rule->graph;
 }
 
-/*
- * The same, with a statement for each table, children first.  A BEFORE trigger that updates the
- * row's parent, say to count its children, fails a statement that takes the parent too.  The caller
- * has locked the rows, which are of one unit: a trigger may also refresh another.
- */
+/* Apply the action to these rows.  Returns their number, which the caller counts. */
 int64
-change_rows_in_turn(const Rule *rule, RowSet *picks, const RelatedRows *reach)
+change_rows(Change *change, const Table *table, Statement *statement, const RowsSql *rows)
 {
-	int count = rule->graph->related_count + 1;
-	int64 changed = 0;
+	const Rule *rule = change->rule;
+	char *sql = rule->policy->action->change_sql(rule, table, rows);
+	Store *removed;
+	int64 count;
 
-	for (int i = count - 1; i >= 0; i--)
-	{
-		RowSet *one = palloc0(sizeof(RowSet) * count);
-
-		row_set_follow_updates(&picks[i]);
-		check_still_free(rule, graph_table(rule->graph, i), &picks[i]);
-		one[i] = picks[i];
-		changed += change_rows(rule, one, reach);
-	}
-	return changed;
+	prepare(change, statement);
+	if (change_lists_rows_first(rule->graph) || !rows_are_read(rule, table))
+		return (int64) statement_run(statement, sql, NULL, NULL);
+	removed = statement_store(statement, psprintf("%s RETURNING %s", sql,
+												  removed_list(change, table, rows->tag, "true")));
+	count = removed->count;
+	related_rows_add(&change->fresh[table->number], removed);
+	return count;
 }
 
-/* A query for the updated rows that lack their new values. */
-static char *
-strays_sql(Statement *statement, const Rule *rule, const Table *table, RowSet *updated,
-		   const RelatedRows *reach)
+static void
+count_removed(Change *change, const Table *table, Store *removed)
 {
-	RowsSql pick = row_set_sql(statement, updated, rule, table);
-	List *wanted = NIL;
+	while (store_next(removed))
+		change_count(change, table, DatumGetInt32(removed->row->tts_values[REMOVED_UNIT]),
+					 DatumGetBool(removed->row->tts_values[REMOVED_OWN]), 1);
+}
+
+/* Delete the children of these parents, and count them. */
+static void
+cascade(Change *change, const Link *key, Store *parents)
+{
+	const Table *child = key->child;
+	const char *own = related_rows_own_sql(change->rule, child);
+	Statement *statement = statement_create();
+	Store *removed;
+
+	prepare(change, statement);
+	if (change->units == 1 && child->only_where == NULL && !rows_are_read(change->rule, child))
+	{
+		change_count(change, child, 0, child->related != NULL,
+					 key_sets_delete(key, statement, parents, NULL, NULL));
+		return;
+	}
+	(void) key_sets_delete(key, statement, parents, removed_list(change, child, "p.unit", own),
+						   &removed);
+	count_removed(change, child, removed);
+	related_rows_add(&change->fresh[child->number], removed);
+}
+
+/* Follow the cascades of the table's fresh rows.  False if it has none. */
+static bool
+follow_cascades(Change *change, int number)
+{
+	Store *parents = change->fresh[number];
 	ListCell *cell;
 
-	if (table->number == 0)
-		return psprintf("SELECT FROM %s t WHERE %s AND NOT %s", pick.table, pick.condition,
-						rule_arrived_sql(rule));
-	foreach(cell, table->changed)
-		wanted =
-			lappend(wanted, column_cast_sql(lfirst(cell),
-											psprintf("s.n%d", foreach_current_index(cell) + 1)));
-	return psprintf("SELECT %s FROM %s t WHERE %s EXCEPT SELECT %s FROM %s s",
-					strings_join(columns_sql("t", table->changed), ", "), pick.table,
-					pick.condition, strings_join(wanted, ", "),
-					statement_source(statement, reach->sets[table->number]));
+	if (parents == NULL)
+		return false;
+	change->fresh[number] = NULL;
+	foreach(cell, change->rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+
+		if (key->parent->number == number && key_sets_step(change->rule, key) == KEY_DELETES)
+			cascade(change, key, parents);
+	}
+	related_rows_add(&change->removed[number], parents);
+	return true;
 }
 
-/* After an archive: a trigger that overrules a key would falsify the audit, or orphan rows. */
-void
-change_check_arrival(const Rule *rule, const RowSet *picks, const RelatedRows *reach)
+/* Do the step for each key that needs it, and whose parents have lost rows. */
+static void
+follow_keys(const Change *change, KeyStep step, void (*follow)(const Link *, Store *))
 {
-	for (int i = rule_arrived_sql(rule) != NULL ? 0 : 1; i <= rule->graph->related_count; i++)
-	{
-		const Table *table = graph_table(rule->graph, i);
-		Statement *statement = row_set_statement(rule);
-		RowSet updated = {0};
+	ListCell *cell;
 
-		if (picks[i].count == 0)
-			continue;
-		for (int j = 0; j < picks[i].count; j++)
-			row_set_add(&updated, &picks[i].rows[j], 0);
-		row_set_follow_updates(&updated);
-		if (statement_run(
-				statement,
-				psprintf("%s LIMIT 1", strays_sql(statement, rule, table, &updated, reach)), NULL,
-				NULL) > 0)
-			ereport(ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
-					errmsg("a trigger keeps rows of %s from their new key", table->name));
+	foreach(cell, change->rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+		Store *parents = change->removed[key->parent->number];
+
+		if (parents != NULL && (key_sets_step(change->rule, key) & step) != 0)
+			follow(key, parents);
 	}
 }
 
-/* Is the error one that change_rows_in_turn() avoids? */
-bool
-change_needs_turns(const Rule *rule, const ErrorData *error)
+static void
+feed_sinks(const Change *change, const Table *table)
 {
-	return error->sqlerrcode == ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION &&
-		   rule->assignments == NIL && rule->graph->related_count > 0 &&
-		   !(rule->policy->action->copies && (rule->graph->ordered || rule->graph->in_order));
+	Store *removed = change->removed[table->number];
+	List *sinks = removed != NULL ? sinks_of(change->rule, table) : NIL;
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, sinks != NIL ? columns_of(table->relid) : NIL)
+		columns = lappend(columns, psprintf("v%d AS %s", foreach_current_index(cell) + 1,
+											((Column *) lfirst(cell))->quoted));
+	foreach(cell, sinks)
+	{
+		Statement *statement = statement_create();
+
+		statement->defers_triggers = true;
+		((Sink *) lfirst(cell))
+			->consume(change->rule, table, statement,
+					  psprintf("(SELECT %s FROM %s)", strings_join(columns, ", "),
+							   statement_source(statement, removed)),
+					  removed->count);
+	}
+}
+
+static void
+fire_after_triggers(void)
+{
+	EState *executor = CreateExecutorState();
+
+	statement_push_snapshot();
+	AfterTriggerEndQuery(executor);
+	ExecCloseResultRelations(executor);
+	ExecResetTupleTable(executor->es_tupleTable, false);
+	FreeExecutorState(executor);
+	PopActiveSnapshot();
+	CommandCounterIncrement();
+}
+
+/* Follow the keys, feed the sinks and fire the AFTER triggers. */
+void
+change_finish(Change *change)
+{
+	const Graph *graph = change->rule->graph;
+	ListCell *cell;
+
+	for (bool again = true; again;)
+	{
+		again = false;
+		for (int i = 0; i < list_length(graph->tables); i++)
+			again |= follow_cascades(change, i);
+	}
+	follow_keys(change, KEY_SETS, key_sets_update);
+	foreach(cell, graph->tables)
+		feed_sinks(change, lfirst(cell));
+	fire_after_triggers();
+	follow_keys(change, KEY_CHECKS, key_sets_check);
+	for (int i = 0; i < list_length(graph->tables); i++)
+		store_close(change->removed[i]);
+}
+
+/* Enter a unit's rows of all tables in the ledger.  "root" describes the unit, less table and rows.
+ */
+void
+change_record(const Change *change, Ledger *ledger, int unit, const LedgerEntry *root)
+{
+	const Graph *graph = change->rule->graph;
+
+	for (int i = 0; i < list_length(graph->tables) * 2; i++)
+	{
+		LedgerEntry entry = *root;
+
+		entry.table = graph_table(graph, i / 2);
+		entry.cascaded = i % 2 == 1;
+		entry.rows = change_counted(change, entry.table, unit, !entry.cascaded);
+		if (i > 0)
+		{
+			entry.completes = false;
+			entry.ended_run = 0;
+		}
+		if (entry.rows > 0 || entry.completes)
+			ledger_record(ledger, &entry);
+	}
 }

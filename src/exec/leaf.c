@@ -332,6 +332,7 @@ remove_group(void *arg)
 	judge_leaf(&group->first);
 	if (!group->first.goes)
 		return;
+	ledger_count_batch(work->ledger, PATH_LEAF);
 	group->names = list_make1(group->first.name);
 
 	/* A partition may span leaves, and is counted with the last of them. */

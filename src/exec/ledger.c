@@ -10,8 +10,10 @@
 
 #include "base/period.h"
 #include "base/sqltext.h"
+#include "exec/hold_guard.h"
 #include "exec/ledger.h"
 #include "metadata/private.h"
+#include "plan/causes.h"
 
 #define MAX_NOTES 8
 #define MAX_CAUSES 5 /* for each reason */
@@ -22,6 +24,7 @@ typedef struct Attempt
 	AttemptBody body;
 	void *arg;
 	const bool *keep;
+	bool guarded;
 } Attempt;
 
 Ledger *
@@ -49,23 +52,26 @@ run_and_write(void *arg)
 {
 	const Attempt *attempt = arg;
 
-	attempt->body(attempt->arg);
+	if (attempt->guarded)
+		hold_guard_run(attempt->body, attempt->arg, attempt->keep,
+					   &attempt->ledger->totals.exclusive);
+	else
+		attempt->body(attempt->arg);
 	if (*attempt->keep)
 		ledger_write(attempt->ledger);
 }
 
-/* Like attempt_if().  What "body" records is audited if it is kept, and forgotten if it is undone.
- */
-ErrorData *
-ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep)
+static ErrorData *
+run_attempt(Attempt *attempt)
 {
+	Ledger *ledger = attempt->ledger;
 	Counts counts = ledger->record->counts;
 	LedgerTotals totals = ledger->totals;
 	ErrorData *error;
 
 	ledger_write(ledger);
-	error = attempt_if(run_and_write, &(Attempt){ledger, body, arg, keep}, keep);
-	if (error != NULL || !*keep)
+	error = attempt_if(run_and_write, attempt, attempt->keep);
+	if (error != NULL || !*attempt->keep)
 	{
 		ledger->record->counts = counts;
 		ledger->totals = totals;
@@ -74,12 +80,22 @@ ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep)
 	return error;
 }
 
+/*
+ * Like attempt_if().  What "body" records is audited if it is kept, and forgotten if it is undone.
+ * It fails if a trigger or rule that it sets off changes a held row.
+ */
+ErrorData *
+ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep)
+{
+	return run_attempt(&(Attempt){ledger, body, arg, keep, true});
+}
+
 /* Run one step of the pass.  All that it takes counts as one batch. */
 ErrorData *
 ledger_step(Ledger *ledger, AttemptBody body, void *arg)
 {
 	ledger->totals.batch_counted = ledger->totals.exclusive = false;
-	return ledger_attempt(ledger, body, arg, &(bool){true});
+	return run_attempt(&(Attempt){ledger, body, arg, &(bool){true}, false});
 }
 
 /* Cascaded rows get an audit row beside the table's related rows, so their units count downwards.
@@ -102,6 +118,18 @@ audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 	return audit;
 }
 
+/* The step takes something by this path.  A path calls this itself only for an empty table. */
+void
+ledger_count_batch(Ledger *ledger, ExecPath path)
+{
+	LedgerTotals *totals = &ledger->totals;
+
+	ledger->record->counts.batches += !totals->batch_counted;
+	totals->batch_counted = true;
+	totals->exclusive |= path == PATH_LEAF || path == PATH_TABLE;
+	totals->exceptions_in_a_row = 0;
+}
+
 /* Call it in the subtransaction that took the rows, once for each unit and table. */
 void
 ledger_record(Ledger *ledger, const LedgerEntry *entry)
@@ -116,12 +144,9 @@ ledger_record(Ledger *ledger, const LedgerEntry *entry)
 	if (ledger->dry_run)
 		return;
 
-	if (entry->path == PATH_LEAF || entry->path == PATH_TABLE)
-		totals->exclusive = true;
-	else
+	ledger_count_batch(ledger, entry->path);
+	if (!totals->exclusive)
 		totals->paced_rows += entry->rows;
-	counts->batches += !totals->batch_counted;
-	totals->batch_counted = true;
 	ledger->unwritten = lappend(ledger->unwritten, audit_entry(ledger, entry));
 	if (entry->ended_run != 0)
 		ledger->ended_runs = lappend(ledger->ended_runs, psprintf(INT64_FORMAT, entry->ended_run));
@@ -220,6 +245,16 @@ ledger_name_cause(Ledger *ledger, Reason reason, const char *cause)
 	if (!strings_contain(*causes, cause))
 		add_once(ledger, causes, list_length(*causes) < MAX_CAUSES ? cause : "and more",
 				 MAX_CAUSES + 1);
+}
+
+/* The same for a list of Cause. */
+void
+ledger_name_causes(Ledger *ledger, const List *causes)
+{
+	ListCell *cell;
+
+	foreach(cell, causes)
+		ledger_name_cause(ledger, ((Cause *) lfirst(cell))->reason, ((Cause *) lfirst(cell))->name);
 }
 
 /* Add to the pass's detail. */

@@ -35,9 +35,10 @@ typedef struct LedgerEntry
 typedef struct LedgerTotals
 {
 	int64 skipped[REASON_COUNT];
-	int64 paced_rows;	/* those that rows_per_second is charged for */
-	bool batch_counted; /* the current step has taken something */
-	bool exclusive;		/* and holds a lock that shuts readers out */
+	int64 paced_rows;		 /* those that rows_per_second is charged for */
+	int exceptions_in_a_row; /* units that triggers have refused by raising one */
+	bool batch_counted;		 /* the current step has taken something */
+	bool exclusive;			 /* and holds a lock that shuts readers out */
 } LedgerTotals;
 
 /* Others read it, and only ledger.c changes its counts. */
@@ -51,6 +52,7 @@ typedef struct Ledger
 	bool more;	  /* work is left for the next pass */
 	bool stopped; /* by stop_above_percent */
 	List *causes[REASON_COUNT];
+	ErrorData *exception; /* the first that a trigger has raised, or NULL */
 	List *notes;
 	List *methods;
 	List *unwritten;  /* of AuditEntry */
@@ -65,6 +67,7 @@ extern Ledger *ledger_create(PassRecord *record, int64 row_limit, MemoryContext 
 extern ErrorData *ledger_step(Ledger *ledger, AttemptBody body, void *arg);
 extern ErrorData *ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep);
 extern void ledger_record(Ledger *ledger, const LedgerEntry *entry);
+extern void ledger_count_batch(Ledger *ledger, ExecPath path);
 extern void ledger_write(Ledger *ledger);
 extern void ledger_spend(Ledger *ledger, TimestampTz since, int64 rows);
 extern void ledger_predict(Ledger *ledger, int64 partitions, int64 rows, int64 related);
@@ -74,6 +77,7 @@ extern void ledger_reach_limit(Ledger *ledger);
 
 extern void ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally);
 extern void ledger_name_cause(Ledger *ledger, Reason reason, const char *cause);
+extern void ledger_name_causes(Ledger *ledger, const List *causes);
 extern void ledger_forget_skips(Ledger *ledger);
 extern void ledger_overdue(Ledger *ledger, const Rule *rule, const Tally *tally);
 extern void ledger_overdue_since(Ledger *ledger, TimestampTz since);

@@ -7,8 +7,8 @@
 #include "postgres.h"
 
 #include "base/settings.h"
+#include "exec/key_sets.h"
 #include "exec/path.h"
-#include "plan/rule_sql.h"
 
 static const char *
 policy_obstacle(const Rule *rule)
@@ -22,6 +22,8 @@ policy_obstacle(const Rule *rule)
 		if (policy_has(policy, id) && (options[id].flags & OPTION_SWEPT) == 0)
 			return psprintf("the policy has %s", options[id].name);
 	}
+	if (sinks_obstacle(rule, PATH_SWEEP) != NULL)
+		return psprintf("the policy has %s", sinks_obstacle(rule, PATH_SWEEP)->name);
 	if (rule->has_overrides)
 		return "the policy has overrides";
 	return rule_goes_by_own_age(rule) ? NULL : "rows do not expire by their age";
@@ -42,19 +44,59 @@ expression_obstacle(const Rule *rule)
 	if (reads_whole_row(rule->time) || reads_whole_row(rule->only_where) ||
 		reads_whole_row(rule->keep_if))
 		return "an expression reads the whole row";
-	return rule_sql_held(rule) != NULL ? "the table has a hold" : NULL;
+	return NULL;
 }
 
-static const char *
-graph_obstacle(const Graph *graph)
+static bool
+key_deletes_from(const Rule *rule, const Table *table)
 {
+	ListCell *cell;
+
+	foreach(cell, rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+
+		if (key->declared && key->child == table && key->parent_heaps == NIL &&
+			key_sets_step(rule, key) == KEY_DELETES)
+			return true;
+	}
+	return false;
+}
+
+/* A sweep looks at no other table beforehand, so keys that are followed as sets must do it all. */
+static const char *
+graph_obstacle(const Rule *rule)
+{
+	const Graph *graph = rule->graph;
+	ListCell *cell;
+
 	if (graph->target_is_foreign)
 		return "move_to is a foreign table";
 	if (graph->side_effects)
-		return "triggers or rules fire";
-	return graph->links != NIL || graph->loops
-			   ? "rows of other tables go with the policy's, or keep them"
-			   : NULL;
+		return psprintf("%s fires", ((UserCode *) linitial(graph->user_code))->label);
+	if (graph->keys_obstacle != NULL)
+		return "a foreign key is left to the server";
+	if (graph->interdependent)
+		return "rows that go may reference each other";
+	if (graph->needs_locks)
+		return "a cascade could reach rows that must be kept";
+	foreach(cell, graph->links)
+	{
+		const Link *link = lfirst(cell);
+
+		/* A plan lets such a child keep its parent, even if another key would take it. */
+		if (link->kind == LINK_RESTRICT && link->child->followed)
+			return psprintf("%s both references rows and is cascaded to", link->child->name);
+	}
+	for (int i = 1; i <= graph->related_count; i++)
+	{
+		const Table *table = graph_table(graph, i);
+
+		if (!key_deletes_from(rule, table))
+			return psprintf("related table %s has a condition, a hold or no foreign key",
+							table->name);
+	}
+	return NULL;
 }
 
 /* Why a sweep cannot do this pass's work, or NULL. */
@@ -72,21 +114,40 @@ path_sweep_obstacle(const Work *work)
 		return "the pass has a row_limit";
 	if (obstacle == NULL)
 		obstacle = expression_obstacle(rule);
-	return obstacle != NULL ? obstacle : graph_obstacle(rule->graph);
+	return obstacle != NULL ? obstacle : graph_obstacle(rule);
 }
 
-/* The path for the rows that do not go with a whole leaf.  Notes it in the pass's method. */
+static void
+note_keys(Work *work)
+{
+	const Graph *graph = work->rule->graph;
+	ListCell *cell;
+
+	foreach(cell, graph->tables)
+	{
+		if (key_sets_read(graph, lfirst(cell)))
+			ledger_note_method(work->ledger, "keys as sets");
+	}
+	if (graph->keys_obstacle != NULL)
+		ledger_note_method(work->ledger,
+						   psprintf("keys by the server, because %s", graph->keys_obstacle));
+}
+
+/* The path for the rows that do not go with a whole leaf.  Notes it in the pass's method, and why
+ * it is no faster one. */
 ExecPath
-path_choose(Work *work)
+path_choose(Work *work, const Leaves *leaves)
 {
 	const char *obstacle = path_sweep_obstacle(work);
+	ExecPath path = work->rule->foreign ? PATH_SHARD : obstacle == NULL ? PATH_SWEEP : PATH_BATCH;
 
-	if (work->rule->foreign)
-	{
-		ledger_note_method(work->ledger, "shard");
-		return PATH_SHARD;
-	}
-	ledger_note_method(work->ledger,
-					   obstacle == NULL ? "sweep" : psprintf("batch, because %s", obstacle));
-	return obstacle == NULL ? PATH_SWEEP : PATH_BATCH;
+	ledger_note_method(work->ledger, path == PATH_SHARD ? "shard"
+									 : path == PATH_SWEEP
+										 ? "sweep"
+										 : psprintf("batch, because %s", obstacle));
+	note_keys(work);
+	if (leaves->obstacle != NULL)
+		ledger_note_method(work->ledger,
+						   psprintf("leaves are emptied row by row, because %s", leaves->obstacle));
+	return path;
 }

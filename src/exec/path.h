@@ -7,6 +7,6 @@
 #include "exec/work.h"
 
 extern const char *path_sweep_obstacle(const Work *work);
-extern ExecPath path_choose(Work *work);
+extern ExecPath path_choose(Work *work, const Leaves *leaves);
 
 #endif

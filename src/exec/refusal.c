@@ -1,11 +1,46 @@
 /*
  * Which errors keep a unit, and which fail the pass.
+ *
+ * One sealed row must not stall a policy, so a trigger's exception only keeps its unit.  But a
+ * trigger that refuses every row must not pass for success either.
  */
 #include "postgres.h"
 
-#include "exec/refusal.h"
+#include "utils/builtins.h"
 
-/* Why the error keeps the rows that met it.  Raises an error that any rows would meet. */
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/hold_guard.h"
+#include "exec/refusal.h"
+#include "plan/causes.h"
+
+#define MAX_EXCEPTIONS_IN_A_ROW 1000
+
+/* RAISE may give any code.  Otherwise these classes are those of routines, and of bad values in
+ * one. */
+static bool
+is_triggers_exception(const Rule *rule, const ErrorData *error)
+{
+	if (!rule->graph->side_effects && !rule->foreign && !rule->graph->target_is_foreign)
+		return false;
+	if (error->funcname != NULL && strcmp(error->funcname, "exec_stmt_raise") == 0)
+		return true;
+	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
+	{
+		case ERRCODE_PLPGSQL_ERROR:
+		case ERRCODE_TRIGGERED_ACTION_EXCEPTION:
+		case ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION:
+		case ERRCODE_EXTERNAL_ROUTINE_EXCEPTION:
+			return true;
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_CARDINALITY_VIOLATION:
+			return rule->graph->side_effects && error->context != NULL;
+		default:
+			return false;
+	}
+}
+
+/* Why an error from changing rows keeps them.  Raises an error that any rows would meet. */
 Reason
 refusal_reason(const Rule *rule, ErrorData *error)
 {
@@ -15,6 +50,10 @@ refusal_reason(const Rule *rule, ErrorData *error)
 
 	if (error_is_lock_conflict(error))
 		return REASON_LOCKED;
+	if (error->sqlerrcode == ERRCODE_HELD_ROW)
+		return REASON_HOLD;
+	if (is_triggers_exception(rule, error))
+		return REASON_REFUSED;
 	if (error->sqlerrcode == ERRCODE_FOREIGN_KEY_VIOLATION && !writes_values)
 		return REASON_REFERENCED;
 	if (category == ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION ||
@@ -23,10 +62,98 @@ refusal_reason(const Rule *rule, ErrorData *error)
 	ReThrowError(error);
 }
 
+/* The error's context names the function that raised it. */
+static void
+name_raising_triggers(Work *work, const ErrorData *error)
+{
+	ListCell *cell;
+
+	foreach(cell, error->context != NULL ? work->rule->graph->user_code : NIL)
+	{
+		const UserCode *code = lfirst(cell);
+
+		if (code->function != NULL &&
+			strstr(error->context, psprintf("%s()", quote_identifier(code->function))) != NULL)
+			ledger_name_cause(work->ledger, REASON_REFUSED, code->label);
+	}
+}
+
+static char *
+keep_text(const Ledger *ledger, const char *text)
+{
+	return text != NULL ? MemoryContextStrdup(ledger->context, text) : NULL;
+}
+
+static void
+remember_exception(Ledger *ledger, const ErrorData *error)
+{
+	ledger->exception = MemoryContextAlloc(ledger->context, sizeof(ErrorData));
+	*ledger->exception = (ErrorData){.elevel = ERROR,
+									 .output_to_server = true,
+									 .output_to_client = true,
+									 .sqlerrcode = error->sqlerrcode,
+									 .message = keep_text(ledger, error->message),
+									 .detail = keep_text(ledger, error->detail),
+									 .hint = keep_text(ledger, error->hint),
+									 .context = keep_text(ledger, error->context)};
+}
+
 /* One unit stays because of this error, for the reason that refusal_reason() gave. */
 void
 refusal_record(Work *work, Reason reason, ErrorData *error)
 {
-	if (reason == REASON_REFUSED)
-		ledger_note(work->ledger, error->message);
+	Ledger *ledger = work->ledger;
+
+	if (reason == REASON_LOCKED)
+		return;
+	if (reason == REASON_HOLD)
+		ledger_name_cause(ledger, reason, error->constraint_name);
+	else if (reason == REASON_REFERENCED && error->constraint_name != NULL)
+		ledger_name_cause(ledger, reason, cause_of_key(error->constraint_name));
+	else
+		ledger_note(ledger, error->message);
+	if (reason != REASON_REFUSED)
+		return;
+
+	name_raising_triggers(work, error);
+	if (!is_triggers_exception(work->rule, error))
+		return;
+	if (++ledger->totals.exceptions_in_a_row >= MAX_EXCEPTIONS_IN_A_ROW)
+		ReThrowError(error);
+	if (ledger->exception == NULL)
+		remember_exception(ledger, error);
+}
+
+/* Rows of this table have stayed without an error. */
+void
+refusal_record_skip(Work *work, const Table *table)
+{
+	ListCell *cell;
+
+	ledger_note(work->ledger, "a trigger or rule kept rows");
+	foreach(cell, work->rule->graph->user_code)
+	{
+		const UserCode *code = lfirst(cell);
+
+		if (code->may_skip && relations_share_rows(code->relid, table->relid))
+			ledger_name_cause(work->ledger, REASON_REFUSED, code->label);
+	}
+	foreach(cell, work->rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+
+		if (key->child == table && key->key->disabled)
+			ledger_name_cause(work->ledger, REASON_REFUSED,
+							  psprintf("disabled %s", cause_of_key(key->key->name)));
+	}
+}
+
+/* At the end of a pass: fail it if triggers' exceptions have left it with nothing taken. */
+void
+refusal_check_pass(const Work *work)
+{
+	const Ledger *ledger = work->ledger;
+
+	if (ledger->exception != NULL && ledger->record->counts.batches == 0)
+		ReThrowError(ledger->exception);
 }

@@ -16,6 +16,7 @@
 #include "exec/rejudge.h"
 #include "exec/row_set.h"
 #include "metadata/run.h"
+#include "plan/causes.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
@@ -124,6 +125,21 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	}
 }
 
+/* Why a row or a partition with these flags stays, or REASON_NONE.  Names its hold in the ledger.
+ */
+Reason
+rejudge_flags(const Work *work, int64 flags)
+{
+	if ((flags & FLAG_REWRITTEN) != 0)
+		return REASON_NOT_EXPIRED;
+	if ((flags & FLAG_KEPT) != 0)
+		return REASON_KEEP_IF;
+	if ((flags & FLAG_HELD) == 0)
+		return (flags & FLAG_OVERRIDDEN) != 0 ? REASON_CHANGED : REASON_NONE;
+	ledger_name_cause(work->ledger, REASON_HOLD, cause_of_flags(flags));
+	return REASON_HOLD;
+}
+
 static bool
 is_as_old(const Unit *unit, Datum time, bool isnull)
 {
@@ -142,7 +158,7 @@ judge_row(TupleTableSlot *row, void *arg)
 		!is_as_old(&item->pending->unit, row->tts_values[2], row->tts_isnull[2]))
 		item->verdict = REASON_NOT_EXPIRED;
 	else if (flags != 0)
-		item->verdict = (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+		item->verdict = rejudge_flags(batch->work, flags);
 }
 
 /* Give a verdict to each item of the batch that has a row which the rule's expressions now keep. */
@@ -172,7 +188,7 @@ check_rows(const Work *work, const List *units)
 	{
 		Pending *pending = list_nth(units, i);
 
-		batch.items[i] = (BatchItem){pending, &pending->unit.row, 1, REASON_NONE};
+		batch.items[i] = (BatchItem){.pending = pending, .rows = &pending->unit.row, .count = 1};
 	}
 	rejudge_items(&batch);
 	for (const BatchItem *item = batch.items; item < batch.items + batch.count; item++)
@@ -240,7 +256,8 @@ rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
 
 	if (rule->partition != NIL)
 		check_runs(rule, units);
-	else if (rule->reads_other_rows)
+	else if (rule->reads_other_rows || rule->overridden != NULL ||
+			 rule->graph->holds_hash != plan->holds_hash)
 		check_rows(work, units);
 	if (!quiet && plan->keepers->count > 0)
 		check_keepers(rule, plan, units);

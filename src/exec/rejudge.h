@@ -9,6 +9,7 @@
 
 extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
 									Statement *statement);
+extern Reason rejudge_flags(const Work *work, int64 flags);
 extern void rejudge_items(Batch *batch);
 extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
 

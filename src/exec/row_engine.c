@@ -18,6 +18,7 @@
 #include "exec/batch/scheduler.h"
 #include "exec/leaf.h"
 #include "exec/path.h"
+#include "exec/refusal.h"
 #include "exec/row_engine.h"
 #include "exec/shard/cascade_guard.h"
 #include "exec/shard/remote_wait.h"
@@ -27,6 +28,7 @@
 #include "metadata/hold.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
+#include "plan/override_changes.h"
 #include "plan/rule_time.h"
 
 #define MAX_IDLE_ROUNDS 10
@@ -57,6 +59,7 @@ typedef struct Round
 	Leaves *leaves;
 	Sweep *sweep;
 	PassPlan *plan;
+	Store *overrides; /* as they were before the plan; NULL without datasets */
 	Scheduler *batches;
 	ShardPass *remote; /* instead, if the table has rows on other servers */
 } Round;
@@ -97,16 +100,11 @@ row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 static void
 count_skipped(Work *work, const PassPlan *plan)
 {
-	ListCell *cell;
-
 	ledger_forget_skips(work->ledger);
+	ledger_name_causes(work->ledger, plan->causes);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		ledger_skip(work->ledger, work->rule, reason, &plan->tally[reason]);
-	foreach(cell, plan->tally[REASON_HOLD].units > 0 ? work->rule->widened_holds : NIL)
-		ledger_note(work->ledger,
-					psprintf("hold " INT64_FORMAT
-							 " holds its whole table, since its condition cannot be relied on",
-							 ((Hold *) lfirst(cell))->id));
+	work_note_widened_holds(work);
 	if (plan->tally[REASON_REFUSED].units > 0 &&
 		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
 		ledger_note(
@@ -145,6 +143,32 @@ apply_limit(Work *work, PassPlan *plan)
 	}
 }
 
+/* Count the related rows that would go, and note those that undeclared keys would take. */
+static int64
+predict_other_tables(Work *work, const PassPlan *plan)
+{
+	const Graph *graph = work->rule->graph;
+	RelatedRows *reach = graph->all_links != NIL ? plan_reach_due(work->rule, plan, true) : NULL;
+	List *cascaded = NIL;
+	int64 related = 0;
+
+	for (int i = 1; reach != NULL && i < reach->count; i++)
+	{
+		const Table *table = graph_table(graph, i);
+		int64 rows = table_is_updated(graph, table) ? 0 : related_rows_count(reach, table, false);
+
+		related += table->related != NULL ? related_rows_count(reach, table, true) : 0;
+		if (rows > 0)
+			cascaded = lappend(cascaded,
+							   psprintf("%s of %s", count_text(rows, "row", "rows"), table->name));
+	}
+	if (cascaded != NIL)
+		ledger_note(work->ledger,
+					psprintf("foreign keys would also delete %s", strings_join(cascaded, ", ")));
+	related_rows_close(reach);
+	return related;
+}
+
 static void
 predict(Work *work)
 {
@@ -160,7 +184,7 @@ predict(Work *work)
 	if (work->ledger->row_limit != NO_LIMIT)
 		apply_limit(work, plan);
 	ledger_predict(work->ledger, work->rule->partition != NIL ? plan_due(plan).units : 0,
-				   plan_due(plan).rows, plan_count_related(work->rule, plan));
+				   plan_due(plan).rows, predict_other_tables(work, plan));
 }
 
 /* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
@@ -180,6 +204,8 @@ next_round(Work *work, Round *round)
 	MemoryContextReset(round->context);
 	round->sweep = NULL;
 	round->plan = NULL;
+	round->overrides = NULL;
+	work->rule->overridden = NULL;
 	round->batches = NULL;
 	round->remote = NULL;
 	round->number++;
@@ -260,6 +286,8 @@ static Phase
 make_plan(Work *work, Round *round)
 {
 	MemoryContext step = MemoryContextSwitchTo(round->context);
+	Store *overrides =
+		work->rule->dataset != NIL ? overrides_store(work->rule->policy->name) : NULL;
 	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
 	bool stopped = plan->stopped != NULL && work->ledger->record->counts.batches == 0;
@@ -268,6 +296,8 @@ make_plan(Work *work, Round *round)
 	plan->stamp = work->stamp_before;
 	plan_set_precedent(work->rule, plan, &round->precedent);
 	round->plan = plan;
+	round->overrides = overrides;
+	work->rule->overrides_compared = true;
 	if (due.units > 0 && !stopped && round->path == PATH_SHARD)
 		round->remote = shard_open(work, plan, round->unit_base);
 	else if (due.units > 0 && !stopped)
@@ -297,7 +327,7 @@ survey(Work *work, Round *round)
 	work->ledger->record->cutoff = rule->cutoff;
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);
-	round->path = path_choose(work);
+	round->path = path_choose(work, round->leaves);
 	if (round->path == PATH_SWEEP)
 		round->sweep = sweep_open(work, round->leaves);
 	MemoryContextSwitchTo(step);
@@ -313,6 +343,15 @@ remove_next_leaves(Work *work, Round *round)
 	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
 }
 
+static Phase
+after_sweep(Work *work, const Round *round)
+{
+	if (!sweep_left_rows(round->sweep))
+		return PHASE_END;
+	ledger_note_method(work->ledger, "batch, for the rows that the sweep could not take");
+	return PHASE_PLAN;
+}
+
 /* A row that was updated after it was planned gets one more look. */
 static Phase
 run_batch(Work *work, Round *round)
@@ -320,7 +359,8 @@ run_batch(Work *work, Round *round)
 	Progress progress = scheduler_step(round->batches);
 	bool advanced = work->ledger->record->counts.batches > round->progress;
 	bool missed = round->number == 0 && work->ledger->totals.skipped[REASON_CHANGED] > 0 &&
-				  work->rule->partition == NIL && !work->ledger->more;
+				  (work->rule->partition == NIL || work->rule->overridden != NULL) &&
+				  !work->ledger->more;
 
 	if (progress == PROGRESS_MORE)
 		return PHASE_BATCHES;
@@ -328,6 +368,23 @@ run_batch(Work *work, Round *round)
 		(!work->rule->repeats && (missed || (progress == PROGRESS_AGAIN && advanced))))
 		return next_round(work, round);
 	return PHASE_END;
+}
+
+/* Can the round go on under the rule as it is bound now?  Batches heed new holds by themselves. */
+static bool
+still_fits(Work *work, const Round *round)
+{
+	Rule *rule = work->rule;
+
+	if (work->engine.reshaped)
+		return false;
+	if (round->plan != NULL)
+		return round->overrides == NULL || rule->overrides_compared ||
+			   override_changes_bind(rule, round->overrides);
+	if (round->phase != PHASE_LEAVES && round->phase != PHASE_SWEEP)
+		return true;
+	return round->path == PATH_SWEEP ? path_sweep_obstacle(work) == NULL
+									 : rule_goes_by_own_age(rule);
 }
 
 static Round *
@@ -342,7 +399,7 @@ current_round(Work *work)
 			AllocSetContextCreate(work->context, "retention round", ALLOCSET_DEFAULT_SIZES);
 		round->stores = store_mark();
 	}
-	else if (work->engine.reshaped)
+	else if (!still_fits(work, round))
 		round->phase = next_round(work, round);
 	work->engine.reshaped = false;
 	return round;
@@ -370,7 +427,7 @@ step(Work *work)
 			break;
 		case PHASE_SWEEP:
 			if (!sweep_step(round->sweep))
-				round->phase = sweep_left_rows(round->sweep) ? PHASE_PLAN : PHASE_END;
+				round->phase = after_sweep(work, round);
 			break;
 		case PHASE_PLAN:
 			round->phase = make_plan(work, round);
@@ -386,7 +443,10 @@ step(Work *work)
 			break;
 	}
 	if (round->phase == PHASE_END)
+	{
+		refusal_check_pass(work);
 		tidy_audit(work, round);
+	}
 	work->engine.next_writes = round->phase != PHASE_SURVEY && round->phase != PHASE_PLAN;
 	work->ledger->record->phase = !work->engine.next_writes		 ? "planning"
 								  : round->phase == PHASE_LEAVES ? "removing leaves"

@@ -67,23 +67,6 @@ row_set_sort(RowSet *picks)
 	sort_rows(picks->rows, picks->count);
 }
 
-/* Of the picks that name one row, the one with the least tag stays. */
-void
-row_set_make_distinct(RowSet *picks)
-{
-	int count = 0;
-
-	row_set_sort(picks);
-	for (int i = 0; i < picks->count; i++)
-	{
-		if (count > 0 && compare_rows(&picks->rows[count - 1], &picks->rows[i]) == 0)
-			picks->rows[count - 1].tag = Min(picks->rows[count - 1].tag, picks->rows[i].tag);
-		else
-			picks->rows[count++] = picks->rows[i];
-	}
-	picks->count = count;
-}
-
 /* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */
 Datum
 retention_picked(PG_FUNCTION_ARGS)

@@ -9,6 +9,7 @@
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "exec/row_set.h"
@@ -37,19 +38,53 @@ follow_update(Relation heap, RowId *row)
 	table_endscan(scan);
 }
 
-/* Pick the versions that this transaction's triggers have made of them.  It has them locked. */
-void
+/* Pick the versions that this transaction's triggers have made of them.  False if there are none.
+ */
+bool
 row_set_follow_updates(RowSet *picks)
 {
-	statement_push_snapshot();
-	for (int i = 0; i < picks->count; i++)
-	{
-		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
+	bool moved = false;
 
-		follow_update(heap, &picks->rows[i]);
+	statement_push_snapshot();
+	for (RowId *row = picks->rows; row < picks->rows + picks->count; row++)
+	{
+		Relation heap = table_open(row->heap, AccessShareLock);
+		ItemPointerData before = row->tid;
+
+		follow_update(heap, row);
+		moved |= !ItemPointerEquals(&before, &row->tid);
 		table_close(heap, NoLock);
 	}
 	PopActiveSnapshot();
+	return moved;
+}
+
+/* Those of the versions that a statement would see now, or else those that it would not. */
+RowSet
+row_set_filter(RowSet *picks, bool visible)
+{
+	RowSet found = {0};
+
+	row_set_sort(picks);
+	statement_push_snapshot();
+	for (int i = 0; i < picks->count;)
+	{
+		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
+		TupleTableSlot *slot = table_slot_create(heap, NULL);
+
+		for (; i < picks->count && picks->rows[i].heap == RelationGetRelid(heap); i++)
+		{
+			RowId *row = &picks->rows[i];
+
+			if ((table_tuple_fetch_row_version(heap, &row->tid, GetActiveSnapshot(), slot) &&
+				 version_of(slot) == row->xmin) == visible)
+				row_set_add(&found, row, row->tag);
+		}
+		ExecDropSingleTupleTableSlot(slot);
+		table_close(heap, NoLock);
+	}
+	PopActiveSnapshot();
+	return found;
 }
 
 static bool

@@ -29,6 +29,8 @@
 #include "exec/change.h"
 #include "exec/refusal.h"
 #include "exec/sweep.h"
+#include "plan/causes.h"
+#include "plan/holds.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
@@ -49,6 +51,14 @@
 /* Starting a process pays if this many batches are expected, or have been needed so far. */
 #define BATCHES_WORTH_HELP 6
 
+/* With keys that take other rows along, it starts with this many parents, and leaves room for more
+ * children than the last had. */
+#define FIRST_PARENTS 32
+#define FAN_OUT_MARGIN 1.2
+
+/* Where references keep rows of range after range, a plan is the quicker way. */
+#define MAX_FAILURES 3
+
 struct Sweep
 {
 	Work *work;
@@ -56,6 +66,9 @@ struct Sweep
 	bool entered; /* the current heap is on the cursor */
 	bool left_rows;
 	int64 batches;
+	int failures;	   /* batches in a row that it has left to a plan */
+	double fan_out;	   /* rows of all tables for each of the policy's, in the last batch */
+	uint64 counted_at; /* the quiet_stamp() at which the held rows were counted */
 
 	/* The heap that this process works on, and the blocks of it that it has claimed. */
 	Oid heap;
@@ -74,9 +87,12 @@ typedef struct Window
 	Statement *statement;
 	char *range; /* NULL if there is nothing to delete */
 	bool guessed;
-	bool fits;
+	bool fits; /* unless it was a wrong guess */
+	bool keep;
 
-	int64 found; /* in a block range */
+	int64 size;		 /* the rows of the policy's table that it should have */
+	bool overweight; /* with their related rows, they are more than a batch */
+	int64 found;	 /* in a block range */
 	ItemPointerData first;
 	ItemPointerData beyond;
 	int64 deleted;
@@ -86,15 +102,60 @@ typedef struct Window
 static Oid target_heap;
 
 static void
-count_undated(void *arg)
+count_undated(Work *work)
 {
-	Work *work = arg;
 	const Rule *rule = work->rule;
 	Tally undated = {
 		.rows = statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
 											 rule_sql_scope_and(rule, rule_sql_undated(rule))))};
 
 	ledger_skip(work->ledger, rule, REASON_UNDATED, &undated);
+}
+
+static void
+count_held(Work *work)
+{
+	const Rule *rule = work->rule;
+	Rows *holds = statement_rows(
+		NULL,
+		psprintf(
+			"SELECT %s, sum(count(*)) OVER ()::bigint, min(min(%s)) OVER () FROM %s t WHERE %s GROUP BY 1 ORDER BY 1 LIMIT 10",
+			graph_root(rule->graph)->held_by, rule_sql_time(rule), rule->table,
+			rule_sql_due_but_held(rule)));
+
+	if (holds->count > 0)
+		ledger_skip(
+			work->ledger, rule, REASON_HOLD,
+			&(Tally){1, rows_int(holds, 0, 1), true, rows_int(holds, 0, 2), rows_int(holds, 0, 2)});
+	for (int i = 0; i < holds->count; i++)
+		ledger_name_cause(work->ledger, REASON_HOLD, cause_of_hold(rows_int(holds, i, 0)));
+}
+
+static void
+count_both(void *arg)
+{
+	Work *work = arg;
+
+	if (rule_sql_undated(work->rule) != NULL)
+		count_undated(work);
+	if (rule_sql_held(work->rule) != NULL)
+		count_held(work);
+}
+
+/* The sweep's condition passes over undated and held rows without a word. */
+static void
+count_skipped(Sweep *sweep)
+{
+	Work *work = sweep->work;
+
+	sweep->counted_at = work->stamp_before;
+	ledger_forget_skips(work->ledger);
+	/* One locked leaf does not keep the others from being swept. */
+	if ((rule_sql_undated(work->rule) != NULL || rule_sql_held(work->rule) != NULL) &&
+		!attempt_yielding(count_both, work))
+		ledger_give_way(work->ledger,
+						"undated and held rows were not counted, because a leaf is locked");
+	work_note_widened_holds(work);
 }
 
 Sweep *
@@ -107,7 +168,7 @@ sweep_join(Work *work)
 	return sweep;
 }
 
-/* Counts the undated rows.  Call it in a context that lasts as long as the sweep. */
+/* Counts the rows that it will skip.  Call it in a context that lasts as long as the sweep. */
 Sweep *
 sweep_open(Work *work, const Leaves *leaves)
 {
@@ -121,12 +182,27 @@ sweep_open(Work *work, const Leaves *leaves)
 	}
 	sweep->heaps =
 		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
-	/* One locked leaf does not keep the others from being swept. */
-	if (rule_sql_undated(rule) != NULL && !attempt_yielding(count_undated, work))
-	{
-		ledger_give_way(work->ledger, "undated rows were not counted, because a leaf is locked");
-	}
+	count_skipped(sweep);
 	return sweep;
+}
+
+static bool
+takes_other_rows(const Graph *graph)
+{
+	return graph->related_count > 0 || graph->cascading != NIL;
+}
+
+/* How many rows of the policy's table the next batch should take. */
+static int64
+window_size(const Sweep *sweep)
+{
+	const Work *work = sweep->work;
+
+	if (!takes_other_rows(work->rule->graph))
+		return work->budget;
+	if (sweep->fan_out == 0)
+		return Max(Min(work->budget / 4, FIRST_PARENTS), 1);
+	return Max((int64) ((double) work->budget / (sweep->fan_out * FAN_OUT_MARGIN)), 1);
 }
 
 static char *
@@ -159,7 +235,7 @@ probe_index(const Sweep *sweep, const char *from)
 				 heap_sql(sweep),
 				 sql_and(rule_sql_time_bound(rule, rule->cutoff),
 						 from[0] != '\0' ? psprintf("%s >= %s", time, from) : NULL),
-				 sweep->work->budget));
+				 window_size(sweep)));
 	return rows->count > 0
 			   ? sql_literal(rows_datum(rows, 0, 0, &(bool){false}), rule->time_format->type)
 			   : NULL;
@@ -218,7 +294,7 @@ has_blocks(const Sweep *sweep)
 static double
 blocks_of_batch(const Sweep *sweep)
 {
-	return sweep->due_per_block > 0 ? (double) sweep->work->budget / sweep->due_per_block
+	return sweep->due_per_block > 0 ? (double) window_size(sweep) / sweep->due_per_block
 									: MAX_BLOCKS;
 }
 
@@ -231,7 +307,7 @@ may_guess(const Sweep *sweep)
 								: MaxHeapTuplesPerPage;
 
 	table_close(table, NoLock);
-	return sweep->wary == 0 && sweep->work->budget >= GUESS_MIN_BUDGET &&
+	return sweep->wary == 0 && window_size(sweep) >= GUESS_MIN_BUDGET &&
 		   sweep->due_per_block * GUESS_RISK >= rows_per_block;
 }
 
@@ -294,11 +370,11 @@ next_by_blocks(Sweep *sweep, Window *window)
 	statement_run(probe,
 				  psprintf("SELECT t.ctid FROM %s t WHERE %s AND %s LIMIT " INT64_FORMAT,
 						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &window->beyond),
-						   rule_sql_goes(work->rule), work->budget + 1),
+						   rule_sql_goes(work->rule), window->size + 1),
 				  note_tid, window);
 	if (window->found == 0)
 		return;
-	if (window->found <= work->budget)
+	if (window->found <= window->size)
 		window->beyond.ip_posid++;
 	window->range = tid_range_sql(window->statement, &window->first, &window->beyond);
 }
@@ -315,7 +391,7 @@ pass_blocks(Sweep *sweep, const Window *window)
 		return;
 	}
 	sweep->wary = Max(sweep->wary - 1, 0);
-	if (window->found > sweep->work->budget)
+	if (window->found > window->size)
 		sweep->from_tid = window->beyond;
 	else
 		ItemPointerSet(&sweep->from_tid, sweep->end_block, FirstOffsetNumber);
@@ -342,34 +418,46 @@ static void
 delete_window(void *arg)
 {
 	Window *window = arg;
-	Work *work = window->sweep->work;
+	Sweep *sweep = window->sweep;
+	const Rule *rule = sweep->work->rule;
+	const Table *root = graph_root(rule->graph);
+	RowsSql rows = {.table = heap_sql(sweep),
+					.condition = sql_and(window->range, rule_sql_goes(rule)),
+					.tag = "0"};
 	TimestampTz start = GetCurrentTimestamp();
 	int level = settings_push();
+	Change *change = change_begin(rule, 1);
 
 	settings_set_lock_timeout(1);
-	target_heap = window->sweep->heap;
+	target_heap = sweep->heap;
 	window->statement->check_plan = check_target;
-	window->deleted =
-		change_by(window->statement, graph_root(work->rule->graph),
-				  psprintf("DELETE FROM %s t WHERE %s AND %s", heap_sql(window->sweep),
-						   window->range, rule_sql_goes(work->rule)));
+	window->deleted = change_rows(change, root, window->statement, &rows);
+	change_count(change, root, 0, true, window->deleted);
+	window->fits = !window->guessed || window->deleted <= window->size;
+	if (window->fits)
+		change_finish(change);
 	settings_pop(level);
-	ledger_spend(work->ledger, start, window->deleted);
-	window->fits = !window->guessed || window->deleted <= work->budget;
+	ledger_spend(sweep->work->ledger, start, change->total_rows);
 	if (window->fits && window->deleted > 0)
-		ledger_record(work->ledger, &(LedgerEntry){.path = PATH_SWEEP,
-												   .table = graph_root(work->rule->graph),
-												   .rows = window->deleted,
-												   .reason = REASON_EXPIRE_AFTER});
+		sweep->fan_out = (double) change->total_rows / (double) window->deleted;
+
+	window->overweight =
+		window->fits && window->deleted > 1 &&
+		change->own_rows > Max(policy_int(rule->policy, OPT_BATCH_ROWS), window->deleted);
+	window->keep = window->fits && !window->overweight;
+	if (window->keep)
+		change_record(change, sweep->work->ledger, 0,
+					  &(LedgerEntry){.path = PATH_SWEEP, .reason = REASON_EXPIRE_AFTER});
 }
 
 static void
 apply_window(Sweep *sweep, Window *window)
 {
-	ErrorData *error = ledger_attempt(sweep->work->ledger, delete_window, window, &window->fits);
+	ErrorData *error = ledger_attempt(sweep->work->ledger, delete_window, window, &window->keep);
+	Reason refusal = error != NULL ? refusal_reason(sweep->work->rule, error) : REASON_NONE;
 
-	if (error != NULL && refusal_reason(sweep->work->rule, error) != REASON_NONE)
-		sweep->left_rows = true;
+	sweep->left_rows |= error != NULL || window->overweight;
+	sweep->failures = refusal == REASON_REFERENCED ? sweep->failures + 1 : 0;
 }
 
 /* Lock the heap for this batch.  False if it cannot be swept. */
@@ -387,7 +475,8 @@ take_heap(Sweep *sweep, Oid heap)
 static void
 sweep_batch(Sweep *sweep, SweepPosition *at)
 {
-	Window window = {.sweep = sweep, .statement = statement_create(), .fits = true};
+	Window window = {
+		.sweep = sweep, .statement = statement_create(), .size = window_size(sweep), .fits = true};
 	bool by_blocks;
 
 	if (!has_blocks(sweep) && at->scan == SCAN_INDEX)
@@ -443,10 +532,16 @@ is_worth_help(const Sweep *sweep)
 	const Work *work = sweep->work;
 	const Rule *rule = work->rule;
 	const PassRecord *record = work->ledger->record;
+	ListCell *cell;
 
-	return !rule->policy->action->copies && record->counts.batches > 0 &&
-		   is_same_anywhere(rule->time) && is_same_anywhere(rule->only_where) &&
-		   is_same_anywhere(rule->keep_if) &&
+	foreach(cell, rule->graph->holds)
+	{
+		if (!is_same_anywhere(((HoldTest *) lfirst(cell))->condition))
+			return false;
+	}
+	return !rule->policy->action->copies && !takes_other_rows(rule->graph) &&
+		   record->counts.batches > 0 && is_same_anywhere(rule->time) &&
+		   is_same_anywhere(rule->only_where) && is_same_anywhere(rule->keep_if) &&
 		   (sweep->batches >= BATCHES_WORTH_HELP ||
 			record->rows_estimated - record->counts.rows >=
 				policy_int(rule->policy, OPT_BATCH_ROWS) * BATCHES_WORTH_HELP);
@@ -486,6 +581,11 @@ sweep_step(Sweep *sweep)
 
 	if (sweep->heaps != NIL)
 		sweep_current_heap(sweep);
+	if (sweep->failures >= MAX_FAILURES && !work->sharing.helped)
+		sweep->heaps = NIL;
+	if (sweep->heaps == NIL && !sweep->left_rows && rule_sql_held(work->rule) != NULL &&
+		!work_is_quiet(work, sweep->counted_at))
+		count_skipped(sweep);
 	work->sharing.wants_help =
 		sweep->heaps != NIL && (work->sharing.helped || is_worth_help(sweep));
 	return sweep->heaps != NIL || work->sharing.helped;

@@ -9,6 +9,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/work.h"
+#include "metadata/hold.h"
 
 /* Does what was read after "stamp" still hold, but for the rows that the pass has taken? */
 bool
@@ -47,4 +48,17 @@ work_lock_heap(Work *work, Oid heap)
 		return true;
 	work_give_up_heap(work, heap);
 	return false;
+}
+
+/* Call it once the held rows have been counted. */
+void
+work_note_widened_holds(const Work *work)
+{
+	ListCell *cell;
+
+	foreach(cell, work->ledger->totals.skipped[REASON_HOLD] > 0 ? work->rule->widened_holds : NIL)
+		ledger_note(work->ledger,
+					psprintf("hold " INT64_FORMAT
+							 " holds its whole table, since its condition cannot be relied on",
+							 ((Hold *) lfirst(cell))->id));
 }

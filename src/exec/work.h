@@ -59,6 +59,7 @@ typedef struct Engine
 } Engine;
 
 extern bool work_is_quiet(const Work *work, uint64 stamp);
+extern void work_note_widened_holds(const Work *work);
 extern void work_give_up_heap(Work *work, Oid heap);
 extern bool work_lock_heap(Work *work, Oid heap);
 

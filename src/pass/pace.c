@@ -9,8 +9,8 @@
 #define MAX_GROWTH 4
 
 /* Nothing is known yet of what a row costs, and a trigger may make that anything. */
-#define FIRST_ROWS 2500
-#define FIRST_ROWS_WITH_TRIGGERS 100
+#define FIRST_ROWS 250
+#define FIRST_ROWS_WITH_TRIGGERS 10
 
 static int64
 largest_batch(const Work *work)
@@ -32,7 +32,9 @@ pace_adapt(Pace *pace, Work *work)
 	int64 spent = work->ledger->spent_microseconds;
 
 	if (work->budget == 0)
-		work->budget = work->rule->graph->side_effects ? FIRST_ROWS_WITH_TRIGGERS : FIRST_ROWS;
+		work->budget = work->rule->graph->side_effects || work->rule->graph->keys_obstacle != NULL
+						   ? FIRST_ROWS_WITH_TRIGGERS
+						   : FIRST_ROWS;
 	else if (rows > 0)
 	{
 		int64 fitting;

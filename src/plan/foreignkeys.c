@@ -38,7 +38,8 @@ with_triggers(const List *relids)
 	"ARRAY(SELECT attname::text FROM unnest(" numbers ") WITH ORDINALITY k (number, place) "       \
 	"JOIN pg_attribute ON attrelid = " table " AND attnum = number ORDER BY place)"
 
-/* The keys that point to any of these tables, without the copies that partitions have. */
+/* The keys that point to any of these tables, without the copies that partitions have.  Columns of
+ * the catalog that not every version has are read through jsonb. */
 List *
 foreign_keys_to(const List *family)
 {
@@ -50,8 +51,12 @@ foreign_keys_to(const List *family)
 	/* clang-format off */
 	rows = catalog_query(
 		"SELECT c.conname, c.conrelid, c.confrelid, " COLUMN_NAMES("c.conrelid", "c.conkey") ", "
-		COLUMN_NAMES("c.confrelid", "c.confkey") ", c.conpfeqop::text[], c.confdeltype, c.confupdtype, c.oid "
-		"FROM pg_constraint c LEFT JOIN pg_constraint p ON p.oid = c.conparentid "
+		COLUMN_NAMES("c.confrelid", "c.confkey") ", c.conpfeqop::text[], c.confdeltype, c.confupdtype, c.oid, "
+		COLUMN_NAMES("c.conrelid", "coalesce(translate(j ->> 'confdelsetcols', '[]', '{}')::int2[], c.conkey)") ", "
+		"j -> 'conenforced' IS DISTINCT FROM 'false', j -> 'conperiod' = 'true', "
+		"EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY ($1) AND tgconstrrelid = c.conrelid AND tgenabled IN ('D', 'R')), "
+		"(SELECT relrowsecurity FROM pg_class WHERE oid = c.conrelid) "
+		"FROM pg_constraint c LEFT JOIN pg_constraint p ON p.oid = c.conparentid, to_jsonb(c) j "
 		"WHERE c.contype = 'f' AND c.confrelid = ANY ($1) AND (p.confrelid = ANY ($1)) IS NOT TRUE "
 		"ORDER BY c.oid",
 		"O", family);
@@ -71,25 +76,43 @@ foreign_keys_to(const List *family)
 			key->operators = lappend_oid(key->operators, atooid(lfirst(cell)));
 		key->on_delete = rows_text(rows, i, 6)[0];
 		key->on_update = rows_text(rows, i, 7)[0];
+		key->set_columns = rows_text_list(rows, i, 9);
+		key->enforced = rows_bool(rows, i, 10);
+		key->temporal = rows_bool(rows, i, 11);
+		key->disabled = rows_bool(rows, i, 12);
+		key->row_security = rows_bool(rows, i, 13);
 		keys = lappend(keys, key);
 	}
 	return keys;
 }
 
-/* Might writing these tables run code that is neither the server's nor this extension's? */
-bool
-tables_have_users_triggers(const List *relids)
+/* Of UserCode: what may run when these tables are written, or only when rows are deleted. */
+List *
+user_code_on(const List *relids, bool only_deletes)
 {
 	List *candidates = with_triggers(relids);
+	List *found = NIL;
+	Rows *rows;
 
-	return candidates != NIL &&
-		   catalog_query(
-			   "SELECT FROM pg_trigger t JOIN pg_proc p ON p.oid = t.tgfoid "
-			   "WHERE t.tgrelid = ANY ($1) AND t.tgenabled <> 'D' AND p.pronamespace NOT IN "
-			   "('pg_catalog'::regnamespace, '_retention'::regnamespace) "
-			   "UNION ALL SELECT FROM pg_rewrite WHERE ev_class = ANY ($1) LIMIT 1",
-			   "O", candidates)
-				   ->count > 0;
+	if (candidates == NIL)
+		return NIL;
+	rows = catalog_query(
+		"SELECT tgrelid, format('trigger \"%s\"', tgname), proname, tgtype & 3 = 3 "
+		"FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid WHERE tgrelid = ANY ($1) AND "
+		"tgenabled IN ('O', 'A') AND (tgtype & 8 <> 0 OR NOT $2) AND pronamespace NOT IN "
+		"('pg_catalog'::regnamespace, '_retention'::regnamespace) "
+		"UNION ALL SELECT ev_class, format('rule \"%s\"', rulename), NULL, is_instead FROM pg_rewrite "
+		"WHERE ev_class = ANY ($1) AND (ev_type = '4' OR NOT $2) ORDER BY 2",
+		"Ob", candidates, only_deletes);
+	for (int i = 0; i < rows->count; i++)
+	{
+		UserCode *code = palloc(sizeof(UserCode));
+
+		*code = (UserCode){rows_oid(rows, i, 0), rows_text(rows, i, 1), rows_text(rows, i, 2),
+						   rows_bool(rows, i, 3)};
+		found = lappend(found, code);
+	}
+	return found;
 }
 
 static List *

@@ -153,6 +153,13 @@ graph_may_keep(const Graph *graph)
 	return false;
 }
 
+/* Does the foreign key change its children, and not just check that there are none? */
+bool
+link_writes(const Link *key)
+{
+	return key->effect != FKCONSTR_ACTION_NOACTION && key->effect != FKCONSTR_ACTION_RESTRICT;
+}
+
 /* Can several units reach one row by this link: by parents of one key, or by one parent? */
 bool
 link_may_be_shared(const Link *link)

@@ -6,6 +6,7 @@
 
 #include "base/expression.h"
 #include "metadata/related.h"
+#include "plan/foreignkeys.h"
 
 typedef struct Table
 {
@@ -14,6 +15,7 @@ typedef struct Table
 	char *name; /* in SQL */
 	char *held; /* a condition on "t" that is never NULL; or NULL if no hold covers it */
 
+	char *held_by;			/* for a held row: the id of a hold that covers it, an integer */
 	const Related *related; /* NULL unless it is declared */
 	Expression *only_where;
 	bool terminal;		 /* its rows are only changed, by SET NULL or SET DEFAULT */
@@ -32,7 +34,7 @@ typedef struct Table
 typedef enum LinkKind
 {
 	LINK_RELATED,  /* the pass removes the child's rows itself */
-	LINK_CASCADE,  /* PostgreSQL deletes or changes them */
+	LINK_CASCADE,  /* a foreign key deletes or changes them */
 	LINK_RESTRICT, /* they keep their parent, unless they go too */
 	LINK_AHEAD	   /* those that are due must be moved before their key is set to NULL */
 } LinkKind;
@@ -49,35 +51,46 @@ typedef struct Link
 	List *parent_heaps; /* NIL if it binds all the parent's rows */
 	bool parent_is_unique;
 	bool mirrors_join; /* a key from the parents of a related row, which go before it does */
-	bool key_cascades; /* it is related, and a foreign key cascades to exactly its rows */
+
+	/* For a foreign key. */
+	const ForeignKey *key;
+	char effect;   /* its action, as pg_constraint spells it */
+	bool declared; /* a related link takes all the rows that it matches */
+	bool as_set;   /* the pass does its work for all rows at once, and the server does not */
 } Link;
 
 typedef struct Graph
 {
 	List *tables;	 /* the policy's, the related ones, then the others */
 	List *links;	 /* those that matter, related ones first */
+	List *all_links; /* with the cascades that can keep no unit */
+	List *keys;		 /* of Link: each foreign key that a batch sets off */
+	List *user_code; /* of UserCode: what a batch may run */
 	List *holds;	 /* of HoldTest: the conditions in use */
 	List *written;	 /* the OIDs of all tables that a batch may write */
 	List *read;		 /* and of those that its foreign keys only check */
 	List *cascading; /* the OIDs of undeclared tables that a cascade deletes from */
 
 	int related_count;
-	bool updates;			/* the action changes rows, and deletes none */
-	bool referenced;		/* some foreign key points to the policy's table */
-	bool loops;				/* some foreign key leads back to it */
-	bool interdependent;	/* rows that go may have to go with, or after, other rows that go */
-	bool ordered;			/* some link is LINK_AHEAD */
-	bool side_effects;		/* users' triggers or rules run */
-	bool needs_locks;		/* a row that slips in before the DELETE must not be cascaded to */
-	bool in_order;			/* related rows cannot go in batches before their parents */
-	bool target_is_foreign; /* some target of a move is a foreign table */
-	char *shape;			/* changes when the links, the holds or their functions do */
+	bool updates;			   /* the action changes rows, and deletes none */
+	bool referenced;		   /* some foreign key points to the policy's table */
+	bool loops;				   /* some foreign key leads back to it */
+	bool interdependent;	   /* rows that go may have to go with, or after, other rows that go */
+	bool ordered;			   /* some link is LINK_AHEAD */
+	bool side_effects;		   /* users' triggers or rules run */
+	bool needs_locks;		   /* a row that slips in before the DELETE must not be cascaded to */
+	bool target_is_foreign;	   /* some target of a move is a foreign table */
+	bool cascades_by_server;   /* so a batch must find and lock those rows to count them */
+	const char *keys_obstacle; /* why some key is left to the server, or NULL */
+	char *shape;			   /* changes when the tables, the links or users' functions do */
+	uint64 holds_hash;		   /* changes when the holds do */
 } Graph;
 
 extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
 extern bool graph_may_keep(const Graph *graph);
 extern bool graph_order_decides(const Graph *graph);
+extern bool link_writes(const Link *key);
 extern bool link_may_be_shared(const Link *link);
 extern char *link_join_sql(const Link *link, const char *parent, const char *child);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "common/hashfn.h"
 #include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -66,7 +67,8 @@ is_bound_by_key(const Link *link, const Column *column)
 	{
 		const ForeignKey *key = lfirst(cell);
 
-		if (key->child == link->child->relid && strings_contain(key->parent_columns, column->name))
+		if (key->enforced && key->child == link->child->relid &&
+			strings_contain(key->parent_columns, column->name))
 			return true;
 	}
 	return false;
@@ -169,12 +171,12 @@ prune(Graph *graph)
 		Link *link = lfirst(cell);
 		ListCell *column;
 
-		if (link->kind == LINK_CASCADE && !link->child->matters)
-			continue;
-		links = lappend(links, link);
+		if (link->kind != LINK_CASCADE || link->child->matters)
+			links = lappend(links, link);
 		foreach(column, link->parent_columns)
 			link->parent->columns = graph_add_column(link->parent->columns, lfirst(column));
 	}
+	graph->all_links = graph->links;
 	graph->links = links;
 }
 
@@ -214,19 +216,16 @@ static char *
 describe_shape(const Rule *rule, const Graph *graph)
 {
 	List *parts =
-		list_make1(psprintf("%d %d %d", rule->foreign, graph->referenced, graph->side_effects));
+		list_make1(psprintf("%d %d %d %d %d", rule->foreign, rule->foreign && rule->has_overrides,
+							rule_ranks(rule), graph->referenced, graph->side_effects));
 	ListCell *cell;
 
 	foreach(cell, rule->functions)
 		parts = lappend(parts, psprintf("%u", function_version(lfirst_oid(cell))));
 
 	foreach(cell, graph->tables)
-	{
-		const Table *table = lfirst(cell);
-
-		parts = lappend(parts, psprintf("%u %s", table->relid, sql_or_else(table->held, "")));
-	}
-	foreach(cell, graph->links)
+		parts = lappend(parts, psprintf("%u", ((Table *) lfirst(cell))->relid));
+	foreach(cell, graph->all_links)
 	{
 		const Link *link = lfirst(cell);
 
@@ -236,42 +235,76 @@ describe_shape(const Rule *rule, const Graph *graph)
 	return strings_join(parts, ";");
 }
 
+static void
+bind_holds(Rule *rule, Graph *graph)
+{
+	List *holds = holds_in_force();
+	ListCell *cell;
+
+	foreach(cell, holds != NIL ? graph->tables : NIL)
+	{
+		Table *table = lfirst(cell);
+
+		if (!table->matters && !table->cascaded_to)
+			continue;
+		table->held = holds_bind(rule, holds, table->relid, &graph->holds, &table->held_by);
+		if (table->held == NULL)
+			continue;
+		table->matters = true;
+		graph->needs_locks |= table->cascaded_to;
+		graph->holds_hash =
+			hash_bytes_extended((unsigned char *) table->held, (int) strlen(table->held),
+								graph->holds_hash + table->number);
+	}
+}
+
+/* Of UserCode.  An update may move a row between leaves, so it can fire any trigger. */
+static List *
+find_user_code(const Graph *graph)
+{
+	List *deleted = NIL;
+	List *others = NIL;
+	ListCell *cell;
+
+	foreach(cell, graph->written)
+	{
+		Oid relid = lfirst_oid(cell);
+		const Table *table = graph_find_table(graph, relid, false);
+
+		if (!graph->updates && table != NULL && (table->matters || table->followed) &&
+			graph_find_table(graph, relid, true) == NULL)
+			deleted = list_concat(deleted, relation_family(relid));
+		else
+			others = list_concat(others, relation_family(relid));
+	}
+	return list_concat(user_code_on(deleted, true), user_code_on(others, false));
+}
+
 Graph *
 graph_build(Rule *rule)
 {
+	const Action *action = rule->policy->action;
 	Graph *graph = palloc0(sizeof(Graph));
 	Table *root = graph_add_table(graph, rule->relid, false);
-	List *holds = holds_in_force();
-	List *families = NIL;
 	ListCell *cell;
 
 	root->matters = true;
-	graph->updates = rule->policy->action->updates;
+	graph->updates = action->updates;
 	graph->written = list_make1_oid(rule->relid);
 	foreach(cell, rule->assignments)
 		root->changed = lappend(root->changed, ((Assignment *) lfirst(cell))->column);
 	foreach(cell, related_load(rule->policy->name))
 		add_related(rule, graph, lfirst(cell));
 	graph_follow_keys(rule, graph);
-	graph->in_order |= rule->policy->action->updates;
-	if (rule->policy->action->bind_graph != NULL)
-		rule->policy->action->bind_graph(rule, graph);
+	if (action->bind_graph != NULL)
+		action->bind_graph(rule, graph);
+	graph->user_code = find_user_code(graph);
+	graph->side_effects = graph->user_code != NIL;
+	graph_choose_key_sets(graph);
 
-	foreach(cell, graph->tables)
-	{
-		Table *table = lfirst(cell);
-
-		if (!table->matters && !table->cascaded_to)
-			continue;
-		table->held = holds_bind(rule, holds, table->relid, &graph->holds);
-		table->matters |= table->held != NULL;
-		graph->needs_locks |= table->held != NULL && table->cascaded_to;
-	}
+	bind_holds(rule, graph);
 	guard_subqueries(rule, graph);
 	prune(graph);
-	foreach(cell, graph->written)
-		families = list_concat(families, relation_family(lfirst_oid(cell)));
-	graph->side_effects = tables_have_users_triggers(families);
 	graph->shape = describe_shape(rule, graph);
 	return graph;
 }

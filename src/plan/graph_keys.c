@@ -9,6 +9,7 @@
 
 #include "base/compat.h"
 #include "base/relation.h"
+#include "base/settings.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
 #include "plan/graph_keys.h"
@@ -134,6 +135,7 @@ bind_key(Table *parent, const ForeignKey *key, bool writes)
 	Link *link = palloc0(sizeof(Link));
 
 	link->kind = LINK_RESTRICT;
+	link->key = key;
 	link->parent = parent;
 	link->parent_columns = columns_named(parent->relid, key->parent_columns);
 	link->child_columns = columns_named(key->child, key->child_columns);
@@ -153,7 +155,7 @@ bind_key(Table *parent, const ForeignKey *key, bool writes)
 static bool
 merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 {
-	Link *declared = same_related_link(graph, key);
+	Link *declared = key->key->temporal ? NULL : same_related_link(graph, key);
 	bool cascades = effect == FKCONSTR_ACTION_CASCADE;
 
 	graph->interdependent |= declared == NULL && key->child->related != NULL;
@@ -162,7 +164,6 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	declared->parent_is_unique |= key->parent_heaps == NIL;
 	if (declared->child->only_where != NULL)
 		return false;
-	declared->key_cascades |= cascades && key->parent_heaps == NIL;
 	graph->needs_locks |= cascades && rule->policy->action->copies;
 	key->child->cascaded_to |= effect_writes(effect);
 	return true;
@@ -175,7 +176,6 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 	const Table *child = key->child;
 	Link *ahead;
 
-	graph->in_order |= child->number == 0 && key->parent->number > 0;
 	if (!rule->policy->action->copies ||
 		(child->number > 0 && (child->related == NULL || !child->related->moves)))
 		return;
@@ -200,7 +200,10 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 		return;
 	parent->keys_followed = lappend_oid(parent->keys_followed, key->oid);
 	link->child = child_table(graph, key->child, false);
-	if (merge_with_related(rule, graph, link, effect))
+	link->effect = effect;
+	link->declared = merge_with_related(rule, graph, link, effect);
+	graph->keys = lappend(graph->keys, link);
+	if (link->declared)
 		return;
 	graph->loops |= link->child->number == 0;
 	graph->interdependent |= graph->loops;
@@ -234,8 +237,10 @@ follow_keys_to(const Rule *rule, Graph *graph, Table *table)
 
 	foreach(cell, table->keys)
 	{
-		if (!list_member_oid(table->keys_followed, ((ForeignKey *) lfirst(cell))->oid))
-			add_foreign_key(rule, graph, table, lfirst(cell));
+		const ForeignKey *key = lfirst(cell);
+
+		if (key->enforced && !list_member_oid(table->keys_followed, key->oid))
+			add_foreign_key(rule, graph, table, key);
 	}
 	return list_length(table->keys_followed) > known;
 }
@@ -258,4 +263,83 @@ graph_follow_keys(const Rule *rule, Graph *graph)
 			again |= follow_keys_to(rule, graph, table);
 		}
 	}
+}
+
+/* Does another key read a column that this one sets?  Then the server's order decides. */
+static bool
+sets_column_of_another(const Graph *graph, const Link *link)
+{
+	ListCell *other;
+	ListCell *cell;
+
+	foreach(other, link->child->terminal ? graph->keys : NIL)
+	{
+		const ForeignKey *key = ((Link *) lfirst(other))->key;
+
+		if (key == link->key || !relations_share_rows(key->child, link->key->child))
+			continue;
+		foreach(cell, link->key->set_columns)
+		{
+			if (strings_contain(key->child_columns, lfirst(cell)))
+				return true;
+		}
+	}
+	return false;
+}
+
+/* Why following this key as a set might differ from what the server does, or NULL. */
+static const char *
+set_obstacle(const Graph *graph, const Link *link)
+{
+	const ForeignKey *key = link->key;
+	const char *fault = key->temporal						  ? "has a PERIOD"
+						: key->disabled						  ? "has a disabled trigger"
+						: key->row_security					  ? "is on a table with row security"
+						: sets_column_of_another(graph, link) ? "sets a column of another key"
+															  : NULL;
+	ListCell *cell;
+
+	if (!setting_fast_paths)
+		return "retention.fast_paths is off";
+	if (fault != NULL)
+		return psprintf("foreign key \"%s\" %s", key->name, fault);
+	foreach(cell, graph->user_code)
+	{
+		const UserCode *code = lfirst(cell);
+
+		if (link_writes(link) || code->function == NULL)
+			return psprintf("%s fires", code->label);
+	}
+	return NULL;
+}
+
+/*
+ * Choose the keys that a pass follows as sets.  The server's cascades could not be told from ours,
+ * so if one key that writes is left to it, all are.  It also keeps those of rows that are updated.
+ */
+void
+graph_choose_key_sets(Graph *graph)
+{
+	bool writes_by_server = false;
+	ListCell *cell;
+
+	foreach(cell, graph->keys)
+	{
+		Link *link = lfirst(cell);
+		const char *obstacle;
+
+		if (table_is_updated(graph, link->parent))
+			continue;
+		obstacle = set_obstacle(graph, link);
+		link->as_set = obstacle == NULL;
+		writes_by_server |= !link->as_set && link_writes(link);
+		graph->keys_obstacle = sql_or_else(graph->keys_obstacle, obstacle);
+	}
+	foreach(cell, writes_by_server ? graph->keys : NIL)
+	{
+		Link *link = lfirst(cell);
+
+		link->as_set &= !link_writes(link);
+	}
+	graph->cascades_by_server = writes_by_server;
 }

@@ -7,5 +7,6 @@
 #include "plan/rule.h"
 
 extern void graph_follow_keys(const Rule *rule, Graph *graph);
+extern void graph_choose_key_sets(Graph *graph);
 
 #endif

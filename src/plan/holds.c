@@ -12,6 +12,7 @@
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "plan/holds.h"
+#include "plan/rule_sql.h"
 
 typedef struct Binding
 {
@@ -84,12 +85,13 @@ condition_sql(const Hold *hold, const Expression *condition, Oid relid)
 
 /*
  * A condition that is true of the held rows "t" of the table, or NULL if none of "holds" covers
- * it.  The conditions that it uses are added to "tests".
- */
+ * it.  The conditions that it uses are added to "tests".  "held_by" gets the id of a held row's
+ * hold. */
 char *
-holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
+holds_bind(Rule *rule, const List *holds, Oid relid, List **tests, char **held_by)
 {
-	char *held = NULL;
+	List *conditions = NIL;
+	List *cases = NIL;
 	ListCell *cell;
 
 	foreach(cell, holds_on(holds, relid))
@@ -113,9 +115,14 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests)
 		}
 		else if (hold->condition != NULL)
 			rule->widened_holds = list_append_unique_ptr(rule->widened_holds, lfirst(cell));
-		held = sql_or(held, sql_or_else(covers, "true"));
+		conditions = lappend(conditions, covers != NULL ? covers : "true");
+		cases = lappend(cases, psprintf("WHEN %s THEN %d", (char *) llast(conditions),
+										hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
 	}
-	return held;
+	if (conditions == NIL)
+		return NULL;
+	*held_by = psprintf("CASE %s END", strings_join(cases, " "));
+	return psprintf("(%s)", strings_join(conditions, " OR "));
 }
 
 static void

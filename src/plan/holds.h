@@ -15,7 +15,7 @@ typedef struct HoldTest
 
 extern Expression *hold_bind_condition(const Hold *hold, TimestampTz as_of);
 extern bool hold_is_unchanged(const Hold *hold, const Expression *condition);
-extern char *holds_bind(Rule *rule, const List *holds, Oid relid, List **tests);
+extern char *holds_bind(Rule *rule, const List *holds, Oid relid, List **tests, char **held_by);
 extern List *holds_find_failing(const List *tests);
 
 #endif

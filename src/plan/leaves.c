@@ -229,6 +229,8 @@ remove_obstructed(const Rule *rule, Leaves *leaves)
 
 	if (rule->graph->related_count > 0)
 		leaves->obstacle = "it has related tables";
+	else if (sinks_obstacle(rule, PATH_LEAF) != NULL)
+		leaves->obstacle = psprintf("it has %s", sinks_obstacle(rule, PATH_LEAF)->name);
 	else if (rule->graph->referenced)
 		leaves->obstacle = "a foreign key references it";
 	else if (rule->foreign && !rule_goes_by_own_age(rule))

@@ -122,7 +122,7 @@ static char *
 group_sql(const Rule *rule, bool weigh)
 {
 	const char *time = "NULL::timestamptz";
-	char *flags = rule_sql_flag(NULL, rule_sql_held(rule), FLAG_HELD);
+	char *flags = rule_sql_held_flag(rule, NULL);
 	const char *weight = rule->foreign ? "-1::bigint" : "sum(_retention.row_weight(t.xmin))";
 	char *rows = rule->foreign && list_length(rule->heaps) > 1
 					 ? rule_sql_fetched_rows(rule, rule_sql_scope(rule))
@@ -136,7 +136,10 @@ group_sql(const Rule *rule, bool weigh)
 	return psprintf(
 		"(SELECT %s, %s AS \"retention: time\", %s AS \"retention: flags\", count(*) AS \"retention: count\", "
 		"%s AS \"retention: weight\" FROM %s GROUP BY %s)",
-		key_list(rule, "t."), time, flags != NULL ? psprintf("bit_or(%s)", flags) : "0",
+		key_list(rule, "t."), time,
+		flags == NULL				  ? "0"
+		: rule_sql_held(rule) != NULL ? rule_sql_merge_flags(flags)
+									  : psprintf("bit_or(%s)", flags),
 		weigh ? weight : "NULL::bigint", rows, key_list(rule, "t."));
 }
 

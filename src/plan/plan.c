@@ -8,8 +8,11 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/compat.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
+#include "plan/causes.h"
+#include "plan/dependencies.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
 #include "plan/related_rows.h"
@@ -132,37 +135,63 @@ rows_of_units_sql(const Rule *rule, const PassPlan *plan, Statement *statement, 
 }
 
 static RelatedRows *
-reach_units(const Rule *rule, const PassPlan *plan, const char *which)
+reach_units(const Rule *rule, const PassPlan *plan, const char *which, bool complete)
 {
 	Statement *statement = statement_create();
-	const Table *root = graph_root(rule->graph);
 
 	if (rule->assignments != NIL && rule->partition != NIL)
 		which =
 			psprintf("CASE WHEN %s THEN NOT %s END AND %s", which, rule_at_target_sql(rule), which);
 	return related_rows_from(
-		rule, root,
-		statement_store(
-			statement, rows_of_units_sql(rule, plan, statement,
-										 related_rows_select_list(rule, root, "u.number"), which)));
+		rule,
+		statement_store(statement,
+						rows_of_units_sql(rule, plan, statement,
+										  related_rows_select_list(rule, "u.number"), which)),
+		complete);
 }
 
-/* False if it has kept none. */
+/*
+ * Keep the due units that a hold or a reference keeps; false if there is none.  With "candidates",
+ * also mark those that the size rule might take.  It may not take them, so no unit can wait for
+ * one.
+ */
 static bool
-mark_kept_by_others(const Rule *rule, PassPlan *plan, const char *which)
+mark_kept_by_others(const Rule *rule, PassPlan *plan, bool candidates)
 {
+	Statement *statement = statement_create();
+	KeptSearch search = {.causes = plan->causes};
 	RelatedRows *reach;
 	Store *kept;
 	bool any;
 
 	if (plan->units->count == 0 || !graph_may_keep(rule->graph))
 		return false;
-	reach = reach_units(rule, plan, which);
-	kept = related_rows_find_kept(reach, REACH_UNIT, NULL);
+	if (candidates)
+		search.reliable = statement_store(
+			statement, psprintf("SELECT number FROM %s u WHERE %s",
+								statement_source(statement, plan->units), units_due_sql()));
+	reach = reach_units(rule, plan,
+						sql_or(units_due_sql(), candidates ? size_candidate_sql() : NULL), false);
+	kept = related_rows_find_kept(reach, &search);
 	any = kept->count > 0;
 	plan->units = units_mark(plan->units, kept);
+	plan->causes = search.causes;
+	store_close(plan->needs);
+	plan->needs = search.needs;
+	store_close(search.reliable);
 	related_rows_close(reach);
 	return any;
+}
+
+/* Put each unit after those that it waits for, so that every batch is complete in itself. */
+static void
+order_by_needs(PassPlan *plan)
+{
+	Store *order = dependencies_order(plan->needs, plan->numbered, &plan->tied);
+
+	if (order != NULL)
+		plan->units = units_in_order(plan->units, order);
+	store_close(order);
 }
 
 /* A related row of a unit that stays may still be reached by another unit's cascade. */
@@ -171,7 +200,7 @@ settle_kept_by_others(const Rule *rule, PassPlan *plan)
 {
 	int looks = rule->graph->interdependent && rule->graph->related_count > 0 ? MAX_LOOKS : 1;
 
-	while (looks-- > 0 && mark_kept_by_others(rule, plan, units_due_sql()))
+	while (looks-- > 0 && mark_kept_by_others(rule, plan, false))
 		;
 }
 
@@ -240,16 +269,19 @@ mark_held_while_waiting(const Rule *rule, PassPlan *plan)
 {
 	Statement *statement = statement_create();
 	char *list = psprintf("u.number, %s AS flags", rule_sql_keep_flags(rule));
+	Store *held = statement_store(
+		statement, psprintf("SELECT number, %d, count(*), max(flags) FROM (%s) r GROUP BY 1 "
+							"HAVING bit_or(flags) & %d = %d ORDER BY 1",
+							REASON_HOLD,
+							rows_of_units_sql(rule, plan, statement, list,
+											  psprintf("u.reason = %d", REASON_LEAF_WAITS)),
+							FLAG_HELD | FLAG_KEPT, FLAG_HELD));
 
-	plan->units = units_mark(
-		plan->units,
-		statement_store(statement,
-						psprintf("SELECT number, %d, count(*) FROM (%s) r GROUP BY 1 "
-								 "HAVING bit_or(flags) = %d ORDER BY 1",
-								 REASON_HOLD,
-								 rows_of_units_sql(rule, plan, statement, list,
-												   psprintf("u.reason = %d", REASON_LEAF_WAITS)),
-								 FLAG_HELD)));
+	while (store_next(held))
+		plan->causes = causes_add(plan->causes, REASON_HOLD,
+								  cause_of_flags(DatumGetInt32(held->row->tts_values[3])));
+	store_rewind(held);
+	plan->units = units_mark(plan->units, held);
 	plan_recount(plan);
 }
 
@@ -298,6 +330,7 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	PassPlan *plan = palloc0(sizeof(PassPlan));
 
 	plan->purpose = purpose;
+	plan->holds_hash = rule->graph->holds_hash;
 	plan->size_start =
 		precedent->shrinking ? policy_size_target(policy) : policy_int(policy, OPT_MAX_TOTAL_ROWS);
 	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) && count_rows(rule) > plan->size_start;
@@ -310,19 +343,23 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 
 	if (plan->sized)
 	{
-		mark_kept_by_others(rule, plan, sql_or(units_due_sql(), size_candidate_sql()));
+		mark_kept_by_others(rule, plan, true);
 		size_apply(rule, plan);
 	}
 	if (rule->assignments != NIL && rule->partition != NIL && plan->units->count > 0)
 	{
 		/* "hold" comes before "refused". */
 		if (plan->purpose == PLAN_TO_PREVIEW)
-			mark_kept_by_others(rule, plan, units_due_sql());
+			mark_kept_by_others(rule, plan, false);
 		mark_archived(rule, plan);
 	}
 	do
 		settle_kept_by_others(rule, plan);
 	while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
+	if (plan->needs != NULL && purpose != PLAN_TO_PREVIEW)
+		order_by_needs(plan);
+	store_close(plan->needs);
+	plan->needs = NULL;
 	plan_recount(plan);
 	if (!plan->counted)
 		count_skipped(rule, plan);
@@ -345,20 +382,43 @@ plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent *precedent)
 					 statement_source(statement, plan->units), REASON_REFERENCED));
 }
 
-/* Take out the due units after the one that reaches "row_limit".  Their rows are counted. */
+/* Are these two units neighbours in a cycle, which cannot be split? */
+bool
+plan_ties(const PassPlan *plan, int64 a, int64 b)
+{
+	return plan->tied != NULL && i64abs(a - b) == 1 && bms_is_member((int) Min(a, b), plan->tied);
+}
+
+/* How many units go together, from this one on. */
+int64
+plan_cycle_length(const PassPlan *plan, int64 first)
+{
+	int64 last = first;
+
+	while (plan_ties(plan, last, last + 1))
+		last++;
+	return last - first + 1;
+}
+
+/* Take out the due units that a pass with this row_limit would leave.  Their rows are counted. */
 void
 plan_limit(PassPlan *plan, int64 row_limit)
 {
 	Store *taken = store_open(plan->units->desc);
 	int64 rows = 0;
+	bool reached = false;
 
-	store_rewind(plan->units);
-	while (store_next(plan->units))
+	for (store_rewind(plan->units); store_next(plan->units);)
 	{
 		Unit unit;
 
 		units_read(plan->units->row, &unit);
-		if (reason_is_due(unit.reason) && rows >= row_limit)
+		if (reason_is_due(unit.reason) && !reached &&
+			!plan_ties(plan, unit.number - 1, unit.number))
+			reached =
+				rows + (OidIsValid(unit.row.heap) ? plan_cycle_length(plan, unit.number) : 1) >
+				row_limit;
+		if (reason_is_due(unit.reason) && reached)
 			continue;
 		rows += reason_is_due(unit.reason) ? unit.rows : 0;
 		store_put_row(taken, plan->units->row);
@@ -369,24 +429,9 @@ plan_limit(PassPlan *plan, int64 row_limit)
 }
 
 RelatedRows *
-plan_reach_due(const Rule *rule, const PassPlan *plan)
+plan_reach_due(const Rule *rule, const PassPlan *plan, bool complete)
 {
-	return reach_units(rule, plan, units_due_sql());
-}
-
-/* The rows of related tables that go with the due units. */
-int64
-plan_count_related(const Rule *rule, const PassPlan *plan)
-{
-	RelatedRows *reach;
-	int64 count;
-
-	if (rule->graph->related_count == 0)
-		return 0;
-	reach = plan_reach_due(rule, plan);
-	count = related_rows_count(reach);
-	related_rows_close(reach);
-	return count;
+	return reach_units(rule, plan, units_due_sql(), complete);
 }
 
 /* Start the clocks of the partitions that the table has now. */

@@ -5,6 +5,8 @@
 #define RETENTION_PLAN_H
 
 #include "plan/leaves.h"
+
+#include "nodes/bitmapset.h"
 #include "plan/related_rows.h"
 #include "plan/units.h"
 
@@ -27,10 +29,14 @@ typedef struct Tally
 typedef struct PassPlan
 {
 	PlanPurpose purpose;
-	uint64 stamp;	/* set by a pass: quiet_stamp() before the plan's snapshot */
-	Store *units;	/* at least those that are due */
-	List *patterns; /* the patterns of NULLs among their keys */
-	int64 numbered; /* the greatest number of a unit */
+	uint64 stamp;	   /* set by a pass: quiet_stamp() before the plan's snapshot */
+	Store *units;	   /* at least those that are due */
+	List *patterns;	   /* the patterns of NULLs among their keys */
+	int64 numbered;	   /* the greatest number of a unit */
+	Bitmapset *tied;   /* units that are in a cycle of references with the next, and go with it */
+	Store *needs;	   /* while it is made: see KeptSearch */
+	List *causes;	   /* of Cause */
+	uint64 holds_hash; /* of the graph that it was made with */
 
 	/*
 	 * What keep_last counted, in the form of units.  For partitions: each that it keeps.  For
@@ -62,8 +68,9 @@ extern void plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent
 extern Tally plan_due(const PassPlan *plan);
 extern void plan_recount(PassPlan *plan);
 extern void plan_limit(PassPlan *plan, int64 row_limit);
-extern RelatedRows *plan_reach_due(const Rule *rule, const PassPlan *plan);
-extern int64 plan_count_related(const Rule *rule, const PassPlan *plan);
+extern RelatedRows *plan_reach_due(const Rule *rule, const PassPlan *plan, bool complete);
+extern bool plan_ties(const PassPlan *plan, int64 a, int64 b);
+extern int64 plan_cycle_length(const PassPlan *plan, int64 first);
 extern void plan_note_arrivals(const Rule *rule);
 extern void tally_merge(Tally *tally, const Tally *more);
 extern void tally_add(Tally *tally, const Unit *unit);

@@ -15,12 +15,20 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "plan/causes.h"
 #include "plan/dependencies.h"
 #include "plan/related_rows.h"
 #include "plan/rule_archive.h"
 #include "plan/skipscan.h"
 
 #define SAME_ROW(set) set ".tid = t.ctid AND " set ".heap = t.tableoid"
+
+static const char *
+hold_sql(const Table *table)
+{
+	return table->held != NULL ? psprintf("CASE WHEN %s THEN %s END", table->held, table->held_by)
+							   : "NULL::integer";
+}
 
 /* "cascade_own" is NULL unless a cascade reaches the rows, and then says which are taken anyway. */
 static char *
@@ -29,7 +37,7 @@ select_list(const Table *table, const char *unit, const char *cascade_own, const
 	char *list =
 		psprintf("%s::bigint AS unit, t.tableoid AS heap, t.xmin AS version, t.ctid AS tid, "
 				 "%s AS own, %s AS held, %s AS joined",
-				 unit, sql_or_else(cascade_own, "true"), sql_or_else(table->held, "false"),
+				 unit, sql_or_else(cascade_own, "true"), hold_sql(table),
 				 cascade_own == NULL ? "true" : "false");
 	ListCell *cell;
 
@@ -51,14 +59,14 @@ select_list(const Table *table, const char *unit, const char *cascade_own, const
 
 /* What to select of a row "t" for the set that related_rows_from() starts with. */
 char *
-related_rows_select_list(const Rule *rule, const Table *table, const char *unit)
+related_rows_select_list(const Rule *rule, const char *unit)
 {
 	List *new_values = NIL;
 	ListCell *cell;
 
-	foreach(cell, table->number == 0 && rule->graph->related_count > 0 ? rule->assignments : NIL)
+	foreach(cell, rule->graph->related_count > 0 ? rule->assignments : NIL)
 		new_values = lappend(new_values, rule_new_value_sql(lfirst(cell)));
-	return select_list(table, unit, NULL, new_values);
+	return select_list(graph_root(rule->graph), unit, NULL, new_values);
 }
 
 /* The link's columns in a row "p" of the parent's set. */
@@ -77,8 +85,8 @@ parent_values(const Link *link)
 }
 
 /* A row "t" of the child matches a row "p" of the parent's set. */
-static char *
-match_sql(const Link *link)
+char *
+related_rows_match_sql(const Link *link)
 {
 	return sql_and(link_match_sql(link, parent_values(link), columns_sql("t", link->child_columns)),
 				   link->parent_heaps != NIL ? sql_oid_in("p.heap", link->parent_heaps) : NULL);
@@ -164,8 +172,8 @@ run_link(const Link *link, Statement *statement, const char *sql)
 }
 
 /* A related table's rows are counted, and so taken by the pass, whichever key cascades to them. */
-static const char *
-cascade_own_sql(const Rule *rule, const Table *child)
+const char *
+related_rows_own_sql(const Rule *rule, const Table *child)
 {
 	if (child->related == NULL || rule->policy->action->updates)
 		return "false";
@@ -198,19 +206,21 @@ follow(const RelatedRows *reach, const Link *link)
 		link, statement,
 		psprintf("SELECT %s FROM %s p JOIN %s t ON %s%s",
 				 select_list(link->child, "p.unit",
-							 own ? NULL : cascade_own_sql(reach->rule, link->child), new_values),
-				 parents, link->source, match_sql(link), sql_where(condition)));
+							 own ? NULL : related_rows_own_sql(reach->rule, link->child),
+							 new_values),
+				 parents, link->source, related_rows_match_sql(link), sql_where(condition)));
 }
 
-static void
-add_rows(Store **set, Store *rows)
+/* Move the rows into the set, which may be NULL. */
+void
+related_rows_add(Store **set, Store *rows)
 {
 	if (*set == NULL && rows->count > 0)
 	{
 		*set = rows;
 		return;
 	}
-	while (store_next(rows))
+	for (store_rewind(rows); store_next(rows);)
 		store_put_row(*set, rows->row);
 	store_close(rows);
 }
@@ -222,18 +232,19 @@ gathers(const Link *link)
 	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
 }
 
-/* "seed" has rows of "table", selected by related_rows_select_list().  The result owns it. */
+/* "seed" has rows of the policy's table, selected by related_rows_select_list(), and the result
+ * owns it.  Unless it is to be "complete", it leaves out the cascades that can keep no unit. */
 RelatedRows *
-related_rows_from(const Rule *rule, const Table *table, Store *seed)
+related_rows_from(const Rule *rule, Store *seed, bool complete)
 {
 	RelatedRows *reach = palloc(sizeof(RelatedRows));
-	const List *links = rule->graph->links;
+	const List *links = complete ? rule->graph->all_links : rule->graph->links;
 	int64 *followed = palloc0(sizeof(int64) * list_length(links));
 
 	reach->rule = rule;
 	reach->count = list_length(rule->graph->tables);
 	reach->sets = palloc0(sizeof(Store *) * reach->count);
-	reach->sets[table->number] = seed;
+	reach->sets[0] = seed;
 	for (bool again = true; again;)
 	{
 		ListCell *cell;
@@ -248,106 +259,163 @@ related_rows_from(const Rule *rule, const Table *table, Store *seed)
 			if (!gathers(link) || parents == NULL || parents->count == *seen)
 				continue;
 			*seen = parents->count;
-			add_rows(&reach->sets[link->child->number], follow(reach, link));
+			related_rows_add(&reach->sets[link->child->number], follow(reach, link));
 			again = true;
 		}
 	}
 	return reach;
 }
 
-/* Rows (unit, other, reason): the unit stays for "reason", or else can go only if "other" does.  If
- * "among" is not NULL, only the children in that set count. */
+/* The rows of a set, which may be NULL, and whether their units are among "reliable". */
+static const char *
+going_sql(Statement *statement, Store *going, Store *reliable)
+{
+	if (going == NULL)
+		return "(SELECT NULL::bigint AS unit, NULL::oid AS heap, NULL::tid AS tid)";
+	if (reliable == NULL)
+		return statement_source(statement, going);
+	return psprintf(
+		"(SELECT unit, heap, tid, number IS NOT NULL AS reliable FROM %s LEFT JOIN %s ON number = unit)",
+		statement_source(statement, going), statement_source(statement, reliable));
+}
+
+/*
+ * Rows (unit, other, reason, hold, cascades): the unit stays for "reason", or else can go only if
+ * "other" does.  If "among" is not NULL, only the children in that set count.
+ */
 static Store *
-find_needs(const RelatedRows *reach, const Link *link, RelatedScope scope, Store *among)
+find_needs(const RelatedRows *reach, const Link *link, const KeptSearch *search, Store *among)
 {
 	Statement *statement = statement_create();
 	const char *parents = statement_source(statement, reach->sets[link->parent->number]);
 	Store *going = reach->sets[link->child->number];
-	bool same_unit = link->kind == LINK_RESTRICT && scope == REACH_UNIT;
-	char *stays = psprintf("%d", REASON_REFERENCED);
+	bool cascades = link->kind == LINK_CASCADE;
+	const char *hold = cascades ? hold_sql(link->child) : "NULL::integer";
+	char *goes = SAME_ROW("s");
+	char *condition = "s.unit IS DISTINCT FROM p.unit";
 
-	if (link->kind == LINK_CASCADE && link->child->held != NULL)
-		stays = psprintf("CASE WHEN %s THEN %d ELSE %s END", link->child->held, REASON_HOLD, stays);
 	if (going == NULL && link->kind == LINK_RESTRICT)
-		return run_link(link, statement,
-						psprintf("SELECT p.unit, NULL::bigint AS other, %s AS reason FROM %s p "
-								 "WHERE EXISTS (SELECT FROM %s t WHERE %s)",
-								 stays, parents, link->source, match_sql(link)));
+		return run_link(
+			link, statement,
+			psprintf(
+				"SELECT p.unit, NULL::bigint AS other, %d AS reason, %s AS hold, false AS cascades "
+				"FROM %s p WHERE EXISTS (SELECT FROM %s t WHERE %s)",
+				REASON_REFERENCED, hold, parents, link->source, related_rows_match_sql(link)));
+	if (link->kind == LINK_RESTRICT && search->reliable != NULL)
+		goes = sql_and(goes, "(s.unit = p.unit OR s.reliable)");
+	if (among != NULL)
+		condition =
+			sql_and(condition, psprintf("(t.tableoid, t.ctid) IN (SELECT heap, tid FROM %s)",
+										statement_source(statement, among)));
 	return run_link(
 		link, statement,
 		psprintf(
-			"SELECT DISTINCT p.unit, s.unit AS other, CASE WHEN s.unit IS NULL THEN %s END AS reason "
-			"FROM %s p JOIN %s t ON %s LEFT JOIN %s s ON " SAME_ROW(
-				"s") "%s "
-					 "WHERE s.unit IS DISTINCT FROM p.unit%s",
-			stays, parents, link->source, match_sql(link),
-			going != NULL ? statement_source(statement, going)
-						  : "(SELECT NULL::bigint AS unit, NULL::oid AS heap, NULL::tid AS tid)",
-			same_unit ? " AND s.unit = p.unit" : "",
-			among != NULL ? psprintf(" AND (t.tableoid, t.ctid) IN (SELECT heap, tid FROM %s)",
-									 statement_source(statement, among))
-						  : ""));
+			"SELECT DISTINCT unit, other, CASE WHEN other IS NOT NULL THEN NULL WHEN hold IS NULL THEN %d ELSE %d END AS reason, "
+			"hold, %s AS cascades FROM (SELECT p.unit, s.unit AS other, %s AS hold "
+			"FROM %s p JOIN %s t ON %s LEFT JOIN %s s ON %s WHERE %s) n",
+			REASON_REFERENCED, REASON_HOLD, cascades ? "true" : "false", hold, parents,
+			link->source, related_rows_match_sql(link),
+			going_sql(statement, going, search->reliable), goes, condition));
 }
 
-/* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order.  For a batch
- * of an ordered graph, "due" is the reach of the whole plan; otherwise it is NULL. */
-Store *
-related_rows_find_kept(const RelatedRows *reach, RelatedScope scope, const RelatedRows *due)
+/* Name the key, or the holds, for whose sake these needs keep units. */
+static void
+name_needs(Store *needs, const Link *link, KeptSearch *search)
 {
-	Statement *statement = statement_create();
-	List *direct = list_make1("SELECT NULL::bigint, NULL::integer WHERE false");
-	Store *needs = NULL;
-	Store *kept;
+	const char *key = cause_of_key(link->key->name);
+
+	while (store_next(needs))
+	{
+		const TupleTableSlot *need = needs->row;
+
+		if (!need->tts_isnull[NEED_OTHER])
+			continue;
+		if (need->tts_isnull[NEED_HOLD])
+			search->causes = causes_add(search->causes, REASON_REFERENCED, key);
+		else
+			search->causes = causes_add(search->causes, REASON_HOLD,
+										cause_of_hold(DatumGetInt32(need->tts_values[NEED_HOLD])));
+	}
+}
+
+static void
+name_holds(Store *set, KeptSearch *search)
+{
+	for (store_rewind(set); store_next(set);)
+	{
+		if (!set->row->tts_isnull[RELATED_HELD])
+			search->causes =
+				causes_add(search->causes, REASON_HOLD,
+						   cause_of_hold(DatumGetInt32(set->row->tts_values[RELATED_HELD])));
+	}
+}
+
+static void
+gather_needs(const RelatedRows *reach, KeptSearch *search)
+{
 	ListCell *cell;
 
 	foreach(cell, reach->rule->graph->links)
 	{
 		const Link *link = lfirst(cell);
-		Store *among =
-			link->kind == LINK_AHEAD && due != NULL ? due->sets[link->child->number] : NULL;
+		Store *among = link->kind == LINK_AHEAD && search->due != NULL
+						   ? search->due->sets[link->child->number]
+						   : NULL;
+		Store *needs;
 
-		if ((link->mirrors_join && scope == REACH_UNIT) ||
+		if (gathers(link) || reach->sets[link->parent->number] == NULL ||
+			(link->mirrors_join && !search->in_batch) ||
 			(link->kind == LINK_AHEAD && among == NULL))
 			continue;
-		if (!gathers(link) && reach->sets[link->parent->number] != NULL)
-			add_rows(&needs, find_needs(reach, link, scope, among));
+		needs = find_needs(reach, link, search, among);
+		name_needs(needs, link, search);
+		related_rows_add(&search->needs, needs);
 	}
+}
+
+/* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order. */
+Store *
+related_rows_find_kept(const RelatedRows *reach, KeptSearch *search)
+{
+	Statement *statement = statement_create();
+	List *direct = list_make1("SELECT NULL::bigint, NULL::integer WHERE false");
+	Store *kept;
+
+	search->needs = NULL;
+	gather_needs(reach, search);
 	for (int i = 0; i < reach->count; i++)
 	{
-		if (reach->sets[i] != NULL && graph_table(reach->rule->graph, i)->held != NULL)
-			direct = lappend(direct, psprintf("SELECT unit, %d FROM %s WHERE held", REASON_HOLD,
-											  statement_source(statement, reach->sets[i])));
+		if (reach->sets[i] == NULL || graph_table(reach->rule->graph, i)->held == NULL)
+			continue;
+		name_holds(reach->sets[i], search);
+		direct =
+			lappend(direct, psprintf("SELECT unit, %d FROM %s WHERE held IS NOT NULL", REASON_HOLD,
+									 statement_source(statement, reach->sets[i])));
 	}
-	if (needs != NULL)
+	if (search->needs != NULL)
 		direct = lappend(direct, psprintf("SELECT unit, reason FROM %s WHERE other IS NULL",
-										  statement_source(statement, needs)));
+										  statement_source(statement, search->needs)));
 	kept = statement_store(
 		statement,
 		psprintf(
 			"SELECT unit, min(reason), NULL::bigint FROM (%s) kept (unit, reason) GROUP BY 1 ORDER BY 1",
 			strings_join(direct, " UNION ALL ")));
-	if (needs != NULL)
-		kept = dependencies_spread(kept, needs);
-	store_close(needs);
-	return kept;
+	return search->needs != NULL ? dependencies_spread(kept, search->needs) : kept;
 }
 
+/* The rows of the table that the pass's own statement takes, or else those left to a cascade. */
 int64
-related_rows_count(const RelatedRows *reach)
+related_rows_count(const RelatedRows *reach, const Table *table, bool own)
 {
-	int64 count = 0;
+	Statement *statement = statement_create();
 
-	for (int i = 1; i <= reach->rule->graph->related_count; i++)
-	{
-		Statement *statement = statement_create();
-
-		if (reach->sets[i] != NULL)
-			count += statement_int(
-				statement,
-				psprintf("SELECT count(*) FROM (SELECT DISTINCT heap, tid FROM %s WHERE own) s",
-						 statement_source(statement, reach->sets[i])));
-	}
-	return count;
+	if (reach->sets[table->number] == NULL)
+		return 0;
+	return statement_int(
+		statement,
+		psprintf(
+			"SELECT count(*) FROM (SELECT FROM %s GROUP BY heap, tid HAVING %s bool_or(own)) s",
+			statement_source(statement, reach->sets[table->number]), own ? "" : "NOT"));
 }
 
 /* Accepts NULL. */

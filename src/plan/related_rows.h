@@ -15,16 +15,22 @@ enum
 	RELATED_HEAP,
 	RELATED_XMIN,
 	RELATED_TID,
-	RELATED_OWN, /* the pass's statement takes it; otherwise a cascade does */
-	RELATED_HELD,
+	RELATED_OWN,   /* the pass's statement takes it; otherwise a cascade does */
+	RELATED_HELD,  /* the id of a hold that covers it, or NULL */
 	RELATED_JOINED /* no cascade brought it into the set */
 };
 
-typedef enum RelatedScope
+/* What related_rows_find_kept() is asked, and what else it finds. */
+typedef struct KeptSearch
 {
-	REACH_UNIT, /* a referencing row must go with the same unit */
-	REACH_BATCH /* it may go with any unit of the set */
-} RelatedScope;
+	bool in_batch;				   /* and not in a plan */
+	const struct RelatedRows *due; /* in a batch of an ordered graph: that of the whole plan */
+	Store *reliable; /* if set, a unit can wait only for referencing units with these numbers */
+
+	List *causes; /* of Cause */
+	Store *needs; /* (unit, other): it can go only if the other does; or NULL.  The caller closes
+					 it. */
+} KeptSearch;
 
 typedef struct RelatedRows
 {
@@ -33,11 +39,13 @@ typedef struct RelatedRows
 	Store **sets; /* by Table.number; NULL where nothing was reached */
 } RelatedRows;
 
-extern char *related_rows_select_list(const Rule *rule, const Table *table, const char *unit);
-extern RelatedRows *related_rows_from(const Rule *rule, const Table *table, Store *seed);
-extern Store *related_rows_find_kept(const RelatedRows *reach, RelatedScope scope,
-									 const RelatedRows *due);
-extern int64 related_rows_count(const RelatedRows *reach);
+extern char *related_rows_select_list(const Rule *rule, const char *unit);
+extern RelatedRows *related_rows_from(const Rule *rule, Store *seed, bool complete);
+extern Store *related_rows_find_kept(const RelatedRows *reach, KeptSearch *search);
+extern int64 related_rows_count(const RelatedRows *reach, const Table *table, bool own);
+extern char *related_rows_match_sql(const Link *link);
+extern const char *related_rows_own_sql(const Rule *rule, const Table *child);
+extern void related_rows_add(Store **set, Store *rows);
 extern void related_rows_close(RelatedRows *reach);
 
 #endif

@@ -60,7 +60,9 @@ typedef struct Rule
 	bool time_needs_guard; /* it is evaluated only where only_where is true */
 	TimestampTz cutoff;	   /* as_of - expire_after, or NO_TIME */
 	OverrideUse overrides;
-	bool has_overrides; /* by call or by query */
+	bool has_overrides;		 /* by call or by query */
+	bool overrides_compared; /* with those of the plan, and so the next is set */
+	const char *overridden;	 /* a condition on "t": its override has changed since; or NULL */
 
 	/* For a row policy that ranks its rows: the time, then the primary key. */
 	List *order; /* of OrderKey */

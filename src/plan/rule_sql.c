@@ -203,6 +203,18 @@ rule_sql_goes(const Rule *rule)
 						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
 }
 
+/* For the same kind of policy, on a table that has a hold: true if only that keeps the row. */
+char *
+rule_sql_due_but_held(const Rule *rule)
+{
+	char *kept = rule_sql_kept(rule);
+
+	return sql_and(sql_and(rule_sql_held(rule),
+						   rule_sql_scope_and(rule, rule_sql_expired(rule, rule->cutoff))),
+				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
+						   kept != NULL ? psprintf("NOT %s", kept) : NULL));
+}
+
 /* Add a bit to "flags", an integer in SQL or NULL for none. */
 char *
 rule_sql_flag(const char *flags, const char *condition, int flag)
@@ -215,12 +227,32 @@ rule_sql_flag(const char *flags, const char *condition, int flag)
 	return flags != NULL ? pstrdup(flags) : bit;
 }
 
-/* FLAG_KEPT and FLAG_HELD, or NULL. */
+/* Add FLAG_HELD, with the hold's id. */
+char *
+rule_sql_held_flag(const Rule *rule, const char *flags)
+{
+	const Table *root = graph_root(rule->graph);
+
+	if (root->held == NULL)
+		return rule_sql_flag(flags, NULL, 0);
+	return psprintf("(%s | CASE WHEN %s THEN %d | (%s << %d) ELSE 0 END)", sql_or_else(flags, "0"),
+					root->held, FLAG_HELD, root->held_by, FLAG_BITS);
+}
+
+/* FLAG_KEPT, FLAG_HELD and FLAG_OVERRIDDEN, or NULL. */
 char *
 rule_sql_keep_flags(const Rule *rule)
 {
-	return rule_sql_flag(rule_sql_flag(NULL, rule_sql_kept(rule), FLAG_KEPT), rule_sql_held(rule),
-						 FLAG_HELD);
+	return rule_sql_held_flag(rule,
+							  rule_sql_flag(rule_sql_flag(NULL, rule_sql_kept(rule), FLAG_KEPT),
+											rule->overridden, FLAG_OVERRIDDEN));
+}
+
+/* An aggregate of the flags of several rows, with the id of one of their holds. */
+char *
+rule_sql_merge_flags(const char *flags)
+{
+	return psprintf("((bit_or(%s) & %d) | max(%s))", flags, (1 << FLAG_BITS) - 1, flags);
 }
 
 /* A key as the audit shows it: a jsonb object by column name, or NULL without columns. */

@@ -11,7 +11,12 @@
 #define FLAG_HELD 0x02
 #define FLAG_AT_TARGET 0x04
 #define FLAG_EXPORTED 0x08
-#define FLAG_REWRITTEN 0x10 /* it has changed since it was judged */
+#define FLAG_REWRITTEN 0x10	 /* it has changed since it was judged */
+#define FLAG_OVERRIDDEN 0x20 /* so has its dataset's override */
+
+/* With FLAG_HELD, the higher bits are the id of a hold; 0 for one that they cannot hold. */
+#define FLAG_BITS 6
+#define MAX_NAMED_HOLD (PG_INT32_MAX >> FLAG_BITS)
 
 /* Conditions are NULL where they do not apply. */
 extern char *rule_sql_scope(const Rule *rule);
@@ -28,9 +33,12 @@ extern char *rule_sql_finite_epoch(const Rule *rule);
 extern char *rule_sql_time_bound(const Rule *rule, TimestampTz cutoff);
 extern char *rule_sql_expired(const Rule *rule, TimestampTz cutoff);
 extern char *rule_sql_goes(const Rule *rule);
+extern char *rule_sql_due_but_held(const Rule *rule);
 
 extern char *rule_sql_flag(const char *flags, const char *condition, int flag);
+extern char *rule_sql_held_flag(const Rule *rule, const char *flags);
 extern char *rule_sql_keep_flags(const Rule *rule);
+extern char *rule_sql_merge_flags(const char *flags);
 extern char *rule_sql_key_object(const List *columns, const List *values);
 
 #endif

@@ -68,7 +68,7 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 {
 	Rule scratch = {.terms = rule->terms};
 	List *tests = NIL;
-	char *held = holds_bind(&scratch, list_make1(hold), table->relid, &tests);
+	char *held = holds_bind(&scratch, list_make1(hold), table->relid, &tests, &(char *){NULL});
 	Search search = {NULL, false};
 
 	/* A hold below it keeps that table, and so this one. */
@@ -81,17 +81,18 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 	return attempt_unless_locked(search_rows, &search) != NULL || search.found;
 }
 
-static bool
-is_held(const Rule *rule, const List *holds, const TtlTable *table)
+/* NULL if there is none. */
+static const Hold *
+find_hold(const Rule *rule, const List *holds, const TtlTable *table)
 {
 	ListCell *cell;
 
 	foreach(cell, holds_on(holds, table->relid))
 	{
 		if (is_held_by(rule, lfirst(cell), table))
-			return true;
+			return lfirst(cell);
 	}
-	return false;
+	return NULL;
 }
 
 /*
@@ -134,12 +135,13 @@ find_refusal(Oid relid)
 void
 ttl_judge(const Rule *rule, const List *holds, TtlTable *table)
 {
+	const Hold *hold = find_hold(rule, holds, table);
 	char *dependent;
 
 	table->obstacle = NULL;
-	if (is_held(rule, holds, table))
+	if (hold != NULL)
 	{
-		table->obstacle = "it is under a hold";
+		table->obstacle = psprintf("it is under a hold (hold " INT64_FORMAT ")", hold->id);
 		ttl_keep(table, REASON_HOLD);
 	}
 	else if ((dependent = find_dependent(table->relid)) != NULL)

@@ -169,24 +169,39 @@ units_mark(Store *units, Store *marks)
 	return marked;
 }
 
-/* Renumber them oldest first across datasets.  Closes the store, and returns the new one. */
-Store *
-units_by_time(Store *units)
+/* Closes the store, and returns a new one in order of "number", an expression over "u" and "join".
+ */
+static Store *
+renumber(Statement *statement, Store *units, const char *number, const char *join)
 {
-	Statement *statement = statement_create();
 	List *columns = NIL;
 	Store *sorted;
 
 	for (int i = UNIT_NUMBER + 1; i < units->desc->natts; i++)
 		columns =
 			lappend(columns, psprintf("u.%s", NameStr(TupleDescAttr(units->desc, i)->attname)));
-	sorted = statement_store(
-		statement,
-		psprintf("SELECT row_number() OVER (ORDER BY u.time, u.number) AS number, %s FROM %s u "
-				 "ORDER BY u.time, u.number",
-				 strings_join(columns, ", "), statement_source(statement, units)));
+	sorted = statement_store(statement, psprintf("SELECT %s AS number, %s FROM %s u %s ORDER BY 1",
+												 number, strings_join(columns, ", "),
+												 statement_source(statement, units), join));
 	store_close(units);
 	return sorted;
+}
+
+/* Renumber them oldest first across datasets.  Closes the store, and returns the new one. */
+Store *
+units_by_time(Store *units)
+{
+	return renumber(statement_create(), units, "row_number() OVER (ORDER BY u.time, u.number)", "");
+}
+
+/* The same, by rows (old, new). */
+Store *
+units_in_order(Store *units, Store *order)
+{
+	Statement *statement = statement_create();
+
+	return renumber(statement, units, "o.new",
+					psprintf("JOIN %s o ON o.old = u.number", statement_source(statement, order)));
 }
 
 /* "alias.k3", "alias.k4", ...; "first" counts from 0. */

@@ -103,6 +103,7 @@ extern void units_put(Store *units, const Unit *unit, const Datum *keys, const b
 extern void units_read(TupleTableSlot *row, Unit *unit);
 extern Store *units_mark(Store *units, Store *marks);
 extern Store *units_by_time(Store *units);
+extern Store *units_in_order(Store *units, Store *order);
 
 extern List *units_key_values(const char *alias, int first, int count);
 extern char *units_key_names(const List *columns);

@@ -12,6 +12,7 @@
 #include "utils/timestamp.h"
 
 #include "metadata/private.h"
+#include "plan/causes.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
 #include "plan/rule_sql.h"
@@ -247,6 +248,13 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 		MemoryContextSwitchTo(scratch);
 	}
 
+	if (unit.reason == REASON_HOLD || (unit.kept_by == REASON_HOLD && judge->plan->sized))
+	{
+		MemoryContext scratch = MemoryContextSwitchTo(judge->context);
+
+		judge->plan->causes = causes_add(judge->plan->causes, REASON_HOLD, cause_of_flags(flags));
+		MemoryContextSwitchTo(scratch);
+	}
 	judge->dataset.loses_units |= reason_is_due(unit.reason) || judge->plan->sized;
 	if (is_needed(judge, &unit))
 		put(judge, judge->plan->units, &unit, listed);

@@ -173,7 +173,7 @@ describe_in_notice(const Rule *rule)
 			psprintf(
 				policy->action->copies
 					? "Passes are refused until retention_add_related() gives move_to or discard for %s."
-					: "Foreign keys cascade to %s; those rows are not counted.",
+					: "Foreign keys cascade to %s; those rows are audited as \"cascade\".",
 				strings_join(cascading, ", ")));
 	ereport(NOTICE,
 			errmsg("policy \"%s\" %s; %s", policy->name, describe_policy(policy, time),

@@ -87,7 +87,7 @@ BEGIN
     SELECT * INTO pass FROM tap.last_pass;
     SELECT coalesce(sum(row_count) FILTER (WHERE relation = policy.identity), 0) AS rows,
            coalesce(sum(row_count) FILTER (WHERE relation <> policy.identity), 0) AS related
-    INTO audited FROM tap.last_audit;
+    INTO audited FROM tap.last_audit WHERE reason <> 'cascade';
     result := tap.is(
         concat_ws('; ', outcome[1],
             CASE WHEN survivors IS NOT NULL THEN tap.remaining(policy.relation::text) END,

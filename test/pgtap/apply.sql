@@ -86,7 +86,7 @@ SELECT is(remaining('events') || ', ' || remaining('z_last'), '10 11 12, 3', 'du
 
 -- A failure in mid-pass
 CALL refill();
-CREATE FUNCTION explode() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'boom'; END$$;
+CREATE FUNCTION explode() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN PERFORM FROM missing_table; END$$;
 CREATE TRIGGER explode BEFORE DELETE ON events FOR EACH ROW WHEN (OLD.id = 6) EXECUTE FUNCTION explode();
 \set ON_ERROR_STOP off
 CALL retention_apply_batched('events', t0());

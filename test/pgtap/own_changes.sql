@@ -5,7 +5,7 @@ SELECT no_plan();
 CREATE TABLE tickets (id int PRIMARY KEY, at timestamptz, follows int REFERENCES tickets, copies int REFERENCES tickets ON DELETE SET NULL);
 INSERT INTO tickets VALUES (1, ago(54), NULL, NULL), (2, ago(53), NULL, 1), (3, ago(52), NULL, NULL), (4, ago(51), 3, NULL);
 SELECT retention_add_policy('tickets', time_column => 'at', expire_after => '30d', batch_rows => 1) \gset
-CALL takes('tickets', 'rows=3 skipped=1', '3', 'references are judged once, though the pass plans again');
+CALL takes('tickets', 'rows=4', '', 'a due chain goes, though SET NULL makes the pass plan again');
 
 CREATE TABLE copies (id int PRIMARY KEY, original int REFERENCES copies ON DELETE SET NULL);
 INSERT INTO copies SELECT n, CASE WHEN n > 1 THEN 1 END FROM generate_series(1, 100) n;

@@ -18,8 +18,8 @@ SELECT is(purged('threads'), 8, 'the size rule finishes, though parents must wai
 CREATE TABLE chains (id int PRIMARY KEY, run int, parent int REFERENCES chains);
 INSERT INTO chains VALUES (1, 1, NULL), (2, 2, 1), (3, 2, 2), (4, 2, 3), (5, 3, NULL);
 SELECT retention_add_policy('chains', partition_by => 'run', keep_last => 1, batch_rows => 1) \gset
-SELECT is(purged('chains'), 3, 'a chain shrinks by one level, also where a partition takes several turns');
-SELECT is(audited('chains'), '2:3', 'and that partition has one row in the audit');
+SELECT is(purged('chains'), 4, 'a chain goes in one pass, also where a partition takes several turns');
+SELECT is(audited('chains'), '1:1 2:3', 'and that partition has one row in the audit');
 
 CREATE TABLE loose (id int PRIMARY KEY, run int, parent int REFERENCES loose ON DELETE SET NULL);
 INSERT INTO loose VALUES (1, 1, NULL), (2, 1, 1), (3, 1, 2), (4, 2, NULL);

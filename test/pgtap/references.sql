@@ -32,8 +32,8 @@ BEGIN
     PERFORM retention_add_policy('comments', time_column => 'at', expire_after => '5d', batch_rows => 1);
 END $$;
 CALL refill('');
-CALL takes('comments', 'rows=2 skipped=5', '1 2 4 5 7 8', 'a chain shrinks by a level');
-CALL takes('comments', 'rows=1 skipped=4', '1 4 5 7 8', 'in each pass');
+CALL takes('comments', 'rows=6 skipped=1', '4 5', 'due chains and cycles go in one pass');
+CALL takes('comments', 'skipped=1', '4 5', 'a row that a fresh one references stays');
 CALL refill('ON DELETE CASCADE');
 SELECT retention_alter_policy('comments', batch_rows => 100) \gset
 CALL takes('comments', 'rows=6 skipped=1', '4 5', 'a cascade may not reach a row that stays');
@@ -41,7 +41,7 @@ CALL refill('ON DELETE CASCADE');
 DELETE FROM comments WHERE id > 6;
 CALL takes('comments', 'rows=4 skipped=1', '4 5', 'and takes no row uncounted when batches are small');
 CALL refill('ON DELETE CASCADE');
-CALL takes('comments', 'rows=4 skipped=3', '4 5 7 8', 'a cycle that no batch can hold stays, and is counted', foreseen => false);
+CALL takes('comments', 'rows=6 skipped=1', '4 5', 'a cycle goes together, though it is more than a batch');
 CALL refill('ON DELETE CASCADE');
 UPDATE comments SET at = NULL WHERE id = 3;
 SELECT retention_alter_policy('comments', only_where => 'id < 7') \gset

@@ -14,10 +14,9 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/attempt.h"
+#include "exec/change.h"
 #include "exec/refusal.h"
 #include "exec/rejudge.h"
-#include "exec/shard/remote_wait.h"
-#include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
 #define LOCKED_AT_ONCE 10000
@@ -44,18 +43,17 @@ item_of(const Store *set)
 
 /* The items' rows as they are now, and all that they reach.  An item's number is its unit there. */
 RelatedRows *
-batch_reach(Batch *batch)
+batch_reach(Batch *batch, bool complete)
 {
 	const Rule *rule = batch->work->rule;
 	Statement *statement = row_set_statement(rule);
 	RowSet picks = batch_row_set(batch, batch->count);
 	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
 
-	char *sql = psprintf("SELECT %s FROM %s t WHERE %s",
-						 related_rows_select_list(rule, graph_root(rule->graph), pick.tag),
+	char *sql = psprintf("SELECT %s FROM %s t WHERE %s", related_rows_select_list(rule, pick.tag),
 						 pick.table, pick.condition);
 
-	return related_rows_from(rule, graph_root(rule->graph), statement_store(statement, sql));
+	return related_rows_from(rule, statement_store(statement, sql), complete);
 }
 
 /* Lock all that is reached.  Returns the rows that could not be, each tagged with its item. */
@@ -108,9 +106,11 @@ lock_reach(Batch *batch)
 
 	if (batch_lock_reach(batch->reach, LockWaitBlock).count > 0)
 		raise_conflict();
+	if (batch->work->rule->graph->all_links == NIL && !batch->work->rule->reads_other_rows)
+		return;
 	PopActiveSnapshot();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	again = batch_reach(batch);
+	again = batch_reach(batch, batch->work->rule->graph->cascades_by_server);
 	for (int i = 0; i < again->count; i++)
 	{
 		const Store *before = batch->reach->sets[i];
@@ -122,8 +122,8 @@ lock_reach(Batch *batch)
 	batch->reach = again;
 }
 
-static void
-give_verdict(Batch *batch, int item, Reason verdict)
+void
+batch_give_verdict(Batch *batch, int item, Reason verdict)
 {
 	batch->items[item].verdict = verdict;
 	batch->outcome = BATCH_JUDGED;
@@ -135,6 +135,7 @@ judge_reach(Batch *batch)
 {
 	Store *seed = batch->reach->sets[0];
 	int *found = palloc0(sizeof(int) * batch->count);
+	KeptSearch search = {.in_batch = true, .due = batch->due};
 	Store *kept;
 
 	store_rewind(seed);
@@ -143,232 +144,68 @@ judge_reach(Batch *batch)
 	for (int i = 0; i < batch->count; i++)
 	{
 		if (found[i] < batch->items[i].count)
-			give_verdict(batch, i, REASON_CHANGED);
+			batch_give_verdict(batch, i, REASON_CHANGED);
 	}
 	if (batch->outcome == BATCH_JUDGED ||
 		(batch->trusted && !batch->work->rule->graph->needs_locks))
 		return;
-	kept = related_rows_find_kept(batch->reach, REACH_BATCH, batch->due);
+	kept = related_rows_find_kept(batch->reach, &search);
+	ledger_name_causes(batch->work->ledger, search.causes);
+	store_close(search.needs);
 	while (store_next(kept))
-		give_verdict(batch, item_of(kept), DatumGetInt32(kept->row->tts_values[1]));
+		batch_give_verdict(batch, item_of(kept), DatumGetInt32(kept->row->tts_values[1]));
 	store_close(kept);
 }
 
-/* Pick the reached rows that the pass's own statement takes, each tagged with its item. */
-static void
-pick_reached(const Batch *batch, RowSet *picks, int64 *weights)
+/* How many items there are before the first that need not go with the first. */
+int
+batch_first_unit(const Batch *batch)
 {
-	for (int i = 0; i <= batch->work->rule->graph->related_count; i++)
-	{
-		Store *set = batch->reach->sets[i];
+	int count = 1;
 
-		if (set == NULL)
-			continue;
-		store_rewind(set);
-		while (store_next(set))
-		{
-			RowId row = row_id_read(set->row->tts_values + RELATED_HEAP);
-
-			if (!DatumGetBool(set->row->tts_values[RELATED_OWN]))
-				continue;
-			if (weights != NULL)
-				weights[item_of(set)]++;
-			else if (item_of(set) < batch->taken)
-				row_set_add(&picks[i], &row, item_of(set));
-		}
-		if (weights == NULL && graph_table(batch->work->rule->graph, i)->cascaded_to)
-			row_set_make_distinct(&picks[i]);
-	}
+	while (count < batch->count &&
+		   (batch->items[count].tied || batch->items[count].pending == batch->items[0].pending))
+		count++;
+	return count;
 }
 
 /*
- * Take as many items as the budget allows, related rows included.  A related row belongs to the
- * last item that has a parent of it, so any prefix of the items is complete.
+ * Take as many items as the budget allows, related rows included, but at least one.  A related row
+ * belongs to the last item that has a parent of it, so any prefix of the items is complete.
  */
 static void
 cut_to_budget(Batch *batch)
 {
 	const Work *work = batch->work;
 	int64 *weights = palloc0(sizeof(int64) * batch->count);
-	int64 total;
+	int64 total = 0;
 
-	pick_reached(batch, NULL, weights);
-	total = weights[0];
-	for (batch->taken = 1;
-		 batch->taken < batch->count && total + weights[batch->taken] <= work->budget;
-		 batch->taken++)
-		total += weights[batch->taken];
-}
-
-static Rows *
-select_picked(const Batch *batch, const Table *table, RowSet *picks, const char *list)
-{
-	Statement *statement = row_set_statement(NULL);
-	RowsSql pick = row_set_sql(statement, picks, batch->work->rule, table);
-
-	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
-											  pick.table, pick.condition));
-}
-
-/* After a statement that fell short: the rows that it left are still there for its snapshot. */
-static void
-blame_survivors(Batch *batch, RowSet *picks)
-{
-	const Graph *graph = batch->work->rule->graph;
-
-	batch->outcome = BATCH_FAILED;
-	for (int i = 0; i <= graph->related_count; i++)
+	for (int i = 0; i <= work->rule->graph->related_count; i++)
 	{
-		Rows *left = picks[i].count > 0
-						 ? select_picked(batch, graph_table(graph, i), &picks[i], "NULL")
-						 : NULL;
+		Store *set = batch->reach->sets[i];
 
-		for (int j = 0; left != NULL && j < left->count; j++)
-			give_verdict(batch, (int) rows_int(left, j, 0),
-						 graph->side_effects ? REASON_REFUSED : REASON_CHANGED);
+		if (set == NULL)
+			continue;
+		for (store_rewind(set); store_next(set);)
+			weights[item_of(set)] += DatumGetBool(set->row->tts_values[RELATED_OWN]);
+	}
+	batch->taken = 0;
+	for (int i = 0; i < batch->count; i++)
+	{
+		total += weights[i];
+		if (batch->taken > 0 && total > work->budget)
+			break;
+		if (i + 1 == batch->count || !batch->items[i + 1].tied)
+			batch->taken = i + 1;
 	}
 }
 
-/*
- * In an archive: each item's new key, as its first row will have it.  NULL if keys do not change.
- */
-static char **
-find_targets(const Batch *batch)
-{
-	const Rule *rule = batch->work->rule;
-	RowSet firsts = {0};
-	char **targets;
-	Rows *rows;
-
-	if (!rule_archives_keys(rule))
-		return NULL;
-	for (int i = 0; i < batch->taken; i++)
-	{
-		if (batch->items[i].count > 0 &&
-			(i == 0 || batch->items[i].pending != batch->items[i - 1].pending))
-			row_set_add(&firsts, batch->items[i].rows, i);
-	}
-	rows = select_picked(batch, graph_root(rule->graph), &firsts, rule_target_key_sql(rule));
-	targets = palloc0(sizeof(char *) * batch->count);
-	for (int i = 0; i < rows->count; i++)
-		targets[rows_int(rows, i, 0)] = rows_text(rows, i, 1);
-	return targets;
-}
-
-/* An entry for each partition and table; on a row policy, for each table. */
-static void
-write_audit(Batch *batch, const RowSet *picks, char **targets)
-{
-	const Rule *rule = batch->work->rule;
-	bool one = rule->partition == NIL || batch->items[0].pending->chunked;
-	int units = one ? 1 : batch->taken;
-
-	for (int i = 0; i <= rule->graph->related_count; i++)
-	{
-		int64 *counts = palloc0(sizeof(int64) * units);
-
-		for (int j = 0; j < picks[i].count; j++)
-			counts[one ? 0 : picks[i].rows[j].tag]++;
-		if (i == 0)
-			counts[0] -= batch->shortfall;
-		for (int j = 0; j < units; j++)
-		{
-			const Pending *pending = batch->items[j].pending;
-			bool empty_run = i == 0 && batch->items[j].count == 0;
-			bool completes = i == 0 && rule->partition != NIL &&
-							 (!pending->chunked || pending->unit.rows == counts[j]);
-
-			if (counts[j] == 0 && !empty_run)
-				continue;
-			ledger_record(
-				batch->work->ledger,
-				&(LedgerEntry){
-					.path = PATH_BATCH,
-					.table = graph_table(rule->graph, i),
-					.rows = counts[j],
-					.reason = pending->unit.reason,
-					.unit = rule->partition == NIL ? 0 : batch->unit_base + pending->unit.number,
-					.key = pending->key,
-					.target = targets != NULL ? targets[j] : NULL,
-					.completes = completes,
-					.ended_run = completes && rule_ends_runs(rule) ? pending->unit.run : 0});
-			*(i == 0 ? &batch->rows : &batch->related) += counts[j];
-		}
-		pfree(counts);
-	}
-}
-
-static int64
-change_picked(const Batch *batch, RowSet *picks)
-{
-	const Rule *rule = batch->work->rule;
-
-	return batch->statement_per_table ? change_rows_in_turn(rule, picks, batch->reach)
-									  : change_rows(rule, picks, batch->reach);
-}
-
-typedef struct Move
-{
-	Batch *batch;
-	RowSet *picks;
-	int64 changed;
-} Move;
-
-static void
-move_rows(void *arg)
-{
-	Move *move = arg;
-
-	settings_set_lock_timeout(1);
-	move->changed = change_picked(move->batch, move->picks);
-}
-
-/* lock_timeout does not bound a wait on the target's server. */
-static int64
-move_abroad(Batch *batch, RowSet *picks, int64 picked)
-{
-	Move move = {batch, picks, 0};
-
-	batch->deadline = remote_move_deadline(batch->work->rule, picked);
-	run_until(batch->deadline, move_rows, &move);
-	return move.changed;
-}
-
-static void
-apply(Batch *batch, RowSet *picks)
-{
-	const Rule *rule = batch->work->rule;
-	char **targets = find_targets(batch);
-	TimestampTz start = GetCurrentTimestamp();
-	int64 picked = 0;
-	int64 changed;
-
-	for (int i = 0; i <= rule->graph->related_count; i++)
-		picked += picks[i].count;
-	changed = rule->graph->target_is_foreign ? move_abroad(batch, picks, picked)
-											 : change_picked(batch, picks);
-	ledger_spend(batch->work->ledger, start, picked);
-
-	/* A row that nothing goes with is whole by itself, so one that stayed spoils no other. */
-	if (rule->partition == NIL && picked == picks[0].count)
-		batch->shortfall = picked - changed;
-	else if (changed != picked)
-	{
-		blame_survivors(batch, picks);
-		return;
-	}
-	if (rule->assignments != NIL && rule->graph->side_effects && batch->shortfall == 0)
-		change_check_arrival(rule, picks, batch->reach);
-	write_audit(batch, picks, targets);
-}
-
-/* With triggers, only a look beforehand tells a row that has changed from one that they keep. */
 static bool
 needs_reach(const Batch *batch)
 {
 	const Graph *graph = batch->work->rule->graph;
 
-	return graph->related_count > 0 || graph->side_effects || graph->needs_locks ||
+	return graph->related_count > 0 || change_lists_rows_first(graph) || graph->needs_locks ||
 		   (graph->links != NIL && !batch->trusted);
 }
 
@@ -409,8 +246,8 @@ settle_reach(Batch *batch)
 	{
 		bool cut = false;
 
-		batch->reach = batch_reach(batch);
-		if (graph->needs_locks || batch->statement_per_table)
+		batch->reach = batch_reach(batch, batch->work->rule->graph->cascades_by_server);
+		if (graph->needs_locks || change_lists_rows_first(graph))
 			lock_reach(batch);
 		if (graph->needs_locks && rule->reads_other_rows)
 			cut = judge_locked(batch);
@@ -431,26 +268,17 @@ static void
 run(void *arg)
 {
 	Batch *batch = arg;
-	const Graph *graph = batch->work->rule->graph;
-	RowSet *picks = palloc0(sizeof(RowSet) * (graph->related_count + 1));
 	int level = settings_push();
 
 	settings_set_lock_timeout(1);
 	PushActiveSnapshot(GetActiveSnapshot());
-	if (!needs_reach(batch))
-		picks[0] = batch_row_set(batch, batch->count);
-	else
-	{
+	if (needs_reach(batch))
 		settle_reach(batch);
-		if (batch->outcome == BATCH_APPLIED)
-			pick_reached(batch, picks, NULL);
-	}
-	if (batch->outcome == BATCH_APPLIED)
-		apply(batch, picks);
-
+	batch->changing = batch->outcome == BATCH_APPLIED;
+	if (batch->changing)
+		batch_apply(batch);
 	PopActiveSnapshot();
 	settings_pop(level);
-
 	batch->keep = batch->outcome == BATCH_APPLIED && !batch->rehearsal;
 	related_rows_close(batch->reach);
 }
@@ -459,27 +287,31 @@ run(void *arg)
 void
 batch_attempt(Batch *batch)
 {
-	if (batch->statement_per_table && !batch->items[0].pending->chunked)
-		batch->count = 1;
+	bool one_unit = batch->one_unit;
+
+	Assert(batch->count > 0);
+	if (one_unit)
+		batch->count = batch_first_unit(batch);
 	batch->outcome = BATCH_APPLIED;
 	batch->taken = batch->count;
-	batch->rows = batch->related = batch->shortfall = 0;
+	batch->rows = batch->total_rows = batch->shortfall = 0;
 	batch->reach = NULL;
 	batch->deadline = 0;
+	batch->changing = false;
 	batch->error = ledger_attempt(batch->work->ledger, run, batch, &batch->keep);
-	if (batch->error == NULL)
-		return;
-	if (!batch->statement_per_table && change_needs_turns(batch->work->rule, batch->error))
+	if (batch->one_unit && !one_unit)
 	{
-		batch->statement_per_table = true;
 		batch_attempt(batch);
 		return;
 	}
-	(void) refusal_reason(batch->work->rule, batch->error);
+	if (batch->error == NULL)
+		return;
 
-	/* Every smaller batch would wait as long, so the pass gives way. */
-	if (batch->deadline != 0 && GetCurrentTimestamp() >= batch->deadline &&
-		error_is_lock_conflict(batch->error))
+	/* After its deadline every smaller batch would wait as long, so the pass gives way. */
+	if (error_is_lock_conflict(batch->error)
+			? batch->deadline != 0 && GetCurrentTimestamp() >= batch->deadline
+			: !batch->changing)
 		ReThrowError(batch->error);
+	(void) refusal_reason(batch->work->rule, batch->error);
 	batch->outcome = BATCH_FAILED;
 }

@@ -21,7 +21,7 @@ find_locked(void *arg)
 {
 	Search *search = arg;
 
-	search->locked = batch_lock_reach(batch_reach(search->batch), LockWaitSkip);
+	search->locked = batch_lock_reach(batch_reach(search->batch, true), LockWaitSkip);
 }
 
 static void

@@ -4,10 +4,10 @@
  * Each step makes one attempt.  If that fails without saying which unit is at fault, the next
  * takes half as many, until the unit stands alone.
  *
- * A partition with more rows than a batch goes in chunks, and related rows that are too many are
- * drained first.  Either way the unit is recorded as started.
- *
- * A unit that must wait for a later one gets another turn, for as long as turns remove anything.
+ A partition with more rows than a batch goes in chunks,
+ * and is recorded as started.  The plan's order lets chains go; a unit that must wait for a later
+ one all the same
+ * gets another turn, for as long as turns remove anything.
  */
 #include "postgres.h"
 
@@ -43,7 +43,7 @@ struct Scheduler
 	int item_limit;
 	double fan_out; /* rows in all for each row of the policy's table */
 	bool halved;
-	bool statement_per_table; /* see Batch */
+	bool one_unit; /* see Batch */
 	int retries;
 	int blind_locks; /* units in a row that met a lock which is not on their own rows */
 	bool again;
@@ -78,11 +78,12 @@ scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 
 	scheduler->work = work;
 	scheduler->plan = plan;
-	scheduler->due = rule->graph->ordered ? plan_reach_due(rule, plan) : NULL;
+	scheduler->due = rule->graph->ordered ? plan_reach_due(rule, plan, false) : NULL;
 	scheduler->queue = unit_queue_open(work, plan);
 	scheduler->context = CurrentMemoryContext;
 	scheduler->unit_base = unit_base;
-	scheduler->item_limit = rule->graph->related_count > 0 ? FIRST_ITEMS : MAX_ITEMS;
+	scheduler->item_limit =
+		rule->graph->related_count > 0 || rule->graph->cascading != NIL ? FIRST_ITEMS : MAX_ITEMS;
 	scheduler->fan_out = 1;
 	scheduler->batches_before = work->ledger->record->counts.batches;
 	scheduler->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
@@ -147,23 +148,42 @@ is_live(const Pending *pending)
 			(pending->unit.rows == 0 && pending->unit.run != 0));
 }
 
+/* A cycle of rows is taken whole, and must fit within row_limit.  Partitions may overshoot it. */
+static bool
+limit_allows(const Scheduler *scheduler, const Pending *pending, int64 rows)
+{
+	const Work *work = scheduler->work;
+	int64 more =
+		work->rule->partition == NIL ? plan_cycle_length(scheduler->plan, pending->unit.number) : 1;
+
+	return pending->under_way || rows + more <= ledger_rows_allowed(work->ledger);
+}
+
+static bool
+is_tied(const Scheduler *scheduler, const Pending *before, const Pending *pending)
+{
+	return plan_ties(scheduler->plan, before->unit.number, pending->unit.number);
+}
+
 /* The live units of the next batch, in order; one that spans batches comes first and alone. */
 static List *
 gather(Scheduler *scheduler, int *seen)
 {
-	const Work *work = scheduler->work;
-	int64 largest = policy_int(work->rule->policy, OPT_BATCH_ROWS);
+	int64 largest = policy_int(scheduler->work->rule->policy, OPT_BATCH_ROWS);
 	int64 wanted = rows_wanted(scheduler);
-	int64 allowed = ledger_rows_allowed(work->ledger);
+	int most = scheduler->one_unit ? 1 : scheduler->item_limit;
 	int64 rows = 0;
 	List *units = NIL;
 	bool alone = false;
 	Pending *pending;
 
-	for (*seen = 0; !alone && *seen < MAX_ITEMS &&
-					(pending = unit_queue_peek(scheduler->queue, *seen)) != NULL;
+	for (*seen = 0; !alone && (pending = unit_queue_peek(scheduler->queue, *seen)) != NULL;
 		 (*seen)++)
 	{
+		bool tied = units != NIL && is_tied(scheduler, llast(units), pending);
+
+		if (!tied && *seen >= MAX_ITEMS)
+			break;
 		if (!is_live(pending))
 		{
 			unit_queue_pass_over(scheduler->queue, pending);
@@ -171,10 +191,10 @@ gather(Scheduler *scheduler, int *seen)
 		}
 		pending->chunked |= pending->unit.rows > largest;
 		alone = pending->chunked || pending->under_way;
-		if ((alone && *seen > 0) || (rows >= allowed && !pending->under_way) ||
-			(units != NIL &&
-			 (rows + pending->unit.rows > wanted ||
-			  list_length(units) >= (scheduler->statement_per_table ? 1 : scheduler->item_limit))))
+		if ((alone && *seen > 0) ||
+			(!tied && (!limit_allows(scheduler, pending, rows) ||
+					   (units != NIL &&
+						(rows + pending->unit.rows > wanted || list_length(units) >= most)))))
 			break;
 		units = lappend(units, pending);
 		rows += pending->unit.rows;
@@ -195,9 +215,14 @@ fill_items(const Scheduler *scheduler, Batch *batch, const List *units)
 	{
 		Pending *pending = first->chunked ? first : list_nth(units, i);
 
-		batch->items[i] = first->chunked ? (BatchItem){first, &first->loaded[i], 1, REASON_NONE}
-										 : (BatchItem){pending, pending->loaded,
-													   pending->loaded_count, REASON_NONE};
+		if (first->chunked)
+			batch->items[i] = (BatchItem){.pending = first, .rows = &first->loaded[i], .count = 1};
+		else
+			batch->items[i] =
+				(BatchItem){.pending = pending,
+							.rows = pending->loaded,
+							.count = pending->loaded_count,
+							.tied = i > 0 && is_tied(scheduler, list_nth(units, i - 1), pending)};
 	}
 }
 
@@ -294,7 +319,6 @@ static void
 accept_batch(Scheduler *scheduler, const Batch *batch)
 {
 	Work *work = scheduler->work;
-	const Rule *rule = work->rule;
 	Pending *first = batch->items[0].pending;
 
 	scheduler->retries = scheduler->blind_locks = 0;
@@ -314,14 +338,10 @@ accept_batch(Scheduler *scheduler, const Batch *batch)
 	if (first->unit.rows > 0)
 		mark_under_way(scheduler, first);
 
-	if (batch->shortfall > 0 && rule->graph->side_effects)
-		ledger_note(work->ledger, "a trigger or rule kept rows");
-	ledger_skip(work->ledger, work->rule,
-				rule->graph->side_effects ? REASON_REFUSED : REASON_CHANGED,
+	ledger_skip(work->ledger, work->rule, REASON_CHANGED,
 				&(Tally){batch->shortfall, batch->shortfall, first->unit.dated, first->unit.time,
 						 first->unit.time});
-	scheduler->fan_out =
-		(double) Max(batch->rows + batch->related, 1) / (double) Max(batch->rows, 1);
+	scheduler->fan_out = (double) Max(batch->total_rows, 1) / (double) Max(batch->rows, 1);
 	scheduler->item_limit = Min(scheduler->item_limit * (scheduler->halved ? 2 : 16), MAX_ITEMS);
 }
 
@@ -381,8 +401,7 @@ blame(Scheduler *scheduler, ErrorData *error)
 		ReThrowError(error);
 	if (error != NULL)
 		refusal_record(scheduler->work, reason, error);
-	else
-		ledger_note(scheduler->work->ledger, "a trigger or rule kept rows");
+
 	return reason;
 }
 
@@ -396,13 +415,17 @@ recover(Scheduler *scheduler, Batch *batch)
 		if (conflict_resolve(batch, scheduler->retries <= MAX_WAITS) || scheduler->retries == 1)
 			return;
 	}
-	if (batch->count == 1 || batch->items[0].pending->chunked)
+	if (batch_first_unit(batch) == batch->count)
 	{
-		batch->items[0].verdict = blame(scheduler, batch->error);
+		Reason verdict = blame(scheduler, batch->error);
+
+		for (int i = 0; i < (batch->items[0].pending->chunked ? 1 : batch->count); i++)
+			batch->items[i].verdict = verdict;
 		scheduler->retries = 0;
 		return;
 	}
-	scheduler->item_limit = batch->count / 2;
+	scheduler->item_limit = Min(scheduler->item_limit, batch->count) / 2;
+	scheduler->item_limit = Max(scheduler->item_limit, 1);
 	scheduler->halved = true;
 }
 
@@ -416,8 +439,10 @@ run_batch(Scheduler *scheduler, const List *units)
 	Batch batch = {.work = work,
 
 				   .due = scheduler->due,
-				   .trusted = !graph->ordered && work_is_quiet(work, scheduler->plan->stamp),
-				   .statement_per_table = scheduler->statement_per_table,
+				   .trusted = !graph->interdependent &&
+							  graph->holds_hash == scheduler->plan->holds_hash &&
+							  work_is_quiet(work, scheduler->plan->stamp),
+				   .one_unit = scheduler->one_unit,
 				   .rehearsal = first->chunked && scheduler->must_rehearse && !first->rehearsed,
 				   .unit_base = scheduler->unit_base,
 				   .outcome = BATCH_JUDGED};
@@ -425,7 +450,7 @@ run_batch(Scheduler *scheduler, const List *units)
 	fill_items(scheduler, &batch, units);
 	if (lock_heaps(scheduler, &batch))
 		batch_attempt(&batch);
-	scheduler->statement_per_table = batch.statement_per_table;
+	scheduler->one_unit = batch.one_unit;
 	if (batch.outcome == BATCH_FAILED)
 		recover(scheduler, &batch);
 	if (batch.outcome != BATCH_APPLIED)
@@ -445,7 +470,7 @@ scheduler_step(Scheduler *scheduler)
 	int seen;
 	ListCell *cell;
 
-	(void) unit_queue_refresh(scheduler->queue);
+	unit_queue_refresh(scheduler->queue);
 	units = gather(scheduler, &seen);
 	if (seen == 0 && !unit_queue_is_empty(scheduler->queue))
 	{

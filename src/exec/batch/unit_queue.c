@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
@@ -17,17 +18,15 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/unit_queue.h"
+#include "exec/rejudge.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
 #define SPOOL_ROWS 256 /* in one tuple of the spool */
 #define MAX_FETCH_UNITS 16384
+#define MAX_FETCH_KEY_BYTES (1024 * 1024)
 #define INDEXED_BATCHES_AHEAD 8
-
-/* A large unit is judged again between its batches, but for at most a fifth of the time. */
-#define CHEAP_FETCH_MICROSECONDS 20000
-#define FETCH_REST_FACTOR 4
 
 /* Units to go through, in order. */
 typedef struct Turn
@@ -52,8 +51,7 @@ struct UnitQueue
 	double rows_per_unit;
 	int64 batches_ahead;
 	uint64 stamp;
-	TimestampTz fetched_at;
-	int64 fetch_microseconds;
+	uint64 checked_stamp; /* of the latest look at a partition that spans batches */
 
 	Store *spool;  /* NULL for rows */
 	bytea *buffer; /* while fetching, the tuple being filled */
@@ -88,6 +86,20 @@ unit_queue_open(Work *work, PassPlan *plan)
 	return queue;
 }
 
+/* The size of a unit's keys once they are no longer compressed. */
+static size_t
+key_bytes(const TupleTableSlot *unit)
+{
+	size_t bytes = 0;
+
+	for (int i = UNIT_KEYS; i < unit->tts_nvalid; i++)
+	{
+		if (!unit->tts_isnull[i] && TupleDescAttr(unit->tts_tupleDescriptor, i)->attlen == -1)
+			bytes += toast_raw_datum_size(unit->tts_values[i]);
+	}
+	return bytes;
+}
+
 static bool
 read_due(UnitQueue *queue)
 {
@@ -111,7 +123,10 @@ read_due(UnitQueue *queue)
 			pending->checksum = DatumGetInt64(checksums->row->tts_values[0]);
 		}
 		if (queue->spool != NULL)
+		{
 			pending->planned = ExecCopySlotMinimalTuple(units->row);
+			pending->key_bytes = key_bytes(units->row);
+		}
 		else
 		{
 			pending->loaded = &pending->unit.row;
@@ -137,6 +152,15 @@ flush_buffer(UnitQueue *queue)
 	queue->buffered = 0;
 }
 
+static void
+keep_for_flags(const UnitQueue *queue, Pending *pending, int64 flags)
+{
+	Reason reason = rejudge_flags(queue->work, flags);
+
+	if (reason != REASON_NONE)
+		pending->unit.reason = Min(pending->unit.reason, reason);
+}
+
 /* Columns: the unit's number, tableoid, xmin, ctid, flags. */
 static void
 receive_row(TupleTableSlot *row, void *arg)
@@ -149,14 +173,8 @@ receive_row(TupleTableSlot *row, void *arg)
 
 	while (pending->unit.number != DatumGetInt64(values[0]))
 		pending = list_nth(queue->pending, ++queue->cursor);
-	if ((flags & (FLAG_REWRITTEN | FLAG_KEPT | FLAG_HELD)) != 0)
-	{
-		Reason reason = (flags & FLAG_REWRITTEN) != 0 ? REASON_NOT_EXPIRED
-						: (flags & FLAG_KEPT) != 0	  ? REASON_KEEP_IF
-													  : REASON_HOLD;
-
-		pending->unit.reason = Min(pending->unit.reason, reason);
-	}
+	if (flags != 0)
+		keep_for_flags(queue, pending, flags);
 	if ((flags & FLAG_AT_TARGET) != 0)
 		return;
 	pending->checksum += row_weight(id.xmin);
@@ -179,9 +197,9 @@ is_settled_by_key(const Rule *rule, const Expression *expression)
 char *
 unit_queue_flags_sql(const Rule *rule)
 {
-	char *flags = rule_sql_flag(rule_sql_flag(NULL, rule_sql_held(rule), FLAG_HELD),
-								rule->terms.unmasked, FLAG_KEPT);
+	char *flags = rule_sql_flag(rule_sql_held_flag(rule, NULL), rule->terms.unmasked, FLAG_KEPT);
 
+	flags = rule_sql_flag(flags, rule->overridden, FLAG_OVERRIDDEN);
 	if (!is_settled_by_key(rule, rule->keep_if))
 		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	if (!is_settled_by_key(rule, rule->time))
@@ -233,13 +251,17 @@ take_slice(UnitQueue *queue)
 		(double) (queue->work->budget * queue->batches_ahead) / Max(queue->rows_per_unit, 1);
 	int count = (int) Min(Max(wanted, 1), MAX_FETCH_UNITS);
 	Store *slice = store_open(queue->plan->units->desc);
+	size_t bytes = 0;
+	bool tied = false;
 
 	queue->judged = 0;
-	while (queue->judged < count &&
+	while ((tied || (queue->judged < count && bytes < MAX_FETCH_KEY_BYTES)) &&
 		   (queue->judged < list_length(queue->pending) || read_due(queue)))
 	{
 		Pending *pending = list_nth(queue->pending, queue->judged++);
 
+		bytes += pending->key_bytes;
+		tied = plan_ties(queue->plan, pending->unit.number, pending->unit.number + 1);
 		unload(pending);
 		pending->expected = pending->checksum;
 		pending->unit.rows = pending->unread = pending->checksum = 0;
@@ -253,7 +275,7 @@ static void
 fetch(UnitQueue *queue)
 {
 	const Rule *rule = queue->work->rule;
-	TimestampTz start = GetCurrentTimestamp();
+
 	Store *slice = take_slice(queue);
 	Statement *statement = statement_create();
 	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s", unit_queue_flags_sql(rule));
@@ -281,9 +303,7 @@ fetch(UnitQueue *queue)
 
 		pending->rewritten |= pending->under_way && pending->checksum != pending->expected;
 	}
-	queue->stamp = queue->work->stamp_before;
-	queue->fetched_at = GetCurrentTimestamp();
-	queue->fetch_microseconds = queue->fetched_at - start;
+	queue->stamp = queue->checked_stamp = queue->work->stamp_before;
 }
 
 /* Have the pending partitions judged again before they are next used. */
@@ -309,43 +329,72 @@ is_undisturbed(const UnitQueue *queue)
 	return undisturbed;
 }
 
-/* May a unit that spans batches go on with the rows that it was found to have? */
-static bool
-may_go_on(const UnitQueue *queue, const Pending *head)
+/* Columns: the flags of the partition's rows, and the checksum of those that are still to go. */
+static Rows *
+look_at(const UnitQueue *queue, const Pending *pending)
 {
-	if (!head->under_way && head->passed == 0)
-		return false;
+	const Rule *rule = queue->work->rule;
+	Statement *statement = statement_create();
+	Store *unit = store_open(queue->plan->units->desc);
+	char *list = psprintf("t.xmin, %s AS flags", unit_queue_flags_sql(rule));
+	Rows *look;
 
-	/* A new look would find the rows that this pass has updated, and update them again. */
-	if (queue->work->rule->repeats)
-		return true;
-
-	/* Or it might miss a row by which the unit was due, and which went with an earlier part. */
-	if (queue->spool != NULL && is_undisturbed(queue))
-		return true;
-	return queue->fetch_microseconds > CHEAP_FETCH_MICROSECONDS &&
-		   GetCurrentTimestamp() - queue->fetched_at <
-			   FETCH_REST_FACTOR * queue->fetch_microseconds;
+	store_put_row(unit, ExecStoreMinimalTuple(pending->planned, unit->row, false));
+	statement->access = queue->indexed && !rule->reads_other_rows ? ACCESS_INDEX : ACCESS_ANY;
+	look = statement_rows(
+		statement,
+		psprintf(
+			"SELECT %s, sum(_retention.row_weight(xmin)) FILTER (WHERE flags & %d = 0) FROM (%s OFFSET 0) r",
+			rule_sql_merge_flags("flags"), FLAG_AT_TARGET,
+			units_join_sql(rule, queue->plan->patterns, list, statement_source(statement, unit),
+						   rule->table, NULL)));
+	store_close(unit);
+	return look;
 }
 
-/* Call it first in each batch.  False if what earlier batches read can no longer be relied on. */
-bool
+/*
+ * May a partition that spans batches go on with the rows that it was found to have?  If anyone may
+ * have written, all its rows are read again, but only to compare a checksum.
+ */
+static bool
+may_go_on(UnitQueue *queue, Pending *head)
+{
+	const Work *work = queue->work;
+	Rows *look;
+
+	if (!head->under_way && head->passed == 0)
+		return false;
+	/* A new look might miss a row by which the unit was due, and which went with an earlier part.
+	 */
+	if (is_undisturbed(queue) || work_is_quiet(work, queue->checked_stamp))
+		return true;
+
+	look = look_at(queue, head);
+	queue->checked_stamp = work->stamp_before;
+	/* Fetching would find the rows that this pass has updated, and update them again. */
+	if (work->rule->repeats)
+		keep_for_flags(queue, head, rows_int(look, 0, 0));
+	return work->rule->repeats || ((rows_int(look, 0, 0) & ~FLAG_AT_TARGET) == 0 &&
+								   rows_int(look, 0, 1) == head->checksum);
+}
+
+/* Call it first in each batch, which then sees every write that was committed before it. */
+void
 unit_queue_refresh(UnitQueue *queue)
 {
+	if (queue->spool == NULL)
+		return;
 	if (work_is_quiet(queue->work, queue->stamp))
 	{
 		if (queue->judged == 0)
 			queue->batches_ahead = Min(queue->batches_ahead * 4,
 									   queue->indexed ? INDEXED_BATCHES_AHEAD : MAX_FETCH_UNITS);
-		return true;
 	}
-	if (queue->judged > 0 && may_go_on(queue, linitial(queue->pending)))
-		return true;
-	queue->batches_ahead = 1;
-	queue->stamp = queue->work->stamp_before;
-	queue->fetch_microseconds = 0;
-	unit_queue_forget(queue);
-	return false;
+	else if (queue->judged == 0 || !may_go_on(queue, linitial(queue->pending)))
+	{
+		queue->batches_ahead = 1;
+		unit_queue_forget(queue);
+	}
 }
 
 /* The pending unit at this place, or NULL if a batch must end before it. */

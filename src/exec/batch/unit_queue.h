@@ -12,11 +12,12 @@ typedef struct Pending
 	Reason due;	   /* the plan's reason */
 	RowId *loaded; /* its next rows */
 	int loaded_count;
-	bool under_way; /* this pass has removed part of it, or of what goes with it */
+	bool under_way; /* this pass has removed part of it */
 
 	/* For partitions. */
 	MinimalTuple planned;
 	RunKey key;
+	size_t key_bytes;
 	int64 unread;	/* its rows still in the spool */
 	int64 passed;	/* rows that it has, but that this round has gone past */
 	int64 checksum; /* of the rows that are left */
@@ -29,7 +30,7 @@ typedef struct Pending
 typedef struct UnitQueue UnitQueue;
 
 extern UnitQueue *unit_queue_open(Work *work, PassPlan *plan);
-extern bool unit_queue_refresh(UnitQueue *queue);
+extern void unit_queue_refresh(UnitQueue *queue);
 extern void unit_queue_forget(UnitQueue *queue);
 extern Pending *unit_queue_peek(UnitQueue *queue, int place);
 extern void unit_queue_load(UnitQueue *queue, Pending *pending, int64 count);

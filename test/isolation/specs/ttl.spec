@@ -28,7 +28,7 @@ step commit { COMMIT; }
 session pass
 setup { SET client_min_messages = warning; SET retention.lock_timeout = '20ms'; }
 step patient { SET retention.lock_timeout = '1min'; }
-step drop { SELECT status, partition_count, row_count, detail FROM retention_apply('scratch_ttl'); }
+step drop { SELECT status, partition_count, row_count, regexp_replace(detail, 'hold \d+', 'hold N') AS detail FROM retention_apply('scratch_ttl'); }
 step roll { SELECT status, partition_count, row_count, detail FROM retention_apply('rolling_ttl'); }
 step tables { SELECT string_agg(relname, ' ' ORDER BY relname) AS tables FROM pg_class WHERE relname ~ '^(scratch|rolling)'; }
 

@@ -1,0 +1,15 @@
+/*
+ * Keeping users' triggers, rules and functions from changing held rows.
+ */
+#ifndef RETENTION_HOLD_GUARD_H
+#define RETENTION_HOLD_GUARD_H
+
+#include "base/attempt.h"
+
+/* The error's constraint_name names the hold. */
+#define ERRCODE_HELD_ROW MAKE_SQLSTATE('2', '3', 'R', 'H', '0')
+
+extern void hold_guard_install(void);
+extern void hold_guard_run(AttemptBody body, void *arg, const bool *keep, const bool *drops_tables);
+
+#endif

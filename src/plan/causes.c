@@ -1,0 +1,52 @@
+/*
+ * The holds and keys for whose sake units stay.
+ */
+#include "postgres.h"
+
+#include "plan/causes.h"
+#include "plan/rule_sql.h"
+
+/* More than a pass's detail names. */
+#define MAX_CAUSES 6
+
+/* Add to a list of Cause, once. */
+List *
+causes_add(List *causes, Reason reason, const char *name)
+{
+	Cause *cause;
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, causes)
+	{
+		cause = lfirst(cell);
+		if (cause->reason == reason && (++count == MAX_CAUSES || strcmp(cause->name, name) == 0))
+			return causes;
+	}
+	cause = palloc(sizeof(Cause));
+	*cause = (Cause){reason, pstrdup(name)};
+	return lappend(causes, cause);
+}
+
+/* The result lasts until the next call. */
+const char *
+cause_of_hold(int64 id)
+{
+	static char name[32];
+
+	snprintf(name, sizeof(name), "hold " INT64_FORMAT, id);
+	return id != 0 ? name : "see retention_holds";
+}
+
+const char *
+cause_of_flags(int64 flags)
+{
+	Assert((flags & FLAG_HELD) != 0);
+	return cause_of_hold(flags >> FLAG_BITS);
+}
+
+const char *
+cause_of_key(const char *name)
+{
+	return psprintf("foreign key \"%s\"", name);
+}

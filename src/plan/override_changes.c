@@ -1,0 +1,75 @@
+/*
+ * Overrides that change while a pass runs.
+ *
+ * Planning again for each would let a stream of them keep a large pass from ever finishing.  So the
+ * plan stands, and batches leave out the datasets whose override is no longer the planned one.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "base/sqltext.h"
+#include "base/statement.h"
+#include "plan/override_changes.h"
+#include "plan/overrides.h"
+
+/* Beyond this, testing each row costs more than a new plan. */
+#define MAX_CHANGES 1000
+
+/* The keys of the datasets that have an override in one store that the other lacks. */
+static Store *
+changed_datasets(const Rule *rule, Store *before, Store *after)
+{
+	Statement *statement = statement_create();
+	List *values;
+	char *record = key_record_sql("o.dataset_key", rule->dataset, &values);
+
+	return key_query(
+		rule, "an override", statement,
+		psprintf(
+			"SELECT %s FROM (SELECT DISTINCT dataset_key FROM (TABLE %s UNION ALL TABLE %s) o "
+			"GROUP BY dataset_key, keep_last, expire_after::text, forever HAVING count(*) = 1) o, %s",
+			strings_join(values, ", "), statement_source(statement, before),
+			statement_source(statement, after), record));
+}
+
+static char *
+dataset_sql(const Rule *rule, const TupleTableSlot *key)
+{
+	char *match = NULL;
+	ListCell *cell;
+
+	foreach(cell, rule->dataset)
+	{
+		const Column *column = lfirst(cell);
+		int i = foreach_current_index(cell);
+
+		match = sql_and(
+			match, column_has_sql(column, key->tts_isnull[i]
+											  ? NULL
+											  : sql_literal(key->tts_values[i], column->type)));
+	}
+	return psprintf("(%s)", match);
+}
+
+/* Set rule->overridden.  "planned" is the plan's overrides_store().  False if a new plan is needed.
+ */
+bool
+override_changes_bind(Rule *rule, Store *planned)
+{
+	Store *now = overrides_store(rule->policy->name);
+	Store *changed = changed_datasets(rule, planned, now);
+	bool few = changed->count <= MAX_CHANGES;
+	List *conditions = NIL;
+
+	while (few && store_next(changed))
+		conditions = lappend(conditions, dataset_sql(rule, changed->row));
+	rule->overridden =
+		conditions == NIL ? NULL
+						  : MemoryContextStrdup(GetMemoryChunkContext(rule),
+												psprintf("(%s)", strings_join(conditions, " OR ")));
+	rule->overrides_compared = true;
+	store_close(changed);
+	store_close(now);
+	return few;
+}
