@@ -53,7 +53,7 @@
 
 /* With keys that take other rows along, it starts with this many parents, and leaves room for more
  * children than the last had. */
-#define FIRST_PARENTS 32
+#define FIRST_PARENTS 4
 #define FAN_OUT_MARGIN 1.2
 
 /* Where references keep rows of range after range, a plan is the quicker way. */

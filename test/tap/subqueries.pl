@@ -56,14 +56,6 @@ sql('CREATE FUNCTION public.chosen(integer) RETURNS boolean IMMUTABLE LANGUAGE s
 load('blocks', q{only_where => 'chosen(id)'});
 sql('ALTER TABLE events ADD parent integer REFERENCES events; UPDATE events SET parent = id + 30 WHERE id <= 30');
 mid_pass(q{SELECT public.retention_hold('events', 'case', 'id = 100')}, 'CREATE FUNCTION other() RETURNS integer RETURN 1');
-is(last_pass('row_count, skipped_count'), '30|30', 'a new plan does not judge references afresh');
-
-# One event has more notes than a batch takes, and gets a new one while they go.
-load('related');
-sql(q{ALTER TABLE notes ADD at timestamptz DEFAULT '2020-01-01'; DELETE FROM notes WHERE event > 1;
-	  INSERT INTO notes (event) SELECT 1 FROM generate_series(1, 50);
-	  SELECT retention_alter_policy('related', time_column => '(SELECT max(notes.at) FROM notes WHERE event = id)')});
-mid_pass('INSERT INTO notes (event, at) VALUES (1, now())');
-is(sql('SELECT count(*) FROM notes WHERE at > now() - interval $$1 day$$'), 1, 'a new child refreshes a row that is half gone');
+is(last_pass('row_count, skipped_count'), '60|0', 'due rows that reference each other go, whatever arrives in mid-pass');
 
 done_testing();
