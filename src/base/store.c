@@ -4,19 +4,33 @@
  * A store spills to a temporary file beyond work_mem.  The file outlives transactions, so no
  * abort closes it: whoever starts a piece of work takes a store_mark() and calls
  * store_close_since() in PG_FINALLY.
+ *
+ * Rows are copied with their TOASTed values.  A TOAST pointer is good only under the snapshot that
+ * read it, and both stores and Rows are read after that has gone.
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "catalog/pg_type.h"
+#include "commands/tablespace.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
 
+#include "base/compat.h"
 #include "base/sqltext.h"
 #include "base/store.h"
+
+typedef struct StoreReceiver
+{
+	DestReceiver pub;
+	Store *store;
+} StoreReceiver;
 
 static dlist_head open_stores = DLIST_STATIC_INIT(open_stores);
 static StoreMark last_serial = 0;
@@ -33,6 +47,11 @@ store_open(TupleDesc desc)
 	store->desc = CreateTupleDescCopy(desc);
 	store->row = MakeSingleTupleTableSlot(store->desc, &TTSOpsMinimalTuple);
 	store->tuples = tuplestore_begin_heap(false, true, work_mem);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (TupleDescAttr(desc, i)->attlen == -1)
+			store->last_varlena = i + 1;
+	}
 	store->serial = ++last_serial;
 	dlist_push_head(&open_stores, &store->link);
 	MemoryContextSwitchTo(caller);
@@ -94,18 +113,149 @@ store_close_since_except(StoreMark mark, const Store *kept)
 	}
 }
 
-void
-store_put(Store *store, Datum *values, bool *nulls)
+/* Append "row", or if that is NULL, the values. */
+static void
+append(Store *store, TupleTableSlot *row, Datum *values, bool *nulls)
 {
-	tuplestore_putvalues(store->tuples, store->desc, values, nulls);
+	if (row != NULL)
+		tuplestore_puttupleslot(store->tuples, row);
+	else
+		tuplestore_putvalues(store->tuples, store->desc, values, nulls);
 	store->count++;
 }
 
+/*
+ * Like append(), but a file that it creates goes to one of temp_tablespaces.
+ *
+ * The server puts a file that outlives transactions into MyDatabaseTableSpace, so that variable
+ * names the temporary tablespace meanwhile.  Nothing may open a relation until it is restored:
+ * the append reads no catalog once the tablespaces are prepared, and interrupts are held.
+ */
+static void
+append_in_temp_tablespace(Store *store, TupleTableSlot *row, Datum *values, bool *nulls)
+{
+	Oid usual = MyDatabaseTableSpace;
+	Oid temporary;
+
+	PrepareTempTablespaces();
+	temporary = GetNextTempTableSpace();
+	if (!OidIsValid(temporary))
+	{
+		append(store, row, values, nulls);
+		return;
+	}
+
+	HOLD_INTERRUPTS();
+	MyDatabaseTableSpace = temporary;
+	PG_TRY();
+	{
+		append(store, row, values, nulls);
+	}
+	PG_FINALLY();
+	{
+		MyDatabaseTableSpace = usual;
+	}
+	PG_END_TRY();
+	/* An error has reset the count of holds by itself. */
+	RESUME_INTERRUPTS();
+}
+
+static bool
+is_external(const Store *store, const Datum *values, const bool *nulls, int column)
+{
+	return !nulls[column] && TupleDescAttr(store->desc, column)->attlen == -1 &&
+		   VARATT_IS_EXTERNAL(DatumGetPointer(values[column]));
+}
+
+static bool
+has_external(const Store *store, const Datum *values, const bool *nulls)
+{
+	for (int i = 0; i < store->last_varlena; i++)
+	{
+		if (is_external(store, values, nulls, i))
+			return true;
+	}
+	return false;
+}
+
+/* Compressed values stay compressed. */
+static void
+append_flattened(Store *store, const Datum *values, bool *nulls)
+{
+	Datum *flat = palloc(sizeof(Datum) * store->desc->natts);
+
+	for (int i = 0; i < store->desc->natts; i++)
+	{
+		flat[i] = values[i];
+		if (is_external(store, values, nulls, i))
+			flat[i] = PointerGetDatum(
+				detoast_external_attr((struct varlena *) DatumGetPointer(values[i])));
+	}
+	append_in_temp_tablespace(store, NULL, flat, nulls);
+	for (int i = 0; i < store->desc->natts; i++)
+	{
+		if (flat[i] != values[i])
+			pfree(DatumGetPointer(flat[i]));
+	}
+	pfree(flat);
+}
+
+/* The snapshot under which the values were read must still be in use. */
+void
+store_put(Store *store, Datum *values, bool *nulls)
+{
+	if (has_external(store, values, nulls))
+		append_flattened(store, values, nulls);
+	else
+		append_in_temp_tablespace(store, NULL, values, nulls);
+}
+
+/* The same for a row that has the store's columns. */
 void
 store_put_row(Store *store, TupleTableSlot *row)
 {
-	tuplestore_puttupleslot(store->tuples, row);
-	store->count++;
+	Assert(row->tts_tupleDescriptor->natts == store->desc->natts);
+	slot_getsomeattrs(row, store->last_varlena);
+	if (has_external(store, row->tts_values, row->tts_isnull))
+	{
+		slot_getallattrs(row);
+		append_flattened(store, row->tts_values, row->tts_isnull);
+	}
+	else
+		append_in_temp_tablespace(store, row, NULL, NULL);
+}
+
+static bool
+receiver_row(TupleTableSlot *row, DestReceiver *self)
+{
+	store_put_row(((StoreReceiver *) self)->store, row);
+	return true;
+}
+
+static void
+receiver_start(DestReceiver *self, int operation, TupleDesc desc)
+{
+	(void) self;
+	(void) operation;
+	(void) desc;
+}
+
+static void
+receiver_end(DestReceiver *self)
+{
+	(void) self;
+}
+
+/* A destination that puts a query's rows into the store. */
+DestReceiver *
+store_receiver(Store *store)
+{
+	StoreReceiver *receiver = palloc(sizeof(StoreReceiver));
+
+	receiver->pub =
+		(DestReceiver){receiver_row, receiver_start, receiver_end, receiver_end, DestTuplestore};
+	receiver->store = store;
+	return &receiver->pub;
 }
 
 void
@@ -151,6 +301,13 @@ store_as_relation(const Store *store, char *name)
 	relation->md.enrtuples = (double) Max(store->count, 1);
 	relation->reldata = store->tuples;
 	return relation;
+}
+
+/* A copy for Rows.  The snapshot under which the tuple was read must still be in use. */
+HeapTuple
+rows_copy_tuple(HeapTuple tuple, TupleDesc desc)
+{
+	return HeapTupleHasExternal(tuple) ? toast_flatten_tuple(tuple, desc) : heap_copytuple(tuple);
 }
 
 Datum

@@ -6,6 +6,7 @@
 
 #include "executor/tuptable.h"
 #include "lib/ilist.h"
+#include "tcop/dest.h"
 #include "utils/queryenvironment.h"
 #include "utils/tuplestore.h"
 
@@ -18,6 +19,7 @@ typedef struct Store
 	TupleTableSlot *row; /* filled by store_next() */
 
 	Tuplestorestate *tuples;
+	int last_varlena; /* the number of the last column that may be TOASTed, or 0 */
 	MemoryContext context;
 	StoreMark serial;
 	dlist_node link;
@@ -30,6 +32,7 @@ extern void store_close_since(StoreMark mark);
 extern void store_close_since_except(StoreMark mark, const Store *kept);
 extern void store_put(Store *store, Datum *values, bool *nulls);
 extern void store_put_row(Store *store, TupleTableSlot *row);
+extern DestReceiver *store_receiver(Store *store);
 extern void store_rewind(Store *store);
 extern bool store_next(Store *store);
 extern void store_clear(Store *store);
@@ -42,6 +45,8 @@ typedef struct Rows
 	int count;
 	uint64 processed; /* rows that the statement read or changed */
 } Rows;
+
+extern HeapTuple rows_copy_tuple(HeapTuple tuple, TupleDesc desc);
 
 /* Rows and columns count from 0.  NULL reads as NULL, 0 or false. */
 extern Datum rows_datum(const Rows *rows, int row, int column, bool *isnull);

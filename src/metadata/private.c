@@ -10,7 +10,6 @@
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "executor/spi.h"
-#include "executor/tstoreReceiver.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
@@ -23,7 +22,7 @@
 #include "base/role.h"
 #include "metadata/private.h"
 
-#define MAX_PARAMETERS 48
+#define MAX_PARAMETERS 64
 
 typedef struct Request
 {
@@ -68,6 +67,8 @@ make_array(const List *items, Oid type)
 static void
 add_parameter(Request *request, Oid type, Datum value, bool isnull)
 {
+	if (request->count == MAX_PARAMETERS)
+		elog(ERROR, "too many parameters for %s", request->sql);
 	request->types[request->count] = type;
 	request->values[request->count++] = (NullableDatum){value, isnull};
 }
@@ -179,7 +180,7 @@ copy_result(MemoryContext context)
 		rows->count = (int) SPI_tuptable->numvals;
 		rows->tuples = palloc(sizeof(HeapTuple) * rows->count);
 		for (int i = 0; i < rows->count; i++)
-			rows->tuples[i] = heap_copytuple(SPI_tuptable->vals[i]);
+			rows->tuples[i] = rows_copy_tuple(SPI_tuptable->vals[i], rows->desc);
 	}
 	MemoryContextSwitchTo(spi);
 	return rows;
@@ -222,9 +223,7 @@ execute(Request *request)
 		CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
 
 		request->store = store_open(source->resultDesc);
-		options.dest = CreateDestReceiver(DestTuplestore);
-		SetTuplestoreDestReceiverParams(options.dest, request->store->tuples,
-										request->store->context, true, NULL, NULL);
+		options.dest = store_receiver(request->store);
 	}
 	if (reading_latest && IsolationUsesXactSnapshot() && !request->to_store)
 		result = execute_on_latest(request, plan);
@@ -232,9 +231,7 @@ execute(Request *request)
 		result = SPI_execute_plan_extended(plan, &options);
 	if (result < 0)
 		elog(ERROR, "cannot run %s: %s", request->sql, SPI_result_code_string(result));
-	if (request->to_store)
-		request->store->count = tuplestore_tuple_count(request->store->tuples);
-	else
+	if (!request->to_store)
 		request->rows = copy_result(caller);
 	SPI_finish();
 	PopActiveSnapshot();
