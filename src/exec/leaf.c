@@ -25,6 +25,7 @@
 #include "base/sqltext.h"
 #include "exec/batch/unit_queue.h"
 #include "exec/leaf.h"
+#include "exec/partman.h"
 #include "exec/rejudge.h"
 #include "metadata/hold.h"
 #include "metadata/run.h"
@@ -273,7 +274,10 @@ is_held_whole(Oid relid)
 	return false;
 }
 
-/* Records its rows in the ledger, so the caller must undo this unless the leaf goes. */
+/*
+ * Records its rows in the ledger, and takes it out of pg_partman's care, so the caller must undo
+ * this unless the leaf goes.
+ */
 static void
 judge_leaf(void *arg)
 {
@@ -294,6 +298,8 @@ judge_leaf(void *arg)
 		!leaves_are_detached(removal->work->rule))
 		goes = false;
 	removal->goes = goes && !removal->over_limit;
+	if (removal->goes)
+		partman_forget(removal->leaf->relid);
 }
 
 /* Add the next leaves, up to one that does not simply go.  That will have a turn of its own. */

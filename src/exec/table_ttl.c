@@ -17,6 +17,7 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "exec/partman.h"
 #include "exec/table_ttl.h"
 #include "metadata/clock.h"
 #include "metadata/hold.h"
@@ -175,6 +176,7 @@ drop_table(void *arg)
 	if (!judge_under(drop, AccessShareLock) || !judge_under(drop, ShareLock))
 		return;
 	record_dropped(drop->work, table, drop->name);
+	partman_forget(table->relid);
 	lock_table(drop, drop->parent, AccessExclusiveLock);
 	lock_table(drop, table->relid, AccessExclusiveLock);
 	statement_utility(psprintf(
