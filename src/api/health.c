@@ -4,7 +4,6 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/xact.h"
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
@@ -79,17 +78,55 @@ retention_policy_fault(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(error_text(error)));
 }
 
-/* A default of the caller's role or session says nothing of the worker's. */
+/*
+ * The default_transaction_read_only that the worker starts with: its value, and the role that it is
+ * set for, if any.  The worker connects as the bootstrap superuser.  Where the caller's role or
+ * session hides the server's own value, that is read from the configuration files.
+ */
+static Rows *
+worker_read_only_default(void)
+{
+	Rows *rows =
+		catalog_query("SELECT split_part(item, '=', 2), nullif(setrole, 0), setdatabase <> 0 "
+					  "FROM pg_db_role_setting, unnest(setconfig) item "
+					  "WHERE setrole IN (0, $1) AND setdatabase IN (0, $2) AND "
+					  "starts_with(item, 'default_transaction_read_only=') "
+					  "ORDER BY setrole DESC, setdatabase DESC LIMIT 1",
+					  "oo", BOOTSTRAP_SUPERUSERID, MyDatabaseId);
+
+	if (rows->count > 0)
+		return rows;
+	return catalog_query(
+		"SELECT CASE WHEN source IN ('default', 'environment variable', 'configuration file', "
+		"'command line') THEN setting ELSE (SELECT f.setting FROM pg_file_settings f "
+		"WHERE lower(f.name) = 'default_transaction_read_only' ORDER BY seqno DESC LIMIT 1) END, "
+		"NULL::oid, false FROM pg_settings WHERE name = 'default_transaction_read_only'",
+		"");
+}
+
+/* Why the worker would find this database read-only, or NULL. */
+static const char *
+read_only_problem(void)
+{
+	Rows *setting = worker_read_only_default();
+	bool read_only;
+
+	if (rows_null(setting, 0, 0) || !parse_bool(rows_text(setting, 0, 0), &read_only) || !read_only)
+		return NULL;
+	if (rows_null(setting, 0, 1))
+		return "default_transaction_read_only is on, so the worker leaves this database alone";
+	return psprintf("default_transaction_read_only is on for role \"%s\"%s, which the worker "
+					"connects as, so the worker leaves this database alone",
+					GetUserNameFromId(rows_oid(setting, 0, 1), false),
+					rows_bool(setting, 0, 2) ? " in this database" : "");
+}
+
 static const char *
 worker_problem(void)
 {
-	if (launcher_problem() == NULL && DefaultXactReadOnly &&
-		catalog_query("SELECT FROM pg_settings WHERE name = 'default_transaction_read_only' AND "
-					  "source IN ('database', 'configuration file')",
-					  "")
-				->count > 0)
-		return "default_transaction_read_only is on, so the worker leaves this database alone";
-	return launcher_problem();
+	const char *problem = launcher_problem();
+
+	return problem != NULL ? problem : read_only_problem();
 }
 
 /* _retention.worker_status(OUT seen_at, OUT problem) */
