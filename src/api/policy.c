@@ -5,6 +5,7 @@
 
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -23,23 +24,25 @@
 #include "policy/respell.h"
 #include "policy/validate.h"
 
-/* The first argument, then the options, then these. */
-enum
-{
-	ARG_NAME = OPTION_COUNT + 1,
-	ARG_PAUSED,
-	ARG_REPLACE,
-	ARG_SEARCH_PATH,
-	ARG_RESET = OPTION_COUNT + 1
-};
-
 PG_FUNCTION_INFO_V1(retention_add_policy);
 PG_FUNCTION_INFO_V1(retention_alter_policy);
+
+static char *
+named_text(FunctionCallInfo fcinfo, const char *name)
+{
+	return argument_text(fcinfo, argument_position(fcinfo, name));
+}
+
+static bool
+named_flag(FunctionCallInfo fcinfo, const char *name)
+{
+	return argument_flag(fcinfo, argument_position(fcinfo, name), name);
+}
 
 static bool
 is_given(FunctionCallInfo fcinfo, OptionId id)
 {
-	return !PG_ARGISNULL(id + 1);
+	return !PG_ARGISNULL(argument_position(fcinfo, options[id].name));
 }
 
 static void
@@ -50,9 +53,9 @@ read_options(FunctionCallInfo fcinfo, Policy *policy)
 		if (!is_given(fcinfo, id))
 			continue;
 		if (options[id].type == TEXTOID)
-			policy_set_text(policy, id, string_trim(argument_text(fcinfo, (int) id + 1)));
+			policy_set_text(policy, id, string_trim(named_text(fcinfo, options[id].name)));
 		else
-			policy->options[id] = fcinfo->args[id + 1];
+			policy->options[id] = fcinfo->args[argument_position(fcinfo, options[id].name)];
 	}
 	if (!policy_is_ttl(policy))
 		policy->action = action_of_options(policy);
@@ -152,11 +155,33 @@ store_change(const Policy *before, const Rule *rule, const char *reason)
 	store(rule, before->fingerprint, reason);
 }
 
+/*
+ * The name of a policy that is given none.  Where another owner has taken the usual one, it is
+ * "table@owner", and stays so when the call is repeated after the usual name has become free.
+ */
+static char *
+choose_name(Oid relid)
+{
+	Oid owner = relation_owner(relid);
+	char *usual = policy_default_name(relid);
+	char *qualified = psprintf("%s@%s", usual, GetUserNameFromId(owner, false));
+	Policy *holder;
+
+	lock_policy_name(usual);
+	holder = policy_find(usual);
+	if (holder != NULL && holder->relid == relid)
+		return usual;
+	if (holder != NULL && relation_owner(holder->relid) != owner)
+		return qualified;
+	holder = policy_find(qualified);
+	return holder != NULL && holder->relid == relid ? qualified : usual;
+}
+
 static char *
 read_name(FunctionCallInfo fcinfo, Oid relid)
 {
-	char *name = PG_ARGISNULL(ARG_NAME) ? policy_default_name(relid)
-										: string_trim(argument_text(fcinfo, ARG_NAME));
+	char *given = named_text(fcinfo, "name");
+	char *name = given != NULL ? string_trim(given) : choose_name(relid);
 
 	if (name[0] == '\0' || strcmp(name, ALL_POLICIES) == 0 || strlen(name) > MAX_POLICY_NAME)
 		ereport(ERROR, errcode(ERRCODE_INVALID_NAME),
@@ -170,11 +195,12 @@ read_name(FunctionCallInfo fcinfo, Oid relid)
 static char *
 read_search_path(FunctionCallInfo fcinfo, const char *stored)
 {
+	char *given = named_text(fcinfo, "search_path");
 	int level = settings_push();
 	char *path;
 
-	if (!PG_ARGISNULL(ARG_SEARCH_PATH))
-		settings_set("search_path", argument_text(fcinfo, ARG_SEARCH_PATH));
+	if (given != NULL)
+		settings_set("search_path", given);
 	path = search_path_extend(stored);
 	settings_pop(level);
 	return path;
@@ -215,7 +241,7 @@ Datum
 retention_add_policy(PG_FUNCTION_ARGS)
 {
 	Oid relid = PG_GETARG_OID(0);
-	bool replace = argument_flag(fcinfo, ARG_REPLACE, "replace");
+	bool replace = named_flag(fcinfo, "replace");
 	Policy *policy;
 	Policy *stored;
 
@@ -224,7 +250,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	relation_require_owner(relid);
 	relation_lock(relid, AccessShareLock);
 	policy = policy_create(relid, read_name(fcinfo, relid));
-	policy->paused = argument_flag(fcinfo, ARG_PAUSED, "paused");
+	policy->paused = named_flag(fcinfo, "paused");
 	lock_policy_name(policy->name);
 	stored = policy_find(policy->name);
 	if (stored != NULL && stored->relid != relid)
@@ -258,11 +284,10 @@ retention_add_policy(PG_FUNCTION_ARGS)
 static void
 reset_options(FunctionCallInfo fcinfo, Policy *policy)
 {
+	char *reset = named_text(fcinfo, "reset");
 	ListCell *cell;
 
-	foreach(cell, PG_ARGISNULL(ARG_RESET)
-					  ? NIL
-					  : list_split(argument_text(fcinfo, ARG_RESET), ',', "reset"))
+	foreach(cell, reset != NULL ? list_split(reset, ',', "reset") : NIL)
 	{
 		int id = option_find(lfirst(cell));
 

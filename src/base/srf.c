@@ -5,14 +5,53 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_proc.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/tuplestore.h"
 
 #include "base/srf.h"
+
+/* The names of the function's input arguments, which are kept in fn_extra. */
+static char **
+argument_names(FmgrInfo *function)
+{
+	if (function->fn_extra == NULL)
+	{
+		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function->fn_oid));
+		MemoryContext caller = MemoryContextSwitchTo(function->fn_mcxt);
+		char **names;
+		char *modes;
+		Oid *types;
+
+		if (!HeapTupleIsValid(tuple))
+			elog(ERROR, "cache lookup failed for function %u", function->fn_oid);
+		(void) get_func_arg_info(tuple, &types, &names, &modes);
+		Assert(modes == NULL);
+		function->fn_extra = names;
+		MemoryContextSwitchTo(caller);
+		ReleaseSysCache(tuple);
+	}
+	return function->fn_extra;
+}
+
+/* Where the argument of this name stands.  The function must have it, and only IN arguments. */
+int
+argument_position(FunctionCallInfo fcinfo, const char *name)
+{
+	char **names = argument_names(fcinfo->flinfo);
+
+	for (int position = 0; names != NULL && position < PG_NARGS(); position++)
+	{
+		if (strcmp(names[position], name) == 0)
+			return position;
+	}
+	elog(ERROR, "function %s has no argument \"%s\"", get_func_name(fcinfo->flinfo->fn_oid), name);
+}
 
 void
 argument_require(FunctionCallInfo fcinfo, int position, const char *name)

@@ -6,6 +6,7 @@
 
 #include "fmgr.h"
 
+extern int argument_position(FunctionCallInfo fcinfo, const char *name);
 extern void argument_require(FunctionCallInfo fcinfo, int position, const char *name);
 extern char *argument_text(FunctionCallInfo fcinfo, int position);
 extern char *argument_required_text(FunctionCallInfo fcinfo, int position, const char *name);

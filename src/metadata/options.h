@@ -1,39 +1,14 @@
 /*
- * The options of a policy, each described once.
+ * The options of a policy, each described once in option_list.h.
  */
 #ifndef RETENTION_OPTIONS_H
 #define RETENTION_OPTIONS_H
 
-/* In the order of the arguments of retention_add_policy and retention_alter_policy. */
 typedef enum OptionId
 {
-	OPT_PARTITION_BY,
-	OPT_DATASET_BY,
-	OPT_ONLY_WHERE,
-	OPT_TIME_COLUMN,
-	OPT_TIME_FORMAT,
-	OPT_TIME_ZONE,
-	OPT_BY_ARRIVAL,
-	OPT_EXPIRE_AFTER,
-	OPT_MAX_TOTAL_ROWS,
-	OPT_SHRINK_TO,
-	OPT_MIN_DATASET_ROWS,
-	OPT_EXPORT_ONLY,
-	OPT_KEEP_LAST,
-	OPT_KEEP_IF,
-	OPT_OVERRIDES_FROM,
-	OPT_ARCHIVE_SET,
-	OPT_MOVE_TO,
-	OPT_LEAVES,
-	OPT_STOP_ABOVE_PERCENT,
-	OPT_MASK_FIRST,
-	OPT_RUN_EVERY,
-	OPT_MANUAL,
-	OPT_AFTER_WRITE,
-	OPT_BATCH_ROWS,
-	OPT_ROWS_PER_SECOND,
-	OPT_WORKERS,
-	OPT_ARTIFACT_TYPE,
+#define POLICY_OPTION(id, ...) id,
+#include "metadata/option_list.h"
+#undef POLICY_OPTION
 	OPTION_COUNT
 } OptionId;
 

@@ -172,6 +172,19 @@ similar_names(const char *name)
 	return rows_text(rows, 0, 0);
 }
 
+/* Where another owner's policy has the name, point to the caller's own. */
+static void
+require_owner(const Policy *policy)
+{
+	char *similar = relation_is_callers(policy->relid) ? NULL : similar_names(policy->name);
+
+	if (similar != NULL)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("retention policy \"%s\" belongs to another owner", policy->name),
+				errhint("Did you mean %s?", similar));
+	relation_require_owner(policy->relid);
+}
+
 /* A policy that the caller may manage. */
 Policy *
 policy_require(const char *name)
@@ -187,7 +200,7 @@ policy_require(const char *name)
 				similar != NULL ? errhint("Did you mean %s?", similar)
 								: errhint("SELECT policy, relation FROM retention_policies;"));
 	}
-	relation_require_owner(policy->relid);
+	require_owner(policy);
 	return policy;
 }
 

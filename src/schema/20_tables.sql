@@ -2,7 +2,7 @@
 -- so that a dump restores into a new database.  There are no foreign keys between them: the C code
 -- removes dependent rows.
 
--- The option columns are those of src/metadata/options.c.  NULL is "not set".
+-- The option columns are those of src/metadata/option_list.h.  NULL is "not set".
 CREATE TABLE _retention.policy (
 	name text PRIMARY KEY,
 	relation _retention.table_ref NOT NULL,

@@ -1,4 +1,4 @@
--- The options stand in the order of src/metadata/options.h.
+-- The options are those of src/metadata/option_list.h.  Arguments are read by name, and a new one comes last.
 CREATE FUNCTION retention_add_policy(
 	relation regclass,
 	partition_by text DEFAULT NULL,
