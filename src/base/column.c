@@ -22,6 +22,19 @@
 #include "base/column.h"
 #include "base/sqltext.h"
 
+/* From PostgreSQL 18 on, a NOT NULL constraint may be NOT VALID, and older rows may break it. */
+static bool
+not_null_is_valid(Oid relid, AttrNumber number)
+{
+#if PG_VERSION_NUM >= 180000
+	HeapTuple tuple = findNotNullConstraintAttnum(relid, number);
+
+	return HeapTupleIsValid(tuple) && ((Form_pg_constraint) GETSTRUCT(tuple))->convalidated;
+#else
+	return true;
+#endif
+}
+
 /* NULL for a dropped or absent column. */
 Column *
 column_by_number(Oid relid, AttrNumber number)
@@ -40,7 +53,8 @@ column_by_number(Oid relid, AttrNumber number)
 	column->type = form->atttypid;
 	column->typmod = form->atttypmod;
 	column->collation = form->attcollation;
-	column->not_null = form->attnotnull;
+	column->rejects_null = form->attnotnull;
+	column->not_null = form->attnotnull && not_null_is_valid(relid, number);
 	column->generated = form->attgenerated != '\0';
 	column->always_identity = form->attidentity == ATTRIBUTE_IDENTITY_ALWAYS;
 	ReleaseSysCache(tuple);
@@ -69,11 +83,45 @@ column_find(Oid relid, const char *typed)
 	return name != NULL ? column_by_name(relid, name) : column;
 }
 
+/*
+ * The columns that "typed" names but for letter case and the kind of blank, as 'created at' names
+ * "Created At".  NIL if it is an identifier, whose case means what it does in SQL.
+ */
+List *
+columns_resembling(Oid relid, const char *typed)
+{
+	char *plain = string_trim(string_with_plain_blanks(typed));
+	List *columns = NIL;
+	ListCell *cell;
+
+	if (strcmp(plain, string_trim(typed)) == 0 && string_as_identifier(plain) != NULL)
+		return NIL;
+	foreach(cell, columns_of(relid))
+	{
+		if (pg_strcasecmp(string_with_plain_blanks(((Column *) lfirst(cell))->name), plain) == 0)
+			columns = lappend(columns, lfirst(cell));
+	}
+	return columns;
+}
+
+/* The only one of columns_resembling(), or NULL if there is none.  Several are an error. */
+Column *
+column_choose(const List *resembling, const char *typed, const char *option)
+{
+	if (list_length(resembling) > 1)
+		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
+				errmsg("column \"%s\" named in %s is ambiguous", string_trim(typed), option),
+				errhint("Write one of these exactly: %s.", columns_spelling(resembling)));
+	return resembling != NIL ? linitial(resembling) : NULL;
+}
+
 Column *
 column_require(Oid relid, const char *typed, const char *option)
 {
 	Column *column = column_find(relid, typed);
 
+	if (column == NULL)
+		column = column_choose(columns_resembling(relid, typed), typed, option);
 	if (column == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" named in %s does not exist in table %s", string_trim(typed),

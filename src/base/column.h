@@ -17,7 +17,8 @@ typedef struct Column
 	Oid type;
 	int32 typmod;
 	Oid collation;
-	bool not_null;
+	bool rejects_null; /* no row can be given a NULL */
+	bool not_null;	   /* and no row has one */
 	bool generated;
 	bool always_identity;
 } Column;
@@ -25,6 +26,7 @@ typedef struct Column
 extern Column *column_by_number(Oid relid, AttrNumber number);
 extern Column *column_by_name(Oid relid, const char *name);
 extern Column *column_find(Oid relid, const char *typed);
+extern Column *column_choose(const List *resembling, const char *typed, const char *option);
 extern Column *column_require(Oid relid, const char *typed, const char *option);
 extern char *column_spelling(const char *name);
 extern Oid column_equality(const Column *column);
@@ -36,6 +38,7 @@ extern char *column_equals_sql(const Column *column, const char *left, const cha
 extern char *column_has_sql(const Column *column, const char *value);
 
 extern List *columns_of(Oid relid);
+extern List *columns_resembling(Oid relid, const char *typed);
 extern List *columns_primary_key(Oid relid);
 extern List *columns_parse(Oid relid, const char *typed, const char *option);
 extern List *columns_sql(const char *alias, const List *columns);

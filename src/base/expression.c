@@ -46,6 +46,12 @@ typedef struct Reader
 	List **outdated; /* if not NULL, gets each ColumnRef that has the table's old name */
 } Reader;
 
+typedef struct Trial
+{
+	const Scope *scope;
+	const char *text;
+} Trial;
+
 typedef struct Survey
 {
 	const Scope *scope;
@@ -450,6 +456,26 @@ expression_of_column(Column *column, Oid relid)
 	return expression;
 }
 
+static void
+try_reading(void *arg)
+{
+	const Trial *trial = arg;
+
+	(void) read_in_scope(trial->scope, trial->text, read_value, NULL);
+}
+
+/* The column that the text names, or NULL.  A mere likeness counts only if it is no expression. */
+static Column *
+named_column(const Scope *scope, const char *text)
+{
+	Column *column = column_find(scope->relid, text);
+	List *resembling = column == NULL ? columns_resembling(scope->relid, text) : NIL;
+
+	if (resembling == NIL || attempt_unless_locked(try_reading, &(Trial){scope, text}) == NULL)
+		return column;
+	return column_choose(resembling, text, scope->option);
+}
+
 /* A column, by any of its spellings, or an expression of any type. */
 Expression *
 expression_value(const Scope *scope, const char *text)
@@ -457,7 +483,7 @@ expression_value(const Scope *scope, const char *text)
 	Column *column;
 
 	check_length(scope->option, text);
-	column = column_find(scope->relid, text);
+	column = named_column(scope, text);
 	if (column != NULL)
 		return expression_of_column(column, scope->relid);
 	return read_in_scope(scope, text, read_value, NULL);
@@ -469,7 +495,7 @@ expression_condition(const Scope *scope, const char *text)
 	Column *column;
 
 	check_length(scope->option, text);
-	column = column_find(scope->relid, text);
+	column = named_column(scope, text);
 	if (column != NULL && column->type == BOOLOID)
 		return expression_of_column(column, scope->relid);
 	return read_in_scope(scope, text, read_condition, NULL);

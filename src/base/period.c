@@ -191,16 +191,34 @@ check_range(const Interval *period, const char *typed)
 		refuse_too_long(typed);
 }
 
+/* Is it a schedule of cron's, such as '0 2 * * *' or '@daily'? */
+static bool
+is_cron_schedule(const char *text)
+{
+	int fields = 1;
+
+	if (text[0] == '@')
+		return isalpha((unsigned char) text[1]);
+	for (const char *c = text; *c != '\0'; c++)
+		fields += scanner_isspace(*c) && !scanner_isspace(c[1]);
+	return fields >= 5 &&
+		   (strchr(text, '*') != NULL || text[strspn(text, DIGITS " \t,/-")] == '\0');
+}
+
 Interval *
 period_parse(const char *typed)
 {
 	MemoryContext context = CurrentMemoryContext;
-	char *volatile text = string_trim(typed);
+	char *volatile text = string_trim(string_with_plain_blanks(typed));
 	bool iso = text[0] == 'p' || text[0] == 'P';
 	Interval *volatile period = NULL;
 
 	if (text[0] == '\0')
 		refuse(typed, "it is empty", USUAL_FORMS);
+	if (is_cron_schedule(text))
+		refuse(
+			typed, "it is a cron schedule, not a length of time",
+			"Write a period such as '1 day'.  For passes at set times, give manual => true, and have pg_cron call retention_apply_batched() with the policy's name.");
 	for (char *c = text; *c != '\0'; c++)
 	{
 		*c = (char) (iso ? pg_ascii_toupper(*c) : pg_ascii_tolower(*c));

@@ -10,6 +10,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "mb/pg_wchar.h"
 #include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
@@ -61,6 +62,41 @@ string_trim(const char *string)
 	while (length > 0 && scanner_isspace(string[length - 1]))
 		length--;
 	return pnstrdup(string, length);
+}
+
+/* Is this character, of "length" bytes, a blank outside ASCII, such as a no-break space? */
+static bool
+is_typographic_blank(const char *c, int length)
+{
+	int encoding = GetDatabaseEncoding();
+	pg_wchar code;
+
+	if (encoding != PG_UTF8)
+		return length == 1 && (unsigned char) *c == 0xA0 && encoding != PG_SQL_ASCII &&
+			   encoding != PG_KOI8R && encoding != PG_KOI8U && encoding != PG_WIN866;
+	code = utf8_to_unicode((const unsigned char *) c);
+	return code == 0x00A0 || (code >= 0x2000 && code <= 0x200B) || code == 0x202F ||
+		   code == 0x205F || code == 0x3000 || code == 0xFEFF;
+}
+
+/* A copy with a space for each of the blanks that come with text pasted from a document. */
+char *
+string_with_plain_blanks(const char *string)
+{
+	StringInfoData plain;
+
+	initStringInfo(&plain);
+	while (*string != '\0')
+	{
+		int length = pg_encoding_mblen_bounded(GetDatabaseEncoding(), string);
+
+		if (is_typographic_blank(string, length))
+			appendStringInfoChar(&plain, ' ');
+		else
+			appendBinaryStringInfo(&plain, string, length);
+		string += length;
+	}
+	return plain.data;
 }
 
 /* The one name that the text spells in SQL: folded, or without its quotes.  Otherwise NULL. */

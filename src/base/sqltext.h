@@ -9,6 +9,7 @@
 extern char *strings_join(const List *strings, const char *separator);
 extern bool strings_contain(const List *strings, const char *string);
 extern char *string_trim(const char *string);
+extern char *string_with_plain_blanks(const char *string);
 extern char *string_as_identifier(const char *typed);
 extern char *string_as_json(const char *string);
 extern char *datum_to_text(Datum value, Oid type);

@@ -3,6 +3,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/attempt.h"
 #include "base/sqltext.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
@@ -146,6 +152,77 @@ rule_bind_archive(Rule *rule)
 						  assignment->column->quoted)
 					: errhint(
 						  "Add an only_where that excludes finished rows, such as a test of a column that archive_set sets to a constant."));
+	}
+}
+
+/* The value that every row would get; NULL if it is not known to be a constant. */
+static const Const *
+constant_value(const Assignment *assignment)
+{
+	Node *node = eval_const_expressions(NULL, assignment->value->node);
+
+	while (IsA(node, RelabelType) || IsA(node, CoerceToDomain))
+		node = (Node *) (IsA(node, RelabelType) ? ((RelabelType *) node)->arg
+												: ((CoerceToDomain *) node)->arg);
+	return IsA(node, Const) ? (Const *) node : NULL;
+}
+
+/* A leaf or an inheritance child may differ from its parent in NOT NULL. */
+static bool
+all_heaps_reject_null(const Rule *rule, const Column *column)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->heaps)
+	{
+		const Column *own = column_by_name(lfirst_oid(cell), column->name);
+
+		if (own != NULL && !own->rejects_null)
+			return false;
+	}
+	return rule->heaps != NIL || column->rejects_null;
+}
+
+static void
+check_domain(const Column *column, const Const *value)
+{
+	MemoryContext context = CurrentMemoryContext;
+
+	PG_TRY();
+	{
+		domain_check(value->constvalue, value->constisnull, column->type, NULL, NULL);
+	}
+	PG_CATCH();
+	{
+		error_rethrow_within(
+			context,
+			psprintf("archive_set could not change column \"%s\" in any row", column->name),
+			"Assign a value that the column's domain allows.");
+	}
+	PG_END_TRY();
+}
+
+/* Refuse a constant that its column cannot hold.  The caller has entered the policy's role. */
+void
+rule_check_archive(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->assignments)
+	{
+		const Column *column = ((Assignment *) lfirst(cell))->column;
+		const Const *value = constant_value(lfirst(cell));
+
+		if (value == NULL)
+			continue;
+		if (value->constisnull && all_heaps_reject_null(rule, column))
+			ereport(ERROR, errcode(ERRCODE_NOT_NULL_VIOLATION),
+					errmsg("archive_set could not change column \"%s\" in any row", column->name),
+					errdetail("It assigns NULL, and the column is NOT NULL."),
+					errhint("Assign another value, or run ALTER TABLE %s ALTER %s DROP NOT NULL.",
+							rule->table, column->quoted));
+		if (get_typtype(column->type) == TYPTYPE_DOMAIN)
+			check_domain(column, value);
 	}
 }
 

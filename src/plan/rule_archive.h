@@ -7,6 +7,7 @@
 #include "plan/rule.h"
 
 extern void rule_bind_archive(Rule *rule);
+extern void rule_check_archive(const Rule *rule);
 extern bool rule_archives_keys(const Rule *rule);
 extern bool rule_ends_runs(const Rule *rule);
 extern bool rule_archives_by_key(const Rule *rule);

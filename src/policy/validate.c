@@ -16,6 +16,7 @@
 #include "base/sqltext.h"
 #include "exec/shard/rule_check.h"
 #include "plan/leaves.h"
+#include "plan/rule_archive.h"
 #include "policy/validate.h"
 
 #define REPLACE_HINT "If that is meant, call retention_add_policy() with replace => true."
@@ -189,6 +190,7 @@ validate_rule(const Rule *rule)
 
 	if (!policy_is_ttl(policy))
 		remote_check_rule(rule, false);
+	rule_check_archive(rule);
 	if (leaves != NULL && get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE)
 		refuse(psprintf("leaves does not apply, because %s is not partitioned", rule->table),
 			   "Leave it out.");
