@@ -12,6 +12,7 @@
 #include "base/sqltext.h"
 #include "metadata/passes.h"
 #include "metadata/private.h"
+#include "metadata/row_runs.h"
 #include "metadata/schedule.h"
 
 const char *const pass_status_names[] = {"done",	"more",	  "busy",	"paused",
@@ -187,6 +188,8 @@ pass_record_finish(PassRecord *pass)
 	if (!worked && pass->counts.rows == 0)
 		return;
 	write_status(note_outcome, pass);
+	if (pass->status != PASS_FAILED)
+		row_runs_settle(pass->policy, pass->status == PASS_DONE && pass->counts.skipped == 0);
 	if (pass->status != PASS_DONE)
 		schedule_announce_change();
 }

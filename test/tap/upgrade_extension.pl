@@ -1,5 +1,5 @@
-# ALTER EXTENSION UPDATE from each released version, and the public interface, which may only grow.
-# docs/upgrading.md says what a release adds to test/upgrade.
+# What each released version has filled opens whole, by ALTER EXTENSION UPDATE and from its dump.
+# The public interface may only grow.  docs/testing.md says what a release adds to test/upgrade.
 
 use strict;
 use warnings;
@@ -34,26 +34,102 @@ sub update
 	return $node->safe_psql($database, '\i test/upgrade/objects.sql');
 }
 
-sub updates_well
+# The rows of the private tables, in the columns that "tables" lists for each.
+sub private_rows
+{
+	my ($database, $tables) = @_;
+
+	return $node->safe_psql($database, join ';', map { "SELECT r::text FROM ($_) r ORDER BY 1" } split /\n/, $tables);
+}
+
+# A query for each of the tables that a dump has.
+sub dumped_tables
+{
+	my ($database) = @_;
+
+	return $node->safe_psql(
+		$database, q{
+		SELECT format('SELECT %s FROM %s', string_agg(quote_ident(attname), ', ' ORDER BY attnum), c.oid::regclass)
+		FROM pg_extension e JOIN pg_class c ON c.oid = ANY (extconfig) AND relkind = 'r'
+			JOIN pg_attribute ON attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+		WHERE extname = 'retention' GROUP BY c.oid ORDER BY 1});
+}
+
+sub resume
+{
+	my ($database) = @_;
+
+	$node->safe_psql($database, q{SELECT retention_resume(); SELECT retention_pause('resting')});
+	return;
+}
+
+sub purges_well
+{
+	my ($database) = @_;
+
+	apply_all($node, $database);
+	is(user_rows($node, $database), $PURGED_ROWS, "$database: its rules, overrides and holds work");
+	return;
+}
+
+sub views_work
+{
+	my ($database) = @_;
+	my @views = qw(health passes policies dry_run preview);
+
+	is( $node->safe_psql($database, 'SELECT ' . join ', ', map { "(SELECT count(v::text) > 0 FROM reports.$_ v)" } @views),
+		join('|', ('t') x @views), "$database: users' views work");
+	return;
+}
+
+# The two rows of released/1.0/row_runs.sql.
+sub row_runs_end
+{
+	my ($database) = @_;
+	my $RUNS = q{SELECT string_agg(partition_key->>'id', ' ' ORDER BY partition_key) FROM retention_runs
+		WHERE policy = 'orders' AND state = 'partly purged'};
+	my $PROBLEM = q{SELECT problem FROM retention_health WHERE policy = 'orders'};
+
+	is($node->safe_psql($database, $RUNS), '42 43', "$database: partly purged rows still show");
+	like($node->safe_psql($database, $PROBLEM), qr/2 rows are partly purged/, "$database: in health too");
+	$node->safe_psql($database, q{CALL retention_apply_batched('orders')});
+	is($node->safe_psql($database, $RUNS), '42', "$database: until the row is gone");
+	like(
+		$node->safe_psql(
+			$database, qq{BEGIN; SELECT FROM retention_holds, retention_release(hold_id);
+			SELECT status, skipped_count FROM retention_apply('orders'); $RUNS; ROLLBACK}),
+		qr/done\|0\s*\z/, "$database: or a pass leaves nothing that is due");
+	return;
+}
+
+sub opens_whole
 {
 	my ($version) = @_;
-	my $AUDIT = 'SELECT count(*), sum(row_count) FROM _retention.audit';
-	my $audit = $node->safe_psql($version, $AUDIT);
+	my $directory = "test/upgrade/released/$version";
+	my $row_runs = -f "$directory/row_runs.sql" ? slurp_file("$directory/row_runs.sql") : q{};
+	my $dump = slurp_file("$directory/filled.sql") . $row_runs;
+
+	install($version, slurp_file("$directory/install.sql"), $dump . slurp_file('test/upgrade/views.sql'));
+	my $tables = dumped_tables($version);
+	my $rows = private_rows($version, $tables);
+	my ($views) = PostgreSQL::Test::Utils::run_command([ qw(pg_dump -s -n reports -d), $node->connstr($version) ]);
 
 	is(update($version), $fresh, "$version: once updated, it is like a fresh install");
-	is($node->safe_psql($version, $AUDIT), $audit, "$version: with its audit");
-	$node->safe_psql($version, q{SELECT retention_resume(); SELECT retention_pause('resting')});
-	apply_all($node, $version);
-	is(user_rows($node, $version), $PURGED_ROWS, "$version: and its rules, overrides and holds");
+	$node->safe_psql('postgres', qq{CREATE DATABASE "restored_$version"});
+	$node->safe_psql("restored_$version", "$dump\n$views");
+	for my $database ($version, "restored_$version")
+	{
+		is(private_rows($database, $tables), $rows, "$database: it has all that was stored");
+		resume($database);
+		views_work($database);
+		row_runs_end($database) if $row_runs;
+		purges_well($database);
+	}
+	return;
 }
 
 fill($node, 'postgres');
-for my $directory (glob 'test/upgrade/released/*')
-{
-	my ($version) = $directory =~ m{([^/]+)$};
-
-	updates_well(install($version, map { slurp_file("$directory/$_.sql") } qw(install filled)));
-}
+opens_whole(m{([^/]+)$}) for glob 'test/upgrade/released/*';
 
 # A made-up earlier version shows that this test works, and tries the library on SQL that is not its own.
 my ($dump) = PostgreSQL::Test::Utils::run_command([ 'pg_dump', '-d', $node->connstr('postgres') ]);
@@ -84,7 +160,9 @@ my ($status, undef, $warnings) =
   $node->psql('0.1', 'CREATE TABLE t (a integer); ALTER TABLE t RENAME a TO b; DROP TABLE t');
 is($status . ' ' . (() = $warnings =~ /WARNING: .*version 0\.1/g), '0 3', 'but DDL goes on, with a warning each');
 
-updates_well('0.1');
+is(update('0.1'), $fresh, 'after the update, it is like a fresh install');
+resume('0.1');
+purges_well('0.1');
 isnt(update('0.2'), $fresh, 'an update script that forgets something is noticed');
 
 my %interface = map { $_ => 1 } split /\n/, $node->safe_psql('postgres', '\i test/upgrade/interface.sql');
