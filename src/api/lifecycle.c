@@ -15,6 +15,7 @@
 #include "metadata/related.h"
 #include "metadata/run.h"
 #include "overlap/mask.h"
+#include "pass/interrupt.h"
 #include "plan/holds.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
@@ -42,6 +43,7 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 				"See retention_masks.  The next pass of a mask_first policy on the table settles them, or call retention_unmask()."));
 	audit_policy_change(policy, "removed", definition_of_policy(policy));
 	policy_delete(name);
+	interrupt_at_commit(name);
 	PG_RETURN_VOID();
 }
 
@@ -71,6 +73,7 @@ pause_policy(Policy *policy)
 		return;
 	policy->paused = true;
 	manage_store(policy, "paused", NULL);
+	interrupt_at_commit(policy->name);
 }
 
 Datum

@@ -14,6 +14,8 @@
 #include "base/role.h"
 #include "base/store.h"
 
+#define CAUGHT_LOCK_TIMEOUT "a trigger or function caught a lock timeout"
+
 /*
  * Run "body" in a subtransaction.  If it fails, undo it, close the stores that it opened and
  * return its error; otherwise return NULL.  A cancel is never caught.  "body" allocates in the
@@ -54,6 +56,38 @@ attempt_yielding(AttemptBody body, void *arg)
 	return error == NULL;
 }
 
+/*
+ * A trigger with EXCEPTION WHEN OTHERS catches the pass's own lock timeout, and then skips its work
+ * or raises something else.  Either way the true cause is a lock conflict, which this raises. Every
+ * attempt ends with it; a body may call it before it draws conclusions from what a trigger did.
+ */
+void
+attempt_check_lock_timeout(void)
+{
+	/* A lock timeout that fired as the lock was granted belongs to this attempt. */
+	CHECK_FOR_INTERRUPTS();
+	if (cancel_saw_lock_timeout())
+		ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg(CAUGHT_LOCK_TIMEOUT));
+}
+
+/* In PG_CATCH, under the attempt's watch: take the pending error. */
+static ErrorData *
+take_error(void)
+{
+	ErrorData *error = CopyErrorData();
+
+	FlushErrorState();
+	if (cancel_saw_lock_timeout() && error->sqlerrcode != ERRCODE_QUERY_CANCELED &&
+		!error_is_lock_conflict(error))
+	{
+		error->sqlerrcode = ERRCODE_LOCK_NOT_AVAILABLE;
+		error->detail = error_text(error);
+		error->message = pstrdup(CAUGHT_LOCK_TIMEOUT);
+		error->hint = NULL;
+	}
+	return error;
+}
+
 /* Like attempt(), but also undone if "body" leaves "keep" false. */
 ErrorData *
 attempt_if(AttemptBody body, void *arg, const bool *keep)
@@ -62,27 +96,26 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 	ResourceOwner owner = CurrentResourceOwner;
 	StoreMark mark = store_mark();
 	ErrorData *volatile error = NULL;
+	CancelWatch watch;
 
 	BeginInternalSubTransaction(NULL);
 	MemoryContextSwitchTo(context);
-	cancel_watch_begin();
+	watch = cancel_watch_begin();
 	PG_TRY();
 	{
 		body(arg);
-		/* A lock timeout that fired as the lock was granted belongs to this attempt. */
-		CHECK_FOR_INTERRUPTS();
+		attempt_check_lock_timeout();
 		if (*keep)
 			ReleaseCurrentSubTransaction();
 		else
 			RollbackAndReleaseCurrentSubTransaction();
-		cancel_watch_end();
+		cancel_watch_end(watch);
 	}
 	PG_CATCH();
 	{
-		cancel_watch_end();
 		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
+		error = take_error();
+		cancel_watch_end(watch);
 		RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_END_TRY();
@@ -95,6 +128,7 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 		ReThrowError(error);
 	if (error != NULL && error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
 		cancel_check_missed();
+	cancel_check_interrupt();
 	return error;
 }
 

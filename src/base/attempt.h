@@ -13,6 +13,7 @@ extern ErrorData *attempt_if(AttemptBody body, void *arg, const bool *keep);
 extern ErrorData *rehearse(AttemptBody body, void *arg);
 extern ErrorData *attempt_unless_locked(AttemptBody body, void *arg);
 extern bool attempt_yielding(AttemptBody body, void *arg);
+extern void attempt_check_lock_timeout(void);
 extern void run_until(TimestampTz end, AttemptBody body, void *arg);
 extern bool error_is_lock_conflict(const ErrorData *error);
 extern char *error_text(const ErrorData *error);

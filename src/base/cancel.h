@@ -1,11 +1,22 @@
 /*
- * Keeping a cancel from being taken for a lock timeout.
+ * Telling apart the causes of a query cancel.
  */
 #ifndef RETENTION_CANCEL_H
 #define RETENTION_CANCEL_H
 
-extern void cancel_watch_begin(void);
-extern void cancel_watch_end(void);
+/* What a watch gives back to the one around it. */
+typedef struct CancelWatch
+{
+	bool outer_timed_out;
+} CancelWatch;
+
+extern CancelWatch cancel_watch_begin(void);
+extern void cancel_watch_end(CancelWatch watch);
+extern bool cancel_saw_lock_timeout(void);
 extern void cancel_check_missed(void);
+
+extern void cancel_run_interruptible(void (*body)(void *arg), void *arg, bool *was_interrupted);
+extern void cancel_check_interrupt(void);
+extern void cancel_send_interrupt(pid_t pid);
 
 #endif

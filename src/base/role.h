@@ -20,6 +20,7 @@ extern int settings_push(void);
 extern void settings_set(const char *name, const char *value);
 extern void settings_set_lock_timeout(int milliseconds);
 extern void settings_bound_waits(void);
+extern void settings_fire_triggers(void);
 extern void settings_pop(int level);
 
 extern char *search_path_extend(const char *stored);

@@ -64,6 +64,12 @@ hash_name(const char *name)
 	return hash_bytes((const unsigned char *) name, (int) strlen(name));
 }
 
+LOCKTAG
+lock_step_tag(const char *policy)
+{
+	return lock_tag(LOCK_STEP, hash_name(policy));
+}
+
 /* Changes to one policy take turns.  Passes do not take this lock. */
 void
 lock_policy_name(const char *name)

@@ -16,12 +16,14 @@ typedef enum LockKind
 	LOCK_ALIVE,
 	LOCK_RUNS,
 	LOCK_DATASETS,
-	LOCK_MASKS,	 /* on a data node: a table's masks and query nodes */
-	LOCK_SOURCE, /* on a query node: the masks that a source has received */
-	LOCK_OVERLAP /* on a query node: a view's routes */
+	LOCK_MASKS,	  /* on a data node: a table's masks and query nodes */
+	LOCK_SOURCE,  /* on a query node: the masks that a source has received */
+	LOCK_OVERLAP, /* on a query node: a view's routes */
+	LOCK_STEP	  /* shows who is in a step of a policy's pass; nobody waits for it */
 } LockKind;
 
 extern LOCKTAG lock_tag(LockKind kind, uint32 object);
+extern LOCKTAG lock_step_tag(const char *policy);
 extern void lock_policy_name(const char *name);
 extern void lock_policy_runs(const char *name, bool to_remove);
 extern void lock_new_datasets(const char *name);

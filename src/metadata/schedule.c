@@ -12,7 +12,7 @@
 #define DUE                                                                                        \
 	"SELECT policy FROM _retention.schedule WHERE NOT running AND next_run - slack <= clock_timestamp()"
 #define APPOINTMENTS                                                                               \
-	"SELECT policy, relation, next_run, running FROM _retention.schedule WHERE next_run IS NOT NULL"
+	"SELECT policy, relation, next_run, running, owner FROM _retention.schedule WHERE next_run IS NOT NULL"
 
 void (*schedule_change_hook)(void) = NULL;
 
@@ -37,8 +37,9 @@ read_appointment(const Rows *rows, int row)
 {
 	Appointment *appointment = palloc(sizeof(Appointment));
 
-	*appointment = (Appointment){rows_text(rows, row, 0), rows_oid(rows, row, 1),
-								 rows_int(rows, row, 2), rows_bool(rows, row, 3)};
+	*appointment =
+		(Appointment){rows_text(rows, row, 0), rows_oid(rows, row, 1), rows_int(rows, row, 2),
+					  rows_bool(rows, row, 3), rows_oid(rows, row, 4)};
 	return appointment;
 }
 
@@ -61,6 +62,19 @@ schedule_appointment(const char *policy)
 	Rows *rows = catalog_query(APPOINTMENTS " AND policy = $1", "t", policy);
 
 	return rows->count > 0 ? read_appointment(rows, 0) : NULL;
+}
+
+/* How many microseconds its last pass ran, if that ended as "more" without a batch; otherwise 0. */
+int64
+schedule_fruitless_time(const char *policy)
+{
+	Rows *rows = catalog_query(
+		"SELECT p.started_at, p.finished_at FROM _retention.policy_status s "
+		"JOIN _retention.pass p ON p.policy = s.policy AND p.started_at = s.last_started_at "
+		"WHERE s.policy = $1 AND p.status = 'more' AND p.batch_count = 0",
+		"t", policy);
+
+	return rows->count > 0 ? rows_int(rows, 0, 1) - rows_int(rows, 0, 0) : 0;
 }
 
 /*

@@ -13,6 +13,7 @@ typedef struct Appointment
 	Oid relid;
 	TimestampTz next_run;
 	bool running;
+	Oid owner; /* of its table */
 } Appointment;
 
 /* Set where the worker runs. */
@@ -22,6 +23,7 @@ extern List *schedule_due_policies(void);
 extern bool schedule_is_due(const char *policy);
 extern List *schedule_appointments(void);
 extern Appointment *schedule_appointment(const char *policy);
+extern int64 schedule_fruitless_time(const char *policy);
 extern void schedule_note_writes(const List *relids);
 extern void schedule_announce_change(void);
 

@@ -159,6 +159,11 @@ take_batch(Helper *helper)
 	error = pass_step(pass, help, helper);
 	if (error != NULL && !error_is_lock_conflict(error))
 		ReThrowError(error);
+	if (pass->interrupted)
+	{
+		AbortCurrentTransaction();
+		return false;
+	}
 	if (record->counts.batches != record->merged.batches)
 	{
 		int level = settings_push();

@@ -1,5 +1,5 @@
 /*
- * The leader's side of a shared sweep: it starts helpers, and sees them out before it goes on.
+ * The leader's side of a shared sweep: it starts helpers, and waits for them to end.
  *
  * Helpers are background workers that only ever sweep.  The leader keeps the claim on the table,
  * and waits for them only between transactions.  What one of them leaves, for whatever reason, the
@@ -18,6 +18,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/cancel.h"
 #include "base/process.h"
 #include "base/settings.h"
 #include "pass/parallel_sweep.h"
@@ -132,7 +133,7 @@ create_shared(void *arg)
 	leader.shared = shared;
 }
 
-/* Start as many as there are free items for. */
+/* Start as many as there are free worker slots for. */
 static void
 start_helpers(int wanted)
 {
@@ -167,6 +168,20 @@ launch_helpers(Pass *pass)
 	start_helpers(helpers_allowed(pass));
 }
 
+/* A helper that is between two steps ignores the signal, so call it until all are gone. */
+static void
+interrupt_helpers(void)
+{
+	give_order(HELPERS_STOP);
+	for (int i = 0; i < leader.count; i++)
+	{
+		pid_t pid;
+
+		if (GetBackgroundWorkerPid(leader.helpers[i], &pid) == BGWH_STARTED)
+			cancel_send_interrupt(pid);
+	}
+}
+
 static void
 wait_for_helpers(Pass *pass, HelperOrder order)
 {
@@ -175,7 +190,11 @@ wait_for_helpers(Pass *pass, HelperOrder order)
 
 	give_order(order);
 	while (!all_are_gone())
+	{
+		if (pass->interrupted || pass_must_abort(pass))
+			interrupt_helpers();
 		process_doze(POLL_MILLISECONDS);
+	}
 	position = sweep_cursor_read(work->sharing.cursor);
 	work->sharing.cursor = leader.own_cursor;
 	sweep_cursor_set(work->sharing.cursor, &position);

@@ -10,6 +10,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/sqltext.h"
 #include "exec/row_engine.h"
 #include "exec/table_ttl.h"
 #include "metadata/locks.h"
@@ -132,6 +133,20 @@ give_way(Pass *pass, const char *why)
 	ledger_give_way(pass->work.ledger, why);
 }
 
+/* Bring the record's method up to date.  True if it has changed. */
+static bool
+update_method(Pass *pass)
+{
+	Ledger *ledger = pass->work.ledger;
+
+	if (list_length(ledger->methods) == pass->methods_saved)
+		return false;
+	pass->methods_saved = list_length(ledger->methods);
+	ledger->record->method =
+		MemoryContextStrdup(pass->work.context, strings_join(ledger->methods, "; "));
+	return true;
+}
+
 /*
  * The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
  */
@@ -146,7 +161,7 @@ commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 
 	MemoryContextSwitchTo(pass->step_context);
 	ledger_count_skipped(pass->work.ledger);
-	if (news)
+	if (update_method(pass) || news)
 	{
 		int level = settings_push();
 
@@ -155,7 +170,8 @@ commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 		pass_record_save(record);
 		settings_pop(level);
 	}
-	error = pass_try_commit(pass, news && before->counts.batches == 0);
+	error = pass_commit_step(pass, news && before->counts.batches == 0 ? COMMIT_WAIT_DISK
+																	   : COMMIT_NO_WAIT);
 	if (error != NULL)
 		record->counts = before->counts;
 	else if (rows > 0)
@@ -184,7 +200,7 @@ drive(Pass *pass)
 
 		if (work->engine.next_writes && stop != NULL)
 		{
-			/* How overdue the rest is, is worth knowing but not worth failing for. */
+			/* This step only notes how overdue the remaining rows are, so it may fail. */
 			give_way(pass, stop);
 			(void) pass_step(pass, abandon, pass);
 			break;
@@ -206,7 +222,7 @@ drive(Pass *pass)
 		if (error == NULL && state.unfinished && masking_is_pending(pass->masking) &&
 			(error = masking_place(pass->masking)) != NULL)
 			return error;
-		if (work->batched && state.unfinished)
+		if (work->batched && state.unfinished && pass->halted == PASS_RUNNING)
 			throttle_between_batches(&throttle, pass);
 	}
 	return NULL;
@@ -276,7 +292,7 @@ apply_batched(Pass *pass, void *policy)
 
 	if (is_inactive(pass, policy))
 	{
-		pass_commit(pass, false);
+		pass_commit(COMMIT_NO_WAIT);
 		return NULL;
 	}
 	MemoryContextSwitchTo(pass->work.context);
@@ -287,7 +303,7 @@ apply_batched(Pass *pass, void *policy)
 		lock_pass_alive(record->id, &pass->session_locks);
 		passes_close_interrupted(record->policy);
 		pass_record_start(record);
-		pass_commit(pass, false);
+		pass_commit(COMMIT_NO_WAIT);
 	}
 	else
 	{
@@ -296,13 +312,17 @@ apply_batched(Pass *pass, void *policy)
 	}
 	MemoryContextSwitchTo(pass->caller);
 	error = drive(pass);
+	/* That transaction has changed nothing, but must not take the pass's record down with it. */
+	if (pass->interrupted)
+		(void) pass_commit_step(pass, COMMIT_NO_WAIT);
 	parallel_sweep_stop(pass);
 	if (record->id != 0 && !pass->aborted)
 		error = masking_settle(pass->masking, error);
 	conclude(pass, error);
 	MemoryContextSwitchTo(pass->work.context);
 	pass_record_finish(record);
-	pass_commit(pass, record->counts.batches > 0 || error != NULL);
+	pass_commit(record->counts.batches > 0 || error != NULL ? COMMIT_WAIT_STANDBYS
+															: COMMIT_NO_WAIT);
 	MemoryContextSwitchTo(pass->caller);
 	return error;
 }

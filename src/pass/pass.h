@@ -15,8 +15,13 @@ typedef struct PassRequest
 	bool named;			  /* the caller asked for this policy, so even "paused" is worth a record */
 	const char *supersede; /* see RuleTerms */
 
-	/* For the worker.  Asked between batches, in no transaction: why to end as "more", or NULL. */
-	const char *(*must_stop)(void);
+	/*
+	 * For the worker.  Each says why to end as "more", or NULL.  must_stop is asked between
+	 * batches, in no transaction.  must_abort is asked after an interrupt and while helpers are
+	 * awaited, and its reason is one for which a batch is undone.
+	 */
+	const char *(*must_stop)(bool has_done_batch);
+	const char *(*must_abort)(void);
 } PassRequest;
 
 #define PASS_REQUEST_DEFAULTS                                                                      \

@@ -13,11 +13,13 @@
 #include "utils/snapmgr.h"
 
 #include "base/attempt.h"
+#include "base/cancel.h"
 #include "base/quiet.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/locks.h"
 #include "pass/constraints.h"
+#include "pass/interrupt.h"
 #include "pass/step.h"
 #include "plan/holds.h"
 #include "plan/rule_bind.h"
@@ -69,6 +71,51 @@ lock_tables(const Pass *pass)
 	lock_against_holds(pass->hold_roots);
 }
 
+/* Halts the pass unless "policy", as it is stored now, is active and the one that it began with. */
+static bool
+policy_stands(Pass *pass, const Policy *policy)
+{
+	const Work *work = &pass->work;
+
+	if (policy == NULL || policy->relid != pass->relid || policy->created_at != pass->created_at)
+		return halt(pass, PASS_MORE, "the policy was removed during the pass");
+	if (!pass->read_only && policy_why_inactive(policy) != NULL)
+		return halt(pass, PASS_PAUSED, policy_why_inactive(policy));
+	if (work->rule != NULL && policy->revision != work->rule->policy->revision)
+		return halt(pass, PASS_MORE, "the policy was changed during the pass");
+	return true;
+}
+
+/* Between steps: halt the pass if its policy has been paused, changed or removed. */
+void
+pass_check_policy(Pass *pass)
+{
+	MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+
+	(void) policy_stands(pass, policy_find(pass->work.ledger->record->policy));
+	MemoryContextSwitchTo(caller);
+}
+
+/* Does the request want the batches under way undone?  Then the pass is halted. */
+bool
+pass_must_abort(Pass *pass)
+{
+	const char *why = pass->request->must_abort != NULL ? pass->request->must_abort() : NULL;
+
+	if (why != NULL && pass->halted == PASS_RUNNING)
+		(void) halt(pass, PASS_MORE, why);
+	return why != NULL;
+}
+
+/* The signal does not say why it was sent, and the policy may have been resumed since. */
+static void
+halt_for_interrupt(Pass *pass)
+{
+	pass_check_policy(pass);
+	if (!pass_must_abort(pass) && pass->halted == PASS_RUNNING)
+		(void) halt(pass, PASS_MORE, "the policy was paused for a moment during the pass");
+}
+
 static bool
 bind_rule(Pass *pass)
 {
@@ -83,12 +130,8 @@ bind_rule(Pass *pass)
 	ListCell *cell;
 
 	MemoryContextSwitchTo(step);
-	if (policy == NULL || policy->relid != pass->relid || policy->created_at != pass->created_at)
-		return halt(pass, PASS_MORE, "the policy was removed during the pass");
-	if (!pass->read_only && policy_why_inactive(policy) != NULL)
-		return halt(pass, PASS_PAUSED, policy_why_inactive(policy));
-	if (work->rule != NULL && policy->revision != work->rule->policy->revision)
-		return halt(pass, PASS_MORE, "the policy was changed during the pass");
+	if (!policy_stands(pass, policy))
+		return false;
 
 	MemoryContextSwitchTo(context);
 	policy_enter(policy, &role);
@@ -192,6 +235,7 @@ run(void *arg)
 
 	if (!pass->read_only)
 		settings_bound_waits();
+	settings_fire_triggers();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	if (refresh(pass) && (pass->read_only || pass->claimed || claim_tables(pass)))
 		run_as_owner(step);
@@ -199,30 +243,53 @@ run(void *arg)
 	settings_pop(level);
 }
 
+static void
+run_enlisted(void *arg)
+{
+	const char *policy = ((const Step *) arg)->pass->work.ledger->record->policy;
+
+	interrupt_enlist(policy);
+	run(arg);
+	interrupt_delist(policy);
+}
+
+/* A pass that only reads may run while its policy is paused. */
+static void
+run_interruptible(void *arg)
+{
+	Pass *pass = ((const Step *) arg)->pass;
+
+	if (pass->read_only)
+		run(arg);
+	else
+		cancel_run_interruptible(run_enlisted, arg, &pass->interrupted);
+}
+
 /*
  * Run "body", unless the pass turns out to be halted.  A step that fails is undone, counts and all.
+ * So is one that is interrupted, which returns no error and halts the pass.
  */
 ErrorData *
 pass_step(Pass *pass, PassReader body, void *arg)
 {
 	Step step = {pass, body, arg};
-
 	bool named = pass->constraints_named;
 	bool claimed = pass->claimed;
 	MemoryContext caller = MemoryContextSwitchTo(pass->step_context);
 	ErrorData *error;
 
 	MemoryContextReset(pass->step_context);
-	error = ledger_step(pass->work.ledger, run, &step);
+	error = ledger_step(pass->work.ledger, run_interruptible, &step);
 	if (error != NULL)
 	{
-
 		pass->constraints_named = named;
 		pass->claimed = claimed;
 		pass->work.engine.step_failed = true;
 	}
+	if (pass->interrupted)
+		halt_for_interrupt(pass);
 	MemoryContextSwitchTo(caller);
-	return error;
+	return pass->interrupted ? NULL : error;
 }
 
 static void
@@ -238,18 +305,26 @@ find_failing(Work *work, void *arg)
 
 /*
  * After a step has failed: was a hold's condition to blame?  Then that hold covers its whole table
- * from now on, and the step can be tried again.  The step's error stays valid.
+ * from now on, and the step can be tried again.  The step's error stays valid.  Also true if an
+ * interrupt halts the pass meanwhile.
  */
 bool
 pass_excuse_holds(Pass *pass)
 {
 	int known = list_length(pass->terms.failed_holds);
 	Step step = {pass, find_failing, pass};
+	ErrorData *error;
 
 	if (pass->work.rule == NULL || pass->work.rule->graph->holds == NIL)
 		return false;
 	pass->work.engine.next_writes = false;
-	if (attempt(run, &step) != NULL || list_length(pass->terms.failed_holds) == known)
+	error = attempt(run_interruptible, &step);
+	if (pass->interrupted)
+	{
+		halt_for_interrupt(pass);
+		return true;
+	}
+	if (error != NULL || list_length(pass->terms.failed_holds) == known)
 		return false;
 	pass->generation = 0;
 	pass->work.engine.reshaped = true;
@@ -264,42 +339,54 @@ writes_elsewhere(const Rule *rule)
 							policy_has(rule->policy, OPT_MASK_FIRST));
 }
 
-/*
- * Commit, and start a new transaction.  A batch need not wait for the disk: its audit is lost with
- * it or not at all, and the pass's last commit waits for them all.
- */
+/* Commit, and start a new transaction. */
 void
-pass_commit(const Pass *pass, bool durable)
+pass_commit(CommitWait wait)
 {
 	MemoryContext caller = CurrentMemoryContext;
 
-	if (!durable && !writes_elsewhere(pass->work.rule))
-		(void) set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION,
-								 GUC_ACTION_LOCAL, true, 0, false);
+	if (wait != COMMIT_WAIT_STANDBYS && synchronous_commit != SYNCHRONOUS_COMMIT_OFF)
+		(void) set_config_option("synchronous_commit", wait == COMMIT_NO_WAIT ? "off" : "local",
+								 PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL, true, 0, false);
 	SPI_commit();
 	SPI_start_transaction();
 	MemoryContextSwitchTo(caller);
 }
 
 /*
- * The same for a batch that writes to other servers, which may refuse to commit.  Returns that
- * error.  The batch is then undone here, and the pass has lost its locks.
+ * A batch need not wait: its audit is lost with it or not at all, and the pass's last commit waits
+ * for them all.  That does not hold for what another server has committed.  But a commit keeps its
+ * locks while it waits, so a batch that shuts readers out never waits for a standby.
+ */
+static CommitWait
+step_commit_wait(const Pass *pass, CommitWait least)
+{
+	Assert(least != COMMIT_WAIT_STANDBYS);
+	if (!writes_elsewhere(pass->work.rule))
+		return least;
+	return pass->work.ledger->totals.exclusive ? COMMIT_WAIT_DISK : COMMIT_WAIT_STANDBYS;
+}
+
+/*
+ * Commit a step.  Another server may refuse to, and postgres_fdw does for a connection that was
+ * interrupted at a savepoint.  Returns that error.  The batch is then undone here, and the pass has
+ * lost its locks.
  */
 ErrorData *
-pass_try_commit(Pass *pass, bool durable)
+pass_commit_step(Pass *pass, CommitWait wait)
 {
 	MemoryContext caller = CurrentMemoryContext;
 	ErrorData *volatile error = NULL;
 
 	PG_TRY();
 	{
-		pass_commit(pass, durable);
+		pass_commit(step_commit_wait(pass, wait));
 	}
 	PG_CATCH();
 	{
 		MemoryContextSwitchTo(caller);
-		if (!writes_elsewhere(pass->work.rule) || geterrcode() == ERRCODE_QUERY_CANCELED ||
-			!IsTransactionState())
+		if (!(writes_elsewhere(pass->work.rule) || pass->interrupted) ||
+			geterrcode() == ERRCODE_QUERY_CANCELED || !IsTransactionState())
 			PG_RE_THROW();
 		error = CopyErrorData();
 		FlushErrorState();

@@ -17,13 +17,26 @@
 #define POLL_MILLISECONDS 100
 #define REPORT_EVERY (3 * USECS_PER_SEC)
 
-/* Why the pass may start no more batches, or NULL. */
+static bool
+has_done_batch(const Pass *pass)
+{
+	return pass->work.ledger->record->counts.batches > 0;
+}
+
+static bool
+time_is_up(const Pass *pass)
+{
+	return pass->request->deadline != NO_TIME && GetCurrentTimestamp() >= pass->request->deadline;
+}
+
+/*
+ * Why the pass may start no more batches, or NULL.  If time_limit could stop it before its first,
+ * a policy whose plan takes longer than that would never take a row.
+ */
 const char *
 throttle_why_stop(const Throttle *throttle, const Pass *pass)
 {
-	TimestampTz deadline = pass->request->deadline;
-
-	if (deadline != NO_TIME && GetCurrentTimestamp() >= deadline)
+	if (time_is_up(pass) && has_done_batch(pass))
 		return "time_limit was reached";
 	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest"
 												 : throttle->stop;
@@ -105,11 +118,29 @@ show_phase(Pass *pass, const char *phase)
 	record->phase = phase;
 	enter_transaction();
 	pass_record_save(record);
-	pass_commit(pass, false);
+	pass_commit(COMMIT_NO_WAIT);
 	leave_transaction();
 }
 
-/* Sleep for a moment if there is cause.  False if there is none. */
+/* A wait may be long, and gets no interrupt.  So it looks at the policy when the catalogs change.
+ */
+static void
+watch_policy(Throttle *throttle, Pass *pass)
+{
+	uint64 generation;
+
+	enter_transaction();
+	generation = catalog_generation();
+	if (generation != pass->generation && generation != throttle->generation)
+	{
+		pass_check_policy(pass);
+		pass_commit(COMMIT_NO_WAIT);
+	}
+	throttle->generation = generation;
+	leave_transaction();
+}
+
+/* Sleep for a moment if there is cause.  False if there is none, or the pass is halted. */
 static bool
 nap(Throttle *throttle, Pass *pass)
 {
@@ -119,15 +150,17 @@ nap(Throttle *throttle, Pass *pass)
 	if (pass->request->must_stop == NULL)
 		report_progress(throttle, pass->work.ledger->record);
 	else if (throttle->stop == NULL)
-		throttle->stop = pass->request->must_stop();
-	if (throttle_why_stop(throttle, pass) != NULL || (owed == 0 && !lagging))
+		throttle->stop = pass->request->must_stop(has_done_batch(pass));
+	if (throttle_why_stop(throttle, pass) != NULL || time_is_up(pass) || (owed == 0 && !lagging))
 		return false;
 	if (lagging)
 		show_phase(pass, "waiting for a standby");
 	else if (owed > 1000)
 		show_phase(pass, "waiting for rows_per_second");
 	process_doze(lagging ? POLL_MILLISECONDS : Min(owed, POLL_MILLISECONDS));
-	return true;
+	if (lagging || owed > POLL_MILLISECONDS)
+		watch_policy(throttle, pass);
+	return pass->halted == PASS_RUNNING;
 }
 
 /* Call it right after a commit. */

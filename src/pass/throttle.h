@@ -14,7 +14,8 @@ typedef struct Throttle
 	TimestampTz paid_until; /* when those were due to be done */
 	TimestampTz reported_at;
 	LagWatch lag;
-	const char *stop; /* what the request's must_stop said, or NULL */
+	uint64 generation; /* of the catalogs when a wait last looked at the policy */
+	const char *stop;  /* what the request's must_stop said, or NULL */
 } Throttle;
 
 extern void throttle_between_batches(Throttle *throttle, Pass *pass);

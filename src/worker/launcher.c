@@ -2,8 +2,11 @@
  * The launcher, which starts a worker for each database that has a policy due.
  *
  * It connects to no database, so it stands in the way of nothing.  It learns when a database is
- * next due from the workers that visit it, and from what backends post on the shared memory.  A
- * slow sweep catches whatever neither reports.
+ * next due from that database's workers, and from what backends post in shared memory.  A worker
+ * every few minutes catches whatever neither reports.
+ *
+ * It cannot see whose policies are due.  So while one role has more than its share of the workers
+ * and a database waits, it starts one extra worker there to find out.
  */
 #include "postgres.h"
 
@@ -40,12 +43,14 @@ typedef struct Database
 	Oid oid;
 	TimestampTz due;
 	TimestampTz not_before;
-	int failures; /* workers in a row that did not end by themselves */
+	TimestampTz next_extra;		  /* no extra worker before then */
+	TimestampTz due_before_extra; /* its place in the queue, should that worker start no pass */
+	int failures;				  /* workers in a row that did not end by themselves */
 	bool listed;
 } Database;
 
 static HTAB *databases = NULL;
-static BackgroundWorkerHandle *handles[MAX_WORKERS]; /* NULL for an earlier launcher's workers */
+static BackgroundWorkerHandle *handles[MAX_SLOTS]; /* NULL for an earlier launcher's workers */
 
 PGDLLEXPORT void retention_launcher_main(Datum arg);
 
@@ -206,6 +211,8 @@ read_report(const WorkerSlot *slot, TimestampTz now)
 	if (database == NULL)
 		return;
 	make_due(database, slot->finished ? slot->next_due : now);
+	if (slot->extra && database->due <= now)
+		make_due(database, database->due_before_extra);
 	database->failures = slot->finished ? 0 : Min(database->failures + 1, 6);
 	if (database->failures > 1)
 		database->not_before = now + (shmem_gap() << database->failures);
@@ -215,7 +222,7 @@ static void
 clear_slots(TimestampTz now)
 {
 	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
-	for (int i = 0; i < MAX_WORKERS; i++)
+	for (int i = 0; i < MAX_SLOTS; i++)
 	{
 		if (shmem->slots[i].state == SLOT_FREE || !worker_is_gone(i))
 			continue;
@@ -234,7 +241,7 @@ start_time(const Database *database)
 {
 	TimestampTz due = database->due;
 
-	for (int i = 0; i < MAX_WORKERS; i++)
+	for (int i = 0; i < MAX_SLOTS; i++)
 	{
 		const WorkerSlot *slot = &shmem->slots[i];
 
@@ -251,9 +258,9 @@ start_time(const Database *database)
 	return Max(due, database->not_before);
 }
 
-/* The database that should get a worker first, or NULL. */
+/* The database that should get a worker, or the extra worker, first; or NULL. */
 static Database *
-first_in_line(TimestampTz *start)
+first_in_line(bool extra, TimestampTz *start)
 {
 	HASH_SEQ_STATUS all;
 	Database *database;
@@ -266,6 +273,8 @@ first_in_line(TimestampTz *start)
 	{
 		TimestampTz time = start_time(database);
 
+		if (extra)
+			time = Max(time, database->next_extra);
 		if (time < *start)
 		{
 			*start = time;
@@ -281,28 +290,30 @@ first_in_line(TimestampTz *start)
  * workers have said of it moves to "due", which the caller clears if the worker starts.
  */
 static int
-reserve_slot(Database *database)
+reserve_slot(Database *database, bool extra)
 {
 	int vacant = -1;
 	int taken = 0;
 
 	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
-	for (int i = 0; i < MAX_WORKERS; i++)
+	for (int i = 0; i < MAX_SLOTS; i++)
 	{
 		if (shmem->slots[i].state == SLOT_FREE)
 			vacant = i;
 		else
 			taken++;
 	}
-	if (taken >= setting_max_workers)
+	if (taken >= setting_max_workers && !extra)
 		vacant = -1;
-	for (int i = 0; i < MAX_WORKERS && vacant >= 0; i++)
+	for (int i = 0; i < MAX_SLOTS && vacant >= 0; i++)
 	{
 		WorkerSlot *slot = &shmem->slots[i];
 
 		if (i == vacant)
-			*slot = (WorkerSlot){
-				.state = SLOT_RESERVED, .database = database->oid, .next_due = DT_NOEND};
+			*slot = (WorkerSlot){.state = SLOT_RESERVED,
+								 .database = database->oid,
+								 .next_due = DT_NOEND,
+								 .extra = extra};
 		else if (slot->state == SLOT_TAKEN && slot->database == database->oid && !slot->finished)
 		{
 			make_due(database, slot->next_due);
@@ -314,11 +325,11 @@ reserve_slot(Database *database)
 }
 
 static bool
-start_worker(Database *database, TimestampTz now)
+start_worker(Database *database, bool extra, TimestampTz now)
 {
 	static TimestampTz quiet_until = DT_NOBEGIN;
 	BackgroundWorker worker = process_describe("retention worker", "retention_worker_main");
-	int slot = reserve_slot(database);
+	int slot = reserve_slot(database, extra);
 	MemoryContext context;
 	bool started;
 
@@ -339,7 +350,8 @@ start_worker(Database *database, TimestampTz now)
 	if (started)
 	{
 		database->due = now + SWEEP_EVERY;
-		database->not_before = now + shmem_gap();
+		if (!extra)
+			database->not_before = now + shmem_gap();
 	}
 	else if (now >= quiet_until)
 	{
@@ -352,20 +364,69 @@ start_worker(Database *database, TimestampTz now)
 	return started;
 }
 
+/* The caller holds the shared memory's lock. */
+static bool
+extra_worker_exists(void)
+{
+	for (int i = 0; i < MAX_SLOTS; i++)
+	{
+		if (shmem->slots[i].state != SLOT_FREE && shmem->slots[i].extra)
+			return true;
+	}
+	return false;
+}
+
+/* Each database that waits gets one at most once a naptime. */
+static void
+start_extra_worker(TimestampTz now)
+{
+	TimestampTz start;
+	Database *database = first_in_line(true, &start);
+
+	if (start > now)
+		return;
+	database->next_extra = TimestampTzPlusMilliseconds(now, (int64) setting_naptime);
+	database->due_before_extra = database->due;
+	(void) start_worker(database, true, now);
+}
+
 /* Start a worker for each database that is due, and return when to look again. */
 static TimestampTz
 start_workers(TimestampTz now)
 {
 	TimestampTz start;
-	Database *database = first_in_line(&start);
+	Database *database = first_in_line(false, &start);
+	bool needs_extra;
 
-	while (start <= now && start_worker(database, now))
-		database = first_in_line(&start);
+	while (start <= now && start_worker(database, false, now))
+		database = first_in_line(false, &start);
 
 	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
-	shmem->slot_wanted = start <= now;
+	shmem->slot_wanted = start <= now || extra_worker_exists();
+	needs_extra = start <= now && !extra_worker_exists() &&
+				  shmem_workers_of(InvalidOid) >= setting_max_workers &&
+				  shmem_slot_to_free() != NULL;
 	LWLockRelease(shmem->lock);
+	if (needs_extra)
+		start_extra_worker(now);
 	return start <= now ? now + shmem_gap() : start;
+}
+
+/* For retention.enabled = off.  False if no worker is left. */
+static bool
+interrupt_workers(void)
+{
+	bool any = false;
+
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	for (int i = 0; i < MAX_SLOTS; i++)
+	{
+		if (shmem->slots[i].state == SLOT_TAKEN)
+			shmem_give_order(&shmem->slots[i], ORDER_DISABLED);
+		any |= shmem->slots[i].state != SLOT_FREE;
+	}
+	LWLockRelease(shmem->lock);
+	return any;
 }
 
 /* One look at the shared memory.  Returns when the next is needed. */
@@ -377,7 +438,7 @@ look(TimestampTz now)
 
 	clear_slots(now);
 	if (!setting_enabled)
-		return latest;
+		return interrupt_workers() ? now + shmem_gap() / 2 : latest;
 	list_databases(now);
 	read_changes(now);
 	next = start_workers(now);

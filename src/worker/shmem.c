@@ -2,7 +2,7 @@
  * The shared memory through which backends, the launcher and workers talk.
  *
  * Nothing here must survive a crash: what is due is in each database's catalog, and a new launcher
- * visits them all.
+ * starts a worker in each.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
+#include "base/cancel.h"
 #include "base/compat.h"
 #include "worker/shmem.h"
 
@@ -76,6 +77,72 @@ int64
 shmem_gap(void)
 {
 	return Min(setting_naptime * INT64CONST(1000), USECS_PER_SEC);
+}
+
+/*
+ * A worker that is between two steps ignores the signal of an urgent order, so repeat this until it
+ * has left.  The caller holds the shared memory's lock exclusively.
+ */
+void
+shmem_give_order(WorkerSlot *slot, WorkerOrder order)
+{
+	Assert(LWLockHeldByMeInMode(shmem->lock, LW_EXCLUSIVE) && slot->state == SLOT_TAKEN);
+	slot->order = Max(slot->order, order);
+	if (order >= ORDER_GIVE_WAY_NOW)
+		cancel_send_interrupt(slot->pid);
+}
+
+/* Does it count against retention.max_workers? */
+bool
+shmem_slot_is_working(const WorkerSlot *slot)
+{
+	return (slot->state == SLOT_RESERVED || slot->state == SLOT_TAKEN) && !slot->extra;
+}
+
+/*
+ * How many workers run a pass on a table of this role; with InvalidOid, how many there are.  The
+ * caller holds the shared memory's lock.
+ */
+int
+shmem_workers_of(Oid owner)
+{
+	int count = 0;
+
+	Assert(LWLockHeldByMe(shmem->lock));
+	for (int i = 0; i < MAX_SLOTS; i++)
+	{
+		const WorkerSlot *slot = &shmem->slots[i];
+
+		count += shmem_slot_is_working(slot) &&
+				 (!OidIsValid(owner) || (OidIsValid(slot->relid) && slot->owner == owner));
+	}
+	return count;
+}
+
+/*
+ * The worker that must give way to a role that has none, or NULL.  It is the only worker, or else
+ * has the newest pass among roles that have several, so that each role's oldest pass can finish.
+ * The caller holds the shared memory's lock.
+ */
+WorkerSlot *
+shmem_slot_to_free(void)
+{
+	int too_many = Min(shmem_workers_of(InvalidOid), 2);
+	WorkerSlot *newest = NULL;
+
+	for (int i = 0; i < MAX_SLOTS; i++)
+	{
+		WorkerSlot *slot = &shmem->slots[i];
+
+		if (!shmem_slot_is_working(slot))
+			continue;
+		if (slot->order != ORDER_NONE)
+			return slot;
+		if (OidIsValid(slot->relid) && shmem_workers_of(slot->owner) >= too_many &&
+			(newest == NULL || slot->pass_started > newest->pass_started))
+			newest = slot;
+	}
+	return newest;
 }
 
 /* This database's schedule has changed.  Never fails, so it may be called during a commit. */

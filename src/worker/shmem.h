@@ -12,6 +12,7 @@
 
 #include "base/settings.h"
 
+#define MAX_SLOTS (MAX_WORKERS + 1) /* one is for the extra worker */
 #define MAX_CHANGES 64
 #define MAX_WRITES 1024
 
@@ -23,7 +24,16 @@ typedef enum WorkerSlotState
 	SLOT_LEFT /* the launcher has yet to read it */
 } WorkerSlotState;
 
-/* One worker's place. */
+/* What another process wants of a worker, in rising order of urgency. */
+typedef enum WorkerOrder
+{
+	ORDER_NONE,
+	ORDER_GIVE_WAY, /* end after the current batch */
+	ORDER_GIVE_WAY_NOW,
+	ORDER_DISABLED /* also at once */
+} WorkerOrder;
+
+/* The state of one worker. */
 typedef struct WorkerSlot
 {
 	WorkerSlotState state;
@@ -32,6 +42,15 @@ typedef struct WorkerSlot
 	TimestampTz next_due; /* when the database needs another worker */
 	bool in_the_way;	  /* another policy of the database waits for a table */
 	bool finished;		  /* it ended by itself, so next_due is final */
+	pid_t pid;
+	WorkerOrder order;
+	bool extra; /* it is beyond retention.max_workers, and may start no pass until another has left
+				 */
+
+	/* While "relid" is set. */
+	Oid owner;
+	TimestampTz pass_started;
+	TimestampTz turn_ends; /* until then it keeps the slot, if there is no other */
 } WorkerSlot;
 
 /* Committed writes to one table that no worker has heard of yet. */
@@ -51,7 +70,7 @@ typedef struct WorkerShmem
 	TimestampTz seen_at;
 	bool out_of_processes; /* the server refused the last worker */
 	bool slot_wanted;	   /* a database is due, and can get no worker */
-	WorkerSlot slots[MAX_WORKERS];
+	WorkerSlot slots[MAX_SLOTS];
 
 	int change_count; /* above MAX_CHANGES: any database may have changed */
 	Oid changes[MAX_CHANGES];
@@ -66,6 +85,11 @@ extern WorkerShmem *shmem;
 extern void worker_shmem_request(void);
 extern void shmem_wake_launcher(void);
 extern int64 shmem_gap(void);
+
+extern void shmem_give_order(WorkerSlot *slot, WorkerOrder order);
+extern bool shmem_slot_is_working(const WorkerSlot *slot);
+extern int shmem_workers_of(Oid owner);
+extern WorkerSlot *shmem_slot_to_free(void);
 
 extern void shmem_post_change(void);
 extern void shmem_post_write(Oid relid);

@@ -3,7 +3,9 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "storage/ipc.h"
+#include "utils/timestamp.h"
 
 #include "worker/shmem.h"
 #include "worker/slot.h"
@@ -19,7 +21,7 @@ leave(int code, Datum arg)
 	LWLockRelease(shmem->lock);
 }
 
-/* Returns the database to visit; or InvalidOid if a new launcher has cleared the slot. */
+/* Returns the database to serve; or InvalidOid if a new launcher has cleared the slot. */
 Oid
 slot_take(int number)
 {
@@ -28,6 +30,7 @@ slot_take(int number)
 	{
 		slot = &shmem->slots[number];
 		slot->state = SLOT_TAKEN;
+		slot->pid = MyProcPid;
 		before_shmem_exit(leave, (Datum) 0);
 		shmem_wake_launcher();
 	}
@@ -56,7 +59,7 @@ is_neighbour(const WorkerSlot *other)
 static bool
 neighbour_has(Oid relid)
 {
-	for (int i = 0; i < MAX_WORKERS; i++)
+	for (int i = 0; i < MAX_SLOTS; i++)
 	{
 		if (is_neighbour(&shmem->slots[i]) && shmem->slots[i].relid == relid)
 			return true;
@@ -66,16 +69,28 @@ neighbour_has(Oid relid)
 
 /* False if another worker has the table.  InvalidOid gives up the claim. */
 bool
-slot_claim_table(Oid relid)
+slot_claim_table(Oid relid, Oid owner)
 {
 	bool claimed;
 
 	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
 	claimed = !OidIsValid(relid) || !neighbour_has(relid);
 	slot->relid = claimed ? relid : InvalidOid;
+	slot->owner = owner;
+	slot->pass_started = slot->turn_ends = DT_NOEND;
 	slot->in_the_way = false;
 	LWLockRelease(shmem->lock);
 	return claimed;
+}
+
+/* Say when the pass on the claimed table began, and how long it may keep the only worker. */
+void
+slot_report_turn(TimestampTz pass_started, TimestampTz turn_ends)
+{
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	slot->pass_started = pass_started;
+	slot->turn_ends = turn_ends;
+	LWLockRelease(shmem->lock);
 }
 
 bool
@@ -94,7 +109,7 @@ void
 slot_ask_for_tables(void)
 {
 	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
-	for (int i = 0; i < MAX_WORKERS; i++)
+	for (int i = 0; i < MAX_SLOTS; i++)
 		shmem->slots[i].in_the_way |= is_neighbour(&shmem->slots[i]);
 	LWLockRelease(shmem->lock);
 }
@@ -110,4 +125,73 @@ slot_should_give_way(void)
 	shmem->slot_wanted = false;
 	LWLockRelease(shmem->lock);
 	return wanted;
+}
+
+WorkerOrder
+slot_order(void)
+{
+	WorkerOrder order;
+
+	LWLockAcquire(shmem->lock, LW_SHARED);
+	order = slot->order;
+	LWLockRelease(shmem->lock);
+	return order;
+}
+
+/* Only this process changes that, so it needs no lock. */
+bool
+slot_is_extra(void)
+{
+	return slot->extra;
+}
+
+/* How many workers run a pass on a table of this role. */
+int
+slot_workers_of(Oid owner)
+{
+	int count;
+
+	LWLockAcquire(shmem->lock, LW_SHARED);
+	count = shmem_workers_of(owner);
+	LWLockRelease(shmem->lock);
+	return count;
+}
+
+/* Once its turn is over, ask it to end after its batch.  If that takes too long, interrupt it. */
+static void
+press_worker(WorkerSlot *other)
+{
+	static TimestampTz asked_at = DT_NOBEGIN;
+	TimestampTz now = GetCurrentTimestamp();
+	bool turn_is_over =
+		shmem_workers_of(InvalidOid) == 1
+			? now >= other->turn_ends
+			: TimestampTzPlusMilliseconds(now, -setting_naptime) >= other->pass_started;
+
+	if (other->order == ORDER_NONE && turn_is_over)
+	{
+		asked_at = now;
+		shmem_give_order(other, ORDER_GIVE_WAY);
+	}
+	else if (other->order != ORDER_NONE && now >= asked_at + shmem_gap())
+		shmem_give_order(other, ORDER_GIVE_WAY_NOW);
+}
+
+/*
+ * For the extra worker: become a regular one if there is room, or else press another to leave.
+ * True if it is worth waiting and calling this again.
+ */
+bool
+slot_seek_room(void)
+{
+	WorkerSlot *other = NULL;
+
+	Assert(slot->extra);
+	LWLockAcquire(shmem->lock, LW_EXCLUSIVE);
+	if (shmem_workers_of(InvalidOid) < setting_max_workers)
+		slot->extra = false;
+	else if ((other = shmem_slot_to_free()) != NULL)
+		press_worker(other);
+	LWLockRelease(shmem->lock);
+	return other != NULL;
 }

@@ -1,8 +1,11 @@
 /*
- * A worker: it visits one database, applies the policies that are due, and exits.
+ * A worker: it connects to one database, applies the policies that are due, and exits.
  *
  * It takes them one by one, the most overdue first.  If a pass is slow, the launcher sends another
- * worker for the rest.  If there is none to send, the slow pass gives way after a fair turn.
+ * worker for the others.  If there is none to send, the slow pass gives way after a fair turn.
+ *
+ * The extra worker, beyond retention.max_workers, serves only roles that have no worker.  Before it
+ * starts a pass, it makes another worker leave.
  */
 #include "postgres.h"
 
@@ -19,6 +22,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/process.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/locks.h"
@@ -33,6 +37,14 @@
 /* A turn lasts at least this many times as long as the pass took to plan, which it must repeat. */
 #define TURN_PER_PLAN 4
 
+/* And this many times as long as a pass that did no batch, so that a slow one ends at last. */
+#define TURN_GROWTH 2
+
+#define POLL_MILLISECONDS 20
+
+#define NOTE_DISABLED "retention.enabled was turned off"
+#define NOTE_GAVE_WAY "the pass gave way to another policy"
+
 typedef struct WorkerRun
 {
 	TimestampTz started;
@@ -44,7 +56,8 @@ typedef struct WorkerRun
 	const Appointment *current;
 	bool claimed;
 	TimestampTz pass_started;
-	TimestampTz turn_ends; /* NO_TIME until the pass first asks */
+	TimestampTz turn_ends;
+	bool planned; /* the pass has taken its first step, and turn_ends allows for that */
 
 	bool more_history;
 } WorkerRun;
@@ -72,6 +85,19 @@ database_is_wanted(void)
 	return false;
 }
 
+/* Why another process wants the current batch undone, or NULL. */
+static const char *
+pass_is_unwanted(void)
+{
+	WorkerOrder order = slot_order();
+
+	if (order < ORDER_GIVE_WAY_NOW)
+		return NULL;
+	run.leaving = order == ORDER_DISABLED ? NOTE_DISABLED : NOTE_GAVE_WAY;
+	return run.leaving;
+}
+
+/* With DT_NOEND, it gives way to another policy only if that order is urgent. */
 static bool
 must_leave(TimestampTz turn_ends)
 {
@@ -81,26 +107,34 @@ must_leave(TimestampTz turn_ends)
 		ConfigReloadPending = false;
 		ProcessConfigFile(PGC_SIGHUP);
 	}
-	if (run.leaving != NULL)
+	if (run.leaving != NULL || pass_is_unwanted() != NULL)
 		return true;
 	if (!setting_enabled)
-		run.leaving = "retention.enabled was turned off";
+		run.leaving = NOTE_DISABLED;
 	else if (database_is_wanted())
 		run.leaving = "the pass gave way to a command on its database";
-	else if (GetCurrentTimestamp() >= turn_ends && slot_should_give_way())
-		run.leaving = "the pass gave way to another policy";
+	else if ((turn_ends != DT_NOEND && slot_order() == ORDER_GIVE_WAY) ||
+			 (GetCurrentTimestamp() >= turn_ends && slot_should_give_way()))
+		run.leaving = NOTE_GAVE_WAY;
 	return run.leaving != NULL;
+}
+
+/* Make the current pass's turn last at least so many microseconds. */
+static void
+extend_turn(int64 length)
+{
+	run.turn_ends = Max(run.turn_ends, run.pass_started + length);
+	slot_report_turn(run.pass_started, run.turn_ends);
 }
 
 /* The pass asks this between batches, and while it sleeps. */
 static const char *
-pass_must_stop(void)
+pass_must_stop(bool has_done_batch)
 {
-	if (run.turn_ends == NO_TIME)
-		run.turn_ends =
-			Max(after_nap(run.pass_started),
-				run.pass_started + (GetCurrentTimestamp() - run.pass_started) * TURN_PER_PLAN);
-	return must_leave(run.turn_ends) ? run.leaving : NULL;
+	if (!run.planned)
+		extend_turn((GetCurrentTimestamp() - run.pass_started) * TURN_PER_PLAN);
+	run.planned = true;
+	return must_leave(has_done_batch ? run.turn_ends : DT_NOEND) ? run.leaving : NULL;
 }
 
 /*
@@ -176,7 +210,7 @@ claim_policy(void)
 	fresh = schedule_appointment(current->policy);
 	if (fresh == NULL || fresh->running || fresh->next_run > GetCurrentTimestamp())
 		return;
-	run.claimed = slot_claim_table(fresh->relid) && tables_are_free(fresh);
+	run.claimed = slot_claim_table(fresh->relid, fresh->owner) && tables_are_free(fresh);
 	if (!run.claimed)
 		slot_ask_for_tables();
 }
@@ -208,8 +242,11 @@ apply_policy(void)
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("retention: applying policy \"%s\"", run.current->policy));
 	run.pass_started = GetCurrentTimestamp();
-	run.turn_ends = NO_TIME;
+	run.turn_ends = after_nap(run.pass_started);
+	run.planned = false;
+	extend_turn(schedule_fruitless_time(run.current->policy) * TURN_GROWTH);
 	request.must_stop = pass_must_stop;
+	request.must_abort = pass_is_unwanted;
 	pass = pass_apply_batched(run.current->policy, &request, &error);
 	if (pass != NULL)
 		log_pass(pass);
@@ -242,6 +279,17 @@ reschedule_policy(void)
 		note_next_due(fresh, !run.claimed);
 }
 
+/* False if this is the extra worker, and no other has made room for it. */
+static bool
+wait_for_room(void)
+{
+	if (slot_is_extra())
+		pgstat_report_activity(STATE_RUNNING, "retention: waiting for another worker to give way");
+	while (slot_is_extra() && slot_seek_room() && !must_leave(DT_NOEND))
+		process_doze(POLL_MILLISECONDS);
+	return !slot_is_extra();
+}
+
 /* "others_due" is the first time at which a policy that comes after this one is due. */
 static void
 serve(const Appointment *appointment, TimestampTz others_due)
@@ -251,18 +299,17 @@ serve(const Appointment *appointment, TimestampTz others_due)
 	slot_report(Max(due, GetCurrentTimestamp() + shmem_gap()), false);
 	run.current = appointment;
 	run.claimed = false;
-	if (run_step(claim_policy) && run.claimed)
+	if (run_step(claim_policy) && run.claimed && wait_for_room())
 		run.claimed = run_step(apply_policy);
-	(void) slot_claim_table(InvalidOid);
+	(void) slot_claim_table(InvalidOid, InvalidOid);
 	(void) run_step(reschedule_policy);
 	pgstat_report_stat(false);
 }
 
-static void
-serve_due_policies(void)
+/* The appointments that are due, the most overdue first.  The others are noted for later. */
+static List *
+due_appointments(void)
 {
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "retention pass", ALLOCSET_SMALL_SIZES);
 	List *due = NIL;
 	ListCell *cell;
 
@@ -275,19 +322,48 @@ serve_due_policies(void)
 		else
 			note_next_due(appointment, false);
 	}
+	return due;
+}
+
+/*
+ * The most overdue policy of a role that has no worker.  Failing that, the most overdue of all, or
+ * NULL for the extra worker.
+ */
+static Appointment *
+choose_next(const List *due)
+{
+	ListCell *cell;
+
 	foreach(cell, due)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(scratch);
-		ListCell *next = lnext(due, cell);
+		if (slot_workers_of(((Appointment *) lfirst(cell))->owner) == 0)
+			return lfirst(cell);
+	}
+	return due == NIL || slot_is_extra() ? NULL : linitial(due);
+}
 
-		/* Each visit gets something done, however long it took to start. */
-		if (must_leave(cell == list_head(due) ? DT_NOEND : after_nap(run.started)))
-			note_next_due(lfirst(cell), false);
-		else
-			serve(lfirst(cell), next != NULL ? ((Appointment *) lfirst(next))->next_run : DT_NOEND);
+static void
+serve_due_policies(void)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention pass", ALLOCSET_SMALL_SIZES);
+	List *due = due_appointments();
+	TimestampTz turn_ends = DT_NOEND; /* it serves one policy, however long it took to start */
+	Appointment *next;
+	ListCell *cell;
+
+	while ((next = choose_next(due)) != NULL && !must_leave(turn_ends))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+
+		due = list_delete_ptr(due, next);
+		serve(next, due != NIL ? ((Appointment *) linitial(due))->next_run : DT_NOEND);
+		turn_ends = slot_is_extra() ? DT_NOEND : after_nap(run.started);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
+	foreach(cell, due)
+		note_next_due(lfirst(cell), false);
 }
 
 static void
@@ -320,7 +396,8 @@ serve_database(void)
 		(void) run_step(note_writes);
 	(void) run_step(read_schedule);
 	serve_due_policies();
-	prune_all();
+	if (!slot_is_extra())
+		prune_all();
 }
 
 /* Defaults that suit an application, and that a database may have, must not fail its passes. */
@@ -362,6 +439,6 @@ retention_worker_main(Datum arg)
 
 	serve_database();
 
-	/* A database with work left goes to the back of the line. */
+	/* A database with work left goes to the end of the queue. */
 	slot_report(Max(run.next_due, GetCurrentTimestamp()), true);
 }

@@ -12,7 +12,7 @@ use RetentionTest;
 
 our @EXPORT =    ## no critic (ProhibitAutomaticExportation)
   qw(start_worker_node run_sql add_events health configure wait_for_purge wait_for_progress
-  audit_is_exact server_log wait_for_visit);
+  audit_is_exact server_log wait_for_worker);
 
 # A node that runs the worker.  Options as for new_node.
 sub start_worker_node
@@ -111,7 +111,7 @@ sub server_log
 
 # Until the worker has read the schedule anew and served all that was due before this call.  A test
 # that something does not run waits for this.
-sub wait_for_visit
+sub wait_for_worker
 {
 	my ($node, $database) = @_;
 

@@ -53,6 +53,11 @@ SELECT is(row_count, 9::bigint, 'in either way, but has a dry run') FROM retenti
 SELECT retention_resume('events') \gset
 CALL retention_apply_batched('events', t0(), time_limit => '0');
 SELECT is(status, 'more', 'time_limit leaves work for later') FROM last_pass;
+SELECT is(batch_count, 1::bigint, 'but not before the pass has done a batch') FROM last_pass;
+CALL refill();
+SELECT retention_alter_policy('events', rows_per_second => 1, batch_rows => 1) \gset
+CALL retention_apply_batched('events', t0(), time_limit => '0');
+SELECT is(row_count, 1::bigint, 'whatever its pace') FROM last_pass;
 
 -- All policies
 CALL refill();

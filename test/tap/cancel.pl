@@ -1,4 +1,5 @@
-# A cancel or a statement timeout ends a pass, even if it comes together with a lock timeout.
+# A cancel or a statement timeout ends a pass, even if it comes together with a lock timeout or a
+# pause.
 
 use strict;
 use warnings;
@@ -25,7 +26,7 @@ sub coincide
 	my ($pid, $since) = split /[|]/, sql('SELECT pid, waitstart FROM pg_locks WHERE NOT granted');
 	kill 'STOP', $pid;
 	wait_until($node, "SELECT clock_timestamp() > timestamptz '$since' + interval '2.6s'");
-	sql("SELECT $meanwhile($pid)") if $meanwhile;
+	sql("SELECT $meanwhile FROM (VALUES ($pid)) v (pid)") if $meanwhile;
 	kill 'CONT', $pid;
 	return finish($pass);
 }
@@ -33,8 +34,10 @@ sub coincide
 load('indexed');
 sql('BEGIN; LOCK indexed.events', $application);
 
-like(coincide('0', 'pg_cancel_backend'), qr/due to user request/, 'a cancel is not lost');
+like(coincide('0', 'pg_cancel_backend(pid)'), qr/due to user request/, 'a cancel is not lost');
 is(last_pass('status'), 'interrupted', 'and the pass shows as interrupted');
 like(coincide('2.5s'), qr/due to statement timeout/, 'nor is a statement timeout');
+
+is(coincide('0', q{retention_pause('indexed')}) . last_pass('status'), 'paused', 'nor is a pause');
 
 done_testing();

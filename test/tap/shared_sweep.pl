@@ -198,8 +198,9 @@ subtest 'a pause stops them all' => sub {
 	my $before = rows_left();
 
 	run_sql($node, q{SELECT retention_pause('t')});
-	finish_pass($leader);
-	cmp_ok($before - rows_left(), '<=', 100, 'each ends the batch that it had begun');
+	$leader->finish;
+	wait_until($node, "SELECT count(*) = 0 $HELPERS");
+	is(rows_left(), $before, 'in mid-statement, and their batches are undone');
 	books_are_exact('paused');
 };
 
@@ -285,6 +286,10 @@ subtest 'the background worker can lead' => sub {
 	fill(policy => q{workers => 2, run_every => '100 ms'});
 	$node->restart;
 	wait_until($node, "SELECT count(*) = 1 $HELPERS AND wait_event = 'PgSleep'");
+	configure($node, 'retention.enabled' => 'off');
+	wait_until($node, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE backend_type ~ 'retention (helper|worker)'});
+	is(run_sql($node, 'SELECT status FROM retention_passes'), 'more', 'retention.enabled = off ends its helpers too');
+	configure($node, 'retention.enabled' => undef);
 	move_gate($EXPIRED);
 	wait_for_purge($node, 't');
 	is(audit_is_exact($node, 't', $EXPIRED), 't', 'and the audit is exact');

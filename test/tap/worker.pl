@@ -34,16 +34,16 @@ subtest 'every database is served, with no set-up' => sub {
 
 subtest 'what must not run' => sub {
 	add_events($node, 'by_hand', 5, "$SOON, manual => true");
-	add_events($node, 'resting', 5, "$SOON, paused => true");
+	add_events($node, 'on_pause', 5, "$SOON, paused => true");
 	add_events($node, 'hourly', 5, 'batch_rows => 1');
 	run_sql($node, q{CALL retention_apply_batched('hourly', row_limit => 1)});
-	wait_for_visit($node);
+	wait_for_worker($node);
 	is(run_sql($node, 'SELECT count(*) FROM by_hand'), 15, 'a manual policy');
-	is(run_sql($node, 'SELECT count(*) FROM resting'), 15, 'a paused one');
+	is(run_sql($node, 'SELECT count(*) FROM on_pause'), 15, 'a paused one');
 	is(run_sql($node, 'SELECT count(*) FROM hourly'), 14, 'one in its first period, even after a trial');
 
-	run_sql($node, q{SELECT retention_resume('resting'), retention_alter_policy('hourly', run_every => '1s')});
-	wait_for_purge($node, $_) for qw(resting hourly);
+	run_sql($node, q{SELECT retention_resume('on_pause'), retention_alter_policy('hourly', run_every => '1s')});
+	wait_for_purge($node, $_) for qw(on_pause hourly);
 	pass('resuming and altering are heard of');
 	run_sql($node, 'SELECT retention_pause()');
 };
@@ -62,7 +62,7 @@ subtest 'a failing policy backs off, says why, and recovers' => sub {
 			FROM (SELECT started_at - lag(finished_at) OVER w AS wait, row_number() OVER w AS n
 				  FROM retention_passes WHERE policy = 'faulty' WINDOW w AS (ORDER BY pass_id)) p}),
 		't', 'the wait doubles');
-	wait_for_visit($node);
+	wait_for_worker($node);
 	pass('it delays no other policy');
 
 	run_sql($node, 'DROP TRIGGER refuse ON faulty');
@@ -83,7 +83,7 @@ subtest 'a policy that hangs in one statement delays no other' => sub {
 	wait_until($node, q{SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'});
 	is( run_sql($node, q{SELECT backend_type, query FROM pg_stat_activity JOIN retention_progress USING (pid)}),
 		'retention worker|retention: applying policy "stuck"', 'pg_stat_activity names the policy');
-	wait_for_visit($node, $_) for qw(postgres second);
+	wait_for_worker($node, $_) for qw(postgres second);
 	like(health($node, 'stuck', 'state, problem'), qr/^behind\|.*a pass is \w+/, 'it shows as behind');
 	run_sql($node, 'INSERT INTO gate VALUES (true)');
 	wait_for_purge($node, 'stuck');
@@ -100,7 +100,7 @@ subtest 'a slow pass gives way' => sub {
 	run_sql($node, q{SELECT retention_remove_policy('same_table')});
 
 	configure($node, 'retention.max_workers' => 1);
-	wait_for_visit($node, $_) for qw(postgres second);
+	wait_for_worker($node, $_) for qw(postgres second);
 	pass('and to other policies and databases, if there is only one worker');
 	configure($node, 'retention.max_workers' => undef);
 	is( run_sql($node, q{SELECT count(*) > 0 FROM retention_passes
@@ -138,7 +138,7 @@ subtest 'databases can be copied and dropped, even in mid-pass' => sub {
 	run_sql($node, 'DROP EXTENSION retention', 'second');
 	wait_until($node, "$NO_WORKER AND datname = 'second'");
 	run_sql($node, 'CREATE EXTENSION retention', 'second');
-	wait_for_visit($node, 'second');
+	wait_for_worker($node, 'second');
 	pass('so can the extension');
 	run_sql($node, 'DROP DATABASE second');
 };
