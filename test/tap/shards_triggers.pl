@@ -102,7 +102,7 @@ subtest 'no trigger fires on a server that has a held table' => sub {
 };
 
 subtest 'a refusal changes nothing' => sub {
-	for my $case ([ skip => qr/refused .*trigger "x"/ ])
+	for my $case ([ skip => qr/refused .*trigger "x"/ ], [ raise => qr/refused .*trigger "x".*not seven/ ])
 	{
 		my $trigger = "CREATE TRIGGER x BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION balk($case->[0])";
 		my $FIRED = 'SELECT count(*), count(*) FILTER (WHERE id = 7) FROM fired';
@@ -114,6 +114,9 @@ subtest 'a refusal changes nothing' => sub {
 		start_over($trigger, q{partition_by => 'run'});
 		is(outcome('SELECT retention_apply') . ' ' . sql($shard, $FIRED), 'done|15|5|5 15|0', 'so with a partition');
 	}
+	start_over('CREATE TRIGGER x BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION balk(raise)', q{only_where => 'id = 7'});
+	like(sql_error($main, "CALL retention_apply_batched('$schema')"), qr/ERROR: .*not seven/,
+		'exceptions that leave nothing taken fail the pass');
 };
 
 subtest 'rows that stay in place are not audited' => sub {

@@ -189,9 +189,9 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 		target = psprintf("min(%s::text) FILTER (WHERE %s)", rule_target_key_sql(rule), goes);
 	return statement_rows(
 		NULL, psprintf("SELECT t.tableoid, count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s), "
-					   "count(*) FILTER (WHERE %s), bit_or(%s), %s, %s::text, %s::text "
+					   "count(*) FILTER (WHERE %s), %s, %s, %s::text, %s::text "
 					   "FROM %s GROUP BY 1 ORDER BY 1",
-					   goes, pending, held, flags, refreshed, times, target,
+					   goes, pending, held, rule_sql_merge_flags(flags), refreshed, times, target,
 					   rule_sql_fetched_rows(rule, sql_and(selection, scope_sql(rule)))));
 }
 
@@ -223,6 +223,13 @@ is_refilled(const Change *change)
 	return false;
 }
 
+/* As rule_sql_merge_flags() does. */
+static int64
+merge_flags(int64 a, int64 b)
+{
+	return ((a | b) & ((1 << FLAG_BITS) - 1)) | Max(a, b);
+}
+
 /* Count what the look has found of the piece, and note on which servers.  Returns its flags. */
 static int64
 add_up(Change *change, bool *refreshed)
@@ -236,7 +243,7 @@ add_up(Change *change, bool *refreshed)
 			continue;
 		change->piece->found += rows_int(heaps, i, LOOK_ROWS);
 		change->piece->held += rows_int(heaps, i, LOOK_HELD);
-		flags |= rows_int(heaps, i, LOOK_FLAGS);
+		flags = merge_flags(flags, rows_int(heaps, i, LOOK_FLAGS));
 		*refreshed |= rows_bool(heaps, i, LOOK_REFRESHED);
 		if (change->target == NULL)
 			change->target = rows_text(heaps, i, LOOK_TARGET);
@@ -246,7 +253,25 @@ add_up(Change *change, bool *refreshed)
 	return flags;
 }
 
-/* Rows are judged one by one, by the statement's condition; a partition stays if any row does. */
+/* The statement's condition leaves out kept and held rows, but knows nothing of overrides. */
+static Reason
+judge_rows(Work *work, const Piece *piece, int64 flags)
+{
+	if ((flags & FLAG_OVERRIDDEN) != 0)
+	{
+		/* A plan that was made without overrides mixes the datasets.  The next one will not. */
+		if (piece->found > 0)
+			ledger_give_way(work->ledger, "an override was set during the pass");
+		return REASON_CHANGED;
+	}
+
+	/* This names the hold. */
+	if (piece->held > 0)
+		(void) rejudge_flags(work, flags & ~FLAG_KEPT);
+	return REASON_NONE;
+}
+
+/* Rows are judged one by one; a partition stays if any row does. */
 static Reason
 judge(Change *change)
 {
@@ -260,13 +285,13 @@ judge(Change *change)
 	if (work->rule->repeats && piece->taken + piece->found > piece->unit.rows)
 		return REASON_CHANGED;
 	if (work->rule->partition == NIL)
-		return REASON_NONE;
+		return judge_rows(work, piece, flags);
 	if (refreshed || is_refilled(change) ||
 		(piece->found == 0 && piece->unit.rows > 0 && flags == 0) ||
 		(piece->unit.rows == 0 && change->heaps->count > 0))
 		return REASON_CHANGED;
 	if (flags != 0)
-		return (flags & FLAG_KEPT) != 0 ? REASON_KEEP_IF : REASON_HOLD;
+		return rejudge_flags(work, flags);
 	rejudge(work, change->context->plan, true, list_make1(&recorded));
 	return reason_is_due(recorded.unit.reason) ? REASON_NONE : recorded.unit.reason;
 }

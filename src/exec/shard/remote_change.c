@@ -10,6 +10,7 @@
 
 #include "action/archive.h"
 #include "base/sqltext.h"
+#include "exec/refusal.h"
 #include "exec/shard/remote_change.h"
 #include "exec/shard/remote_query.h"
 #include "exec/shard/remote_sql.h"
@@ -109,7 +110,10 @@ remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 
 	if (run_change(rule, heap, condition, microseconds) == rows &&
 		!(count_is_in_doubt(change) && has_row(heap, condition)))
 		return true;
-	name_culprits(change);
+	if (change->effects != NULL)
+		name_culprits(change);
+	else
+		refusal_record_skip(change->work, graph_root(rule->graph));
 	return false;
 }
 
@@ -138,5 +142,24 @@ remote_change_end(const ServerChange *change, const LedgerEntry *unit)
 		entry.rows = rows_int(deleted, i, 0) - rows_int(change->deleted_before, i, 0);
 		if (entry.rows > 0)
 			ledger_record(ledger, &entry);
+	}
+}
+
+/* Name the triggers whose function is in the error's context.  "effects" is of RemoteEffects. */
+void
+remote_name_raisers(Work *work, const List *effects, const ErrorData *error)
+{
+	ListCell *server;
+	ListCell *cell;
+
+	foreach(server, error->context != NULL && !error_is_lock_conflict(error) ? effects : NIL)
+	{
+		foreach(cell, ((RemoteEffects *) lfirst(server))->triggers)
+		{
+			const RemoteTrigger *trigger = lfirst(cell);
+
+			if (!trigger->is_rule && strstr(error->context, trigger->function) != NULL)
+				ledger_name_cause(work->ledger, REASON_REFUSED, trigger->label);
+		}
 	}
 }

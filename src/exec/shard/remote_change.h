@@ -20,5 +20,6 @@ extern void remote_change_begin(ServerChange *change, bool first);
 extern bool remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 rows,
 							   int64 microseconds);
 extern void remote_change_end(const ServerChange *change, const LedgerEntry *unit);
+extern void remote_name_raisers(Work *work, const List *effects, const ErrorData *error);
 
 #endif

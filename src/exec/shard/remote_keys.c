@@ -93,22 +93,22 @@
  * row, 2 BEFORE and 64 INSTEAD OF.
  */
 #define FIRED_TRIGGERS                                                                             \
-	"SELECT tgname, relid, false, key IS NULL AND tgtype & 1 <> 0 AND tgtype & 66 <> 0"            \
+	"SELECT tgname, relid, false, key IS NULL AND tgtype & 1 <> 0 AND tgtype & 66 <> 0, tgfoid"    \
 	" FROM reached JOIN pg_trigger ON tgrelid = relid WHERE tgenabled <> 'D'"                      \
 	" AND NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND contype <> 't')"  \
 	" AND tgtype & CASE WHEN changed IS NULL THEN 8 WHEN " MOVES " THEN 28 ELSE 16 END <> 0"
 
 #define FIRED_RULES                                                                                \
-	"SELECT rulename, relid, true, key IS NULL AND is_instead"                                     \
+	"SELECT rulename, relid, true, key IS NULL AND is_instead, NULL"                               \
 	" FROM reached JOIN pg_rewrite ON ev_class = relid WHERE ev_enabled <> 'D'"                    \
 	" AND ev_type::text = CASE WHEN changed IS NULL THEN '4' ELSE '2' END"
 
-/* Rows (name, table, is a rule, may skip).  Of the copies of a trigger, the oldest table's. */
-#define TRIGGERS_SQL                                                                               \
-	", fired (name, relid, is_rule, may_skip) AS (" FIRED_TRIGGERS " UNION " FIRED_RULES ") "      \
-	"SELECT " READABLE("name") ", " READABLE(                                                      \
-		"min(relid)::regclass::text") ", is_rule, may_skip"                                        \
-									  " FROM fired GROUP BY name, is_rule, may_skip ORDER BY 1, 2"
+/* Rows (name, table, is a rule, may skip, function).  Of a trigger's copies, the oldest table's. */
+#define TRIGGERS_SQL                                                                                         \
+	", fired (name, relid, is_rule, may_skip, code) AS (" FIRED_TRIGGERS " UNION " FIRED_RULES               \
+	") "                                                                                                     \
+	"SELECT " READABLE("name") ", " READABLE("min(relid)::regclass::text") ", is_rule, may_skip, " READABLE( \
+		"code::regprocedure::text") " FROM fired GROUP BY name, is_rule, may_skip, code ORDER BY 1, 2"
 
 /* Rows (table, heaps): where a key deletes, with partitions under their topmost parent. */
 #define TARGETS_SQL                                                                                 \
@@ -195,8 +195,8 @@ read_cascades(RemoteEffects *effects, const char *with)
 static void
 read_triggers(RemoteEffects *effects, const char *with, const char *server)
 {
-	Rows *rows =
-		ask(effects, with, TRIGGERS_SQL, list_make4_oid(TEXTOID, TEXTOID, BOOLOID, BOOLOID));
+	Rows *rows = ask(effects, with, TRIGGERS_SQL,
+					 list_make5_oid(TEXTOID, TEXTOID, BOOLOID, BOOLOID, TEXTOID));
 
 	for (int i = 0; i < rows->count; i++)
 	{
@@ -204,6 +204,7 @@ read_triggers(RemoteEffects *effects, const char *with, const char *server)
 
 		trigger->is_rule = rows_bool(rows, i, 2);
 		trigger->may_skip = rows_bool(rows, i, 3);
+		trigger->function = rows_text(rows, i, 4);
 		trigger->label =
 			psprintf("%s \"%s\" of %s on server \"%s\"", trigger->is_rule ? "rule" : "trigger",
 					 rows_text(rows, i, 0), rows_text(rows, i, 1), server);

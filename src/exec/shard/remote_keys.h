@@ -17,7 +17,8 @@ typedef struct Cascade
 /* A trigger or rule that may fire, and then write to any table. */
 typedef struct RemoteTrigger
 {
-	char *label; /* with its table and server */
+	char *label;	/* with its table and server */
+	char *function; /* a trigger's, as an error's context spells it */
 	bool is_rule;
 	bool may_skip; /* it may leave rows of the policy's table in place */
 } RemoteTrigger;

@@ -18,6 +18,7 @@
 #include "exec/refusal.h"
 #include "exec/shard/cascade_guard.h"
 #include "exec/shard/piece.h"
+#include "exec/shard/remote_change.h"
 #include "exec/shard/remote_query.h"
 #include "exec/shard/remote_sql.h"
 #include "exec/shard/shard.h"
@@ -46,6 +47,7 @@ struct ShardPass
 	List *referenced;	   /* pieces for the next round of retries */
 	List *retries;		   /* those of this round, which takes the last first */
 	Oid first_written;	   /* the first foreign server that the pass has changed */
+	bool by_dataset; /* the plan has the datasets' keys; a new override does not change that */
 	int conflicts;
 	PieceContext piece_context;
 };
@@ -113,6 +115,7 @@ shard_open(Work *work, PassPlan *plan, int64 unit_base)
 	Statement *statement = statement_create();
 
 	shard->work = work;
+	shard->by_dataset = rule_judged_dataset(rule) != NIL;
 	shard->lasting = CurrentMemoryContext;
 	shard->piece_context = (PieceContext){.work = work, .plan = plan, .unit_base = unit_base};
 	shard->piece_context.effects = remote_cascades(rule);
@@ -166,7 +169,8 @@ piece_on(ShardPass *shard, Oid server, const Unit *unit)
 	}
 	piece = palloc(sizeof(Piece));
 	*piece = (Piece){.unit = *unit,
-					 .key = remote_key_sql(rule_judged_dataset(shard->work->rule), shard->due->row),
+					 .key = remote_key_sql(shard->by_dataset ? shard->work->rule->dataset : NIL,
+										   shard->due->row),
 					 .server = server};
 	piece->unit.rows = 0;
 	shard->pieces = lappend(shard->pieces, piece);
@@ -451,7 +455,10 @@ reject_piece(ShardPass *shard, Piece *piece, ErrorData *error)
 		return;
 	}
 	if (error != NULL)
+	{
+		remote_name_raisers(work, shard->piece_context.effects, error);
 		refusal_record(work, piece->verdict, error);
+	}
 	if (piece->verdict == REASON_REFERENCED)
 		defer_piece(shard, piece);
 	else
@@ -573,6 +580,7 @@ shard_abandon(ShardPass *shard)
 	foreach(cell, list_concat_copy(shard->referenced, shard->retries))
 		skip_piece(shard->work, lfirst(cell), REASON_REFERENCED);
 	shard->referenced = shard->retries = NIL;
+	work_note_widened_holds(shard->work);
 	foreach(cell, shard->pieces)
 		tally_add(&rest, &((Piece *) lfirst(cell))->unit);
 	for (; shard->unread; shard->unread = store_next(shard->due))
