@@ -18,7 +18,7 @@ largest_batch(const Work *work)
 	const Policy *policy = work->rule->policy;
 	int64 rows = policy_int(policy, OPT_BATCH_ROWS);
 
-	/* A slow pace is kept by small batches, not by long rests between large ones. */
+	/* A slow pace is kept by small batches, not by long sleeps between large ones. */
 	if (work->batched && policy_has(policy, OPT_ROWS_PER_SECOND))
 		rows = Min(rows, Max(policy_int(policy, OPT_ROWS_PER_SECOND) / 10, 1));
 	return rows;

@@ -186,6 +186,7 @@ take_rows(Application *application, const Table *table, RowSet *rows)
 	if (rule->graph->updates && table->number > 0)
 		sql.new_values = statement_source(statement, batch->reach->sets[table->number]);
 	changed = change_rows(application->change, table, statement, &sql);
+	attempt_check_lock_timeout();
 	if (changed == rows->count)
 		count_rows(application, table, rows, true);
 	else if (rule->partition == NIL && table->number == 0 && !application->begun && !locked)

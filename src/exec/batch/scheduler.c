@@ -25,7 +25,7 @@
 
 #define MAX_ITEMS 100000
 #define FIRST_ITEMS 8 /* while it is not known how many related rows go with a row */
-#define MAX_WAITS 3	   /* for one batch */
+#define MAX_WAITS 3	  /* for one batch */
 #define MAX_BLIND_LOCKS 20
 
 struct Scheduler
