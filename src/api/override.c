@@ -9,6 +9,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/audit.h"
+#include "metadata/locks.h"
 #include "metadata/private.h"
 #include "policy/definition.h"
 #include "policy/keys.h"
@@ -16,6 +17,16 @@
 
 PG_FUNCTION_INFO_V1(retention_set_override);
 PG_FUNCTION_INFO_V1(retention_remove_override);
+
+/* Like a hold, an override waits for the batch under way, and binds every later one. */
+static Policy *
+require_policy(FunctionCallInfo fcinfo)
+{
+	char *name = argument_required_text(fcinfo, 0, "policy");
+
+	lock_for_placing_hold(policy_require(name)->relid);
+	return policy_require_for_change(name);
+}
 
 static char *
 read_dataset(FunctionCallInfo fcinfo, Policy *policy)
@@ -59,7 +70,7 @@ store_change(Policy *policy, const char *dataset, const char *reason, const char
 Datum
 retention_set_override(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	Policy *policy = require_policy(fcinfo);
 	Override override = {
 		read_dataset(fcinfo, policy), PG_ARGISNULL(2) ? INHERIT_KEEP_LAST : PG_GETARG_INT32(2),
 		PG_ARGISNULL(3) ? NULL : PG_GETARG_INTERVAL_P(3), argument_flag(fcinfo, 4, "forever")};
@@ -80,7 +91,7 @@ retention_set_override(PG_FUNCTION_ARGS)
 Datum
 retention_remove_override(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	Policy *policy = require_policy(fcinfo);
 	char *dataset;
 
 	/* A key that no longer fits its columns is found as it is stored, even in a broken policy. */

@@ -80,6 +80,11 @@ FROM generate_series(1, 450) n ORDER BY hashint4(n);
 SELECT is(row_count, 150::bigint, 'row_limit splits no cycle') FROM (VALUES (true), (false)) v (dry_run), retention_apply('chain', dry_run, t0(), 200);
 CALL takes('chain', 'rows=150 skipped=149', NULL, 'doubly linked lists go whole, or stay whole');
 
+CREATE TABLE ring (id int PRIMARY KEY, run int, at date, previous int REFERENCES ring, next int REFERENCES ring);
+INSERT INTO ring SELECT n, (n + 2) / 3, ago(50), nullif(n - 1, 0), nullif(n + 1, 7) FROM generate_series(1, 6) n;
+SELECT retention_add_policy('ring', partition_by => 'run', time_column => 'at', expire_after => '30d', batch_rows => 2) \gset
+CALL takes('ring', 'partitions=2 rows=6', '', 'so does a cycle through partitions that are larger than a batch');
+
 -- PostgreSQL 18 has keys that are not enforced, and keys with a PERIOD.
 SELECT current_setting('server_version_num')::int >= 180000 AS has_18 \gset
 \if :has_18

@@ -146,7 +146,7 @@ subtest 'postgres_fdw is interrupted at a savepoint' => sub {
 };
 
 sql(q{SET retention.lock_timeout = '20ms'}, $runner);
-for my $handler ('NULL', q{RAISE 'could not log'})
+for my $handler ('NULL', 'RETURN NULL', q{RAISE 'could not log'})
 {
 	fill("BEGIN $LOCK EXCEPTION WHEN OTHERS THEN $handler; END;");
 	close_gate(1);

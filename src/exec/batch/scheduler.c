@@ -43,6 +43,8 @@ struct Scheduler
 	int item_limit;
 	double fan_out; /* rows in all for each row of the policy's table */
 	bool halved;
+	bool sliced_any;
+	bool unsliced; /* in this turn, large partitions go whole */
 	bool one_unit; /* see Batch */
 	int retries;
 	int blind_locks; /* units in a row that met a lock which is not on their own rows */
@@ -189,8 +191,9 @@ gather(Scheduler *scheduler, int *seen)
 			unit_queue_pass_over(scheduler->queue, pending);
 			continue;
 		}
-		pending->chunked |= pending->unit.rows > largest;
-		alone = pending->chunked || pending->under_way;
+		pending->chunked |= pending->unit.rows > largest && !scheduler->unsliced;
+		scheduler->sliced_any |= pending->chunked;
+		alone = pending->chunked || (pending->under_way && !scheduler->unsliced);
 		if ((alone && *seen > 0) ||
 			(!tied && (!limit_allows(scheduler, pending, rows) ||
 					   (units != NIL &&
@@ -259,19 +262,25 @@ settle(Scheduler *scheduler, const Pending *pending)
 	}
 }
 
-/* False if nothing was deferred, or another turn would be like this one. */
+/*
+ * False if nothing was deferred, or another turn would be like this one.  If slices get nowhere,
+ * their rows may form a cycle, and the last resort is to take those partitions whole.
+ */
 static bool
 start_next_turn(Scheduler *scheduler)
 {
-	int64 done = scheduler->work->ledger->record->counts.batches;
+	Work *work = scheduler->work;
+	int64 done = work->ledger->record->counts.batches;
+	bool stuck = done == scheduler->batches_before;
 
-	if (scheduler->deferred.units == 0 || done == scheduler->batches_before)
+	if (scheduler->deferred.units == 0 ||
+		(stuck && (scheduler->unsliced || !scheduler->sliced_any)))
 	{
-		ledger_skip(scheduler->work->ledger, scheduler->work->rule, REASON_REFERENCED,
-					&scheduler->deferred);
+		ledger_skip(work->ledger, work->rule, REASON_REFERENCED, &scheduler->deferred);
 		return false;
 	}
 	unit_queue_turn(scheduler->queue);
+	scheduler->unsliced |= stuck;
 	scheduler->deferred = (Tally){0};
 	scheduler->batches_before = done;
 	return true;
