@@ -34,20 +34,22 @@ subtest 'a key that is TOASTed' => sub {
 	run_sql($node, q{
 		CREATE TABLE results (job text, run int);
 		ALTER TABLE results ALTER job SET STORAGE external;
-		INSERT INTO results SELECT repeat(j, 3000), r FROM unnest('{a,b}'::text[]) j, generate_series(1, 3) r,
-			generate_series(1, 4);
+		INSERT INTO results SELECT repeat(j, 3000), r FROM unnest('{a,b}'::text[]) j, generate_series(1, 9) r,
+			generate_series(1, 2);
+		CREATE TABLE writes (id int);
 		SELECT retention_add_policy('results', dataset_by => 'job', partition_by => 'run', keep_last => 1,
-			batch_rows => 2, rows_per_second => 8, manual => true)});
+			batch_rows => 1, rows_per_second => 16, manual => true)});
 	my $pass = IPC::Run::start(
 		[ 'psql', '-X', '-d', $node->connstr('postgres'), '-c', q{CALL retention_apply_batched('results')} ],
 		'>', \my $out, '2>', \my $errors);
 	my $ENDED = q{SELECT count(*) FROM retention_passes WHERE policy = 'results' AND status <> 'running'};
 	my $deadline = time + $PostgreSQL::Test::Utils::timeout_default;
 
-	run_sql($node, 'VACUUM results') while !run_sql($node, $ENDED) && time < $deadline;
+	run_sql($node, 'INSERT INTO writes VALUES (1); VACUUM results')
+	  while !run_sql($node, $ENDED) && time < $deadline;
 	$pass->finish;
 	unlike($errors, qr/chunk|ERROR/, 'outlives a VACUUM between batches');
-	is(run_sql($node, 'SELECT count(*), min(run) FROM results'), '8|3', 'and the pass does its work');
+	is(run_sql($node, 'SELECT count(*), min(run) FROM results'), '4|9', 'and the pass does its work');
 };
 
 subtest 'temp_tablespaces' => sub {
