@@ -5,10 +5,14 @@
  * means while its text stays the same.  A fingerprint changes with it.  It uses only what
  * pg_upgrade preserves: the OIDs of tables, types and enum labels, column numbers, and functions'
  * names.
+ *
+ * From PostgreSQL 18 on, a query keeps each GROUP BY expression once, and not wherever it is
+ * written.  Its fingerprint then lacks repetitions that an earlier server's has, and is marked.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "common/string.h"
 #include "lib/stringinfo.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
@@ -17,6 +21,8 @@
 
 #include "base/expression.h"
 #include "base/sqltext.h"
+
+#define GROUPED_MARK " grouped"
 
 typedef struct Resolved
 {
@@ -31,6 +37,7 @@ typedef struct Walk
 	List *range_tables; /* of the enclosing queries, innermost first */
 	List *names;
 	int location;
+	bool grouped; /* some query has an RTE_GROUP */
 } Walk;
 
 static void
@@ -109,6 +116,9 @@ walk_node(Node *node, void *arg)
 	{
 		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION)
 			add_name(walk, -1, psprintf("%u", ((RangeTblEntry *) node)->relid));
+#if PG_VERSION_NUM >= 180000
+		walk->grouped |= ((RangeTblEntry *) node)->rtekind == RTE_GROUP;
+#endif
 		return false;
 	}
 	if (IsA(node, Query))
@@ -156,7 +166,52 @@ fingerprint_of(Node *node, Oid relid, const char *text)
 			appendStringInfo(&print, "%s%s", print.len > 0 ? " " : "",
 							 ((Resolved *) lfirst(cell))->meaning);
 	}
+	if (walk.grouped)
+		appendStringInfoString(&print, GROUPED_MARK);
 	return print.data;
+}
+
+/* The words of a fingerprint, and its label if it has one. */
+static List *
+words_of(const char *print)
+{
+	List *words = NIL;
+
+	while (*print != '\0')
+	{
+		size_t length = strcspn(print, " =");
+
+		if (length > 0)
+			words = lappend(words, pnstrdup(print, length));
+		print += Max(length, 1);
+	}
+	return words;
+}
+
+/* Is "shorter" what is left of "longer" when some repetitions of its words are taken out? */
+static bool
+lacks_only_repetitions(const List *shorter, const List *longer)
+{
+	int matched = 0;
+	ListCell *cell;
+
+	foreach(cell, longer)
+	{
+		if (matched < list_length(shorter) && strcmp(list_nth(shorter, matched), lfirst(cell)) == 0)
+			matched++;
+		else if (!strings_contain(shorter, lfirst(cell)))
+			return false;
+	}
+	return matched == list_length(shorter);
+}
+
+/* Does the expression mean what it did when "stored" was taken, perhaps by an earlier server? */
+bool
+fingerprint_matches(const char *stored, const char *current)
+{
+	if (!pg_str_endswith(current, GROUPED_MARK) || pg_str_endswith(stored, GROUPED_MARK))
+		return strcmp(stored, current) == 0;
+	return lacks_only_repetitions(list_delete_last(words_of(current)), words_of(stored));
 }
 
 char *

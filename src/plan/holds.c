@@ -39,7 +39,8 @@ hold_bind_condition(const Hold *hold, TimestampTz as_of)
 bool
 hold_is_unchanged(const Hold *hold, const Expression *condition)
 {
-	return hold->fingerprint == NULL || strcmp(hold->fingerprint, condition->fingerprint) == 0;
+	return hold->fingerprint == NULL ||
+		   fingerprint_matches(hold->fingerprint, condition->fingerprint);
 }
 
 static void

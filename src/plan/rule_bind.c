@@ -170,7 +170,8 @@ rule_check_fingerprint(const Rule *rule)
 
 		foreach(then, rule->policy->fingerprint)
 		{
-			if (strncmp(entry, lfirst(then), label + 1) == 0 && strcmp(entry, lfirst(then)) != 0)
+			if (strncmp(entry, lfirst(then), label + 1) == 0 &&
+				!fingerprint_matches(lfirst(then), entry))
 				ereport(
 					ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("%.*s no longer means what it did", (int) strcspn(entry, "#="), entry),

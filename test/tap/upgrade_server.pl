@@ -34,6 +34,21 @@ $old->safe_psql(
 my $imports = stored_state($old, 'imports');
 my $first_expires = $old->safe_psql('imports',
 	q{SELECT expires_at FROM retention_expiry WHERE relation = 'sandbox.first'::regclass});
+
+# PostgreSQL 18 analyses GROUP BY in another way.
+$old->safe_psql('postgres', 'CREATE DATABASE grouped');
+$old->safe_psql(
+	'grouped', q{
+	SET client_min_messages = warning;
+	CREATE EXTENSION retention;
+	CREATE TABLE events AS SELECT generate_series(1, 4) AS id, date '2020-01-01' AS at;
+	CREATE TABLE votes AS SELECT unnest('{1, 1, 2}'::int[]) AS event, 1 AS weight;
+	SELECT retention_add_policy('events', time_column => 'at', expire_after => '1 day', dataset_by => 'id',
+		keep_if => 'id IN (SELECT event + 0 FROM votes GROUP BY event HAVING sum(weight) > 1 AND event > 0)',
+		overrides_from => $$SELECT event AS id, max(weight) || ' days' AS expire_after FROM votes
+			GROUP BY event HAVING event > 0$$);
+	SELECT retention_hold('events', 'inquiry', 'id IN (SELECT event + 1 FROM votes GROUP BY event HAVING event > 1)');
+	SELECT retention_alter_policy('events', manual => true)});
 my $checksums = $old->safe_psql('postgres', 'SHOW data_checksums');
 $old->stop;
 
@@ -84,6 +99,16 @@ subtest 'clocks, runs and marks' => sub {
 	is( $sql->(q{CREATE TABLE sandbox.later ();
 			SELECT expires_at - started_at FROM retention_expiry WHERE policy = 'sandbox.later_ttl'}),
 		'1 day', 'a new table gets the TTL of its schema');
+};
+
+subtest 'GROUP BY' => sub {
+	my $STATE = 'SELECT state FROM retention_health';
+
+	is($new->safe_psql('grouped', $STATE), 'never run', 'a policy means what it did');
+	is($new->safe_psql('grouped', q{CALL retention_apply_batched('events'); SELECT id FROM events ORDER BY 1}),
+		"1\n3", 'and so does a hold');
+	$new->safe_psql('grouped', 'ALTER TABLE votes RENAME event TO former; ALTER TABLE votes ADD event int');
+	is($new->safe_psql('grouped', $STATE), 'broken', 'another column in the place of the grouped one is noticed');
 };
 
 $new->safe_psql('postgres', q{CREATE DATABASE restored});
