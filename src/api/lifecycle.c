@@ -30,12 +30,13 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 	char *name = argument_required_text(fcinfo, 0, "policy");
 	Policy *policy;
 
-	if (argument_flag(fcinfo, 1, "if_exists") && policy_find(name) == NULL)
+	if (argument_flag(fcinfo, 1, "if_exists") && policy_find_typed(name) == NULL)
 	{
 		ereport(NOTICE, errmsg("retention policy \"%s\" does not exist, skipping", name));
 		PG_RETURN_VOID();
 	}
 	policy = policy_require_for_change(name);
+	name = policy->name;
 	if (masks_columns(policy->relid, name) != NIL)
 		ereport(
 			WARNING, errmsg("the masks of policy \"%s\" stay", name),

@@ -35,7 +35,9 @@ runs_open_policy(FunctionCallInfo fcinfo, const char *function)
 	Policy *policy;
 
 	PreventCommandIfReadOnly(function);
-	relation_lock(policy_require(name)->relid, AccessShareLock);
+	policy = policy_require(name);
+	name = policy->name;
+	relation_lock(policy->relid, AccessShareLock);
 	lock_policy_runs(name, false);
 	policy = policy_require(name);
 	if (!policy_has(policy, OPT_PARTITION_BY))

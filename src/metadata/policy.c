@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "base/expression.h"
 #include "base/relation.h"
@@ -21,6 +22,8 @@
 #include "metadata/private.h"
 #include "metadata/schedule.h"
 #include "metadata/write_triggers.h"
+
+#define PUBLIC_PREFIX "public."
 
 /* The columns of _retention.policy that come before the options. */
 enum
@@ -158,6 +161,31 @@ policy_find_own(const char *name)
 	return policy != NULL && relation_is_callers(policy->relid) ? policy : NULL;
 }
 
+/*
+ * The policy that a user means by "typed", or NULL.  Failing its exact name, that may be written as
+ * its table's is in SQL: with quotes, or with the schema "public".  Letter case is folded only
+ * beside quotes, since 'Post' and 'post' may both be policies.
+ */
+Policy *
+policy_find_typed(const char *typed)
+{
+	Policy *policy = policy_find(typed);
+	char *name = string_trim(typed);
+	List *parts;
+
+	if (policy != NULL)
+		return policy;
+	if (strchr(name, '"') != NULL && SplitIdentifierString(pstrdup(name), '.', &parts))
+		name = strings_join(parts, ".");
+	policy = policy_find(name);
+	if (policy != NULL || strncmp(name, PUBLIC_PREFIX, strlen(PUBLIC_PREFIX)) != 0)
+		return policy;
+	policy = policy_find(name + strlen(PUBLIC_PREFIX));
+	if (policy == NULL || strcmp(policy->name, policy_default_name(policy->relid)) != 0)
+		return NULL;
+	return policy;
+}
+
 /* The caller's policies that "name" may have been meant to name, quoted; or NULL. */
 static char *
 similar_names(const char *name)
@@ -185,11 +213,11 @@ require_owner(const Policy *policy)
 	relation_require_owner(policy->relid);
 }
 
-/* A policy that the caller may manage. */
+/* A policy that the caller may manage.  Its own name may differ from the one that was typed. */
 Policy *
 policy_require(const char *name)
 {
-	Policy *policy = policy_find(name);
+	Policy *policy = policy_find_typed(name);
 
 	if (policy == NULL)
 	{
@@ -208,9 +236,11 @@ policy_require(const char *name)
 Policy *
 policy_require_for_change(const char *name)
 {
-	relation_lock(policy_require(name)->relid, AccessShareLock);
-	lock_policy_name(name);
-	return policy_require(name);
+	const Policy *policy = policy_require(name);
+
+	relation_lock(policy->relid, AccessShareLock);
+	lock_policy_name(policy->name);
+	return policy_require(policy->name);
 }
 
 /* The policies that the caller may manage, in order of name. */

@@ -37,6 +37,7 @@ extern Policy *policy_create(Oid relid, const char *name);
 extern char *policy_default_name(Oid relid);
 extern Policy *policy_find(const char *name);
 extern Policy *policy_find_own(const char *name);
+extern Policy *policy_find_typed(const char *typed);
 extern Policy *policy_require(const char *name);
 extern Policy *policy_require_for_change(const char *name);
 extern List *policy_names(bool automatic_only);

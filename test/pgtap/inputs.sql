@@ -15,6 +15,15 @@ SELECT refuses(format($$SELECT retention_alter_policy('Post', %s => 'created at'
 FROM unnest('{time_column,partition_by}'::text[]) option;
 SELECT refuses($$SELECT retention_alter_policy('Post', dataset_by => '"blog id"')$$, 'does not exist.*"Blog Id"', 'a quoted name is exact');
 
+-- A policy's name, written as its table's
+SELECT is((SELECT policy FROM retention_apply(typed)), 'Post', typed) FROM unnest(ARRAY['"Post"', 'public."Post"', ' Post ', 'public.Post']) typed;
+SELECT refuses($$SELECT retention_pause('post')$$, 'Did you mean ''Post''', 'letter case counts');
+BEGIN;
+SELECT retention_remove_policy('"Post"', if_exists => true) \gset
+SELECT count(*) AS policies FROM retention_policies \gset
+ROLLBACK;
+SELECT is(:policies, 0, 'it is removed by that spelling too');
+
 -- Periods
 SELECT is(typed::retention_period::text, '90 days', 'pasted blanks are blanks')
 FROM unnest(ARRAY[U&'90\00A0days', U&'\FEFF90\202Fdays\2009', U&'P90D\00A0']) typed;
