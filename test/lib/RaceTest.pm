@@ -18,8 +18,8 @@ use RetentionTest;
 use Time::HiRes qw(usleep);
 
 our @EXPORT =    ## no critic (ProhibitAutomaticExportation)
-  qw(start_races reconnect load use_shape shapes sql open_session close_session send_sql receive launch finish launch_pass
-  close_gate await_gate open_gate await_blocked mid_pass last_pass);
+  qw(start_races reconnect load empty_shape use_shape shapes sql open_session close_session send_sql receive launch finish
+  launch_pass close_gate await_gate open_gate await_blocked mid_pass last_pass);
 
 my ($node, $session, $shape);
 my $SECONDS = $PostgreSQL::Test::Utils::timeout_default;
@@ -132,6 +132,17 @@ sub load
 	return;
 }
 
+# Makes a schema afresh, for tables and a policy of the test's own.  The policy must have its name.
+sub empty_shape
+{
+	my ($name) = @_;
+
+	use_shape($name);
+	sql("DROP SCHEMA IF EXISTS $name CASCADE; CREATE SCHEMA $name; CREATE SEQUENCE batches;"
+		  . 'CREATE TABLE start AS SELECT coalesce(max(pass_id), 0) AS pass_id FROM _retention.audit');
+	return;
+}
+
 # Starts statements in a session of their own, which pg_stat_activity shows under "name".
 sub launch
 {
@@ -155,13 +166,13 @@ sub finish
 # A batched pass that heeds the gate, and waits for a table that DDL has locked.
 sub launch_pass
 {
-	my ($statement) = @_;
+	my (@statements) = @_;
 
 	sql("SELECT setval('batches', 1, false)");
 	return launch(
 		$shape,
 		"SET race.counter = '$shape.batches'; SET retention.lock_timeout = '100s'",
-		$statement // "CALL retention_apply_batched('$shape')");
+		@statements ? @statements : "CALL retention_apply_batched('$shape')");
 }
 
 # True once the job waits for a lock of this type, or of any; false if it ends first.
