@@ -91,7 +91,7 @@ note_statement(QueryDesc *query)
 
 /* Those that can commit before this transaction does. */
 static List *
-holds_of(Oid relid)
+lock_and_read_holds(Oid relid)
 {
 	char kind = get_rel_relkind(relid);
 
@@ -101,7 +101,7 @@ holds_of(Oid relid)
 		get_rel_namespace(relid) == get_namespace_oid("_retention", false))
 		return NIL;
 	lock_against_holds(lock_roots(NIL, relid));
-	return holds_on(holds_in_force(), relid);
+	return holds_of(relid);
 }
 
 /* After TRUNCATE or DROP the rows cannot be read again, so any hold on the table forbids those. */
@@ -113,7 +113,7 @@ note_object(ObjectAccessType access, Oid class, Oid object, int part, void *arg)
 	if (guard != NULL && !*guard->drops_tables && class == RelationRelationId &&
 		(access == OAT_DROP || access == OAT_TRUNCATE))
 	{
-		List *holds = holds_of(object);
+		List *holds = lock_and_read_holds(object);
 
 		if (holds != NIL)
 			refuse(object, ((Hold *) linitial(holds))->id);
@@ -219,7 +219,7 @@ hold_guard_run(AttemptBody body, void *arg, const bool *keep, const bool *drops_
 
 	foreach(cell, *keep ? own->written : NIL)
 	{
-		List *holds = holds_of(lfirst_oid(cell));
+		List *holds = lock_and_read_holds(lfirst_oid(cell));
 
 		if (holds != NIL)
 			check_table(lfirst_oid(cell), holds, own->start);

@@ -38,14 +38,11 @@ read_hold(const Rows *rows, int i)
 	return hold;
 }
 
-/* Every hold that binds now, by the real clock. */
-List *
-holds_in_force(void)
+#define IN_FORCE "WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()) "
+
+static List *
+read_holds(const Rows *rows)
 {
-	Rows *rows =
-		catalog_query(SELECT_HOLDS "WHERE released_at IS NULL AND "
-								   "(until IS NULL OR until > clock_timestamp()) ORDER BY id",
-					  "");
 	List *holds = NIL;
 
 	for (int i = 0; i < rows->count; i++)
@@ -56,24 +53,51 @@ holds_in_force(void)
 	return holds;
 }
 
-/* Those of "holds" that may cover rows of the table: on it, or on one that shares rows with it. */
+/* Every hold that binds now, by the real clock. */
+List *
+holds_in_force(void)
+{
+	return read_holds(catalog_query(SELECT_HOLDS IN_FORCE "ORDER BY id", ""));
+}
+
+bool
+holds_exist(void)
+{
+	return catalog_query("SELECT FROM _retention.hold WHERE released_at IS NULL LIMIT 1", "")
+			   ->count > 0;
+}
+
+/* The table, and those that share rows with it. */
+static List *
+relatives_of(Oid relid)
+{
+	List *relatives = relation_line(relid);
+	ListCell *cell;
+
+	/* A partition has one parent, but an inheritance child may have others. */
+	foreach(cell,
+			get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE ? relation_family(relid) : NIL)
+		relatives = list_concat_unique_oid(relatives, relation_ancestors(lfirst_oid(cell)));
+	return relatives;
+}
+
+/* The holds in force that may cover rows of the table.  It reads no others. */
+List *
+holds_of(Oid relid)
+{
+	return read_holds(catalog_query(SELECT_HOLDS IN_FORCE
+									"AND relation::oid = ANY ($1) ORDER BY id",
+									"O", relatives_of(relid)));
+}
+
+/* The same, among holds that have been read. */
 List *
 holds_on(const List *holds, Oid relid)
 {
-	List *relatives;
+	List *relatives = holds != NIL ? relatives_of(relid) : NIL;
 	List *found = NIL;
 	ListCell *cell;
 
-	if (holds == NIL)
-		return NIL;
-	relatives = relation_line(relid);
-
-	/* A partition has one parent, but an inheritance child may have others. */
-	if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
-	{
-		foreach(cell, relation_family(relid))
-			relatives = list_concat_unique_oid(relatives, relation_ancestors(lfirst_oid(cell)));
-	}
 	foreach(cell, holds)
 	{
 		if (list_member_oid(relatives, ((Hold *) lfirst(cell))->relid))

@@ -23,6 +23,8 @@ typedef struct Hold
 } Hold;
 
 extern List *holds_in_force(void);
+extern bool holds_exist(void);
+extern List *holds_of(Oid relid);
 extern List *holds_on(const List *holds, Oid relid);
 extern Hold *hold_find(int64 id);
 extern int64 hold_find_same(const Hold *hold);

@@ -238,16 +238,17 @@ describe_shape(const Rule *rule, const Graph *graph)
 static void
 bind_holds(Rule *rule, Graph *graph)
 {
-	List *holds = holds_in_force();
+
 	ListCell *cell;
 
-	foreach(cell, holds != NIL ? graph->tables : NIL)
+	foreach(cell, holds_exist() ? graph->tables : NIL)
 	{
 		Table *table = lfirst(cell);
 
 		if (!table->matters && !table->cascaded_to)
 			continue;
-		table->held = holds_bind(rule, holds, table->relid, &graph->holds, &table->held_by);
+		table->held =
+			holds_bind(rule, holds_of(table->relid), table->relid, &graph->holds, &table->held_by);
 		if (table->held == NULL)
 			continue;
 		table->matters = true;

@@ -6,11 +6,14 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
 
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "plan/hold_sets.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
 
@@ -20,6 +23,16 @@ typedef struct Binding
 	TimestampTz as_of;
 	Expression *condition;
 } Binding;
+
+/* The holds on one table, as they are being turned into SQL. */
+typedef struct HeldSql
+{
+	Rule *rule;
+	Oid relid;
+	List **tests;
+	List *conditions;
+	List *cases; /* for the id of a held row's hold */
+} HeldSql;
 
 /* As the table's owner, under the settings that the hold was placed with. */
 Expression *
@@ -51,25 +64,74 @@ bind_body(void *arg)
 	binding->condition = hold_bind_condition(binding->hold, binding->as_of);
 }
 
+static Column *
+column_copy(const Column *column)
+{
+	Column *copy = palloc(sizeof(Column));
+
+	*copy = *column;
+	copy->name = pstrdup(column->name);
+	copy->quoted = quote_identifier(copy->name);
+	return copy;
+}
+
+/* Parsing leaves far more behind than the expression itself. */
+static Expression *
+copy_condition(const Expression *condition)
+{
+	Expression *copy = palloc(sizeof(Expression));
+	ListCell *cell;
+
+	*copy = *condition;
+	copy->sql = pstrdup(condition->sql);
+	copy->node = copyObjectImpl(condition->node);
+	copy->relations = list_copy(condition->relations);
+	copy->functions = list_copy(condition->functions);
+	copy->fingerprint = pstrdup(condition->fingerprint);
+	copy->ambiguous_date = NULL;
+	copy->columns = NIL;
+	foreach(cell, condition->columns)
+		copy->columns = lappend(copy->columns, column_copy(lfirst(cell)));
+	copy->column = condition->column != NULL ? column_copy(condition->column) : NULL;
+	return copy;
+}
+
+/* NULL if it can no longer be bound. */
+static Expression *
+try_to_bind(const Hold *hold, TimestampTz as_of)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention hold", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Binding binding = {hold, as_of, NULL};
+	bool bound = attempt_unless_locked(bind_body, &binding) == NULL;
+	Expression *condition;
+
+	MemoryContextSwitchTo(caller);
+	condition = bound ? copy_condition(binding.condition) : NULL;
+	MemoryContextDelete(scratch);
+	return condition;
+}
+
 /* The hold's condition for use on rows of "relid", or NULL if it holds them all. */
 static Expression *
 usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 {
-	Binding binding = {hold, rule->terms.as_of, NULL};
 	Oid role = GetUserId();
+	Expression *condition;
 
 	if (hold->condition == NULL || hold->owner != role || relation_owner(hold->relid) != role ||
 		relation_owner(relid) != role ||
-		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)) ||
-		attempt_unless_locked(bind_body, &binding) != NULL)
+		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)))
 		return NULL;
-	if (!hold_is_unchanged(hold, binding.condition))
+	condition = try_to_bind(hold, rule->terms.as_of);
+	if (condition == NULL || !hold_is_unchanged(hold, condition))
 		return NULL;
 
 	/* A foreign row has no system columns, and cannot be looked up in another table. */
-	if (rule->foreign && !expression_reads_only(binding.condition, columns_of(relid)))
+	if (rule->foreign && !expression_reads_only(condition, columns_of(relid)))
 		return NULL;
-	return binding.condition;
+	return condition;
 }
 
 /* The hold's table may have columns that "relid" lacks; then the row is looked up there. */
@@ -84,46 +146,89 @@ condition_sql(const Hold *hold, const Expression *condition, Oid relid)
 		sql_relation(hold->relid), condition->sql);
 }
 
+/* "covers" is NULL for all rows of the hold's table. */
+static void
+add_condition(HeldSql *held, const Hold *hold, const char *covers, const char *id)
+{
+	char *within = relation_is_within(held->relid, hold->relid)
+					   ? NULL
+					   : psprintf("(%s)", sql_oid_in("t.tableoid", relation_heaps(hold->relid)));
+	const char *condition = sql_or_else(sql_and(within, covers), "true");
+
+	held->conditions = lappend(held->conditions, unconstify(char *, condition));
+	held->cases = lappend(held->cases, psprintf("WHEN %s THEN %s", condition, id));
+}
+
+static void
+note_condition(HeldSql *held, const Hold *hold, const Expression *condition)
+{
+	Rule *rule = held->rule;
+	HoldTest *test = palloc(sizeof(HoldTest));
+
+	*test = (HoldTest){hold, condition};
+	*held->tests = lappend(*held->tests, test);
+	rule->relations = list_concat_unique_oid(rule->relations, condition->relations);
+	rule->functions = list_concat_unique_oid(rule->functions, condition->functions);
+	rule->reads_other_rows |= condition->reads_other_rows;
+}
+
+static void
+add_hold(HeldSql *held, Hold *hold)
+{
+	Expression *condition = usable_condition(held->rule, hold, held->relid);
+
+	if (condition != NULL)
+		note_condition(held, hold, condition);
+	else if (hold->condition != NULL)
+		held->rule->widened_holds = lappend(held->rule->widened_holds, hold);
+	add_condition(held, hold,
+				  condition != NULL ? condition_sql(hold, condition, held->relid) : NULL,
+				  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
+}
+
+/* False if they must be added one by one.  Another server is sent each condition by itself. */
+static bool
+add_set(HeldSql *held, const List *set)
+{
+	const Hold *first = linitial(set);
+	Expression *condition = list_length(set) > 1 && !held->rule->foreign
+								? usable_condition(held->rule, first, held->relid)
+								: NULL;
+	char *id;
+	char *covers = condition != NULL && expression_reads_only(condition, columns_of(held->relid))
+					   ? hold_set_sql(set, condition, &id)
+					   : NULL;
+
+	if (covers == NULL)
+		return false;
+	note_condition(held, first, condition);
+	add_condition(held, first, covers, id);
+	return true;
+}
+
 /*
  * A condition that is true of the held rows "t" of the table, or NULL if none of "holds" covers
- * it.  The conditions that it uses are added to "tests".  "held_by" gets the id of a held row's
- * hold. */
+ * it.  The conditions that it uses are added to "tests"; of a set, only the first.  "held_by" gets
+ * the id of a held row's hold.
+ */
 char *
 holds_bind(Rule *rule, const List *holds, Oid relid, List **tests, char **held_by)
 {
-	List *conditions = NIL;
-	List *cases = NIL;
+	HeldSql held = {.rule = rule, .relid = relid, .tests = tests};
+	ListCell *set;
 	ListCell *cell;
 
-	foreach(cell, holds_on(holds, relid))
+	foreach(set, hold_sets_gather(holds_on(holds, relid)))
 	{
-		const Hold *hold = lfirst(cell);
-		Expression *condition = usable_condition(rule, hold, relid);
-		char *covers = NULL;
-
-		if (!relation_is_within(relid, hold->relid))
-			covers = psprintf("(%s)", sql_oid_in("t.tableoid", relation_heaps(hold->relid)));
-		if (condition != NULL)
-		{
-			HoldTest *test = palloc(sizeof(HoldTest));
-
-			*test = (HoldTest){hold, condition};
-			*tests = lappend(*tests, test);
-			rule->relations = list_concat_unique_oid(rule->relations, condition->relations);
-			rule->functions = list_concat_unique_oid(rule->functions, condition->functions);
-			rule->reads_other_rows |= condition->reads_other_rows;
-			covers = sql_and(covers, condition_sql(hold, condition, relid));
-		}
-		else if (hold->condition != NULL)
-			rule->widened_holds = list_append_unique_ptr(rule->widened_holds, lfirst(cell));
-		conditions = lappend(conditions, covers != NULL ? covers : "true");
-		cases = lappend(cases, psprintf("WHEN %s THEN %d", (char *) llast(conditions),
-										hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
+		if (add_set(&held, lfirst(set)))
+			continue;
+		foreach(cell, (List *) lfirst(set))
+			add_hold(&held, lfirst(cell));
 	}
-	if (conditions == NIL)
+	if (held.conditions == NIL)
 		return NULL;
-	*held_by = psprintf("CASE %s END", strings_join(cases, " "));
-	return psprintf("(%s)", strings_join(conditions, " OR "));
+	*held_by = psprintf("CASE %s END", strings_join(held.cases, " "));
+	return psprintf("(%s)", strings_join(held.conditions, " OR "));
 }
 
 static void

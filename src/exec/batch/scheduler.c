@@ -104,8 +104,8 @@ lock_heap(Scheduler *scheduler, Oid heap)
 
 	if (!work_lock_heap(scheduler->work, heap))
 		return REASON_LOCKED;
-	if (!OidIsValid(relation_file(heap)))
-		return REASON_NOT_EXPIRED; /* dropped, so there is nothing to count */
+	if (!relation_is_within(heap, scheduler->work->rule->relid))
+		return REASON_NOT_EXPIRED; /* dropped or detached, so there is nothing to count */
 	forboth(known, scheduler->heaps, file, scheduler->files)
 		scheduler->stale |= lfirst_oid(known) == heap && lfirst_oid(file) != relation_file(heap);
 	return REASON_NONE;

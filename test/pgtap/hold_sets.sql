@@ -1,0 +1,30 @@
+-- Many holds of one shape are looked up as a set, and keep exactly what they would one by one.
+\ir ../lib/agreement.sql
+SELECT no_plan();
+
+CREATE DOMAIN code AS varchar(8);
+-- Holds the rows that the template gives for n = 3, 6, ..., 60, and says whether exactly those stay.
+CREATE FUNCTION keeps(template text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+DECLARE
+    wanted text;
+    first bigint;
+BEGIN
+    DROP TABLE IF EXISTS cases;
+    CREATE TABLE cases AS
+    SELECT n AS id, n::bigint AS big, (n % 2)::smallint AS odd, ('c' || n)::code AS code, ('c' || n)::char(6) AS padded,
+           n || '"' AS quoted, n || '''' AS apostrophe, md5(n::text)::uuid AS token, n * 1.0 AS amount, -n AS negative, n AS "x 1 y", ago(50) AS at
+    FROM generate_series(1, 70) n;
+    PERFORM retention_add_policy('cases', time_column => 'at', expire_after => '30d');
+    first := min(retention_hold('cases', 'case', format(template, n, upper(md5(n::text))))) FROM generate_series(3, 60, 3) n;
+    SELECT remaining('cases WHERE ' || string_agg(format('(%s)', condition), ' OR ')) INTO wanted
+    FROM retention_holds WHERE relation = 'cases'::regclass;
+    PERFORM purged('cases');
+    RETURN NEXT ok(wanted <> '' AND remaining('cases') = wanted, template);
+    RETURN NEXT matches(detail, 'hold ' || first || '\M', 'and the first hold is named') FROM last_pass;
+END $$;
+SELECT keeps(template) FROM unnest(ARRAY[
+    'id = %s', 'big = 0%s', $$(cases.id = '%s')$$, $$code = 'c%s'$$, $$padded = 'c%s '$$, 'token = %2$L', $$amount = '%s.0'$$, 'amount = %s',
+    'odd = 1 AND id = %s', $$quoted = '%s"'$$, $$apostrophe = '%s'''$$, 'negative = -%s', '"x 1 y" = %s', 'id = %s OR id = 1', 'id = %s + 1',
+    '%s = id']) template;
+
+SELECT * FROM finish();
