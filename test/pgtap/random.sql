@@ -1,18 +1,21 @@
 -- Random schemas, data and policies against the model in test/stress.  scripts/stress runs more.
 -- setting: jit = off
 \ir ../stress/random.sql
-\set cases 120
-SELECT plan(3);
+SELECT plan(5);
 
 \set ON_ERROR_STOP off
-SELECT stress.case_statements(1, :cases) \gexec
+SELECT stress.case_statements(1, 70, '{on}') \gexec
+SELECT stress.case_statements(71, 120, '{off}') \gexec
 \set ON_ERROR_STOP on
 
-SELECT is(count(*), :cases::bigint, 'every case runs') FROM stress.outcome WHERE finished;
+SELECT is(count(*), 120::bigint, 'every case runs') FROM stress.outcome WHERE stage = 'finished';
 SELECT is_empty('SELECT seed FROM stress.failures', 'the extension agrees with the model');
 SELECT diag(report, E'\n', script) FROM stress.failures ORDER BY length(script) LIMIT 1;
 SELECT set_has('SELECT unnest(reasons) FROM stress.outcome',
                $$SELECT unnest('{undated,override,not expired,keep_last,keep_if,hold,referenced,archived,
                                  expire_after,max_total_rows,not kept}'::text[])$$,
                'the cases reach the verdicts');
+SELECT is_empty('SELECT path, fast_paths FROM stress.paths WHERE passes = 0', 'and each path');
+SELECT ok(sum(rows_blocked) > 0 AND sum(rows_chained) > 0 AND sum(rows_cascaded) > 0, 'and triggers, chains and cascades')
+FROM stress.outcome;
 SELECT * FROM finish();

@@ -3,6 +3,7 @@
 
 CREATE UNLOGGED TABLE stress.spec (
     seed integer,
+    aim text,                       -- sweep or leaf: nothing in the case keeps the pass off that path
     -- the table
     layout text,
     primary_key text[],
@@ -34,16 +35,24 @@ CREATE UNLOGGED TABLE stress.spec (
 );
 
 -- A foreign key, a related table, or both.  A table's first link uses the column "ref" or its
--- keys, and a second one "extra_ref".  "main" may be a child too.
+-- keys, and a second one "extra_ref".  "main" may be a child too, and links back by "next".
+-- The table "side" has no key: a trigger of its parent deletes its rows, or sets their "ref" to NULL.
 CREATE UNLOGGED TABLE stress.link (
     child text,
     parent text,
     child_columns text[],
     parent_columns text[],
-    on_delete text,                 -- NULL without a foreign key
+    on_delete text,                 -- NULL without a foreign key; for "side", TRIGGER DELETE or TRIGGER SET NULL
     related boolean,
     only_where boolean,
     moved boolean
+);
+
+-- A trigger that refuses some rows.  One that vetoes writes each row that it sees to c.log.
+CREATE UNLOGGED TABLE stress.refusal (
+    relation text,
+    kind text,                      -- veto or raise
+    condition text
 );
 
 CREATE UNLOGGED TABLE stress.hold (relation text, condition text, lapsed boolean);

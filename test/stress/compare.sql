@@ -1,20 +1,29 @@
 -- Runs a case through the extension and through the model, and records where they differ.
 
 CREATE TABLE stress.outcome (
-    seed integer PRIMARY KEY,
+    seed integer,
+    fast_paths boolean,
     spec stress.spec,
-    finished boolean DEFAULT false,
-    decided boolean,                -- false: only the extension's own answers are compared
+    stage text DEFAULT 'begun',     -- then prepared, applied, finished
+    decided boolean,                -- false: the rules allow several outcomes
     reasons text[],
+    method text,
     rows_taken integer,
+    rows_blocked integer,           -- due, but kept by triggers
+    rows_chained integer,           -- of units that went, and that another unit referenced
+    rows_cascaded integer,
     problems text[] DEFAULT '{}',
-    script text
+    script text,
+    PRIMARY KEY (seed, fast_paths)
 );
 
 -- The case in hand.
+CREATE UNLOGGED TABLE stress.current_case (seed integer, fast_paths boolean);
+CREATE VIEW stress.current_outcome AS SELECT * FROM stress.outcome WHERE (seed, fast_paths) = (TABLE stress.current_case);
 CREATE UNLOGGED TABLE stress.result (
-    source text, status text, partition_count bigint, row_count bigint, related_count bigint, skipped_count bigint
+    source text, status text, partition_count bigint, row_count bigint, related_count bigint, skipped_count bigint, detail text
 );
+CREATE UNLOGGED TABLE stress.last_pass (pass_id bigint);   -- of the cases before it
 CREATE UNLOGGED TABLE stress.after (id integer, relation text, fields jsonb);
 CREATE UNLOGGED TABLE stress.preview (
     dataset_key jsonb, partition_key jsonb, unit_time timestamptz, row_count bigint, verdict text, reason text
@@ -24,7 +33,7 @@ CREATE VIEW stress.moved_tables (name) AS
 SELECT child FROM stress.link WHERE moved UNION SELECT 'main' FROM stress.spec WHERE action = 'move';
 
 CREATE FUNCTION stress.complain(problem text) RETURNS void LANGUAGE sql AS $$
-    UPDATE stress.outcome SET problems = problems || problem WHERE seed = (SELECT seed FROM stress.spec)
+    UPDATE stress.current_outcome SET problems = problems || problem
 $$;
 
 -- Compares two collections of rows, in any order.
@@ -95,10 +104,6 @@ CREATE FUNCTION stress.is_stopped(s stress.spec) RETURNS boolean LANGUAGE sql AS
     SELECT (100 * sum(row_count) FILTER (WHERE goes) > s.stop_above_percent * sum(row_count)) IS TRUE FROM stress.unit
 $$;
 
-CREATE FUNCTION stress.due_rows() RETURNS integer[] LANGUAGE sql AS $$
-    SELECT ARRAY(SELECT i.id FROM stress.item i JOIN stress.unit u ON u.id = i.unit WHERE u.goes)
-$$;
-
 -- Partitions, rows and related rows, for the fates that stress.follow() has set.
 CREATE FUNCTION stress.model_counts(s stress.spec) RETURNS text LANGUAGE sql AS $$
     SELECT (count(DISTINCT unit) FILTER (WHERE fate = 'taken' AND s.partition_by IS NOT NULL),
@@ -108,21 +113,27 @@ $$;
 
 CREATE FUNCTION stress.model_skipped() RETURNS bigint LANGUAGE sql AS $$
     SELECT coalesce(sum(row_count), 0) FROM stress.verdicts v
-    WHERE reason IN ('undated', 'hold', 'referenced', 'refused')
+    WHERE reason IN ('undated', 'hold', 'referenced', 'refused') OR blocked
        OR reason = 'override' AND NOT EXISTS (SELECT FROM stress.override o WHERE o.forever AND o.dataset_key = v.dataset_key)
 $$;
 
--- Which rows a limit leaves is open, but not how many, and a partition is never cut.
+CREATE FUNCTION stress.cycle_passes_limit(s stress.spec, so_far bigint, gone integer[] DEFAULT '{}') RETURNS boolean LANGUAGE sql AS $$
+    SELECT EXISTS (SELECT FROM stress.cycles WHERE is_cycle AND unit <> ALL (gone) AND so_far + row_count > s.row_limit)
+$$;
+
+-- Which rows a limit leaves is open, but not how many, and a partition is never cut.  Nor is a cycle,
+-- so the pass may end before one that would pass the limit.
 CREATE FUNCTION stress.check_limit(s stress.spec, taken integer[], due integer[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     units integer[] := ARRAY(SELECT DISTINCT unit FROM stress.item WHERE id = ANY (taken));
-    largest integer := (SELECT max(row_count) FROM stress.unit WHERE id = ANY (units));
+    largest integer := CASE WHEN s.partition_by IS NULL THEN 1 ELSE (SELECT max(row_count) FROM stress.cycles WHERE unit = ANY (units)) END;
 BEGIN
     IF NOT taken <@ due THEN
         PERFORM stress.complain(format('row_limit: took %s, but only %s are due', taken, due));
     ELSIF cardinality(taken) <> (SELECT count(*) FROM stress.item WHERE unit = ANY (units)) THEN
         PERFORM stress.complain(format('row_limit: %s is part of a partition', taken));
-    ELSIF cardinality(taken) < s.row_limit OR cardinality(taken) - largest >= s.row_limit THEN
+    ELSIF cardinality(taken) - largest >= s.row_limit
+          OR cardinality(taken) < s.row_limit AND NOT stress.cycle_passes_limit(s, cardinality(taken), units) THEN
         PERFORM stress.complain(format('row_limit: took %s rows of %s', cardinality(taken), cardinality(due)));
     END IF;
 END $$;
@@ -141,6 +152,10 @@ BEGIN
             ARRAY(SELECT (fields - unsettled)::text FROM stress.rows_of(moved || '_moved')),
             ARRAY(SELECT (fields - unsettled)::text FROM stress.item WHERE relation = moved AND fate IS NOT NULL));
     END LOOP;
+    IF to_regclass('c.log') IS NOT NULL THEN
+        PERFORM stress.expect('rows that the trigger logged', ARRAY(SELECT id::text FROM stress.rows_of('log')),
+            ARRAY(SELECT id::text FROM stress.item JOIN stress.refusal USING (relation) WHERE kind = 'veto' AND fate IS NOT NULL));
+    END IF;
 END $$;
 
 CREATE FUNCTION stress.check_leaves(s stress.spec, complete boolean) RETURNS void LANGUAGE plpgsql AS $$
@@ -167,20 +182,20 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE FUNCTION stress.check_audit(s stress.spec, pass bigint) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION stress.check_audit(s stress.spec, pass bigint, decided boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM stress.expect('audit, by table',
-        ARRAY(SELECT (relation, action, moved_to, sum(row_count))::text
+        ARRAY(SELECT (relation, action, moved_to, reason = 'cascade', sum(row_count))::text
               FROM retention_audit, LATERAL (SELECT CASE action WHEN 'move' THEN target #>> '{}' END) t (moved_to)
-              WHERE pass_id = pass AND row_count > 0 GROUP BY relation, action, moved_to),
+              WHERE pass_id = pass AND row_count > 0 GROUP BY relation, action, moved_to, reason = 'cascade'),
         ARRAY(SELECT ('c.' || relation, CASE WHEN s.action = 'move' AND moved.name IS NULL THEN 'purge' ELSE s.action END,
-                      'c.' || moved.name || '_moved', count(*))::text
+                      'c.' || moved.name || '_moved', fate = 'cascaded', count(*))::text
               FROM stress.item LEFT JOIN stress.moved_tables moved ON name = relation
-              WHERE fate IN ('taken', 'related') GROUP BY relation, moved.name));
+              WHERE fate IN ('taken', 'related', 'cascaded') GROUP BY relation, moved.name, fate));
     PERFORM stress.expect('audit, repeated rows',
         ARRAY(SELECT (relation, dataset_key, partition_key)::text FROM retention_audit
-              WHERE pass_id = pass GROUP BY relation, dataset_key, partition_key HAVING count(*) > 1), '{}');
-    IF s.partition_by IS NULL THEN
+              WHERE pass_id = pass GROUP BY relation, dataset_key, partition_key, reason = 'cascade' HAVING count(*) > 1), '{}');
+    IF s.partition_by IS NULL OR NOT decided THEN
         RETURN;
     END IF;
 
@@ -188,10 +203,12 @@ BEGIN
     PERFORM stress.expect('audit, by partition',
         ARRAY(SELECT concat_ws(' ', relation, dataset_key, partition_key, reason, row_count) FROM retention_audit
               WHERE pass_id = pass AND row_count > 0 AND substr(relation, 3) = ANY (unshared)),
-        ARRAY(SELECT concat_ws(' ', 'c.' || i.relation, u.dataset_key, u.partition_key, u.expired, count(DISTINCT i.id))
+        ARRAY(SELECT concat_ws(' ', 'c.' || i.relation, u.dataset_key, u.partition_key,
+                               CASE i.fate WHEN 'cascaded' THEN 'cascade' ELSE u.expired END, count(DISTINCT i.id))
               FROM stress.item i JOIN stress.reach r ON r.item = i.id JOIN stress.unit u ON u.id = r.unit
-              WHERE i.relation = ANY (unshared) AND (i.fate = 'related' AND r.related OR i.fate = 'taken' AND i.unit = u.id)
-              GROUP BY i.relation, u.id))
+              WHERE i.relation = ANY (unshared) AND (i.fate = 'related' AND r.related OR i.fate = 'cascaded' AND r.deleted
+                                                     OR i.fate = 'taken' AND i.unit = u.id)
+              GROUP BY i.relation, i.fate, u.id))
     FROM (SELECT ARRAY(SELECT name FROM stress.relations
                        EXCEPT SELECT relation FROM stress.item i JOIN stress.reach r ON r.item = i.id
                        WHERE r.related GROUP BY i.id HAVING count(*) > 1)) tables (unshared);
@@ -202,56 +219,126 @@ CREATE FUNCTION stress.size_may_stop_early(s stress.spec) RETURNS boolean LANGUA
     SELECT s.max_total_rows IS NOT NULL AND EXISTS (SELECT FROM stress.link WHERE child = 'main' AND on_delete = 'SET NULL')
 $$;
 
-CREATE FUNCTION stress.check_pass(s stress.spec, decided boolean) RETURNS void LANGUAGE plpgsql AS $$
+-- The status and skipped_count of a dry run or a pass, which had this many rows to take.
+CREATE FUNCTION stress.check_status(s stress.spec, r stress.result, due integer) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    pass retention_passes := (SELECT p FROM retention_passes p WHERE policy = 'p' ORDER BY pass_id DESC LIMIT 1);
+    skipped bigint := stress.model_skipped();
+    -- A limit may end the pass before it has met all that it would skip, or knows that the last row was the last.
+    cut_short boolean := s.row_limit IS NOT NULL AND (r.row_count >= s.row_limit OR r.row_count < due
+                                                      OR r.status = 'more' AND stress.cycle_passes_limit(s, r.row_count));
+BEGIN
+    IF NOT cut_short OR r.skipped_count > skipped THEN
+        PERFORM stress.expect('skipped_count of ' || r.source, ARRAY[r.skipped_count::text], ARRAY[skipped::text]);
+    END IF;
+    IF NOT cut_short OR r.row_count < due THEN
+        PERFORM stress.expect('status of ' || r.source, ARRAY[r.status], ARRAY[CASE WHEN r.row_count < due THEN 'more' ELSE 'done' END]);
+    END IF;
+END $$;
+
+CREATE FUNCTION stress.check_dry_run(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    r stress.result := (SELECT result FROM stress.result WHERE source = 'the dry run');
     due integer[] := stress.due_rows();
-    taken integer[];
+BEGIN
+    IF stress.is_stopped(s) THEN
+        PERFORM stress.expect('status of the dry run', ARRAY[r.status], '{stopped}');
+        RETURN;
+    END IF;
+    PERFORM stress.check_status(s, r, cardinality(due));
+    IF cardinality(due) > s.row_limit THEN
+        RETURN;
+    END IF;
+    PERFORM stress.follow(s, due);
+    PERFORM stress.expect('counts of the dry run', ARRAY[(r.partition_count, r.row_count, r.related_count)::text], ARRAY[stress.model_counts(s)]);
+    PERFORM stress.expect('cascades of the dry run',
+        string_to_array(substring(r.detail FROM 'foreign keys would also delete ((?:(?:, )?\d+ rows? of c\.\w+)+)'), ', '),
+        ARRAY(SELECT format('%s %s of c.%s', count(*), CASE count(*) WHEN 1 THEN 'row' ELSE 'rows' END, relation)
+              FROM stress.item WHERE fate = 'cascaded' GROUP BY relation));
+END $$;
+
+-- What holds even where the rules allow several outcomes.
+CREATE FUNCTION stress.check_open_pass(s stress.spec, pass stress.result, taken integer[], plan_decided boolean) RETURNS void
+LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM stress.follow(s, taken);
+    PERFORM stress.expect('rows that must stay', ARRAY(
+        SELECT i.id::text FROM stress.item i LEFT JOIN stress.unit u ON u.id = i.unit
+        WHERE i.held AND stress.fields_after(s, i) IS DISTINCT FROM i.fields
+           OR (i.vetoed OR i.raises) AND i.fate IS NOT NULL
+           OR i.fate = 'taken' AND (u.id IS NULL OR u.kept IS NOT NULL OR plan_decided AND NOT u.goes)), '{}');
+    PERFORM stress.expect('units that fit a batch, but went in part', ARRAY(
+        SELECT u.id::text FROM stress.unit u JOIN stress.item i ON i.unit = u.id
+        WHERE (u.row_count > s.batch_rows) IS NOT TRUE GROUP BY u.id HAVING count(i.fate) NOT IN (0, count(*))), '{}');
+    PERFORM stress.expect('rows and related rows of ' || source, ARRAY[(row_count, related_count)::text],
+        ARRAY(SELECT (count(*) FILTER (WHERE fate = 'taken'), count(*) FILTER (WHERE fate = 'related'))::text FROM stress.item))
+    FROM stress.result WHERE source <> 'the dry run';
+    IF pass.status <> 'done' THEN
+        RETURN;
+    ELSIF plan_decided THEN
+        PERFORM stress.expect('rows that must go', ARRAY(SELECT unnest(stress.due_rows())::text EXCEPT SELECT unnest(taken)::text), '{}');
+    ELSE
+        PERFORM stress.expect('rows taken, against the preview', ARRAY[cardinality(taken)::text], ARRAY[coalesce(sum(row_count), 0)::text])
+        FROM stress.preview WHERE verdict <> 'keep'
+        HAVING NOT ((stress.size_may_stop_early(s) OR stress.has_triggers()) AND cardinality(taken) < sum(row_count));
+    END IF;
+END $$;
+
+CREATE FUNCTION stress.check_decided_pass(s stress.spec, taken integer[]) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    due integer[] := stress.due_rows();
     limited boolean := (cardinality(due) > s.row_limit) IS TRUE;
 BEGIN
-    INSERT INTO stress.result
-    VALUES ('retention_passes', pass.status, pass.partition_count, pass.row_count, pass.related_count, pass.skipped_count);
+    IF limited THEN
+        PERFORM stress.check_limit(s, taken, due);
+        -- Keys and leaves change the order, and with it the partition or the cycle that reaches the limit.
+        PERFORM stress.expect('rows of the dry run', ARRAY[row_count::text], ARRAY[cardinality(taken)::text])
+        FROM stress.result
+        WHERE source = 'the dry run' AND NOT EXISTS (SELECT FROM stress.unit WHERE blocked)
+          AND CASE WHEN s.partition_by IS NULL THEN NOT EXISTS (SELECT FROM stress.cycles WHERE is_cycle)
+                   ELSE NOT EXISTS (SELECT FROM stress.need WHERE other IS NOT NULL) AND NOT stress.cascades_to_itself()
+                        AND NOT stress.drops_leaves(s) END;
+    END IF;
+    PERFORM stress.follow(s, CASE WHEN limited THEN taken ELSE due END);
+    PERFORM stress.expect('counts of ' || source, ARRAY[(partition_count, row_count, related_count)::text], ARRAY[stress.model_counts(s)]),
+            stress.check_status(s, result, cardinality(due))
+    FROM stress.result WHERE source <> 'the dry run';
+END $$;
+
+-- False if the rules allow several outcomes.
+CREATE FUNCTION stress.check_pass(s stress.spec, plan_decided boolean, pass_id bigint) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    pass stress.result := (SELECT result FROM stress.result WHERE source <> 'the dry run' LIMIT 1);
+    triggers record := stress.run_triggers(s);
+    decided boolean := plan_decided AND triggers.decided;
+    taken integer[];
+BEGIN
     INSERT INTO stress.after SELECT id, name, fields FROM stress.relations, stress.rows_of(name);
     taken := ARRAY(SELECT i.id FROM stress.item i LEFT JOIN stress.after a USING (id)
                    WHERE i.relation = 'main' AND (a.id IS NULL OR s.action = 'archive' AND a.fields <> i.fields));
 
-    IF NOT decided OR stress.size_may_stop_early(s) THEN
-        PERFORM stress.follow(s, taken);
-        PERFORM stress.check_rows(s);
-        PERFORM stress.expect('rows that must stay', ARRAY(
-            SELECT i.id::text FROM stress.item i LEFT JOIN stress.unit u ON u.id = i.unit
-            WHERE i.held AND stress.fields_after(s, i) IS DISTINCT FROM i.fields
-               OR i.fate = 'taken' AND (u.id IS NULL OR u.kept IS NOT NULL)), '{}');
-        PERFORM stress.expect('rows taken, against the preview', ARRAY[cardinality(taken)::text], ARRAY[coalesce(sum(row_count), 0)::text])
-        FROM stress.preview WHERE verdict <> 'keep'
-        HAVING pass.status = 'done' AND NOT (stress.size_may_stop_early(s) AND cardinality(taken) < sum(row_count));
-        RETURN;
-    ELSIF stress.is_stopped(s) THEN
+    IF plan_decided AND stress.is_stopped(s) THEN
         PERFORM stress.expect('status', ARRAY(SELECT DISTINCT status FROM stress.result), '{stopped}');
         PERFORM stress.follow(s, '{}');
-    ELSE
-        IF limited THEN
-            PERFORM stress.check_limit(s, taken, due);
+    ELSIF pass.status = 'failed' THEN
+        IF pass.detail NOT LIKE '%the trigger objects%' OR plan_decided AND NOT triggers.fails THEN
+            PERFORM stress.complain('the pass failed: ' || pass.detail);
         END IF;
-        PERFORM stress.follow(s, CASE WHEN limited THEN taken ELSE due END);
-        PERFORM stress.expect('counts of ' || source, ARRAY[(partition_count, row_count, related_count)::text], ARRAY[stress.model_counts(s)])
-        FROM stress.result WHERE source <> 'the dry run' OR NOT limited;
-        -- A limit may end the pass before it has met all that it would skip.
-        PERFORM stress.expect('skipped_count of ' || source, ARRAY[skipped_count::text], ARRAY[skipped::text])
-        FROM stress.result, stress.model_skipped() skipped WHERE (row_count >= s.row_limit) IS NOT TRUE OR skipped_count > skipped;
-        -- A pass that meets its limit on the last row need not know that it was the last.
-        PERFORM stress.expect('status of ' || source, ARRAY[status], ARRAY[CASE WHEN row_count < cardinality(due) THEN 'more' ELSE 'done' END])
-        FROM stress.result WHERE (row_count = cardinality(due) AND row_count >= s.row_limit) IS NOT TRUE;
-        -- Cascades and leaves change the order, and with it the partition that reaches the limit.
-        PERFORM stress.expect('rows of the dry run', ARRAY[row_count::text], ARRAY[cardinality(taken)::text])
-        FROM stress.result WHERE source = 'the dry run' AND limited AND (s.partition_by IS NULL OR NOT (stress.cascades_to_itself() OR stress.drops_leaves(s)));
+        PERFORM stress.follow(s, '{}');
+    ELSIF NOT decided THEN
+        PERFORM stress.check_open_pass(s, pass, taken, plan_decided);
+    ELSIF triggers.fails AND NOT (pass.status = 'more' AND stress.cycle_passes_limit(s, 0)) THEN
+        PERFORM stress.expect('status, when exceptions leave nothing to take', ARRAY[pass.status], '{failed}');
+        PERFORM stress.follow(s, '{}');
+    ELSE
+        PERFORM stress.check_decided_pass(s, taken);
     END IF;
     PERFORM stress.check_rows(s);
-    PERFORM stress.check_leaves(s, pass.status = 'done');
-    PERFORM stress.check_audit(s, pass.pass_id);
+    PERFORM stress.check_leaves(s, pass.status = 'done') WHERE decided;
+    PERFORM stress.check_audit(s, pass_id, decided);
+    RETURN decided;
 END $$;
 
--- Builds the case, and asks the model, the preview and the dry run.
+-- Builds the case, and asks the model, the preview and the dry run.  False if the plan is left open.
 CREATE FUNCTION stress.prepare(s stress.spec) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     step text;
@@ -265,19 +352,23 @@ BEGIN
     PERFORM stress.set_caller(true);
     INSERT INTO stress.preview
     SELECT dataset_key, partition_key, unit_time, row_count, verdict, reason FROM retention_preview('p', s.as_of);
-    INSERT INTO stress.result SELECT 'the dry run', status, partition_count, row_count, related_count, skipped_count
+    INSERT INTO stress.result SELECT 'the dry run', status, partition_count, row_count, related_count, skipped_count, detail
     FROM retention_apply('p', true, s.as_of, s.row_limit);
     PERFORM stress.set_caller(false);
 
     PERFORM stress.check_preview(s) WHERE verdicts_decided;
-    RETURN verdicts_decided;
+    IF NOT verdicts_decided OR stress.size_may_stop_early(s) THEN
+        RETURN false;
+    END IF;
+    PERFORM stress.check_dry_run(s);
+    RETURN true;
 END $$;
 
--- An error leaves the case unfinished, which counts as a failure.
-CREATE PROCEDURE stress.run_case(case_seed integer) LANGUAGE plpgsql AS $$
+-- A case is three statements, because nothing can catch the error of a procedure that commits.
+CREATE PROCEDURE stress.begin_case(case_seed integer, fast boolean) LANGUAGE plpgsql AS $$
 DECLARE
     s stress.spec;
-    verdicts_decided boolean;
+    plan_decided boolean;
     scratch regclass;
 BEGIN
     DROP SCHEMA IF EXISTS c CASCADE;
@@ -285,45 +376,96 @@ BEGIN
     FOR scratch IN SELECT oid FROM pg_class WHERE relnamespace = 'stress'::regnamespace AND relkind = 'r' AND relpersistence = 'u' LOOP
         EXECUTE format('DELETE FROM %s', scratch);
     END LOOP;
-    INSERT INTO stress.outcome (seed) VALUES (case_seed);
+    INSERT INTO stress.current_case VALUES (case_seed, fast);
+    INSERT INTO stress.outcome (seed, fast_paths) VALUES (case_seed, fast);
     COMMIT;
 
     s := stress.generate(case_seed);
     PERFORM stress.emit_settings();
-    UPDATE stress.outcome SET spec = s, script = stress.script_text(s) WHERE seed = case_seed;
+    PERFORM stress.emit('SET retention.fast_paths = off') WHERE NOT fast;
+    UPDATE stress.current_outcome SET spec = s, script = stress.script_text(s);
     COMMIT;
 
-    verdicts_decided := stress.prepare(s);
-    COMMIT;
+    plan_decided := stress.prepare(s);
+    UPDATE stress.current_outcome SET stage = 'prepared', decided = plan_decided;
+    INSERT INTO stress.last_pass SELECT coalesce(max(pass_id), 0) FROM retention_passes;
+END $$;
 
+CREATE PROCEDURE stress.apply_case() LANGUAGE plpgsql AS $$
+DECLARE
+    s stress.spec := (SELECT spec FROM stress.spec spec);
+BEGIN
+    IF NOT EXISTS (SELECT FROM stress.current_outcome WHERE stage = 'prepared') THEN
+        RETURN;
+    END IF;
     PERFORM stress.set_caller(true);
     IF s.batched THEN
         CALL retention_apply_batched('p', s.as_of, s.row_limit);
     ELSE
-        INSERT INTO stress.result SELECT 'the pass', status, partition_count, row_count, related_count, skipped_count
-        FROM retention_apply('p', false, s.as_of, s.row_limit);
+        BEGIN
+            INSERT INTO stress.result SELECT 'the pass', status, partition_count, row_count, related_count, skipped_count, detail
+            FROM retention_apply('p', false, s.as_of, s.row_limit);
+        EXCEPTION WHEN raise_exception THEN
+            INSERT INTO stress.result (source, status, detail) VALUES ('the pass', 'failed', SQLERRM);
+        END;
     END IF;
-    COMMIT;
-
-    PERFORM stress.set_caller(false);
-    PERFORM stress.check_pass(s, verdicts_decided);
-    UPDATE stress.outcome
-    SET finished = true, decided = verdicts_decided AND NOT stress.size_may_stop_early(s),
-        reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),
-        rows_taken = (SELECT count(fate) FROM stress.item), script = CASE WHEN problems <> '{}' THEN script END
-    WHERE seed = case_seed;
+    UPDATE stress.current_outcome SET stage = 'applied';
 END $$;
 
--- The statements that run these seeds, for \gexec.
-CREATE FUNCTION stress.case_statements(first integer, last integer) RETURNS SETOF text LANGUAGE sql AS $$
+-- Any error but that of a failed pass leaves the case unfinished, which counts as a failure.
+CREATE PROCEDURE stress.check_case() LANGUAGE plpgsql AS $$
+DECLARE
+    o stress.current_outcome := (SELECT c FROM stress.current_outcome c);
+    pass retention_passes := (SELECT p FROM retention_passes p WHERE pass_id > (TABLE stress.last_pass));
+BEGIN
+    PERFORM stress.set_caller(false);
+    IF o.stage <> 'applied' AND pass.status IS DISTINCT FROM 'failed' THEN
+        RETURN;
+    ELSIF pass.pass_id IS NOT NULL THEN
+        INSERT INTO stress.result VALUES ('retention_passes', pass.status, pass.partition_count, pass.row_count, pass.related_count,
+                                          pass.skipped_count, pass.detail);
+    ELSIF NOT EXISTS (SELECT FROM stress.result WHERE source = 'the pass' AND status = 'failed') THEN
+        PERFORM stress.complain('the pass is not in retention_passes');
+    END IF;
+    IF o.stage <> 'applied' OR (o.spec).batched THEN
+        PERFORM stress.expect('whether the procedure raised an error', ARRAY[(o.stage <> 'applied')::text], ARRAY[(pass.status = 'failed')::text]);
+    END IF;
+    IF NOT o.fast_paths AND pass.method ~ '(^|; )sweep|keys as sets' THEN
+        PERFORM stress.complain('fast paths are off, but the method is ' || pass.method);
+    END IF;
+    o.decided := stress.check_pass(o.spec, o.decided, pass.pass_id);
+    UPDATE stress.current_outcome
+    SET stage = 'finished', decided = o.decided, method = pass.method,
+        reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),
+        rows_taken = (SELECT count(fate) FROM stress.item),
+        rows_blocked = (SELECT coalesce(sum(row_count), 0) FROM stress.unit WHERE blocked),
+        rows_chained = (SELECT count(fate) FROM stress.item WHERE unit IN (SELECT unit FROM stress.need WHERE NOT cascades)),
+        rows_cascaded = (SELECT count(*) FROM stress.item WHERE fate = 'cascaded'),
+        script = CASE WHEN problems <> '{}' THEN script END;
+END $$;
+
+-- The statements that run these seeds, for \gexec.  "modes" are the values of retention.fast_paths.
+CREATE FUNCTION stress.case_statements(first integer, last integer, modes boolean[]) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT statement
-    FROM generate_series(first, last) seed,
-         unnest(ARRAY[format('CALL stress.run_case(%s)', seed),
-                      CASE WHEN (seed - first) % 40 = 10 THEN 'VACUUM (ANALYZE, SKIP_LOCKED)' END]) statement
+    FROM generate_series(first, last) seed, unnest(modes) WITH ORDINALITY mode (fast, turn),
+         unnest(ARRAY[format('CALL stress.begin_case(%s, %L)', seed, fast), 'CALL stress.apply_case()', 'CALL stress.check_case()',
+                      CASE WHEN ((seed - first) * cardinality(modes) + turn) % 40 = 10 THEN 'VACUUM (ANALYZE, SKIP_LOCKED)' END])
+             WITH ORDINALITY step (statement, place)
     WHERE statement IS NOT NULL
+    ORDER BY seed, turn, place
 $$;
 
 CREATE VIEW stress.failures AS
-SELECT seed, format(E'seed %s: %s', seed, array_to_string(problems || CASE WHEN NOT finished THEN '{it raised an error}'::text[] END, E'\n')) AS report,
-       script
-FROM stress.outcome WHERE problems <> '{}' OR NOT finished;
+SELECT seed, mode, script,
+       format(E'seed %s, fast paths %s: %s', seed, mode,
+              array_to_string(problems || CASE WHEN stage <> 'finished' THEN '{it raised an error}'::text[] END, E'\n')) AS report
+FROM stress.outcome, LATERAL (SELECT CASE WHEN fast_paths THEN 'on' ELSE 'off' END) m (mode)
+WHERE problems <> '{}' OR stage <> 'finished';
+
+-- The paths that these modes must take, and how many passes took each.
+CREATE VIEW stress.paths AS
+SELECT path, fast_paths, count(*) FILTER (WHERE method ~ ('(^|; )' || path)) AS passes
+FROM (VALUES ('sweep', true), ('keys as sets', true), ('batch', true), ('leaf', true),
+             ('keys by the server', false), ('batch', false), ('leaf', false)) expected (path, fast_paths)
+     JOIN stress.outcome USING (fast_paths)
+GROUP BY path, fast_paths;

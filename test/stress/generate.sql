@@ -3,7 +3,8 @@
 -- The rows to insert.  Children use some of the columns.
 CREATE UNLOGGED TABLE stress.draft (
     relation text, id integer, bucket integer, ds text, zone integer, run integer, sub text, at text,
-    moment timestamptz, pinned boolean, active boolean, disputed boolean, ref integer, ref_bucket integer, note text
+    moment timestamptz, pinned boolean, active boolean, disputed boolean, ref integer, ref_bucket integer, note text,
+    next integer, next_bucket integer
 );
 
 CREATE FUNCTION stress.emit(template text, VARIADIC arguments text[] DEFAULT '{}') RETURNS void
@@ -26,13 +27,16 @@ CREATE FUNCTION stress.choose_table(INOUT s stress.spec) LANGUAGE plpgsql AS $$
 BEGIN
     s.layout := stress.pick('plain', 'plain', 'plain', 'plain', 'inherited', 'list', 'hash', 'range', 'nested',
                             'by run', 'by time', 'by time', 'by time, nested');
+    IF s.aim = 'leaf' THEN
+        s.layout := stress.pick('by time', 'by time', 'by time, nested');
+    END IF;
     s.clock := CASE
         WHEN s.layout LIKE 'by time%' THEN stress.pick('timestamptz', 'timestamptz', 'timestamp', 'date', 'epoch_ms', 'number day')
-        WHEN stress.chance(0.15) THEN NULL
+        WHEN s.aim IS NULL AND stress.chance(0.15) THEN NULL
         WHEN stress.chance(0.3) THEN stress.pick('timestamptz', 'timestamp', 'date')
         ELSE stress.pick(VARIADIC ARRAY(SELECT name FROM stress.clock ORDER BY name))
     END;
-    s.triggered := s.layout <> 'inherited' AND stress.chance(0.1);
+    s.triggered := s.aim IS NULL AND s.layout <> 'inherited' AND stress.chance(0.1);
     s.unique_key := CASE WHEN s.layout IN ('plain', 'hash', 'range') THEN '{id}'
                          WHEN s.layout IN ('list', 'nested') THEN '{bucket,id}' END;
     s.primary_key := stress.maybe(0.6, CASE s.layout
@@ -44,10 +48,8 @@ BEGIN
 END $$;
 
 CREATE FUNCTION stress.choose_policy(INOUT s stress.spec, row_count integer) LANGUAGE plpgsql AS $$
-DECLARE
-    ordered boolean;
 BEGIN
-    s.action := stress.pick('purge', 'purge', 'purge', 'purge', 'move', 'archive');
+    s.action := CASE s.aim WHEN 'leaf' THEN 'purge' ELSE stress.pick('purge', 'purge', 'purge', 'purge', 'move', 'archive') END;
     s.dataset_by := stress.pick(NULL, '{ds}', '{ds}', '{ds,zone}');
     s.partition_by := stress.maybe(0.5, stress.pick('{run}', '{run}', '{run,sub}', '{at}'));
     IF s.partition_by = '{at}' AND (s.clock IS NULL OR s.action = 'archive')
@@ -63,6 +65,13 @@ BEGIN
         s.max_total_rows := stress.roll(1, greatest(1, row_count * 2 / 3));
         s.shrink_to := stress.maybe(0.5, stress.roll(0, s.max_total_rows));
         s.min_dataset_rows := stress.maybe(0.3, stress.roll(0, row_count / 4));
+    END IF;
+    IF s.aim IS NOT NULL THEN
+        s.expire_after := stress.some_period();
+    END IF;
+    IF s.aim = 'sweep' THEN
+        SELECT NULL, NULL, NULL, NULL, NULL, false
+        INTO s.partition_by, s.keep_last, s.max_total_rows, s.shrink_to, s.min_dataset_rows, s.overrides_from;
     END IF;
     IF s.partition_by IS NULL AND num_nonnulls(s.expire_after, s.keep_last, s.max_total_rows) = 0 THEN
         s.keep_last := stress.roll(1, 6);
@@ -80,7 +89,8 @@ BEGIN
     s.stop_above_percent := stress.maybe(0.05, stress.roll(10, 90));
     s.batch_rows := stress.pick(NULL, 1, 2, 3, 7, 20) * (1 + row_count / 100);
     -- A leaf that is to be detached is never cut, so it would stop the pass short of a limit.
-    s.row_limit := stress.maybe(0.15 * (s.leaves IS DISTINCT FROM 'detach')::integer, stress.roll(1, 1 + row_count / 3));
+    s.row_limit := stress.maybe(0.15 * (s.leaves IS DISTINCT FROM 'detach' AND s.aim IS DISTINCT FROM 'sweep')::integer,
+                                stress.roll(1, 1 + row_count / 3));
     s.batched := stress.chance(0.5);
 END $$;
 
@@ -177,7 +187,8 @@ DECLARE
 BEGIN
     -- A low fillfactor spreads few rows over many blocks.
     PERFORM stress.emit('CREATE TABLE c.main (junk int, id int, bucket int, ds text, zone int, run int, sub text, at %s, moment timestamptz, '
-                        'pinned bool, active bool, disputed bool, ref int, ref_bucket int, extra_ref int, note text%s) %s',
+                        'pinned bool, active bool, disputed bool, ref int, ref_bucket int, extra_ref int, note text, '
+                        'next int, next_bucket int%s) %s',
                         coalesce((SELECT type FROM stress.clock WHERE name = s.clock), 'text'),
                         ', PRIMARY KEY (' || stress.list(s.primary_key) || ')',
                         CASE WHEN s.layout IN ('plain', 'inherited') THEN stress.maybe(0.7, 'WITH (fillfactor = 10)')
@@ -250,7 +261,7 @@ $$;
 
 CREATE FUNCTION stress.fill_main(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
-    columns text[] := '{id,bucket,ds,zone,run,sub,at,moment,pinned,active,disputed,ref,ref_bucket,note}';
+    columns text[] := '{id,bucket,ds,zone,run,sub,at,moment,pinned,active,disputed,ref,ref_bucket,note,next,next_bucket}';
 BEGIN
     IF s.layout = 'inherited' THEN
         PERFORM stress.insert_rows('main', 'main', columns, '{0}');
@@ -283,8 +294,8 @@ CREATE FUNCTION stress.add_foreign_key(l stress.link) RETURNS void LANGUAGE sql 
                        stress.maybe(0.2, ' DEFERRABLE INITIALLY DEFERRED'));
 $$;
 
--- Chains, and now and then a cycle or a row that references itself.
-CREATE FUNCTION stress.draft_self_references() RETURNS void LANGUAGE plpgsql AS $$
+-- Trees, and now and then a cycle or a row that references itself.
+CREATE FUNCTION stress.draft_trees() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     share float8 := stress.pick(0.1, 0.3, 0.7);
     last integer := (SELECT max(id) FROM stress.draft);
@@ -295,6 +306,56 @@ BEGIN
         FROM stress.draft parent
         WHERE draft.id = i AND parent.id = (SELECT stress.roll(1, CASE WHEN stress.chance(0.9) THEN i ELSE last END));
     END LOOP;
+END $$;
+
+-- Long chains in no order of id, time or place.  Old rows are chained apart from the others, so that
+-- many a chain is due as a whole.  Each row also gets the one that references it as its "next".
+CREATE FUNCTION stress.draft_chains(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    cut float8 := stress.pick(0, 0.05, 0.2);
+    rings float8 := stress.pick(0, 0, 0.5);
+    r record;
+    head integer;
+    previous integer;
+BEGIN
+    FOR r IN
+        SELECT id, lead(old) OVER (ORDER BY old, hashint4(id - s.seed), id) IS DISTINCT FROM old AS last
+        FROM stress.draft, LATERAL (SELECT (moment <= s.as_of - s.expire_after AND (NOT s.only_where OR active)
+                                            AND (NOT s.keep_if OR NOT pinned)) IS TRUE) guess (old)
+        ORDER BY old, hashint4(id - s.seed), id
+    LOOP
+        UPDATE stress.draft SET ref = previous WHERE id = r.id;
+        head := coalesce(head, r.id);
+        previous := r.id;
+        IF stress.chance(cut) OR r.last THEN
+            IF stress.chance(rings) THEN
+                UPDATE stress.draft SET ref = r.id WHERE id = head;
+            END IF;
+            head := NULL;
+            previous := NULL;
+        END IF;
+    END LOOP;
+    UPDATE stress.draft SET ref_bucket = parent.bucket FROM stress.draft parent WHERE parent.id = draft.ref;
+    UPDATE stress.draft SET (next, next_bucket) = (child.id, child.bucket) FROM stress.draft child WHERE child.ref = draft.id;
+END $$;
+
+CREATE FUNCTION stress.link_main_to_itself(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    l stress.link := stress.link_by_key(s, 'main', 'main');
+    shape text := stress.pick('trees', 'trees', 'chains', 'chains', 'doubly linked');
+BEGIN
+    IF shape = 'trees' THEN
+        PERFORM stress.draft_trees();
+    ELSE
+        PERFORM stress.draft_chains(s);
+        l.on_delete := stress.pick('RESTRICT', 'NO ACTION', l.on_delete);
+    END IF;
+    INSERT INTO stress.link VALUES (l.*);
+    IF shape = 'doubly linked' THEN
+        l.child_columns := replace(l.child_columns::text, 'ref', 'next');
+        l.on_delete := stress.pick('RESTRICT', 'NO ACTION');
+        INSERT INTO stress.link VALUES (l.*);
+    END IF;
 END $$;
 
 CREATE FUNCTION stress.choose_link(s stress.spec, child text) RETURNS stress.link LANGUAGE plpgsql AS $$
@@ -312,7 +373,7 @@ BEGIN
                                  ELSE stress.pick('{ds}', '{ds,run}')::text[] END;
         l.child_columns := l.parent_columns;
     END IF;
-    l.related := above.related IS NOT false AND (l.on_delete IS NULL OR stress.chance(0.6));
+    l.related := above.related IS NOT false AND (l.on_delete IS NULL OR stress.chance(CASE l.on_delete WHEN 'CASCADE' THEN 0.4 ELSE 0.65 END));
     IF s.action = 'move' AND l.on_delete = 'CASCADE' AND NOT l.related THEN
         l.on_delete := 'RESTRICT';
     ELSIF l.related AND l.parent_columns && '{id}' AND stress.chance(0.25) THEN
@@ -368,6 +429,63 @@ BEGIN
                         l.child, l.parent, CASE l.child WHEN 'main' THEN 'id' ELSE 'ref' END, stress.pick('4', '10', '1000'));
     PERFORM stress.emit('SET CONSTRAINTS ALL IMMEDIATE');
     PERFORM stress.add_foreign_key(l);
+END $$;
+
+-- A row trigger for the policy's action.  Children by inheritance need their own.
+CREATE FUNCTION stress.add_trigger(s stress.spec, name text, relation text, timing text, body text) RETURNS void
+LANGUAGE sql AS $$
+    SELECT stress.emit('CREATE FUNCTION c.%s() RETURNS trigger LANGUAGE plpgsql AS $f$BEGIN %s RETURN coalesce(NEW, OLD); END$f$', name, body);
+    SELECT stress.emit('CREATE TRIGGER %s %s %s ON c.%s FOR EACH ROW EXECUTE FUNCTION c.%1$s()',
+                       name, timing, CASE s.action WHEN 'archive' THEN 'UPDATE' ELSE 'DELETE' END, heap)
+    FROM unnest(CASE WHEN relation = 'main' AND s.layout = 'inherited' THEN '{main,main_1,main_2}' ELSE ARRAY[relation] END) heap;
+$$;
+
+-- The policy's table, or one whose rows a pass may delete with it.
+CREATE FUNCTION stress.some_reached_table(s stress.spec) RETURNS text LANGUAGE sql AS $$
+    SELECT stress.pick(VARIADIC ARRAY(SELECT child FROM stress.link WHERE s.action <> 'archive' AND (related OR on_delete = 'CASCADE')
+                                      UNION SELECT 'main' ORDER BY 1))
+$$;
+
+CREATE FUNCTION stress.add_refusal(s stress.spec, kind text) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    divisor integer := stress.pick(1, 3, 7, 7, 13, 13, 29);
+    r stress.refusal := (stress.some_reached_table(s), kind, format('id %% %s = %s', divisor, stress.roll(0, divisor - 1)));
+BEGIN
+    INSERT INTO stress.refusal VALUES (r.*);
+    IF kind = 'raise' THEN
+        -- A trigger that runs after an update misses a row that moves to another partition.
+        PERFORM stress.add_trigger(s, 'raise', r.relation, stress.pick('BEFORE', CASE s.action WHEN 'archive' THEN 'BEFORE' ELSE 'AFTER' END),
+                                   format('IF OLD.%s THEN RAISE ''the trigger objects''; END IF;', r.condition));
+        RETURN;
+    END IF;
+    PERFORM stress.emit('CREATE TABLE c.log (id int)');
+    PERFORM stress.add_trigger(s, 'veto', r.relation, 'BEFORE', format(
+        'INSERT INTO c.log VALUES (OLD.id); IF OLD.%s THEN %sRETURN NULL; END IF;', r.condition,
+        stress.maybe(0.5 * (s.action <> 'archive')::integer, format('UPDATE c.%s SET zone = -1 WHERE id = OLD.id; ', r.relation))));
+END $$;
+
+CREATE FUNCTION stress.add_clean_up(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    l stress.link := ('side', stress.some_reached_table(s), '{ref}', '{id}', stress.pick('TRIGGER DELETE', 'TRIGGER SET NULL'),
+                      false, false, false);
+BEGIN
+    INSERT INTO stress.link VALUES (l.*);
+    INSERT INTO stress.draft (relation, id, ds, run, disputed, ref)
+    SELECT 'side', 90000 + row_number() OVER (), ds, run, stress.some_flag(0.15), id
+    FROM (SELECT * FROM stress.draft WHERE relation = l.parent ORDER BY id OFFSET 0) parents
+    WHERE stress.chance(0.5);
+    PERFORM stress.emit('CREATE TABLE c.side (id int, ds text, run int, disputed bool, ref int)');
+    PERFORM stress.insert_rows('side', 'side', '{id,ds,run,disputed,ref}');
+    PERFORM stress.add_trigger(s, 'clean_up', l.parent, stress.pick('BEFORE', 'AFTER'),
+                               CASE l.on_delete WHEN 'TRIGGER DELETE' THEN 'DELETE FROM c.side' ELSE 'UPDATE c.side SET ref = NULL' END
+                               || ' WHERE ref = OLD.id;');
+END $$;
+
+CREATE FUNCTION stress.add_triggers(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM stress.add_refusal(s, 'veto') WHERE stress.chance(0.5);
+    PERFORM stress.add_refusal(s, 'raise') WHERE stress.chance(0.4);
+    PERFORM stress.add_clean_up(s) WHERE s.action <> 'archive' AND stress.chance(0.5);
 END $$;
 
 CREATE FUNCTION stress.some_dataset(s stress.spec) RETURNS jsonb LANGUAGE sql AS $$
@@ -455,12 +573,12 @@ BEGIN
         'keep_last', o.keep_last::text, 'expire_after', o.expire_after::text, 'forever', nullif(o.forever, false)::text));
 END $$;
 
-CREATE FUNCTION stress.add_hold(s stress.spec, number integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION stress.add_hold(s stress.spec, number integer, relation text DEFAULT NULL) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     h stress.hold;
 BEGIN
-    h.relation := stress.pick(VARIADIC ARRAY(SELECT name FROM stress.relations ORDER BY 1)
-                                       || CASE WHEN s.layout <> 'plain' THEN '{main_1}'::text[] END);
+    h.relation := coalesce(relation, stress.pick(VARIADIC ARRAY(SELECT name FROM stress.relations ORDER BY 1)
+                                                          || CASE WHEN s.layout <> 'plain' THEN '{main_1}'::text[] END));
     h.condition := stress.pick('disputed', 'disputed', 'disputed', 'id % 11 = 0', 'ds = ''b'' AND run > 2', NULL);
     h.lapsed := stress.chance(0.1);
     INSERT INTO stress.hold VALUES (h.*);
@@ -474,10 +592,10 @@ CREATE FUNCTION stress.generate(seed integer) RETURNS stress.spec LANGUAGE plpgs
 DECLARE
     s stress.spec;
     row_count integer;
-    self stress.link;
 BEGIN
     PERFORM stress.seed(seed);
     s.seed := seed;
+    s.aim := CASE seed % 16 WHEN 0 THEN 'sweep' WHEN 8 THEN 'leaf' END;
     s.time_zone := stress.pick('UTC', 'Europe/Berlin', 'America/Los_Angeles', 'Asia/Kathmandu');
     PERFORM set_config('TimeZone', s.time_zone, false);
     -- Ten days after Berlin's clocks go forward and back, the end of a long month, and a midnight.
@@ -490,24 +608,25 @@ BEGIN
     PERFORM stress.create_main(s);
     PERFORM stress.create_indexes(s);
     PERFORM stress.draft_main(s, row_count);
-    IF s.unique_key IS NOT NULL AND stress.chance(0.25) THEN
-        self := stress.link_by_key(s, 'main', 'main');
-        INSERT INTO stress.link VALUES (self.*);
-        PERFORM stress.draft_self_references();
-    END IF;
+    PERFORM stress.link_main_to_itself(s) WHERE s.aim IS NULL AND s.unique_key IS NOT NULL AND stress.chance(0.35);
     PERFORM stress.fill_main(s);
-    PERFORM stress.add_foreign_key(self) WHERE self.child IS NOT NULL;
-    IF stress.chance(CASE WHEN s.layout LIKE 'by time%' THEN 0.15 ELSE 0.5 END) THEN
+    PERFORM stress.add_foreign_key(l) FROM (SELECT l FROM stress.link l ORDER BY child_columns) own;
+    IF s.aim IS NULL AND stress.chance(CASE WHEN s.layout LIKE 'by time%' THEN 0.15 ELSE 0.55 END) THEN
         PERFORM stress.create_child(s, n) FROM generate_series(1, stress.roll(1, 4)) n;
         PERFORM stress.add_cross_link(s) WHERE stress.chance(0.6);
     END IF;
+    PERFORM stress.add_triggers(s) WHERE s.aim IS NULL AND stress.chance(0.3);
     PERFORM stress.emit('ANALYZE c.main') WHERE stress.chance(0.5);
 
     PERFORM stress.add_policy(s);
     PERFORM stress.add_related(s, l) FROM (SELECT l FROM stress.link l WHERE related ORDER BY child) declared;
+    IF s.aim = 'sweep' THEN
+        RETURN s;
+    END IF;
     IF s.dataset_by IS NOT NULL AND stress.chance(0.25) THEN
         PERFORM stress.add_override(s) FROM generate_series(1, stress.roll(1, 3));
     END IF;
     PERFORM stress.add_hold(s, n) FROM generate_series(1, stress.pick(0, 0, 0, 1, 1, 2)) n;
+    PERFORM stress.add_hold(s, 3, child) FROM stress.link WHERE child = 'side' AND stress.chance(0.7);
     RETURN s;
 END $$;

@@ -7,9 +7,11 @@ CREATE UNLOGGED TABLE stress.item (
     leaf text,
     fields jsonb,
     held boolean DEFAULT false,
+    vetoed boolean DEFAULT false,
+    raises boolean DEFAULT false,
     shared boolean DEFAULT false,   -- its parents are not all of one unit
     unit integer,                   -- for the policy's rows
-    fate text                       -- NULL, or taken, related, cascaded
+    fate text                       -- NULL, or taken, related, cascaded, cleaned up
 );
 
 -- A child row that matches a parent row.
@@ -28,12 +30,16 @@ CREATE UNLOGGED TABLE stress.unit (
     place integer,                  -- the same within its dataset
     expired text,                   -- what expires it
     kept text,                      -- what keeps it
-    goes boolean DEFAULT false
+    goes boolean DEFAULT false,     -- by the plan
+    blocked boolean DEFAULT false   -- a trigger keeps it all the same
 );
 
 -- The rows that a unit's removal would delete, or change.  The walk ends at another unit's rows.
 CREATE UNLOGGED TABLE stress.reach (unit integer, item integer, deleted boolean, related boolean);
 CREATE INDEX ON stress.reach (unit);
+
+-- A unit can go only if the other one does.  That is NULL for a row which belongs to no unit.
+CREATE UNLOGGED TABLE stress.need (unit integer, other integer, cascades boolean);
 
 -- The case's tables, less the targets of moves.
 CREATE VIEW stress.relations AS SELECT 'main' AS name UNION SELECT child FROM stress.link;
@@ -54,6 +60,7 @@ $$;
 CREATE FUNCTION stress.read_rows() RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     hold stress.hold;
+    refusal stress.refusal;
 BEGIN
     INSERT INTO stress.item (id, relation, leaf, fields)
     SELECT r.id, name, r.leaf, r.fields FROM stress.relations, stress.rows_of(name) r;
@@ -61,6 +68,11 @@ BEGIN
     FOR hold IN SELECT * FROM stress.hold WHERE NOT lapsed LOOP
         EXECUTE format('UPDATE stress.item SET held = true WHERE id IN (SELECT id FROM c.%I WHERE %s)',
                        hold.relation, coalesce(hold.condition, 'true'));
+    END LOOP;
+
+    FOR refusal IN TABLE stress.refusal LOOP
+        EXECUTE format('UPDATE stress.item SET %s = true WHERE relation = %L AND %s',
+                       CASE refusal.kind WHEN 'veto' THEN 'vetoed' ELSE 'raises' END, refusal.relation, refusal.condition);
     END LOOP;
 
     WITH children AS MATERIALIZED (
@@ -144,20 +156,29 @@ BEGIN
                    WHERE r.unit = u.id AND i.held AND NOT (i.shared AND r.related));
 END $$;
 
-CREATE FUNCTION stress.is_referenced(u stress.unit) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- A unit needs those whose rows or related rows reference what it deletes, and those that it cascades to.
+CREATE FUNCTION stress.find_needs() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN EXISTS (
-        SELECT FROM stress.reach r JOIN stress.edge e ON e.parent = r.item JOIN stress.item c ON c.id = e.child
-        WHERE r.unit = u.id AND r.deleted AND e.on_delete IN ('RESTRICT', 'NO ACTION')
-          AND c.unit IS DISTINCT FROM u.id
-          AND NOT EXISTS (SELECT FROM stress.item WHERE id = r.item AND relation = 'main' AND unit IS DISTINCT FROM u.id)
-          AND NOT EXISTS (SELECT FROM stress.reach own WHERE own.unit = u.id AND own.item = c.id AND own.related));
+    INSERT INTO stress.need
+    SELECT r.unit, coalesce(c.unit, (SELECT min(unit) FROM stress.reach WHERE item = c.id AND related)), false
+    FROM stress.reach r JOIN stress.item p ON p.id = r.item
+         JOIN stress.edge e ON e.parent = p.id JOIN stress.item c ON c.id = e.child
+    WHERE r.deleted AND (p.relation <> 'main' OR p.unit = r.unit) AND e.on_delete IN ('RESTRICT', 'NO ACTION') AND NOT e.related
+    UNION
+    SELECT r.unit, i.unit, true
+    FROM stress.reach r JOIN stress.item i ON i.id = r.item
+    WHERE r.deleted AND i.relation = 'main' AND i.unit IS DISTINCT FROM r.unit;
+    DELETE FROM stress.need WHERE other = unit;
 END $$;
+
+-- Whether a trigger may keep a unit.
+CREATE FUNCTION stress.has_triggers() RETURNS boolean
+LANGUAGE sql STABLE AS $$ SELECT EXISTS (TABLE stress.refusal) OR EXISTS (SELECT FROM stress.link WHERE child = 'side') $$;
 
 -- Whether the policy removes whole leaves.
 CREATE FUNCTION stress.drops_leaves(s stress.spec) RETURNS boolean LANGUAGE sql STABLE AS $$
     SELECT s.action = 'purge' AND s.expire_after IS NOT NULL AND s.leaves IS DISTINCT FROM 'delete_rows' AND NOT s.triggered
-       AND EXISTS (TABLE stress.time_range) AND NOT EXISTS (TABLE stress.link)
+       AND EXISTS (TABLE stress.time_range) AND NOT EXISTS (TABLE stress.link) AND NOT stress.has_triggers()
 $$;
 
 CREATE FUNCTION stress.leaves_wait(s stress.spec) RETURNS boolean LANGUAGE sql STABLE AS $$
@@ -228,7 +249,6 @@ BEGIN
         WHEN u.place <= terms.keep_last THEN 'keep_last'
         WHEN u.pinned THEN 'keep_if'
         WHEN stress.is_held(u) THEN 'hold'
-        WHEN stress.is_referenced(u) THEN 'referenced'
         WHEN stress.waits(s, u) THEN 'leaf waits'
         WHEN s.action = 'archive' THEN stress.archive_obstacle(s, u)
     END;
@@ -239,17 +259,28 @@ END $$;
 CREATE FUNCTION stress.cascades_to_itself() RETURNS boolean
 LANGUAGE sql STABLE AS $$ SELECT EXISTS (SELECT FROM stress.link WHERE child = 'main' AND on_delete = 'CASCADE') $$;
 
--- A unit stays if its cascade would reach a row of the policy's table that stays.
-CREATE FUNCTION stress.stop_cascades() RETURNS void LANGUAGE plpgsql AS $$
+-- A unit stays if one that it needs stays.  This comes before the size rule, so no unit can rely on
+-- one that only the size rule would take.
+CREATE FUNCTION stress.keep_referenced(with_cascades boolean) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     LOOP
-        UPDATE stress.unit u SET goes = false, kept = 'referenced'
-        WHERE goes AND EXISTS (
-            SELECT FROM stress.reach r JOIN stress.item i ON i.id = r.item LEFT JOIN stress.unit other ON other.id = i.unit
-            WHERE r.unit = u.id AND r.deleted AND i.relation = 'main' AND other.goes IS NOT TRUE);
+        UPDATE stress.unit SET goes = false, kept = 'referenced'
+        WHERE kept IS NULL AND id IN (SELECT n.unit FROM stress.need n LEFT JOIN stress.unit other ON other.id = n.other
+                                      WHERE other.goes IS NOT TRUE AND (with_cascades OR NOT n.cascades));
         EXIT WHEN NOT FOUND;
     END LOOP;
 END $$;
+
+-- For each unit that goes, the rows that must go at the same time: its own, and those of its cycles.
+CREATE VIEW stress.cycles (unit, row_count, is_cycle) AS
+WITH RECURSIVE path (unit, other) AS (
+    SELECT id, id FROM stress.unit WHERE goes
+    UNION
+    SELECT path.unit, n.other FROM path JOIN stress.need n ON n.unit = path.other
+)
+SELECT mutual.unit, sum(u.row_count), count(*) > 1
+FROM (TABLE path INTERSECT SELECT other, unit FROM path) mutual JOIN stress.unit u ON u.id = mutual.other
+GROUP BY mutual.unit;
 
 -- To the size rule, a unit that is due and archived already is as good as taken.
 CREATE FUNCTION stress.remains(u stress.unit) RETURNS boolean LANGUAGE sql
@@ -322,12 +353,14 @@ BEGIN
     PERFORM stress.read_rows();
     PERFORM stress.list_units(s);
     PERFORM stress.find_reach(s);
+    PERFORM stress.find_needs();
     PERFORM stress.judge(s, u) FROM stress.unit u;
     IF s.max_total_rows IS NOT NULL AND stress.cascades_to_itself() THEN
         -- What the size rule takes and what a cascade allows depend on each other.
+        PERFORM stress.keep_referenced(false);
         RETURN false;
     END IF;
-    PERFORM stress.stop_cascades();
+    PERFORM stress.keep_referenced(true);
     RETURN stress.shrink(s) AND NOT stress.holds_a_last_parent(s);
 END $$;
 
@@ -345,9 +378,10 @@ BEGIN
     UPDATE stress.item SET fate = 'taken' WHERE id = ANY (taken);
     LOOP
         UPDATE stress.item SET fate = orphan.fate
-        FROM (SELECT e.child, CASE WHEN bool_and(e.related) THEN 'related' ELSE 'cascaded' END AS fate
+        FROM (SELECT e.child, CASE WHEN bool_and(e.related) THEN 'related'
+                                   WHEN bool_and(e.on_delete = 'CASCADE') THEN 'cascaded' ELSE 'cleaned up' END AS fate
               FROM stress.edge e JOIN stress.item p ON p.id = e.parent
-              WHERE e.related OR e.on_delete = 'CASCADE'
+              WHERE e.related OR e.on_delete IN ('CASCADE', 'TRIGGER DELETE')
               GROUP BY e.child HAVING bool_and(p.fate IS NOT NULL)) orphan
         WHERE id = orphan.child AND item.fate IS NULL
           AND (s.action <> 'archive' OR orphan.fate = 'related' AND stress.follows_archive(s, relation));
@@ -366,5 +400,44 @@ BEGIN
     END IF;
     RETURN i.fields || coalesce((SELECT jsonb_object_agg(name, NULL::integer)
                                  FROM stress.edge e JOIN stress.item p ON p.id = e.parent, unnest(e.child_columns) name
-                                 WHERE e.child = i.id AND e.on_delete = 'SET NULL' AND p.fate IS NOT NULL), '{}');
+                                 WHERE e.child = i.id AND e.on_delete LIKE '%SET NULL' AND p.fate IS NOT NULL), '{}');
+END $$;
+
+CREATE FUNCTION stress.due_rows() RETURNS integer[] LANGUAGE sql AS $$
+    SELECT ARRAY(SELECT i.id FROM stress.item i JOIN stress.unit u ON u.id = i.unit WHERE u.goes AND NOT u.blocked)
+$$;
+
+-- Of the rows that have a fate, those that a trigger refuses, or for which it would change a held row.
+CREATE VIEW stress.obstacles AS
+SELECT r.unit, i.shared, i.raises, i.raises AND NOT i.vetoed AND NOT touches_held AS only_raises
+FROM stress.item i JOIN stress.reach r ON r.item = i.id AND (i.relation <> 'main' AND (r.deleted OR r.related) OR i.unit = r.unit),
+     LATERAL (SELECT EXISTS (SELECT FROM stress.edge e JOIN stress.item c ON c.id = e.child
+                             WHERE e.parent = i.id AND e.on_delete LIKE 'TRIGGER%' AND c.held)) t (touches_held)
+WHERE i.fate IS NOT NULL AND (i.vetoed OR i.raises OR touches_held);
+
+-- Marks the units that are due, but that triggers keep; no plan foresees these.
+--   decided   false if it is open which rows stay: a refused related row keeps only the last of its
+--             parents, and a partition that goes in slices may have lost some.
+--   fails     whether the pass fails with a trigger's exception; NULL if it may.
+CREATE FUNCTION stress.run_triggers(s stress.spec, OUT decided boolean, OUT fails boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    decided := true;
+    fails := false;
+    IF NOT stress.has_triggers() THEN
+        RETURN;
+    END IF;
+    PERFORM stress.follow(s, stress.due_rows());
+    UPDATE stress.unit SET blocked = true WHERE id IN (SELECT unit FROM stress.obstacles);
+    WHILE FOUND LOOP
+        UPDATE stress.unit SET blocked = true
+        WHERE goes AND NOT blocked AND id IN (SELECT n.unit FROM stress.need n JOIN stress.unit other ON other.id = n.other WHERE other.blocked);
+    END LOOP;
+    decided := NOT EXISTS (SELECT FROM stress.obstacles WHERE shared)
+           AND NOT EXISTS (SELECT FROM stress.unit WHERE blocked AND row_count > s.batch_rows);
+
+    -- A unit that has another obstacle too may never get as far as the exception.
+    IF stress.due_rows() = '{}' AND EXISTS (SELECT FROM stress.obstacles WHERE raises) THEN
+        fails := nullif(EXISTS (SELECT FROM stress.obstacles WHERE unit NOT IN (SELECT unit FROM stress.need)
+                                GROUP BY unit HAVING bool_and(only_raises)), false);
+    END IF;
 END $$;
