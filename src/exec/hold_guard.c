@@ -29,13 +29,21 @@
 
 #define CHECKED_AT_ONCE 10000
 
-typedef struct Guard
+/* A statement of users' code that has deleted rows. */
+typedef struct Deletion
+{
+	Oid relid;
+	int64 rows;
+} Deletion;
+
+struct HoldGuard
 {
 	MemoryContext context;
 	const bool *drops_tables; /* the pass itself does, and has judged them */
 	CommandId start;
-	List *written; /* OIDs */
-} Guard;
+	List *written;	 /* OIDs */
+	List *deletions; /* of Deletion, one for each table */
+};
 
 /* The rows of one table that are held, and that some transaction has locked or changed. */
 typedef struct HeldRows
@@ -47,7 +55,7 @@ typedef struct HeldRows
 	Store *rows; /* (tableoid, xmin, ctid, hold) */
 } HeldRows;
 
-static Guard *guard = NULL;
+static HoldGuard *guard = NULL;
 static ExecutorEnd_hook_type previous_end_hook = NULL;
 static object_access_hook_type previous_access_hook = NULL;
 
@@ -73,6 +81,64 @@ may_have_changed_rows(const QueryDesc *query)
 }
 
 static void
+note_deletion(Oid relid, int64 rows)
+{
+	Deletion *deletion;
+	ListCell *cell;
+
+	foreach(cell, guard->deletions)
+	{
+		deletion = lfirst(cell);
+		if (deletion->relid != relid)
+			continue;
+		deletion->rows += rows;
+		return;
+	}
+	deletion = palloc(sizeof(Deletion));
+	*deletion = (Deletion){relid, rows};
+	guard->deletions = lappend(guard->deletions, deletion);
+}
+
+/* The server does not count what WITH or MERGE deletes, so that is taken to be any number of rows.
+ */
+static void
+note_deletions(const QueryDesc *query)
+{
+	const PlannedStmt *plan = query->plannedstmt;
+	ListCell *cell;
+
+	foreach(cell, lcons(plan->planTree, list_copy(plan->subplans)))
+	{
+		const ModifyTable *change = lfirst(cell);
+
+		if (change != NULL && IsA(change, ModifyTable) && change->operation != CMD_INSERT &&
+			change->operation != CMD_UPDATE)
+			note_deletion(rt_fetch(change->nominalRelation, plan->rtable)->relid,
+						  change->canSetTag && change->operation == CMD_DELETE
+							  ? (int64) query->estate->es_processed
+							  : PG_INT32_MAX);
+	}
+}
+
+/* How many rows of the table users' code may have deleted so far, in the attempt that is running.
+ */
+int64
+hold_guard_deleted(Oid relid)
+{
+	int64 rows = 0;
+	ListCell *cell;
+
+	Assert(guard != NULL);
+	foreach(cell, guard->deletions)
+	{
+		const Deletion *deletion = lfirst(cell);
+
+		rows += relations_share_rows(deletion->relid, relid) ? deletion->rows : 0;
+	}
+	return rows;
+}
+
+static void
 note_statement(QueryDesc *query)
 {
 	ListCell *cell;
@@ -84,6 +150,7 @@ note_statement(QueryDesc *query)
 		foreach(cell, query->plannedstmt->resultRelations)
 			guard->written = list_append_unique_oid(
 				guard->written, rt_fetch(lfirst_int(cell), query->plannedstmt->rtable)->relid);
+		note_deletions(query);
 		MemoryContextSwitchTo(caller);
 	}
 	(previous_end_hook != NULL ? previous_end_hook : standard_ExecutorEnd)(query);
@@ -196,16 +263,15 @@ check_table(Oid relid, const List *holds, CommandId start)
 	role_leave(&role);
 }
 
-/* Run "body".  If it leaves "keep" true, raise ERRCODE_HELD_ROW if it has changed a held row. */
-void
-hold_guard_run(AttemptBody body, void *arg, const bool *keep, const bool *drops_tables)
+/* Run "body", and note what users' code writes meanwhile. */
+HoldGuard *
+hold_guard_run(AttemptBody body, void *arg, const bool *drops_tables)
 {
-	Guard *outer = guard;
-	Guard *own = palloc(sizeof(Guard));
-	ListCell *cell;
+	HoldGuard *outer = guard;
+	HoldGuard *own = palloc(sizeof(HoldGuard));
 
 	CommandCounterIncrement();
-	*own = (Guard){CurrentMemoryContext, drops_tables, GetCurrentCommandId(false), NIL};
+	*own = (HoldGuard){CurrentMemoryContext, drops_tables, GetCurrentCommandId(false), NIL, NIL};
 	guard = own;
 	PG_TRY();
 	{
@@ -216,8 +282,16 @@ hold_guard_run(AttemptBody body, void *arg, const bool *keep, const bool *drops_
 		guard = outer;
 	}
 	PG_END_TRY();
+	return own;
+}
 
-	foreach(cell, *keep ? own->written : NIL)
+/* Raise ERRCODE_HELD_ROW if that has changed a held row. */
+void
+hold_guard_check(const HoldGuard *own)
+{
+	ListCell *cell;
+
+	foreach(cell, own->written)
 	{
 		List *holds = lock_and_read_holds(lfirst_oid(cell));
 

@@ -10,6 +10,10 @@
 #define ERRCODE_HELD_ROW MAKE_SQLSTATE('2', '3', 'R', 'H', '0')
 
 extern void hold_guard_install(void);
-extern void hold_guard_run(AttemptBody body, void *arg, const bool *keep, const bool *drops_tables);
+typedef struct HoldGuard HoldGuard;
+
+extern HoldGuard *hold_guard_run(AttemptBody body, void *arg, const bool *drops_tables);
+extern void hold_guard_check(const HoldGuard *own);
+extern int64 hold_guard_deleted(Oid relid);
 
 #endif

@@ -47,18 +47,24 @@ ledger_write(Ledger *ledger)
 	ledger->unwritten = ledger->ended_runs = NIL;
 }
 
+/* A rehearsal records its rows too, and must meet the same holds. */
 static void
 run_and_write(void *arg)
 {
 	const Attempt *attempt = arg;
+	Ledger *ledger = attempt->ledger;
 
 	if (attempt->guarded)
-		hold_guard_run(attempt->body, attempt->arg, attempt->keep,
-					   &attempt->ledger->totals.exclusive);
+	{
+		HoldGuard *guard = hold_guard_run(attempt->body, attempt->arg, &ledger->totals.exclusive);
+
+		if (*attempt->keep || ledger->unwritten != NIL)
+			hold_guard_check(guard);
+	}
 	else
 		attempt->body(attempt->arg);
 	if (*attempt->keep)
-		ledger_write(attempt->ledger);
+		ledger_write(ledger);
 }
 
 static ErrorData *

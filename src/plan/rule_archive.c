@@ -279,11 +279,12 @@ rule_at_target_sql(const Rule *rule)
 	return same_values_sql(included);
 }
 
-/* True if an updated row "t" has its new key and joined columns.  NULL if it need have none. */
+/* True if an updated row "t" has its new key, and each new value that can be computed again.  NULL
+ * if there is none. */
 char *
 rule_arrived_sql(const Rule *rule)
 {
-	const List *joined = graph_root(rule->graph)->columns;
+
 	List *relied_on = NIL;
 	ListCell *cell;
 
@@ -291,8 +292,7 @@ rule_arrived_sql(const Rule *rule)
 	{
 		const Assignment *assignment = lfirst(cell);
 
-		if (is_key(rule, assignment) ||
-			(columns_position(joined, assignment->column->name) >= 0 && !repeats(rule, assignment)))
+		if (is_key(rule, assignment) || !repeats(rule, assignment))
 			relied_on = lappend(relied_on, lfirst(cell));
 	}
 	return relied_on != NIL ? same_values_sql(relied_on) : NULL;

@@ -105,4 +105,34 @@ CREATE TRIGGER sealed BEFORE UPDATE ON posts FOR EACH ROW EXECUTE FUNCTION seal(
 SELECT is(purged('posts'), 4, 'a trigger on another event is no obstacle');
 SELECT is(method, 'sweep', 'not even to a sweep') FROM last_pass;
 
+-- Triggers that touch the rows of the pass
+CALL refill();
+CREATE TABLE old_posts (LIKE posts);
+UPDATE posts SET at = t0() WHERE id = 4;
+CREATE TRIGGER tidy BEFORE DELETE ON posts FOR EACH ROW WHEN (OLD.id = 1) EXECUTE FUNCTION run_argument('DELETE FROM posts WHERE id = 4');
+SELECT retention_add_policy('posts', name => 'move', time_column => 'at', expire_after => '30d', move_to => 'old_posts') \gset
+SELECT is(purged('move') || '; ' || remaining('posts') || '; ' || remaining('old_posts'), '2; 1 4; 2 3', 'a move loses no row to a trigger');
+
+CALL refill();
+CREATE TABLE pages AS SELECT id FROM posts;
+CREATE TRIGGER tidy BEFORE DELETE ON pages FOR EACH ROW EXECUTE FUNCTION run_argument('DELETE FROM files WHERE id = $1');
+SELECT retention_add_related('posts', 'files', join_on => 'id'), retention_add_related('posts', 'pages', join_on => 'id') \gset
+SELECT is(pass(), '4 8 0', 'a related row that a trigger deletes first is counted');
+
+CALL refill(20);
+CREATE TRIGGER touch AFTER DELETE ON posts FOR EACH ROW EXECUTE FUNCTION run_argument('UPDATE posts SET hidden = false WHERE id > $1');
+SELECT retention_alter_policy('posts', batch_rows => 2) \gset
+SELECT is(pass(), '20 0 0', 'rows that a trigger updates go in the same pass');
+
+CALL refill();
+CREATE FUNCTION overrule() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD; END';
+CREATE TRIGGER overrule BEFORE UPDATE ON posts FOR EACH ROW WHEN (OLD.id = 2) EXECUTE FUNCTION overrule();
+SELECT retention_add_policy('posts', name => 'hide', time_column => 'at', expire_after => '30d', archive_set => 'hidden = true') \gset
+SELECT is(purged('hide'), 3, 'an archive that a trigger overrules is not counted');
+
+CALL refill(6);
+SELECT retention_alter_policy('posts', partition_by => 'at', batch_rows => 2), retention_hold('files', 'case', 'id = 6') \gset
+CREATE TRIGGER tidy AFTER DELETE ON posts FOR EACH ROW EXECUTE FUNCTION run_argument('DELETE FROM files WHERE id = $1');
+SELECT is(purged('posts'), 0, 'a held row that only the last slice reaches keeps the whole partition');
+
 SELECT * FROM finish();

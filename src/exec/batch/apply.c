@@ -6,7 +6,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
@@ -15,6 +17,7 @@
 #include "base/sqltext.h"
 #include "exec/batch/attempt.h"
 #include "exec/change.h"
+#include "exec/hold_guard.h"
 #include "exec/refusal.h"
 #include "exec/shard/remote_wait.h"
 #include "plan/rule_archive.h"
@@ -28,7 +31,8 @@ typedef struct Application
 	Batch *batch;
 	const Rule *rule;
 	Change *change;
-	bool begun; /* a statement has run, and so may triggers */
+	int64 *preempted; /* by Table.number: rows of the batch that a trigger deleted first */
+	bool begun;		  /* a statement has run, and so may triggers */
 } Application;
 
 /* Gets some rows of a table, each tagged with its item. */
@@ -170,6 +174,25 @@ follow_updates(Application *application, const Table *table, RowSet *rows)
 	return true;
 }
 
+/*
+ * Count the rows that another table's trigger has deleted already, and take them out.  Where a
+ * table has leaves, such a row may only have moved to another, and then keeps its unit.
+ */
+static void
+count_preempted(Application *application, const Table *table, RowSet *rows)
+{
+	RowSet gone;
+
+	if (!application->begun || application->rule->graph->updates ||
+		get_rel_relkind(table->relid) == RELKIND_PARTITIONED_TABLE ||
+		hold_guard_deleted(table->relid) == 0)
+		return;
+	gone = row_set_filter(rows, false);
+	count_rows(application, table, &gone, true);
+	application->preempted[table->number] += gone.count;
+	*rows = row_set_filter(rows, true);
+}
+
 static void
 take_rows(Application *application, const Table *table, RowSet *rows)
 {
@@ -181,6 +204,9 @@ take_rows(Application *application, const Table *table, RowSet *rows)
 	int64 changed;
 
 	if (!follow_updates(application, table, rows))
+		return;
+	count_preempted(application, table, rows);
+	if (rows->count == 0)
 		return;
 	sql = row_set_sql(statement, rows, rule, table);
 	if (rule->graph->updates && table->number > 0)
@@ -237,7 +263,7 @@ strays_sql(const Application *application, Statement *statement, const Table *ta
 					statement_source(statement, application->batch->reach->sets[table->number]));
 }
 
-/* After an archive: a trigger that overrules a key would falsify the audit, or orphan rows. */
+/* After an archive: a trigger that overrules a value would falsify the audit, or orphan rows. */
 static void
 check_new_values(Application *application, const Table *table, RowSet *rows)
 {
@@ -250,7 +276,25 @@ check_new_values(Application *application, const Table *table, RowSet *rows)
 					  psprintf("%s LIMIT 1", strays_sql(application, statement, table, rows)), NULL,
 					  NULL) > 0)
 		ereport(ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
-				errmsg("a trigger keeps rows of %s from their new key", table->name));
+				errmsg("a trigger keeps rows of %s from their new values", table->name));
+}
+
+/* A row that a trigger deletes from a moved table, and that is not the batch's, would be in neither
+ * table. */
+static void
+check_all_were_moved(const Application *application)
+{
+	const Graph *graph = application->rule->graph;
+
+	for (int i = 0; i <= graph->related_count; i++)
+	{
+		const Table *table = graph_table(graph, i);
+
+		if (table->move_to != NULL && hold_guard_deleted(table->relid) > application->preempted[i])
+			ereport(ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
+					errmsg("a trigger or rule deletes rows of %s that would not be moved",
+						   table->name));
+	}
 }
 
 static void
@@ -268,6 +312,8 @@ change_tables(void *arg)
 	if (application->batch->outcome != BATCH_APPLIED)
 		return;
 	change_finish(application->change);
+	if (graph->side_effects)
+		check_all_were_moved(application);
 	if (graph->cascades_by_server)
 		each_table(application, false, count_cascaded);
 	if (graph->updates && graph->side_effects)
@@ -349,7 +395,10 @@ void
 batch_apply(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
-	Application application = {.batch = batch, .rule = rule};
+	Application application = {.batch = batch,
+							   .rule = rule,
+							   .preempted =
+								   palloc0(sizeof(int64) * (rule->graph->related_count + 1))};
 	char **targets = find_targets(batch);
 	TimestampTz start;
 	ListCell *cell;

@@ -1,7 +1,7 @@
 /*
  * Working through a plan, batch by batch.
  *
- * Each step makes one attempt.  If that fails without saying which unit is at fault, the next
+ * If an attempt fails without saying which unit is at fault, the next
  * takes half as many, until the unit stands alone.
  *
  A partition with more rows than a batch goes in chunks,
@@ -19,6 +19,7 @@
 #include "exec/batch/scheduler.h"
 #include "exec/refusal.h"
 #include "exec/rejudge.h"
+#include "metadata/hold.h"
 #include "metadata/run.h"
 #include "plan/foreignkeys.h"
 #include "plan/rule_archive.h"
@@ -27,6 +28,8 @@
 #define FIRST_ITEMS 8 /* while it is not known how many related rows go with a row */
 #define MAX_WAITS 3	  /* for one batch */
 #define MAX_BLIND_LOCKS 20
+#define MAX_ATTEMPTS 50 /* in one step */
+#define SEARCH_MILLISECONDS 50
 
 struct Scheduler
 {
@@ -38,11 +41,12 @@ struct Scheduler
 	List *heaps; /* whose rows' identities are kept across commits */
 	List *files;
 	RelatedRows *due;	/* see Batch */
-	bool must_rehearse; /* so that a large archive never stops half way at a constraint */
+	bool must_rehearse; /* each slice of a large partition, before the first is kept */
 
 	int item_limit;
 	double fan_out; /* rows in all for each row of the policy's table */
 	bool halved;
+	bool refused; /* the last attempt failed, and not for a lock */
 	bool sliced_any;
 	bool unsliced; /* in this turn, large partitions go whole */
 	bool one_unit; /* see Batch */
@@ -71,6 +75,21 @@ note_files(Scheduler *scheduler, const List *heaps)
 	MemoryContextSwitchTo(step);
 }
 
+/* Could a constraint, or a hold that only a trigger reaches, refuse a later slice of a partition?
+ */
+static bool
+may_stop_half_way(const Rule *rule)
+{
+	const Graph *graph = rule->graph;
+
+	if (rule->partition == NIL)
+		return false;
+	if (graph->side_effects && !graph->interdependent && holds_exist())
+		return true;
+	return graph->updates &&
+		   (graph->related_count > 0 || table_constrains(rule->relid, graph_root(graph)->changed));
+}
+
 /* Call it in the step that made the plan, in a context that lasts as long as the plan. */
 Scheduler *
 scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
@@ -88,9 +107,7 @@ scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 		rule->graph->related_count > 0 || rule->graph->cascading != NIL ? FIRST_ITEMS : MAX_ITEMS;
 	scheduler->fan_out = 1;
 	scheduler->batches_before = work->ledger->record->counts.batches;
-	scheduler->must_rehearse = rule->assignments != NIL && rule->partition != NIL &&
-							   (rule->graph->related_count > 0 ||
-								table_constrains(rule->relid, graph_root(rule->graph)->changed));
+	scheduler->must_rehearse = may_stop_half_way(rule);
 	note_files(scheduler, rule->heaps);
 	return scheduler;
 }
@@ -249,7 +266,8 @@ settle(Scheduler *scheduler, const Pending *pending)
 	}
 	else if (reason_is_due(unit.reason) && unit.rows > 0)
 		unit.reason = REASON_DEFERRED;
-	scheduler->again |= unit.reason == REASON_CHANGED && rule->graph->loops;
+	scheduler->again |=
+		unit.reason == REASON_CHANGED && (rule->graph->loops || rule->graph->side_effects);
 	if (unit.reason == REASON_DEFERRED)
 	{
 		unit_queue_defer(scheduler->queue, pending);
@@ -460,6 +478,7 @@ run_batch(Scheduler *scheduler, const List *units)
 	if (lock_heaps(scheduler, &batch))
 		batch_attempt(&batch);
 	scheduler->one_unit = batch.one_unit;
+	scheduler->refused = batch.error != NULL && !error_is_lock_conflict(batch.error);
 	if (batch.outcome == BATCH_FAILED)
 		recover(scheduler, &batch);
 	if (batch.outcome != BATCH_APPLIED)
@@ -470,8 +489,8 @@ run_batch(Scheduler *scheduler, const List *units)
 		accept_batch(scheduler, &batch);
 }
 
-Progress
-scheduler_step(Scheduler *scheduler)
+static Progress
+attempt_next(Scheduler *scheduler)
 {
 	Work *work = scheduler->work;
 	List *live = NIL;
@@ -503,6 +522,23 @@ scheduler_step(Scheduler *scheduler)
 	if (!unit_queue_is_empty(scheduler->queue) || start_next_turn(scheduler))
 		return PROGRESS_MORE;
 	return scheduler->again ? PROGRESS_AGAIN : PROGRESS_END;
+}
+
+/* One batch.  The search for a refused unit stays within the step, which spares transaction ids. */
+Progress
+scheduler_step(Scheduler *scheduler)
+{
+	TimestampTz start = GetCurrentTimestamp();
+	Progress progress;
+	int attempts = 0;
+
+	do
+	{
+		scheduler->refused = false;
+		progress = attempt_next(scheduler);
+	} while (progress == PROGRESS_MORE && scheduler->refused && ++attempts < MAX_ATTEMPTS &&
+			 !TimestampDifferenceExceeds(start, GetCurrentTimestamp(), SEARCH_MILLISECONDS));
+	return progress;
 }
 
 void
