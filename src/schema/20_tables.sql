@@ -190,22 +190,6 @@ CREATE TABLE _retention.audit (
 CREATE INDEX ON _retention.audit (policy, pass_id);
 CREATE INDEX ON _retention.audit (relation) WHERE action = 'policy';
 
--- What a table that was dropped unnoticed has left is not dumped.
-SELECT pg_catalog.pg_extension_config_dump('_retention.policy',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.related',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.hold',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.override', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.run', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.pass', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.audit', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.entry_id', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.hold_id', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.pass_id', '');
-
-
 CREATE FUNCTION _retention.guard() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'retention_guard';
 CREATE FUNCTION _retention.skip_replicated() RETURNS trigger

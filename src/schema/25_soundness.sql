@@ -9,5 +9,3 @@ LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'retention_policy_is_sound';
 CREATE FUNCTION _retention.hold_is_sound(hold_id bigint) RETURNS boolean
 LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'retention_hold_is_sound';
 
-SELECT pg_catalog.pg_extension_config_dump('_retention.sound_policy', 'WHERE _retention.policy_is_sound(policy)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.sound_hold', 'WHERE _retention.hold_is_sound(hold_id)');

@@ -35,10 +35,3 @@ CREATE TABLE _retention.creation (
 	PRIMARY KEY (relation, created_at)
 );
 
-SELECT pg_catalog.pg_extension_config_dump('_retention.ingest', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.clock',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.schema_ttl',
-	'WHERE schema IN (SELECT n.nspname FROM pg_catalog.pg_namespace n)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.creation',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');

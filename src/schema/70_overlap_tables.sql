@@ -63,15 +63,3 @@ CREATE INDEX ON _retention.mask (relation);
 
 CREATE SEQUENCE _retention.mask_generation;
 
-SELECT pg_catalog.pg_extension_config_dump('_retention.overlap',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.overlap_source',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.received_mask',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.query_node',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.mask',
-	'WHERE relation::pg_catalog.oid IN (SELECT c.oid FROM pg_catalog.pg_class c)');
-SELECT pg_catalog.pg_extension_config_dump('_retention.route', '');
-SELECT pg_catalog.pg_extension_config_dump('_retention.mask_generation', '');

@@ -33,6 +33,8 @@ $$;
 
 -- Without this, pg_dump would fail for the database's owner even with --schema-only.
 GRANT SELECT ON ALL SEQUENCES IN SCHEMA _retention TO PUBLIC;
+GRANT SELECT ON _retention.dump TO PUBLIC;
+GRANT INSERT ON _retention.dump TO pg_database_owner;
 
 -- No REVOKE binds pg_write_all_data, whose members could otherwise run code as any table's owner.
 -- And a publication FOR ALL TABLES would hand its subscriber policies that are at work at once.
@@ -41,6 +43,7 @@ DECLARE
 	private regclass;
 BEGIN
 	FOR private IN SELECT oid FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r'
+		AND relname <> 'dump'
 	LOOP
 		EXECUTE format('CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON %s '
 			'EXECUTE FUNCTION _retention.guard()', private);

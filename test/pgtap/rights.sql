@@ -43,7 +43,7 @@ FROM unnest(ARRAY[$$retention_add_policy('ann.visits', name => 'b')$$, $$retenti
 SELECT is_empty('SELECT FROM retention_apply()', '* means the caller''s policies');
 SELECT retention_pause() \gset
 SELECT is_empty($$SELECT oid::regclass FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r'
-                  AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE')$$, 'the private tables are private');
+                  AND relname <> 'dump' AND has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE')$$, 'the private tables are private');
 CREATE TABLE bob.links (id int);
 CREATE TABLE bob.cold (LIKE ann.visits);
 CREATE TABLE bob.refs (id int REFERENCES ann.visits);
