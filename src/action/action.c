@@ -4,10 +4,11 @@
 #include "postgres.h"
 
 #include "action/action.h"
+#include "action/on_purge.h"
 #include "plan/rule.h"
 
 static const Action *const actions[] = {&purge_action, &archive_action, &move_action, &drop_action};
-static const Sink *const sinks[] = {&move_sink};
+static const Sink *const sinks[] = {&move_sink, &on_purge_sink};
 
 const Action *
 action_by_name(const char *name)
@@ -45,6 +46,22 @@ sinks_of(const Rule *rule, const Table *table)
 			found = lappend(found, unconstify(Sink *, sinks[i]));
 	}
 	return found;
+}
+
+/* "readers" are from sinks_of(). */
+bool
+sinks_read_column(const List *readers, const Table *table, const Column *column)
+{
+	ListCell *cell;
+
+	foreach(cell, readers)
+	{
+		const Sink *sink = lfirst(cell);
+
+		if (sink->reads_column == NULL || sink->reads_column(table, column))
+			return true;
+	}
+	return false;
 }
 
 /* A sink of the rule that this path cannot feed, or NULL. */

@@ -6,6 +6,7 @@
 
 #include "nodes/pg_list.h"
 
+struct Column;
 struct Graph;
 struct Policy;
 struct Rule;
@@ -53,15 +54,19 @@ typedef struct Action
 	char *(*describe)(const struct Policy *policy);
 } Action;
 
-/* Reads the rows that a batch deletes, in its transaction, before any AFTER trigger fires. */
+/* Reads the rows that a batch deletes, in its transaction. */
 typedef struct Sink
 {
 	const char *name; /* the option that asks for it */
 	int paths;		  /* those that can feed it */
+	bool runs_last; /* when keys and AFTER triggers have done their work; otherwise before any fires
+					 */
 
 	/* Does it want this table's rows? */
 	bool (*reads)(const struct Rule *rule, const struct Table *table);
-	/* "rows" is a subquery with the table's columns.  It can be read through "statement". */
+	/* Does it want this column?  NULL if it wants all. */
+	bool (*reads_column)(const struct Table *table, const struct Column *column);
+	/* "rows" is a subquery with those columns.  It can be read through "statement". */
 	void (*consume)(const struct Rule *rule, const struct Table *table, struct Statement *statement,
 					const char *rows, int64 count);
 } Sink;
@@ -76,6 +81,8 @@ extern const Sink move_sink;
 extern const Action *action_by_name(const char *name);
 extern const Action *action_of_options(const struct Policy *policy);
 extern List *sinks_of(const struct Rule *rule, const struct Table *table);
+extern bool sinks_read_column(const List *readers, const struct Table *table,
+							  const struct Column *column);
 extern const Sink *sinks_obstacle(const struct Rule *rule, ExecPath path);
 
 #endif

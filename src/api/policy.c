@@ -54,6 +54,11 @@ read_options(FunctionCallInfo fcinfo, Policy *policy)
 			continue;
 		if (options[id].type == TEXTOID)
 			policy_set_text(policy, id, string_trim(named_text(fcinfo, options[id].name)));
+		else if (options[id].type == NUMERICOID)
+			policy->options[id] = (NullableDatum){
+				DirectFunctionCall1(float8_numeric,
+									PG_GETARG_DATUM(argument_position(fcinfo, options[id].name))),
+				false};
 		else
 			policy->options[id] = fcinfo->args[argument_position(fcinfo, options[id].name)];
 	}

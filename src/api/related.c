@@ -164,6 +164,7 @@ read_related(FunctionCallInfo fcinfo, Policy *policy)
 	related->moves = !PG_ARGISNULL(5);
 	related->move_to = related->moves ? PG_GETARG_OID(5) : InvalidOid;
 	related->discard = argument_flag(fcinfo, 6, "discard");
+	related->on_purge = PG_ARGISNULL(7) ? NULL : string_trim(argument_text(fcinfo, 7));
 	if (related->only_where != NULL && column_find(related->relid, related->only_where) != NULL)
 		related->only_where =
 			column_spelling(column_find(related->relid, related->only_where)->name);
@@ -230,7 +231,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 		strcmp(definition_of_related(policy, stored), definition_of_related(policy, related)) == 0)
 		PG_RETURN_VOID();
 
-	if (related->only_where != NULL)
+	if (related->only_where != NULL || related->on_purge != NULL)
 		policy->search_path = search_path_extend(policy->search_path);
 	related_save(policy->name, related);
 	trial = *policy;

@@ -32,6 +32,7 @@
 #include "base/attempt.h"
 #include "base/compat.h"
 #include "base/expression.h"
+#include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
 
@@ -578,6 +579,49 @@ expression_check_query(const char *option, const char *text)
 	}
 	PG_END_TRY();
 	return query;
+}
+
+static Query *
+analyze_statement(const Scope *scope, const char *text, const char *rows)
+{
+	List *parsed = raw_parser(text, RAW_PARSE_DEFAULT);
+	QueryEnvironment *environment = create_queryEnv();
+	EphemeralNamedRelationData relation = {
+		.md = {.name = pstrdup(rows), .reliddesc = scope->relid, .enrtype = ENR_NAMED_TUPLESTORE}};
+	Query *query = NULL;
+
+	register_ENR(environment, &relation);
+	relation_lock(scope->relid, AccessShareLock);
+	if (list_length(parsed) == 1)
+		query = parse_analyze_fixedparams(linitial(parsed), text, NULL, 0, environment);
+	if (query == NULL || query->commandType == CMD_UTILITY)
+		ereport(ERROR, errcode(ERRCODE_SYNTAX_ERROR),
+				errmsg("it must be exactly one SELECT, INSERT, UPDATE, DELETE or MERGE"),
+				errhint("To do more, join statements by WITH, or call a function from a SELECT."));
+	return query;
+}
+
+/* One statement, which reads rows of the table under the name "rows".  Its node is a Query. */
+Expression *
+expression_statement(const Scope *scope, const char *text, const char *rows)
+{
+	MemoryContext context = CurrentMemoryContext;
+	Expression *expression = palloc0(sizeof(Expression));
+
+	check_length(scope->option, text);
+	PG_TRY();
+	{
+		expression->node = (Node *) analyze_statement(scope, text, rows);
+	}
+	PG_CATCH();
+	{
+		error_rethrow_within(context, psprintf("invalid %s", scope->option),
+							 psprintf("Write one statement that reads the table \"%s\".", rows));
+	}
+	PG_END_TRY();
+	expression->fingerprint = fingerprint_of(expression->node, scope->relid, text);
+	(void) survey_node(expression->node, &(Survey){scope, expression, 0, text});
+	return expression;
 }
 
 /* Do these columns settle its value?  True of a NULL expression. */

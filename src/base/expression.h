@@ -54,6 +54,7 @@ extern Expression *expression_condition(const Scope *scope, const char *text);
 extern List *expression_assignments(const Scope *scope, const char *text);
 extern char *expression_respell(const Scope *scope, const char *text, bool is_set_list);
 extern Query *expression_check_query(const char *option, const char *text);
+extern Expression *expression_statement(const Scope *scope, const char *text, const char *rows);
 extern char *expression_deparse(Node *node, Oid relid, bool aliased);
 extern bool expression_reads_only(const Expression *expression, const List *columns);
 extern bool expression_reads(const Expression *expression, const Column *column);

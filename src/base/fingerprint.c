@@ -88,7 +88,7 @@ add_column(Walk *walk, const Var *var)
 		RangeTblEntry *entry =
 			rt_fetch(var->varno, (List *) list_nth(walk->range_tables, (int) var->varlevelsup));
 
-		if (entry->rtekind != RTE_RELATION)
+		if (entry->rtekind != RTE_RELATION && entry->rtekind != RTE_NAMEDTUPLESTORE)
 			return;
 		relid = entry->relid;
 	}

@@ -143,12 +143,51 @@ make_parameters(const Statement *statement)
 	return parameters;
 }
 
+static WithClause **
+with_clause_of(Node *parsed)
+{
+	switch (nodeTag(parsed))
+	{
+		case T_InsertStmt:
+			return &((InsertStmt *) parsed)->withClause;
+		case T_UpdateStmt:
+			return &((UpdateStmt *) parsed)->withClause;
+		case T_DeleteStmt:
+			return &((DeleteStmt *) parsed)->withClause;
+#if PG_VERSION_NUM >= 150000
+		case T_MergeStmt:
+			return &((MergeStmt *) parsed)->withClause;
+#endif
+		default:
+			return &castNode(SelectStmt, parsed)->withClause;
+	}
+}
+
+/* "sql" is known to be one statement.  Both are parsed as one text, so that no locations overlap.
+ */
+static List *
+parse_with(const char *with, const char *sql)
+{
+	List *parsed = raw_parser(psprintf("%s\n; WITH %s SELECT", sql, with), RAW_PARSE_DEFAULT);
+	RawStmt *users = linitial(parsed);
+	WithClause *added = *with_clause_of(llast_node(RawStmt, parsed)->stmt);
+	WithClause **clause = with_clause_of(users->stmt);
+
+	if (*clause == NULL)
+		*clause = added;
+	else
+		(*clause)->ctes = list_concat(added->ctes, (*clause)->ctes);
+	users->stmt_len = 0;
+	return list_delete_last(parsed);
+}
+
 static Query *
 analyze(const Statement *statement, const char *sql, bool generated)
 {
 	Oid *types = palloc(sizeof(Oid) * list_length(statement->parameters));
 	int level = settings_push();
-	List *parsed = raw_parser(sql, RAW_PARSE_DEFAULT);
+	List *parsed = statement->with != NULL ? parse_with(statement->with, sql)
+										   : raw_parser(sql, RAW_PARSE_DEFAULT);
 	Query *query;
 	ListCell *cell;
 
@@ -342,11 +381,9 @@ statement_plan(Statement *statement, const char *sql)
 			errmsg("a rule on the table does nothing in the place of this statement: %s", sql));
 }
 
-/* Raise what planning the statement and checking its privileges would, without running it. */
-void
-statement_check(const char *sql, bool generated)
+static void
+check(const Statement *statement, const char *sql, bool generated)
 {
-	Statement *statement = statement_create();
 	ListCell *cell;
 
 	foreach(cell, QueryRewrite(analyze(statement, sql, generated)))
@@ -361,6 +398,31 @@ statement_check(const char *sql, bool generated)
 		ExecutorEnd(query);
 		FreeQueryDesc(query);
 	}
+}
+
+/* Raise what planning the statement and checking its privileges would, without running it. */
+void
+statement_check(const char *sql, bool generated)
+{
+	check(statement_create(), sql, generated);
+}
+
+/* The same, for what statement_run_user() would run. */
+void
+statement_check_user(const char *with, const char *sql)
+{
+	check(&(Statement){.with = with}, sql, false);
+}
+
+/*
+ * Run a user's own statement, checked by expression_statement(), under the path in force.  It can
+ * read "with", which is "name AS (query)" and has all its names qualified.
+ */
+void
+statement_run_user(Statement *statement, const char *with, const char *sql)
+{
+	statement->with = with;
+	(void) execute(statement, sql, false, &(Receiver){0});
 }
 
 /* Run a user's own query, checked by expression_check_query(), under the path in force. */

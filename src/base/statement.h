@@ -32,6 +32,7 @@ typedef struct Statement
 	List *parameters;	  /* of Const */
 	List *sources;		  /* of Store */
 	QueryEnvironment *environment;
+	const char *with; /* a WITH query to put before those of a user's statement */
 } Statement;
 
 /* Gets each result row, with all columns extracted.  It must not run SQL or change settings. */
@@ -49,6 +50,8 @@ extern int64 statement_int(Statement *statement, const char *sql);
 extern PlannedStmt *statement_plan(Statement *statement, const char *sql);
 
 extern void statement_check(const char *sql, bool generated);
+extern void statement_check_user(const char *with, const char *sql);
+extern void statement_run_user(Statement *statement, const char *with, const char *sql);
 extern Store *statement_store_user_query(const char *sql);
 extern void statement_utility(const char *sql);
 extern void statement_push_snapshot(void);

@@ -75,14 +75,18 @@ removed_list(const Change *change, const Table *table, const char *unit, const c
 {
 	List *items = list_make1(psprintf("%s::integer AS unit, t.tableoid AS heap, %s AS own",
 									  change->units > 1 ? unit : "0", own));
+	List *sinks = sinks_of(change->rule, table);
 	ListCell *cell;
 
 	foreach(cell, table->columns)
 		items = lappend(items, psprintf("%s AS c%d", column_sql("t", lfirst(cell)),
 										foreach_current_index(cell) + 1));
-	foreach(cell, sinks_of(change->rule, table) != NIL ? columns_of(table->relid) : NIL)
-		items = lappend(items, psprintf("%s AS v%d", column_sql("t", lfirst(cell)),
-										foreach_current_index(cell) + 1));
+	foreach(cell, sinks != NIL ? columns_of(table->relid) : NIL)
+	{
+		if (sinks_read_column(sinks, table, lfirst(cell)))
+			items = lappend(items, psprintf("%s AS v%d", column_sql("t", lfirst(cell)),
+											foreach_current_index(cell) + 1));
+	}
 	return strings_join(items, ", ");
 }
 
@@ -194,7 +198,7 @@ follow_keys(const Change *change, KeyStep step, void (*follow)(const Link *, Sto
 }
 
 static void
-feed_sinks(const Change *change, const Table *table)
+feed_sinks(const Change *change, const Table *table, bool last)
 {
 	Store *removed = change->removed[table->number];
 	List *sinks = removed != NULL ? sinks_of(change->rule, table) : NIL;
@@ -202,15 +206,20 @@ feed_sinks(const Change *change, const Table *table)
 	ListCell *cell;
 
 	foreach(cell, sinks != NIL ? columns_of(table->relid) : NIL)
-		columns = lappend(columns, psprintf("v%d AS %s", foreach_current_index(cell) + 1,
-											((Column *) lfirst(cell))->quoted));
+	{
+		if (sinks_read_column(sinks, table, lfirst(cell)))
+			columns = lappend(columns, psprintf("v%d AS %s", foreach_current_index(cell) + 1,
+												((Column *) lfirst(cell))->quoted));
+	}
 	foreach(cell, sinks)
 	{
+		const Sink *sink = lfirst(cell);
 		Statement *statement = statement_create();
 
-		statement->defers_triggers = true;
-		((Sink *) lfirst(cell))
-			->consume(change->rule, table, statement,
+		if (sink->runs_last != last)
+			continue;
+		statement->defers_triggers = !last;
+		sink->consume(change->rule, table, statement,
 					  psprintf("(SELECT %s FROM %s)", strings_join(columns, ", "),
 							   statement_source(statement, removed)),
 					  removed->count);
@@ -246,9 +255,11 @@ change_finish(Change *change)
 	}
 	follow_keys(change, KEY_SETS, key_sets_update);
 	foreach(cell, graph->tables)
-		feed_sinks(change, lfirst(cell));
+		feed_sinks(change, lfirst(cell), false);
 	fire_after_triggers();
 	follow_keys(change, KEY_CHECKS, key_sets_check);
+	foreach(cell, graph->tables)
+		feed_sinks(change, lfirst(cell), true);
 	for (int i = 0; i < list_length(graph->tables); i++)
 		store_close(change->removed[i]);
 }

@@ -7,8 +7,8 @@
 #include "base/statement.h"
 #include "exec/ledger.h"
 
-/* The columns of a store of removed rows.  Table.columns follow as c1, ..., and for a sink all
- * columns as v1, ... */
+/* The columns of a store of removed rows.  Table.columns follow as c1, ..., and those that sinks
+ * read as v1, ..., by their place in the table. */
 enum
 {
 	REMOVED_UNIT,

@@ -8,6 +8,7 @@
 
 #include "utils/builtins.h"
 
+#include "action/on_purge.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/hold_guard.h"
@@ -48,6 +49,8 @@ refusal_reason(const Rule *rule, ErrorData *error)
 	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
 	bool writes_values = action->updates || action->copies;
 
+	if (on_purge_raised(error))
+		ReThrowError(error);
 	if (error_is_lock_conflict(error))
 		return REASON_LOCKED;
 	if (error->sqlerrcode == ERRCODE_HELD_ROW)

@@ -16,10 +16,11 @@ typedef enum LockKind
 	LOCK_ALIVE,
 	LOCK_RUNS,
 	LOCK_DATASETS,
-	LOCK_MASKS,	  /* on a data node: a table's masks and query nodes */
-	LOCK_SOURCE,  /* on a query node: the masks that a source has received */
-	LOCK_OVERLAP, /* on a query node: a view's routes */
-	LOCK_STEP	  /* shows who is in a step of a policy's pass; nobody waits for it */
+	LOCK_MASKS,	   /* on a data node: a table's masks and query nodes */
+	LOCK_SOURCE,   /* on a query node: the masks that a source has received */
+	LOCK_OVERLAP,  /* on a query node: a view's routes */
+	LOCK_ON_PURGE, /* the workers of a pass run its statement in turn */
+	LOCK_STEP	   /* shows who is in a step of a policy's pass; nobody waits for it */
 } LockKind;
 
 extern LOCKTAG lock_tag(LockKind kind, uint32 object);

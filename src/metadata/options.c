@@ -40,6 +40,14 @@ option_effective(OptionId id, NullableDatum value)
 	return (NullableDatum){datum_from_text(options[id].fallback, options[id].type), false};
 }
 
+/* A number is given as double precision, while 1.0 stored any number of digits. */
+static Datum
+as_argument(Datum number)
+{
+	return DirectFunctionCall1(float8_numeric,
+							   DirectFunctionCall1(numeric_float8_no_overflow, number));
+}
+
 /* An option that is not set equals one that is set to its default. */
 bool
 option_equal(OptionId id, NullableDatum a, NullableDatum b)
@@ -49,7 +57,8 @@ option_equal(OptionId id, NullableDatum a, NullableDatum b)
 	if (a.isnull || b.isnull)
 		return a.isnull && b.isnull;
 	if (options[id].type == NUMERICOID)
-		return DatumGetBool(DirectFunctionCall2(numeric_eq, a.value, b.value));
+		return DatumGetBool(
+			DirectFunctionCall2(numeric_eq, as_argument(a.value), as_argument(b.value)));
 	return strcmp(option_sql(id, a.value), option_sql(id, b.value)) == 0;
 }
 

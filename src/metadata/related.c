@@ -14,7 +14,7 @@ related_load(const char *policy)
 {
 	Rows *rows =
 		catalog_query("SELECT relation, via, columns, parent_columns, only_where, table_name, "
-					  "move_to, discard FROM _retention.related WHERE policy = $1 "
+					  "move_to, discard, on_purge FROM _retention.related WHERE policy = $1 "
 					  "ORDER BY position",
 					  "t", policy);
 	List *list = NIL;
@@ -32,6 +32,7 @@ related_load(const char *policy)
 		related->moves = !rows_null(rows, i, 6);
 		related->move_to = rows_oid(rows, i, 6);
 		related->discard = rows_bool(rows, i, 7);
+		related->on_purge = rows_text(rows, i, 8);
 		list = lappend(list, related);
 	}
 	return list;
@@ -55,13 +56,13 @@ void
 related_save(const char *policy, const Related *related)
 {
 	catalog_query("INSERT INTO _retention.related SELECT $1, $2, coalesce(max(position), 0) + 1, "
-				  "$3, $4, $5, $6, $7, $8, $9 FROM _retention.related WHERE policy = $1 "
+				  "$3, $4, $5, $6, $7, $8, $9, $10 FROM _retention.related WHERE policy = $1 "
 				  "ON CONFLICT (policy, relation) DO UPDATE SET "
 				  "(columns, parent_columns, only_where, table_name, move_to, discard) = "
 				  "($4, $5, $6, $7, $8, $9)",
-				  "tooTTttob", policy, related->relid, related->via, related->columns,
+				  "tooTTttobt", policy, related->relid, related->via, related->columns,
 				  related->parent_columns, related->only_where, related->table_name,
-				  related->move_to, related->discard);
+				  related->move_to, related->discard, related->on_purge);
 }
 
 void

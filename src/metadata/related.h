@@ -19,6 +19,7 @@ typedef struct Related
 	bool moves;
 	Oid move_to; /* InvalidOid if it was dropped */
 	bool discard;
+	char *on_purge;
 } Related;
 
 extern List *related_load(const char *policy);

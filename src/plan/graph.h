@@ -29,6 +29,8 @@ typedef struct Table
 
 	char *move_to;		/* in a move: the target's name, or NULL */
 	List *move_columns; /* quoted names */
+
+	struct OnPurge *on_purge; /* its statement, or NULL */
 } Table;
 
 typedef enum LinkKind

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "action/on_purge.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
@@ -299,7 +300,8 @@ graph_build(Rule *rule)
 	graph_follow_keys(rule, graph);
 	if (action->bind_graph != NULL)
 		action->bind_graph(rule, graph);
-	graph->user_code = find_user_code(graph);
+	on_purge_bind(rule, graph);
+	graph->user_code = list_concat(graph->user_code, find_user_code(graph));
 	graph->side_effects = graph->user_code != NIL;
 	graph_choose_key_sets(graph);
 

@@ -74,7 +74,8 @@ needs_search_path(const Policy *policy)
 		needs |= (options[id].flags & OPTION_SQL) != 0 && policy_has(policy, id) &&
 				 column_find(policy->relid, policy_text(policy, id)) == NULL;
 	foreach(cell, related_load(policy->name))
-		needs |= ((Related *) lfirst(cell))->only_where != NULL;
+		needs |= ((Related *) lfirst(cell))->only_where != NULL ||
+				 ((Related *) lfirst(cell))->on_purge != NULL;
 	return needs;
 }
 
@@ -103,14 +104,15 @@ definition_of_related(const Policy *policy, const Related *related)
 {
 	return definition_call(
 		"add_related", policy->name,
-		psprintf(", %s%s%s%s%s%s", quote_literal_cstr(sql_relation_or_none(related->relid)),
+		psprintf(", %s%s%s%s%s%s%s", quote_literal_cstr(sql_relation_or_none(related->relid)),
 				 text_argument("join_on", related_join_text(related)),
 				 text_argument("only_where", related->only_where),
 				 text_argument("via", OidIsValid(related->via) ? sql_relation_or_none(related->via)
 															   : NULL),
 				 text_argument("move_to",
 							   related->moves ? sql_relation_or_none(related->move_to) : NULL),
-				 related->discard ? ", discard => true" : ""));
+				 related->discard ? ", discard => true" : "",
+				 text_argument("on_purge", related->on_purge)));
 }
 
 char *
@@ -159,7 +161,7 @@ update_table_name(Policy *policy)
 	{
 		Scope scope = {policy->relid, policy->table_name, options[id].name, 0};
 
-		if ((options[id].flags & OPTION_SQL) != 0 && id != OPT_OVERRIDES_FROM)
+		if ((options[id].flags & OPTION_SQL) != 0 && id != OPT_OVERRIDES_FROM && id != OPT_ON_PURGE)
 			policy_set_text(
 				policy, id,
 				with_present_name(policy, scope, policy_text(policy, id), id == OPT_ARCHIVE_SET));

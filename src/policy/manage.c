@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "action/archive.h"
+#include "action/on_purge.h"
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -100,6 +101,8 @@ check_table(const Rule *rule, const Table *table)
 			psprintf("UPDATE %s t SET %s WHERE t.tableoid <> 0", table->name,
 					 table->number == 0 ? archive_set_list(rule, NULL) : strings_join(items, ", ")),
 			true);
+	if (table->on_purge != NULL)
+		on_purge_check_rights(table);
 	if (table->move_to != NULL)
 	{
 		char *columns = strings_join(table->move_columns, ", ");

@@ -41,7 +41,8 @@ CREATE TABLE _retention.policy (
 	batch_rows integer,
 	rows_per_second integer,
 	workers integer,
-	artifact_type text
+	artifact_type text,
+	on_purge text
 );
 CREATE INDEX ON _retention.policy (relation);
 CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;
@@ -80,6 +81,7 @@ CREATE TABLE _retention.related (
 	table_name text NOT NULL,
 	move_to _retention.table_ref,	-- 0 once the target is dropped
 	discard boolean NOT NULL,
+	on_purge text,
 	PRIMARY KEY (policy, relation)
 );
 

@@ -19,7 +19,7 @@ CREATE FUNCTION retention_add_policy(
 	archive_set text DEFAULT NULL,
 	move_to regclass DEFAULT NULL,
 	leaves text DEFAULT NULL,
-	stop_above_percent numeric DEFAULT NULL,
+	stop_above_percent double precision DEFAULT NULL,
 	mask_first boolean DEFAULT NULL,
 	run_every retention_period DEFAULT NULL,
 	manual boolean DEFAULT NULL,
@@ -31,7 +31,8 @@ CREATE FUNCTION retention_add_policy(
 	name text DEFAULT NULL,
 	paused boolean DEFAULT false,
 	replace boolean DEFAULT false,
-	search_path text DEFAULT NULL
+	search_path text DEFAULT NULL,
+	on_purge text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -55,7 +56,7 @@ CREATE FUNCTION retention_alter_policy(
 	archive_set text DEFAULT NULL,
 	move_to regclass DEFAULT NULL,
 	leaves text DEFAULT NULL,
-	stop_above_percent numeric DEFAULT NULL,
+	stop_above_percent double precision DEFAULT NULL,
 	mask_first boolean DEFAULT NULL,
 	run_every retention_period DEFAULT NULL,
 	manual boolean DEFAULT NULL,
@@ -64,7 +65,8 @@ CREATE FUNCTION retention_alter_policy(
 	rows_per_second integer DEFAULT NULL,
 	workers integer DEFAULT NULL,
 	artifact_type text DEFAULT NULL,
-	reset text DEFAULT NULL
+	reset text DEFAULT NULL,
+	on_purge text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 
@@ -89,7 +91,7 @@ COMMENT ON FUNCTION retention_remove_override IS 'put a dataset back under its p
 
 CREATE FUNCTION retention_add_related(policy text, relation regclass, join_on text DEFAULT NULL,
 	only_where text DEFAULT NULL, via regclass DEFAULT NULL, move_to regclass DEFAULT NULL,
-	discard boolean DEFAULT false)
+	discard boolean DEFAULT false, on_purge text DEFAULT NULL)
 	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_related IS 'have the rows of another table go with their parent rows';
 

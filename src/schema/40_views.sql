@@ -5,7 +5,13 @@ CREATE FUNCTION _retention.definition(policy text) RETURNS text
 
 -- The policies that the caller may manage.
 CREATE VIEW _retention.own_policy AS
-	SELECT p.*, c.relowner AS table_owner
+	SELECT p.name, p.relation, p.owner, p.action, p.paused, p.created_at, p.revision, p.search_path,
+		p.table_name, p.ttl, p.keep_parent, p.partition_by, p.dataset_by, p.only_where, p.time_column,
+		p.time_format, p.time_zone, p.by_arrival, p.expire_after, p.max_total_rows, p.shrink_to,
+		p.min_dataset_rows, p.export_only, p.keep_last, p.keep_if, p.overrides_from, p.archive_set,
+		p.move_to, p.leaves, p.stop_above_percent, p.mask_first, p.run_every, p.manual, p.after_write,
+		p.batch_rows, p.rows_per_second, p.workers, p.artifact_type, c.relowner AS table_owner,
+		p.on_purge
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
@@ -21,7 +27,7 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent
+		p.ttl, p.keep_parent, p.on_purge
 	FROM _retention.own_policy p
 	LEFT JOIN _retention.policy_binding b ON b.policy = p.name;
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';
@@ -53,7 +59,7 @@ CREATE FUNCTION _retention.join_text(columns text[], parent_columns text[]) RETU
 
 CREATE VIEW retention_related WITH (security_barrier) AS
 	SELECT r.policy, r.relation::regclass, _retention.join_text(r.columns, r.parent_columns) AS join_on,
-		r.only_where, r.via::regclass, r.move_to::regclass, r.discard
+		r.only_where, r.via::regclass, r.move_to::regclass, r.discard, r.on_purge
 	FROM _retention.related r
 	JOIN _retention.own_policy p ON p.name = r.policy;
 COMMENT ON VIEW retention_related IS 'the tables whose rows go with those of a policy';
