@@ -6,6 +6,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "parser/parse_coerce.h"
+#include "pgtime.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
@@ -15,6 +16,7 @@
 #include "base/compat.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "metadata/private.h"
 #include "plan/rule.h"
 
 /*
@@ -60,6 +62,48 @@ cast_loses(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 		   (to == TIMETZOID && from != TIMEOID) || to == NAMEOID || to == CHAROID || to == CIDROID;
 }
 
+/* Of an array, that of its elements. */
+static Oid
+base_element_type(Oid type, int32 *typmod)
+{
+	type = getBaseTypeAndTypmod(type, typmod);
+	return type_is_array(type) ? base_element_type(get_element_type(type), typmod) : type;
+}
+
+/* Local times do not say which zone they are in, and an hour of them comes twice each autumn. */
+static void
+check_zone(const Table *table, const Column *from, const Column *to)
+{
+	long offset;
+
+	if (base_element_type(from->type, &(int32){-1}) == TIMESTAMPTZOID &&
+		base_element_type(to->type, &(int32){-1}) == TIMESTAMPOID &&
+		!(pg_get_timezone_offset(session_timezone, &offset) && offset == 0))
+		ereport(
+			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg(
+				"column \"%s\" of move_to table %s is a timestamp without time zone, so it would lose the offset of %s",
+				to->name, table->move_to, pg_get_timezone_name(session_timezone)),
+			errhint("Make it a timestamptz, or give the policy time_zone => 'UTC'."));
+}
+
+/* The server cuts blanks off a text that is too long, without an error.  NULL if none can be cut.
+ */
+static char *
+is_cut_sql(const Column *from, const Column *to)
+{
+	int32 typmod = to->typmod;
+	Oid type = base_element_type(to->type, &typmod);
+	const char *array = type_is_array(getBaseType(to->type)) ? "[]" : "";
+	char *text = psprintf("%s::text%s COLLATE \"C\"", column_sql("r", from), array);
+
+	if ((type != VARCHAROID && type != BPCHAROID) || typmod < 0 ||
+		(from->type == to->type && from->typmod == to->typmod))
+		return NULL;
+	return psprintf("%s <> (%s)::%s%s::text%s", text, text, format_type_with_typemod(type, typmod),
+					array, array);
+}
+
 static Column *
 target_column(const Table *table, Oid target, const Column *column)
 {
@@ -79,6 +123,7 @@ target_column(const Table *table, Oid target, const Column *column)
 					   format_type_with_typemod(found->type, found->typmod),
 					   format_type_with_typemod(column->type, column->typmod)),
 				errhint("Give the two columns the same type."));
+	check_zone(table, column, found);
 	return found;
 }
 
@@ -104,6 +149,25 @@ check_children(const Table *table)
 						errhint("Give each inheritance child a policy of its own."));
 		}
 	}
+}
+
+/* The moved rows would point to large objects that are gone. */
+static void
+check_large_objects(const Table *table)
+{
+	Rows *triggers = catalog_query(
+		"SELECT tgname, tgrelid FROM pg_trigger JOIN pg_proc p ON p.oid = tgfoid "
+		"WHERE tgrelid = ANY ($1) AND tgtype & 8 <> 0 AND tgenabled IN ('O', 'A') AND "
+		"prosrc ~* '\\m(lo_manage|lo_unlink)\\M' ORDER BY 2, 1",
+		"O", relation_family(table->relid));
+
+	if (triggers->count > 0)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg(
+				"trigger \"%s\" on %s would unlink the large objects of the rows that move_to keeps",
+				rows_text(triggers, 0, 0), sql_relation(rows_oid(triggers, 0, 1))),
+			errhint("Drop the trigger, and free unused large objects with vacuumlo."));
 }
 
 static void
@@ -138,11 +202,18 @@ bind_target(Graph *graph, Table *table, Oid target)
 	table->move_to = sql_relation(target);
 	check_apart(graph, table, target);
 	check_children(table);
+	check_large_objects(table);
 	foreach(cell, columns_of(table->relid))
 	{
 		const Column *column = lfirst(cell);
+		const Column *found = target_column(table, target, column);
+		char *is_cut = is_cut_sql(column, found);
 
-		if (!target_column(table, target, column)->generated)
+		if (is_cut != NULL)
+			table->move_cuts =
+				lappend(table->move_cuts,
+						psprintf("WHEN %s THEN %s", is_cut, quote_literal_cstr(column->name)));
+		if (!found->generated)
 			table->move_columns = lappend(table->move_columns, pstrdup(column->quoted));
 		else if (!column->generated)
 			ereport(

@@ -13,11 +13,31 @@ reads(const Rule *rule, const Table *table)
 	return table->move_to != NULL;
 }
 
+/* This error keeps the unit, as one of the target's constraints would. */
+static void
+check_lengths(const Table *table, Statement *statement, const char *rows)
+{
+	Rows *cut = statement_rows(statement, psprintf("SELECT min(CASE %s END) FROM %s r",
+												   strings_join(table->move_cuts, " "), rows));
+
+	if (!rows_null(cut, 0, 0))
+		ereport(
+			ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+			errmsg(
+				"a value is too long for column \"%s\" of move_to table %s, or would lose its trailing blanks",
+				rows_text(cut, 0, 0), table->move_to),
+			errhint("Give the two columns the same type."));
+}
+
 static void
 insert(const Rule *rule, const Table *table, Statement *statement, const char *rows, int64 count)
 {
 	char *columns = strings_join(table->move_columns, ", ");
-	int64 arrived = (int64) statement_run(
+	int64 arrived;
+
+	if (table->move_cuts != NIL)
+		check_lengths(table, statement, rows);
+	arrived = (int64) statement_run(
 		statement,
 		psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s r", table->move_to,
 				 columns, columns, rows),

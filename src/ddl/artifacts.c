@@ -1,6 +1,6 @@
 /*
- * Following tables as they are created, attached, detached and dropped: their creation times, the
- * clocks of TTLs, and the TTLs that schemas give.
+ * Following tables as they are created, moved, attached, detached and dropped: their creation
+ * times, the clocks of TTLs, and the TTLs that schemas give.
  */
 #include "postgres.h"
 
@@ -8,6 +8,7 @@
 #include "catalog/pg_class.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "tcop/deparse_utility.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -70,9 +71,9 @@ tables_created(void)
 	}
 }
 
-/* A table that was prepared in a scratch schema and is now attached is no longer scratch. */
+/* A table that was prepared in a scratch schema and is now put to use is no longer scratch. */
 static void
-end_ttl_from_schema(Oid relid)
+end_ttl_from_schema(Oid relid, const char *event)
 {
 	char *name = ttl_name_of_table(relid, true);
 	Policy *policy;
@@ -83,10 +84,30 @@ end_ttl_from_schema(Oid relid)
 	policy = policy_find(name);
 	if (policy == NULL)
 		return;
-	audit_policy_change(policy, "removed", "its table was attached as a partition");
+	audit_policy_change(policy, "removed", psprintf("its table was %s", event));
 	policy_delete(name);
-	ereport(NOTICE, errmsg("policy \"%s\" is removed, since %s is now a partition", name,
-						   sql_relation(relid)));
+	ereport(NOTICE,
+			errmsg("policy \"%s\" is removed, since %s was %s", name, sql_relation(relid), event));
+}
+
+/* SET SCHEMA may also name the schema that the table is in. */
+static void
+table_moved(void)
+{
+	Rows *rows = catalog_query(
+		"SELECT objid, command FROM pg_event_trigger_ddl_commands() WHERE classid = 'pg_class'::regclass",
+		"");
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Oid relid = rows_oid(rows, i, 0);
+		const CollectedCommand *command =
+			(CollectedCommand *) DatumGetPointer(rows_datum(rows, i, 1, &(bool){false}));
+
+		if (command->type == SCT_Simple &&
+			command->d.simple.secondaryObject.objectId != get_rel_namespace(relid))
+			end_ttl_from_schema(relid, "moved to another schema");
+	}
 }
 
 static void
@@ -112,7 +133,7 @@ table_altered(const AlterTableStmt *statement)
 	else if (!is_restoring())
 	{
 		clocks_restart(parents, relation_family(partition));
-		end_ttl_from_schema(partition);
+		end_ttl_from_schema(partition, "attached as a partition");
 	}
 }
 
@@ -123,6 +144,9 @@ follow_ddl(Node *statement)
 	{
 		case T_AlterTableStmt:
 			table_altered((AlterTableStmt *) statement);
+			break;
+		case T_AlterObjectSchemaStmt:
+			table_moved();
 			break;
 		case T_RenameStmt:
 			if (((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)

@@ -29,6 +29,7 @@ typedef struct Table
 
 	char *move_to;		/* in a move: the target's name, or NULL */
 	List *move_columns; /* quoted names */
+	List *move_cuts;	/* "WHEN the target would cut it in the row r THEN 'column'" */
 
 	struct OnPurge *on_purge; /* its statement, or NULL */
 } Table;

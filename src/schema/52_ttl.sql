@@ -33,7 +33,7 @@ CREATE FUNCTION _retention.artifacts_on_ddl() RETURNS event_trigger
 CREATE EVENT TRIGGER retention_artifacts_on_ddl ON ddl_command_end
 	WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE',
 				 'CREATE MATERIALIZED VIEW', 'IMPORT FOREIGN SCHEMA', 'CREATE SCHEMA',
-				 'ALTER TABLE', 'ALTER SCHEMA')
+				 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SCHEMA')
 	EXECUTE FUNCTION _retention.artifacts_on_ddl();
 ALTER EVENT TRIGGER retention_artifacts_on_ddl ENABLE ALWAYS;
 

@@ -175,3 +175,11 @@ CREATE OR REPLACE VIEW retention_related WITH (security_barrier) AS
 		r.only_where, r.via::regclass, r.move_to::regclass, r.discard, r.on_purge
 	FROM _retention.related r
 	JOIN _retention.own_policy p ON p.name = r.policy;
+
+DROP EVENT TRIGGER retention_artifacts_on_ddl;
+CREATE EVENT TRIGGER retention_artifacts_on_ddl ON ddl_command_end
+	WHEN TAG IN ('CREATE TABLE', 'CREATE TABLE AS', 'SELECT INTO', 'CREATE FOREIGN TABLE',
+				 'CREATE MATERIALIZED VIEW', 'IMPORT FOREIGN SCHEMA', 'CREATE SCHEMA',
+				 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SCHEMA')
+	EXECUTE FUNCTION _retention.artifacts_on_ddl();
+ALTER EVENT TRIGGER retention_artifacts_on_ddl ENABLE ALWAYS;

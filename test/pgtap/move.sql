@@ -85,4 +85,26 @@ FROM (VALUES ('bigint', 'float8', false), ('numeric', 'float8', false), ('float8
              ('cidr', 'inet', true), ('date', 'timestamptz', true), ('interval day', 'interval', true),
              ('jsonb', 'text', true)) v (source, target, exact);
 
+-- Values that would be damaged
+SET timezone = 'Europe/Paris';
+SELECT is(accepts('timestamptz', 'timestamp') OR accepts('timestamptz[]', 'timestamp[]'), false, 'an offset is not thrown away');
+SET timezone = 'Etc/UTC';
+SELECT ok(accepts('timestamptz', 'timestamp'), 'in UTC there is none');
+RESET timezone;
+
+CREATE DOMAIN code AS char(3);
+CREATE TABLE notes (id int, at timestamptz DEFAULT ago(9), body text, code text, tags text[]);
+CREATE TABLE cold.notes (id int, at timestamptz, body varchar(3), code code, tags varchar(3)[]);
+INSERT INTO notes (id, body, code, tags)
+VALUES (1, 'ab ', 'a', '{abc}'), (2, 'abc  ', NULL, NULL), (3, 'abcd', NULL, NULL), (4, NULL, 'abc ', NULL), (5, NULL, NULL, '{"abc "}');
+SELECT retention_add_policy('notes', time_column => 'at', expire_after => '1d', move_to => 'cold.notes') \gset
+CALL takes('notes', 'rows=1 skipped=4', '2 3 4 5', 'a row stays if its text would be cut', foreseen => false);
+
+CREATE EXTENSION lo;
+CREATE TABLE images (id int, at timestamptz, body lo);
+CREATE TABLE cold.images (LIKE images);
+SELECT retention_add_policy('images', time_column => 'at', expire_after => '1d', move_to => 'cold.images') \gset
+CREATE TRIGGER tidy BEFORE UPDATE OR DELETE ON images FOR EACH ROW EXECUTE FUNCTION lo_manage(body);
+SELECT refuses($$SELECT applied('images')$$, 'tidy.*large objects', 'a move does not let a trigger unlink its large objects');
+
 SELECT * FROM finish();

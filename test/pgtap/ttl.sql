@@ -219,6 +219,20 @@ SELECT results_eq($$SELECT policy, relation::text, expires_at - started_at FROM 
                            ('box.d_ttl', 'box.d', '1 day'), ('box.d_ttl', 'box.d_1', '1 day')$$,
                   'each new table gets a TTL, but no partition does');
 SELECT results_eq('SELECT schema, ttl FROM retention_schema_ttls', $$VALUES ('box', interval '1 day')$$, 'it follows a rename');
+CREATE TABLE box.promoted ();
+CREATE TABLE box.chosen ();
+CREATE FOREIGN DATA WRAPPER box_wrapper;
+CREATE SERVER box_server FOREIGN DATA WRAPPER box_wrapper;
+CREATE FOREIGN TABLE box.linked () SERVER box_server;
+SELECT retention_drop_table_after('box.chosen', '1 day') \gset
+ALTER TABLE box.promoted SET SCHEMA box;
+SELECT is(count(*), 3::bigint, 'a table that stays in the schema keeps its TTL') FROM retention_policies WHERE policy ~ 'promoted|chosen|linked';
+ALTER TABLE box.promoted SET SCHEMA public;
+ALTER TABLE box.chosen SET SCHEMA public;
+ALTER FOREIGN TABLE box.linked SET SCHEMA public;
+SELECT is(string_agg(policy, ' '), 'box.chosen_ttl', 'one that is moved out loses it, unless it was set for that table')
+FROM retention_policies WHERE policy ~ 'promoted|chosen|linked';
+DROP TABLE promoted, chosen;
 SELECT retention_drop_new_tables_after('BOX', NULL) \gset
 CREATE TABLE box.later ();
 SELECT count(*) FROM retention_apply(as_of => now() + interval '2 days') \gset
