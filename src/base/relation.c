@@ -7,6 +7,7 @@
 #include "access/table.h"
 #include "access/transam.h"
 #include "catalog/objectaddress.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_namespace.h"
 #include "foreign/foreign.h"
@@ -192,6 +193,21 @@ bool
 relation_is_within(Oid relid, Oid ancestor)
 {
 	return relid == ancestor || list_member_oid(relation_ancestors(relid), ancestor);
+}
+
+/* The same, but false once DETACH CONCURRENTLY has begun on it or on a table between the two. */
+bool
+relation_is_attached(Oid relid, Oid ancestor)
+{
+	if (!relation_is_within(relid, ancestor))
+		return false;
+	for (; relid != ancestor && get_rel_relispartition(relid);
+		 relid = get_partition_parent(relid, true))
+	{
+		if (PartitionHasPendingDetach(relid))
+			return false;
+	}
+	return true;
 }
 
 bool

@@ -19,6 +19,7 @@ extern void relation_lock_yielding(Oid relid, LOCKMODE mode);
 
 extern List *relation_ancestors(Oid relid);
 extern bool relation_is_within(Oid relid, Oid ancestor);
+extern bool relation_is_attached(Oid relid, Oid ancestor);
 extern bool relations_share_rows(Oid a, Oid b);
 extern List *relation_family(Oid relid);
 extern List *relation_line(Oid relid);

@@ -214,7 +214,14 @@ check_rule(const Rule *rule, void *arg)
 	check_move_targets(check, rule);
 	check_overwritten_time(check, rule);
 	check_indexes(check, rule, leaves->apply && obstacle == NULL);
-	if (obstacle != NULL)
+	if (obstacle != NULL && leaves->detaches)
+		check_report(
+			check, SEVERITY_WARNING,
+			psprintf(
+				"expired rows of %s stay, since leaves cannot be detached while %s; remove that cause, or have the rows deleted",
+				rule->table, obstacle),
+			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
+	else if (obstacle != NULL)
 		check_report(
 			check, SEVERITY_INFO,
 			psprintf("rows of %s are deleted where whole leaves could be dropped, because "

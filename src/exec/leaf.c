@@ -32,6 +32,7 @@
 #include "plan/rule_sql.h"
 
 #define AUDIT_BYTES (1024 * 1024) /* of entries that are written at once */
+#define UNITS_PER_LEAF (INT64CONST(1) << 40)
 #define MAX_SCANNED_BLOCKS 8192
 #define MAX_TOGETHER 16
 #define TOGETHER_MILLISECONDS 100
@@ -39,7 +40,7 @@
 typedef enum LeafOutcome
 {
 	LEAF_REMOVED,
-	LEAF_STAYS,		   /* its expired rows are to be deleted */
+	LEAF_STAYS,		   /* its expired rows are to be deleted, unless leaves are detached */
 	LEAF_LATER,		   /* it is to be left as it is by this pass */
 	LEAF_PARENT_IN_USE /* and so are all the others */
 } LeafOutcome;
@@ -50,6 +51,7 @@ typedef struct Removal
 	const Leaf *leaf;
 	const PassPlan *plan; /* NULL if a row's own columns decide */
 	int64 unit_base;
+	int64 number; /* of the leaves that the pass has removed before it */
 	char *name;
 	List *heaps;
 
@@ -70,12 +72,6 @@ typedef struct LeafGroup
 	bool removed;
 } LeafGroup;
 
-static bool
-leaves_are_detached(const Rule *rule)
-{
-	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0;
-}
-
 /* Has it the same place and bound as when it was chosen? */
 static bool
 lock_leaf(Removal *removal)
@@ -90,7 +86,7 @@ lock_leaf(Removal *removal)
 	ancestors = relation_ancestors(leaf->relid);
 	if (bound == NULL || strcmp(bound, leaf->bound) != 0 ||
 		linitial_oid(ancestors) != leaf->parent ||
-		!list_member_oid(ancestors, removal->work->rule->relid))
+		!relation_is_attached(leaf->relid, removal->work->rule->relid))
 		return false;
 	(void) find_all_inheritors(leaf->relid, ShareLock, NULL);
 	removal->name = sql_relation(leaf->relid);
@@ -98,15 +94,28 @@ lock_leaf(Removal *removal)
 	return true;
 }
 
+/* Each detached leaf has audit rows of its own, which name it. */
+static void
+record(const Removal *removal, LedgerEntry *entry)
+{
+	if (leaves_are_detached(removal->work->rule))
+	{
+		entry->detached = true;
+		entry->target = string_as_json(removal->name);
+		entry->unit += removal->number * UNITS_PER_LEAF;
+	}
+	ledger_record(removal->work->ledger, entry);
+}
+
 static void
 record_rows(const Removal *removal, Reason reason)
 {
 	const Work *work = removal->work;
 
-	ledger_record(work->ledger, &(LedgerEntry){.path = PATH_LEAF,
-											   .table = graph_root(work->rule->graph),
-											   .rows = removal->rows,
-											   .reason = reason});
+	record(removal, &(LedgerEntry){.path = PATH_LEAF,
+								   .table = graph_root(work->rule->graph),
+								   .rows = removal->rows,
+								   .reason = reason});
 }
 
 /* A plain scan beats the executor, unless the table is so large that an index or workers pay. */
@@ -207,17 +216,17 @@ record_partitions(Removal *removal, Store *units)
 		const Datum *values = keyed->row->tts_values;
 		bool whole = DatumGetBool(values[3]);
 
-		ledger_record(work->ledger,
-					  &(LedgerEntry){
-						  .path = PATH_LEAF,
-						  .table = graph_root(work->rule->graph),
-						  .rows = DatumGetInt64(values[2]),
-						  .reason = DatumGetInt32(values[1]),
-						  .unit = removal->unit_base + DatumGetInt64(values[0]),
-						  .key = {keyed->row->tts_isnull[5] ? NULL : TextDatumGetCString(values[5]),
-								  TextDatumGetCString(values[6])},
-						  .completes = whole,
-						  .ended_run = whole ? DatumGetInt64(values[4]) : 0});
+		record(removal,
+			   &(LedgerEntry){
+				   .path = PATH_LEAF,
+				   .table = graph_root(work->rule->graph),
+				   .rows = DatumGetInt64(values[2]),
+				   .reason = DatumGetInt32(values[1]),
+				   .unit = removal->unit_base + DatumGetInt64(values[0]),
+				   .key = {keyed->row->tts_isnull[5] ? NULL : TextDatumGetCString(values[5]),
+						   TextDatumGetCString(values[6])},
+				   .completes = whole,
+				   .ended_run = whole ? DatumGetInt64(values[4]) : 0});
 		removal->splits |= !whole;
 		if (MemoryContextMemAllocated(scratch, false) < AUDIT_BYTES)
 			continue;
@@ -251,7 +260,7 @@ judge_by_plan(Removal *removal)
 	goes = rows_int(counts, 0, 1) == removal->rows &&
 		   (quiet || removal->plan->keepers->count == 0 ||
 			rejudge_short_datasets(rule, removal->plan, datasets, statement)->count == 0);
-	if (goes && rule->partition != NIL)
+	if (goes && rule->partition != NIL && (removal->rows > 0 || !leaves_are_detached(rule)))
 		record_partitions(removal, units);
 	else if (goes)
 		record_rows(removal,
@@ -361,6 +370,43 @@ remove_group(void *arg)
 	group->removed = true;
 }
 
+/* The view _retention.pass_trouble looks for these words. */
+static void
+note_not_detached(Work *work, Oid relid, const char *cause)
+{
+	ledger_note(work->ledger,
+				psprintf("leaf %s is not detached, because %s", sql_relation(relid), cause));
+}
+
+typedef struct StuckSearch
+{
+	Work *work;
+	const StuckLeaf *leaf;
+} StuckSearch;
+
+static void
+note_if_expired(void *arg)
+{
+	const StuckSearch *search = arg;
+	const Rule *rule = search->work->rule;
+	char *expired = sql_and(leaves_bounds_sql(list_make1_oid(search->leaf->relid)),
+							rule_sql_scope_and(rule, rule_sql_expired(rule, rule->cutoff)));
+
+	if (statement_rows(NULL, psprintf("SELECT FROM %s t WHERE %s LIMIT 1", rule->table, expired))
+			->count > 0)
+		note_not_detached(search->work, search->leaf->relid, search->leaf->cause);
+}
+
+/* Name the leaves whose expired rows will stay until someone acts. */
+void
+leaves_note_stuck(Work *work, const Leaves *leaves)
+{
+	ListCell *cell;
+
+	foreach(cell, leaves->stuck)
+		(void) attempt_yielding(note_if_expired, &(StuckSearch){work, lfirst(cell)});
+}
+
 /* What becomes of a leaf that was not removed. */
 static LeafOutcome
 excuse(Work *work, const LeafGroup *group, ErrorData *error)
@@ -381,13 +427,14 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 	if (error != NULL)
 		ledger_note(work->ledger, error->message);
 
-	/* Deleting rows up to the limit would take them out of the table that is to be left behind. */
 	if (group->first.over_limit && detaches)
 	{
 		ledger_note(work->ledger,
 					psprintf("leaf %s has more rows than row_limit allows", group->first.name));
 		return LEAF_LATER;
 	}
+	if (detaches && group->first.name != NULL)
+		note_not_detached(work, leaf->relid, "some of it is held, kept or not due");
 	return LEAF_STAYS;
 }
 
@@ -416,7 +463,8 @@ leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const Pas
 	LeafGroup group = {.first = {.work = work,
 								 .leaf = linitial(leaves->expired),
 								 .plan = plan,
-								 .unit_base = unit_base},
+								 .unit_base = unit_base,
+								 .number = progress->removed},
 					   .candidates = leaves->expired,
 					   .singly = progress->singly};
 	ErrorData *error = ledger_attempt(work->ledger, remove_group, &group, &group.removed);

@@ -121,6 +121,8 @@ audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 					 .key = entry->key,
 					 .target = move_to != NULL ? string_as_json(move_to) : entry->target,
 					 .rows = entry->rows};
+	if (entry->detached)
+		audit->action = "detach";
 	return audit;
 }
 

@@ -21,6 +21,7 @@ typedef struct LedgerEntry
 	const char *relation; /* the name to audit, if it is not the table's */
 	int64 rows;
 	Reason reason;
+	bool detached; /* they are still in their leaf, which "target" names */
 	bool cascaded; /* a foreign key took them, and they are not declared as related */
 
 	/* For a partition, or a table of a TTL. */

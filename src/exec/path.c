@@ -141,6 +141,11 @@ path_choose(Work *work, const Leaves *leaves)
 	const char *obstacle = path_sweep_obstacle(work);
 	ExecPath path = work->rule->foreign ? PATH_SHARD : obstacle == NULL ? PATH_SWEEP : PATH_BATCH;
 
+	if (leaves->detaches)
+	{
+		ledger_note_method(work->ledger, "leaf");
+		return path;
+	}
 	ledger_note_method(work->ledger, path == PATH_SHARD ? "shard"
 									 : path == PATH_SWEEP
 										 ? "sweep"

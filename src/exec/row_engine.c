@@ -97,6 +97,24 @@ row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 	return plan;
 }
 
+/* Units that wait for their leaf or their export are not skipped, but they are overdue. */
+static void
+note_waiting(Work *work, const PassPlan *plan)
+{
+	ledger_overdue(work->ledger, work->rule, &plan->tally[REASON_LEAF_WAITS]);
+	if (plan->unexported.dated && plan->unexported.oldest != DT_NOBEGIN)
+		ledger_overdue_since(work->ledger, plan->unexported.oldest);
+	if (plan->unexported_runs != NIL)
+	{
+		Rows *first =
+			catalog_query("SELECT min(at) FROM _retention.run WHERE id = ANY ($1::bigint[])", "T",
+						  plan->unexported_runs);
+
+		if (!rows_null(first, 0, 0))
+			ledger_overdue_since(work->ledger, rows_int(first, 0, 0));
+	}
+}
+
 static void
 count_skipped(Work *work, const PassPlan *plan)
 {
@@ -105,6 +123,7 @@ count_skipped(Work *work, const PassPlan *plan)
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		ledger_skip(work->ledger, work->rule, reason, &plan->tally[reason]);
 	work_note_widened_holds(work);
+	note_waiting(work, plan);
 	if (plan->tally[REASON_REFUSED].units > 0 &&
 		(plan->rewritten_runs != NIL || work->rule->assignments != NIL))
 		ledger_note(
@@ -291,6 +310,7 @@ make_plan(Work *work, Round *round)
 	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
 	bool stopped = plan->stopped != NULL && work->ledger->record->counts.batches == 0;
+	bool takes_rows = due.units > 0 && !stopped && !round->leaves->detaches;
 	ListCell *cell;
 
 	plan->stamp = work->stamp_before;
@@ -298,9 +318,9 @@ make_plan(Work *work, Round *round)
 	round->plan = plan;
 	round->overrides = overrides;
 	work->rule->overrides_compared = true;
-	if (due.units > 0 && !stopped && round->path == PATH_SHARD)
+	if (takes_rows && round->path == PATH_SHARD)
 		round->remote = shard_open(work, plan, round->unit_base);
-	else if (due.units > 0 && !stopped)
+	else if (takes_rows)
 		round->batches = scheduler_open(work, plan, round->unit_base);
 	MemoryContextSwitchTo(step);
 	count_skipped(work, plan);
@@ -328,6 +348,7 @@ survey(Work *work, Round *round)
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);
 	round->path = path_choose(work, round->leaves);
+	leaves_note_stuck(work, round->leaves);
 	if (round->path == PATH_SWEEP)
 		round->sweep = sweep_open(work, round->leaves);
 	MemoryContextSwitchTo(step);
@@ -343,11 +364,21 @@ remove_next_leaves(Work *work, Round *round)
 	return round->leaves->expired != NIL ? PHASE_LEAVES : after_leaves(round);
 }
 
+static void
+note_unswept(void *work)
+{
+	sweep_note_overdue(work);
+}
+
 static Phase
 after_sweep(Work *work, const Round *round)
 {
 	if (!sweep_left_rows(round->sweep))
+	{
+		if (round->leaves->waiting != NIL || round->leaves->detaches)
+			(void) attempt_yielding(note_unswept, work);
 		return PHASE_END;
+	}
 	ledger_note_method(work->ledger, "batch, for the rows that the sweep could not take");
 	return PHASE_PLAN;
 }

@@ -112,8 +112,8 @@ static bool
 may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
 {
 	return !rule->graph->side_effects && !rule->policy->action->updates &&
-		   (heap == table->relid || (relation_owned_and_usable(heap) &&
-									 list_member_oid(relation_ancestors(heap), table->relid)));
+		   (heap == table->relid ||
+			(relation_owned_and_usable(heap) && relation_is_attached(heap, table->relid)));
 }
 
 /* Sorts the picks, and binds them to a statement from row_set_statement(). */

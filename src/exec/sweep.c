@@ -180,8 +180,9 @@ sweep_open(Work *work, const Leaves *leaves)
 		work->sharing.cursor = MemoryContextAlloc(work->context, sizeof(SweepCursor));
 		sweep_cursor_init(work->sharing.cursor, &(SweepPosition){SCAN_NONE});
 	}
-	sweep->heaps =
-		list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired), leaves->waiting);
+	if (!leaves->detaches)
+		sweep->heaps = list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired),
+										   leaves->waiting);
 	count_skipped(sweep);
 	return sweep;
 }
@@ -468,7 +469,7 @@ take_heap(Sweep *sweep, Oid heap)
 
 	sweep->heap = heap;
 	return work_lock_heap(work, heap) && OidIsValid(relation_file(heap)) &&
-		   relation_is_within(heap, work->rule->relid);
+		   relation_is_attached(heap, work->rule->relid);
 }
 
 /* One batch, of the blocks that this process has claimed or else of a new claim. */

@@ -137,9 +137,8 @@ is_unchanged(const Policy *policy, const TtlTable *table)
 	if (get_rel_relkind(table->relid) == '\0' ||
 		strcmp(sql_or_else(leaf_bound(table->relid), ""), sql_or_else(table->bound, "")) != 0)
 		return false;
-	if (table->parent != NULL && (!list_member_oid(ancestors, policy->relid) ||
-								  linitial_oid(ancestors) != table->parent->relid ||
-								  PartitionHasPendingDetach(table->relid)))
+	if (table->parent != NULL && (!relation_is_attached(table->relid, policy->relid) ||
+								  linitial_oid(ancestors) != table->parent->relid))
 		return false;
 	return clock_started_at(clocks_load(policy->name, table->relid), table->relid) == table->clock;
 }

@@ -124,11 +124,36 @@ narrow(const Survey *survey, Range range, const Leaf *leaf)
 	return range;
 }
 
+/* Replacing a dataset's runs is no expiry, and deletes them under any policy. */
+bool
+leaves_are_detached(const Rule *rule)
+{
+	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0 &&
+		   rule->terms.supersede == NULL;
+}
+
+static void
+add_stuck(Leaves *leaves, Oid relid, const char *cause)
+{
+	StuckLeaf *leaf = palloc(sizeof(StuckLeaf));
+
+	*leaf = (StuckLeaf){relid, cause};
+	if (leaves->detaches)
+		leaves->stuck = lappend(leaves->stuck, leaf);
+}
+
 static void
 classify_heap(Survey *survey, Oid heap, const Range *range)
 {
 	const Rule *rule = survey->rule;
 	Leaves *leaves = survey->leaves;
+
+	if (range->is_default)
+		add_stuck(leaves, heap, "it is a DEFAULT leaf");
+	else if (range->lower <= rule->cutoff && range->upper == DT_NOEND)
+		add_stuck(leaves, heap, "its upper bound is not a time");
+	else if (range->upper <= rule->cutoff && range->newest)
+		add_stuck(leaves, heap, "it is the newest leaf");
 
 	if (range->lower > rule->cutoff)
 		leaves->unexpired = lappend_oid(leaves->unexpired, heap);
@@ -219,6 +244,20 @@ find_obstacles(const Rule *rule)
 		relation_owner(rule->relid));
 }
 
+/* NULL if none of find_obstacles() concerns this leaf. */
+static const char *
+obstacle_of(const Rows *obstacles, Oid relid)
+{
+	List *line = relation_line(relid);
+
+	for (int i = 0; i < obstacles->count; i++)
+	{
+		if (list_member_oid(line, rows_oid(obstacles, i, 0)))
+			return rows_text(obstacles, i, 1);
+	}
+	return NULL;
+}
+
 /* Nothing waits where some leaf cannot be dropped; the leaves that can be, still are. */
 static void
 remove_obstructed(const Rule *rule, Leaves *leaves)
@@ -240,16 +279,16 @@ remove_obstructed(const Rule *rule, Leaves *leaves)
 	if (obstacles != NULL && obstacles->count == 0)
 		return;
 	leaves->waiting = NIL;
-	foreach(cell, obstacles != NULL ? leaves->expired : NIL)
+	foreach(cell, leaves->expired)
 	{
 		Oid relid = ((Leaf *) lfirst(cell))->relid;
-		List *line = relation_line(relid);
-		bool obstructed = false;
+		const char *cause = obstacles != NULL ? obstacle_of(obstacles, relid)
+											  : psprintf("of its table: %s", leaves->obstacle);
 
-		for (int i = 0; i < obstacles->count && !obstructed; i++)
-			obstructed = list_member_oid(line, rows_oid(obstacles, i, 0));
-		if (!obstructed)
+		if (cause == NULL)
 			unobstructed = lappend(unobstructed, lfirst(cell));
+		else
+			add_stuck(leaves, relid, cause);
 	}
 	leaves->expired = unobstructed;
 	if (obstacles != NULL)
@@ -268,6 +307,7 @@ leaves_survey(const Rule *rule, bool explain)
 					 whole && !rule->has_overrides && !policy_has(policy, OPT_MAX_TOTAL_ROWS)};
 	const TimeFormat *format = rule->time_format;
 
+	leaves->detaches = leaves_are_detached(rule);
 	leaves->waiting_from = DT_NOEND;
 	if (rule->cutoff == NO_TIME || rule->time == NULL || rule->time->column == NULL ||
 		get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE ||

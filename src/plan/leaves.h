@@ -25,8 +25,17 @@ typedef struct Leaf
 	Range range;
 } Leaf;
 
+/* A leaf that cannot go whole, whatever its rows are. */
+typedef struct StuckLeaf
+{
+	Oid relid;
+	const char *cause;
+} StuckLeaf;
+
 typedef struct Leaves
 {
+	bool detaches;	/* rows leave only with their leaf */
+	List *stuck;	/* then, of StuckLeaf: those that may have expired rows */
 	bool apply;		/* a purge removes whole leaves of this table */
 	char *obstacle; /* why a drop would differ from a delete, for some leaf; or NULL */
 	Oid timeless;	/* a leaf whose upper bound is no time, and which so never expires */
@@ -36,6 +45,7 @@ typedef struct Leaves
 	List *unexpired; /* the OIDs of heaps that start after the cutoff */
 } Leaves;
 
+extern bool leaves_are_detached(const Rule *rule);
 extern Leaves *leaves_survey(const Rule *rule, bool explain);
 extern bool leaves_make_wait(const Leaves *leaves, Oid heap, TimestampTz time);
 extern char *leaf_bound(Oid relid);

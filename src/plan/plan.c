@@ -13,6 +13,7 @@
 #include "metadata/private.h"
 #include "plan/causes.h"
 #include "plan/dependencies.h"
+#include "plan/detach.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
 #include "plan/related_rows.h"
@@ -110,10 +111,10 @@ judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool limited
 	}
 	else
 	{
-		Store *listed =
-			listing_partitions(rule, plan,
-							   plan->purpose != PLAN_TO_APPLY || limited || plan->sized ||
-								   policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT));
+		Store *listed = listing_partitions(rule, plan,
+										   plan->purpose != PLAN_TO_APPLY || limited ||
+											   plan->sized || leaves->detaches ||
+											   policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT));
 
 		while (store_next(listed))
 			judge_listed(listed->row, judge);
@@ -354,8 +355,11 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 		mark_archived(rule, plan);
 	}
 	do
+	{
 		settle_kept_by_others(rule, plan);
-	while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
+		if (leaves->detaches)
+			detach_mark_waiting(rule, leaves, plan);
+	} while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
 	if (plan->needs != NULL && purpose != PLAN_TO_PREVIEW)
 		order_by_needs(plan);
 	store_close(plan->needs);

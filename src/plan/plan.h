@@ -46,6 +46,10 @@ typedef struct PassPlan
 
 	List *rewritten_runs; /* ids, as text, of started partitions that have changed since */
 
+	/* The partitions that wait only for their export: the dated ones, and the others' runs. */
+	Tally unexported;
+	List *unexported_runs; /* ids, as text */
+
 	Tally passed_over[REASON_COUNT]; /* the units that are not in the store */
 	Tally tally[REASON_COUNT];		 /* all of them */
 	bool counted;					 /* every tally has its rows */

@@ -218,6 +218,19 @@ is_needed(const Judge *judge, const Unit *unit)
 }
 
 static void
+note_unexported(Judge *judge, const Unit *unit)
+{
+	PassPlan *plan = judge->plan;
+	MemoryContext scratch = MemoryContextSwitchTo(judge->context);
+
+	if (unit->dated)
+		tally_add(&plan->unexported, unit);
+	else
+		plan->unexported_runs = lappend(plan->unexported_runs, psprintf(INT64_FORMAT, unit->run));
+	MemoryContextSwitchTo(scratch);
+}
+
+static void
 decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newest)
 {
 	int flags = DatumGetInt32(listed->tts_values[LISTED_FLAGS]);
@@ -237,6 +250,8 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 		unit.kept_by = kept_by(judge, &unit, flags, among_newest);
 		if (reason_is_due(unit.reason) && unit.kept_by != REASON_NONE)
 			unit.reason = unit.kept_by;
+		if (judge->export_only && unit.reason == REASON_NOT_EXPIRED && unit.kept_by == REASON_NONE)
+			note_unexported(judge, &unit);
 	}
 	if (unit.started && !is_continued(judge, listed))
 	{

@@ -139,6 +139,12 @@ leaf_remarks(const Rule *rule)
 
 	if (!leaves->apply)
 		return NIL;
+	if (leaves->detaches && leaves->obstacle != NULL)
+		return list_make1(psprintf("Expired rows stay, since their leaf cannot be detached: %s.",
+								   leaves->obstacle));
+	if (leaves->detaches)
+		return list_make1(
+			"A leaf is detached when all of it is due, so rows live up to one leaf's range longer. No row is deleted.");
 	if (leaves->obstacle != NULL)
 		return list_make1(
 			psprintf("Expired rows are deleted without waiting for their leaf, because %s.",
@@ -149,9 +155,8 @@ leaf_remarks(const Rule *rule)
 			sql_relation(leaves->timeless)));
 	if (rule->has_overrides || policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
 		return NIL;
-	return list_make1(psprintf(
-		"A leaf is %s when all of it has expired, so rows live up to one leaf's range longer.",
-		strcmp(policy_text(rule->policy, OPT_LEAVES), "drop") == 0 ? "dropped" : "detached"));
+	return list_make1(
+		"A leaf is dropped when all of it has expired, so rows live up to one leaf's range longer.");
 }
 
 /* Tell the DBA what the policy will do, and what may come as a surprise. */

@@ -188,21 +188,24 @@ BEGIN
         ARRAY(SELECT (relation, action, moved_to, reason = 'cascade', sum(row_count))::text
               FROM retention_audit, LATERAL (SELECT CASE action WHEN 'move' THEN target #>> '{}' END) t (moved_to)
               WHERE pass_id = pass AND row_count > 0 GROUP BY relation, action, moved_to, reason = 'cascade'),
-        ARRAY(SELECT ('c.' || relation, CASE WHEN s.action = 'move' AND moved.name IS NULL THEN 'purge' ELSE s.action END,
+        ARRAY(SELECT ('c.' || relation, CASE WHEN s.action = 'move' AND moved.name IS NULL THEN 'purge'
+                                            WHEN s.leaves = 'detach' THEN 'detach' ELSE s.action END,
                       'c.' || moved.name || '_moved', fate = 'cascaded', count(*))::text
               FROM stress.item LEFT JOIN stress.moved_tables moved ON name = relation
               WHERE fate IN ('taken', 'related', 'cascaded') GROUP BY relation, moved.name, fate));
     PERFORM stress.expect('audit, repeated rows',
         ARRAY(SELECT (relation, dataset_key, partition_key)::text FROM retention_audit
-              WHERE pass_id = pass GROUP BY relation, dataset_key, partition_key, reason = 'cascade' HAVING count(*) > 1), '{}');
+              WHERE pass_id = pass GROUP BY relation, dataset_key, partition_key, reason = 'cascade',
+                                           CASE action WHEN 'detach' THEN target END HAVING count(*) > 1), '{}');
     IF s.partition_by IS NULL OR NOT decided THEN
         RETURN;
     END IF;
 
     -- A related row that several partitions share may be put down to any of them.
     PERFORM stress.expect('audit, by partition',
-        ARRAY(SELECT concat_ws(' ', relation, dataset_key, partition_key, reason, row_count) FROM retention_audit
-              WHERE pass_id = pass AND row_count > 0 AND substr(relation, 3) = ANY (unshared)),
+        ARRAY(SELECT concat_ws(' ', relation, dataset_key, partition_key, reason, sum(row_count)) FROM retention_audit
+              WHERE pass_id = pass AND row_count > 0 AND substr(relation, 3) = ANY (unshared)
+              GROUP BY relation, dataset_key, partition_key, reason),
         ARRAY(SELECT concat_ws(' ', 'c.' || i.relation, u.dataset_key, u.partition_key,
                                CASE i.fate WHEN 'cascaded' THEN 'cascade' ELSE u.expired END, count(DISTINCT i.id))
               FROM stress.item i JOIN stress.reach r ON r.item = i.id JOIN stress.unit u ON u.id = r.unit

@@ -347,8 +347,26 @@ CREATE FUNCTION stress.holds_a_last_parent(s stress.spec) RETURNS boolean LANGUA
                         AND coalesce(u.kept, 'referenced') IN ('referenced', 'hold')))
 $$;
 
+-- Under "detach", a unit goes only if all its rows are in leaves that go whole.
+CREATE FUNCTION stress.wait_for_detach(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    LOOP
+        UPDATE stress.unit u SET goes = false, kept = 'leaf waits'
+        WHERE goes AND s.leaves = 'detach' AND EXISTS (
+            SELECT FROM stress.item i WHERE i.unit = u.id AND NOT EXISTS (
+                SELECT FROM stress.time_range r
+                WHERE starts_with(i.leaf, r.name) AND stress.drops_leaves(s) AND r.upper <= s.as_of - s.expire_after
+                  AND r.upper < (SELECT max(upper) FROM stress.time_range)
+                  AND NOT EXISTS (SELECT FROM stress.item other LEFT JOIN stress.unit its ON its.id = other.unit
+                                  WHERE starts_with(other.leaf, r.name) AND its.goes IS NOT TRUE)));
+        EXIT WHEN NOT FOUND;
+    END LOOP;
+END $$;
+
 -- Fills stress.unit with the verdicts.  False if the manual leaves them open.
 CREATE FUNCTION stress.run_model(s stress.spec) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    decided boolean;
 BEGIN
     PERFORM stress.read_rows();
     PERFORM stress.list_units(s);
@@ -361,7 +379,9 @@ BEGIN
         RETURN false;
     END IF;
     PERFORM stress.keep_referenced(true);
-    RETURN stress.shrink(s) AND NOT stress.holds_a_last_parent(s);
+    decided := stress.shrink(s) AND NOT stress.holds_a_last_parent(s);
+    PERFORM stress.wait_for_detach(s);
+    RETURN decided;
 END $$;
 
 CREATE VIEW stress.verdicts AS

@@ -1,0 +1,11 @@
+/*
+ * The plan of a policy with leaves => 'detach', which never deletes a row.
+ */
+#ifndef RETENTION_DETACH_H
+#define RETENTION_DETACH_H
+
+#include "plan/plan.h"
+
+extern void detach_mark_waiting(const Rule *rule, const Leaves *leaves, PassPlan *plan);
+
+#endif
