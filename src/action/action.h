@@ -66,7 +66,7 @@ typedef struct Sink
 	bool (*reads)(const struct Rule *rule, const struct Table *table);
 	/* Does it want this column?  NULL if it wants all. */
 	bool (*reads_column)(const struct Table *table, const struct Column *column);
-	/* "rows" is a subquery with those columns.  It can be read through "statement". */
+	/* "rows" is a subquery or a leaf with those columns.  It can be read through "statement". */
 	void (*consume)(const struct Rule *rule, const struct Table *table, struct Statement *statement,
 					const char *rows, int64 count);
 } Sink;

@@ -280,7 +280,7 @@ run(const Rule *rule, const Table *table, Statement *statement, const char *rows
 
 const Sink on_purge_sink = {
 	.name = "on_purge",
-	.paths = PATH_SWEEP | PATH_BATCH,
+	.paths = PATH_SWEEP | PATH_BATCH | PATH_LEAF,
 	.runs_last = true,
 	.reads = reads,
 	.reads_column = reads_column,

@@ -19,12 +19,15 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "action/on_purge.h"
 #include "base/attempt.h"
 #include "base/quiet.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/unit_queue.h"
+#include "exec/hold_guard.h"
 #include "exec/leaf.h"
+#include "exec/leaf_sinks.h"
 #include "exec/partman.h"
 #include "exec/rejudge.h"
 #include "metadata/hold.h"
@@ -284,8 +287,8 @@ is_held_whole(Oid relid)
 }
 
 /*
- * Records its rows in the ledger, and takes it out of pg_partman's care, so the caller must undo
- * this unless the leaf goes.
+ * Records its rows in the ledger, feeds the sinks and takes it out of pg_partman's care, so the
+ * caller must undo this unless the leaf goes.
  */
 static void
 judge_leaf(void *arg)
@@ -306,7 +309,8 @@ judge_leaf(void *arg)
 	if (removal->splits && removal->work->ledger->row_limit != NO_LIMIT &&
 		!leaves_are_detached(removal->work->rule))
 		goes = false;
-	removal->goes = goes && !removal->over_limit;
+	removal->goes = goes && !removal->over_limit &&
+					leaf_sinks_feed(removal->work->rule, removal->name, removal->rows);
 	if (removal->goes)
 		partman_forget(removal->leaf->relid);
 }
@@ -352,7 +356,7 @@ remove_group(void *arg)
 
 	/* A partition may span leaves, and is counted with the last of them. */
 	if (!detaches && !group->singly && work->ledger->row_limit == NO_LIMIT &&
-		work->rule->partition == NIL)
+		work->rule->partition == NIL && !leaf_sinks_may_write(work->rule))
 		add_followers(group, started);
 
 	group->locking_parent = true;
@@ -414,6 +418,11 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 	const Leaf *leaf = group->first.leaf;
 	bool detaches = leaves_are_detached(work->rule);
 
+	if (error != NULL && on_purge_raised(error))
+		ReThrowError(error);
+	/* A sink would change a held row for some of its rows. */
+	if (error != NULL && error->sqlerrcode == ERRCODE_HELD_ROW)
+		error = NULL;
 	if (error != NULL && error_is_lock_conflict(error))
 	{
 		ledger_note(work->ledger,

@@ -40,6 +40,15 @@ SELECT retention_add_policy('moved', time_column => 'at', expire_after => '45d',
 SELECT purged('moved') \gset
 SELECT is(seen() || '/' || remaining('cold', 'body'), '0b5 0b6/b5 b6', 'a move takes it, and the whole row can be read');
 
+SELECT fill('split', 'PARTITION BY RANGE (at)'), add('split', 'INSERT INTO seen SELECT id, body FROM purged') \gset
+SELECT purged('split') \gset
+SELECT is(seen(), '4b4 5b5 6b6', 'for a dropped leaf, purged is the leaf');
+SELECT is(to_regclass('split6'), NULL, 'which is gone');
+
+SELECT fill('thinned', 'PARTITION BY RANGE (at)') \gset
+SELECT retention_add_policy('thinned', expire_after => '45d', keep_if => 'id < 0', on_purge => 'INSERT INTO thinned SELECT -id, at FROM purged') \gset
+SELECT purged('thinned') \gset
+SELECT is(remaining('thinned'), '-6 1 2 3 4 5', 'what it writes into a leaf is not dropped with that');
 
 -- Related tables
 SELECT fill('parent') \gset
@@ -78,6 +87,13 @@ SELECT retention_hold('seen', 'inquiry', 'id = 5') AS hold \gset
 SELECT purged('holding') \gset
 SELECT is(remaining('holding') || '/' || seen(), '1 2 5/1 2 5', 'a row stays if the statement would change a held row for it');
 SELECT retention_release(:hold) \gset
+SELECT fill('holding_leaves', 'PARTITION BY RANGE (at)'), add('holding_leaves', 'DELETE FROM seen WHERE id IN (SELECT id FROM purged)') \gset
+INSERT INTO seen SELECT id FROM holding_leaves;
+SELECT retention_hold('seen', 'inquiry', 'id = 5') AS hold \gset
+SELECT purged('holding_leaves') \gset
+SELECT is(remaining('holding_leaves') || '/' || seen(), '1 2 3 5/1 2 3 5', 'and so does its leaf');
+SELECT retention_release(:hold) \gset
+
 -- Checking and binding
 SELECT refuses(format($$SELECT add('failing', %L)$$, statement), 'on_purge.*' || cause, format('%L is refused', statement))
 FROM (VALUES ('SELECT 1; DROP TABLE seen', 'exactly one'), ('TRUNCATE seen', 'exactly one'), ('SELECT * INTO copy FROM purged', 'exactly one'),
