@@ -16,6 +16,7 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/settings.h"
+#include "base/sqlstate.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/prune.h"
@@ -123,6 +124,7 @@ apply_among_others(Application *application)
 		return;
 	failed->status = PASS_FAILED;
 	failed->detail = error_text(error);
+	failed->summary = sqlstate_text(error->sqlerrcode);
 	application->record = failed;
 	warn_of_failure(failed->policy, error);
 	if (!application->dry_run)

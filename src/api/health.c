@@ -7,15 +7,16 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "api/health.h"
 #include "base/attempt.h"
 #include "base/relation.h"
+#include "base/sqlstate.h"
 #include "base/srf.h"
 #include "metadata/private.h"
+#include "metadata/visibility.h"
 #include "plan/rule_bind.h"
 #include "worker/launcher.h"
 
@@ -70,12 +71,13 @@ retention_policy_fault(PG_FUNCTION_ARGS)
 	ErrorData *error;
 
 	if (policy == NULL || policy_is_ttl(policy) || policy_why_inactive(policy) != NULL ||
-		!(relation_is_callers(policy->relid) || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR)))
+		!(relation_is_callers(policy->relid) || caller_monitors()))
 		PG_RETURN_NULL();
 	error = inspect_rule(policy, true, 1, NULL, NULL);
 	if (error == NULL || error_is_lock_conflict(error))
 		PG_RETURN_NULL();
-	PG_RETURN_TEXT_P(cstring_to_text(error_text(error)));
+	PG_RETURN_TEXT_P(cstring_to_text(
+		policy_values_visible(policy) ? error_text(error) : sqlstate_text(error->sqlerrcode)));
 }
 
 /*

@@ -10,6 +10,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_type.h"
+#include "commands/event_trigger.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -24,7 +25,6 @@
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "metadata/dumped_tables.h"
-#include "metadata/event_trigger.h"
 #include "metadata/private.h"
 
 typedef struct DumpedRow
@@ -208,5 +208,7 @@ keep_trigger_enabled(Node *statement)
 Datum
 retention_dump_on_alter(PG_FUNCTION_ARGS)
 {
-	return event_handle(fcinfo, keep_trigger_enabled);
+	if (CALLED_AS_EVENT_TRIGGER(fcinfo) && extension_fits_library())
+		keep_trigger_enabled(((EventTriggerData *) fcinfo->context)->parsetree);
+	PG_RETURN_VOID();
 }

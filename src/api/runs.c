@@ -13,6 +13,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/locks.h"
+#include "metadata/visibility.h"
 #include "plan/overrides.h"
 #include "plan/rule_bind.h"
 #include "plan/rule_sql.h"
@@ -132,11 +133,13 @@ static void
 put_unseen(void *arg)
 {
 	FunctionCallInfo fcinfo = arg;
-	Policy *policy = policy_require(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	StoreMark mark = store_mark();
 	RoleSwitch role;
 	Store *unseen;
 
+	if (policy == NULL)
+		return;
 	relation_lock(policy->relid, AccessShareLock);
 	policy_enter(policy, &role);
 	unseen = list_unseen(rule_bind_approved(policy, &(RuleTerms){.as_of = GetCurrentTimestamp()}));
@@ -153,7 +156,7 @@ put_unseen(void *arg)
 Datum
 retention_unseen_runs(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	ErrorData *error;
 
 	srf_begin(fcinfo);

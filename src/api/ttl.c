@@ -25,6 +25,7 @@
 #include "metadata/clock.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "metadata/visibility.h"
 #include "plan/ttl.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
@@ -251,7 +252,7 @@ retention_drop_new_tables_after(PG_FUNCTION_ARGS)
 Datum
 retention_expiry(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	RoleSwitch role;
 	ListCell *cell;
 

@@ -3,10 +3,12 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
 #include "executor/executor.h"
 #include "fmgr.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -21,6 +23,7 @@
 #include "base/srf.h"
 #include "check/check.h"
 #include "metadata/private.h"
+#include "metadata/visibility.h"
 #include "plan/leaves.h"
 #include "policy/definition.h"
 
@@ -282,6 +285,26 @@ put_findings(FunctionCallInfo fcinfo, const Check *check)
 	}
 }
 
+/* To a monitor, no rows for a policy would read as all clear. */
+static void
+put_unchecked(FunctionCallInfo fcinfo)
+{
+	Rows *rows = catalog_query(
+		"SELECT p.name, 'warning', format('the policy was not checked, since only members of role %I may check it', "
+		"pg_get_userbyid(c.relowner)), format('SELECT state, problem FROM %s.retention_health WHERE policy = %L;', $2, p.name) "
+		"FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation WHERE NOT pg_has_role($1, c.relowner, 'USAGE') ORDER BY 1",
+		"ot", GetUserId(), extension_schema());
+
+	for (int i = 0; i < rows->count; i++)
+	{
+		Datum values[4];
+		bool nulls[4];
+
+		heap_deform_tuple(rows->tuples[i], rows->desc, values, nulls);
+		srf_put(fcinfo, values, nulls);
+	}
+}
+
 Datum
 retention_check(PG_FUNCTION_ARGS)
 {
@@ -304,5 +327,7 @@ retention_check(PG_FUNCTION_ARGS)
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
+	if (all && caller_monitors())
+		put_unchecked(fcinfo);
 	return (Datum) 0;
 }

@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "base/period.h"
+#include "base/sqlstate.h"
 #include "base/sqltext.h"
 #include "exec/hold_guard.h"
 #include "exec/ledger.h"
@@ -298,9 +299,9 @@ ledger_count_skipped(Ledger *ledger)
 		counts->skipped += reason_is_skip(reason) ? ledger->totals.skipped[reason] : 0;
 }
 
-/* What was skipped and why, and the notes; or NULL. */
+/* What was skipped and why, and the notes; or NULL.  Causes and notes may quote values. */
 static char *
-detail(const Ledger *ledger)
+detail(const Ledger *ledger, bool with_values)
 {
 	static const char *const words[REASON_COUNT] = {
 		[REASON_UNDATED] = "undated",	  [REASON_UNREADABLE] = "with an unreadable override",
@@ -312,7 +313,7 @@ detail(const Ledger *ledger)
 
 	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
 	{
-		const List *causes = ledger->causes[reason];
+		const List *causes = with_values ? ledger->causes[reason] : NIL;
 
 		if (words[reason] != NULL && rows[reason] > 0)
 			skipped = lappend(
@@ -326,7 +327,11 @@ detail(const Ledger *ledger)
 		parts =
 			lappend(parts, psprintf("%s changed during the pass, and will be judged by the next",
 									count_text(rows[REASON_CHANGED], "row", "rows")));
-	parts = list_concat(parts, ledger->notes);
+	if (with_values)
+		parts = list_concat(parts, ledger->notes);
+	else if (ledger->notes != NIL)
+		parts = lappend(parts, psprintf("%s for those who may read the table",
+										count_text(list_length(ledger->notes), "note", "notes")));
 	return parts != NIL ? strings_join(parts, "; ") : NULL;
 }
 
@@ -337,7 +342,8 @@ ledger_conclude(Ledger *ledger, PassStatus halted, const ErrorData *error)
 	PassRecord *record = ledger->record;
 
 	ledger_count_skipped(ledger);
-	record->detail = error != NULL ? error_text(error) : detail(ledger);
+	record->detail = error != NULL ? error_text(error) : detail(ledger, true);
+	record->summary = error != NULL ? sqlstate_text(error->sqlerrcode) : detail(ledger, false);
 	record->method = ledger->methods != NIL ? strings_join(ledger->methods, "; ") : NULL;
 	if (error != NULL)
 		record->status = PASS_FAILED;

@@ -10,6 +10,7 @@
 #include "base/role.h"
 #include "metadata/event_trigger.h"
 #include "metadata/private.h"
+#include "metadata/publication.h"
 
 /*
  * The statement that fired the trigger, or NULL if the trigger must do nothing: until the extension
@@ -31,7 +32,10 @@ event_statement(FunctionCallInfo fcinfo)
 	return NULL;
 }
 
-/* On the transaction's own snapshot, a pass that has run since would fail the DDL. */
+/*
+ * On the transaction's own snapshot, a pass that has run since would fail the DDL.  An unused
+ * extension has nothing to follow but creation times, which are not worth a subscriber's stopping.
+ */
 Datum
 event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
 {
@@ -40,7 +44,7 @@ event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
 
 	PG_TRY();
 	{
-		if (statement != NULL)
+		if (statement != NULL && !publication_forbids_writes())
 			handler(statement);
 	}
 	PG_FINALLY();

@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 
 #include "base/relation.h"
+#include "metadata/publication.h"
 
 PG_FUNCTION_INFO_V1(retention_guard);
 PG_FUNCTION_INFO_V1(retention_skip_replicated);
@@ -17,13 +18,16 @@ PG_FUNCTION_INFO_V1(retention_skip_replicated);
 Datum
 retention_guard(PG_FUNCTION_ARGS)
 {
-	if (!CALLED_AS_TRIGGER(fcinfo) ||
-		!relation_is_callers(((TriggerData *) fcinfo->context)->tg_relation->rd_id))
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !relation_is_callers(trigger->tg_relation->rd_id))
 		ereport(
 			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("permission denied to write the private tables of extension \"retention\""),
 			errhint(
 				"Use its functions, such as retention_alter_policy() and retention_release()."));
+	if (TRIGGER_FIRED_BY_INSERT(trigger->tg_event))
+		publication_warn_of_first_use(RelationGetRelationName(trigger->tg_relation));
 	return PointerGetDatum(NULL);
 }
 

@@ -72,14 +72,14 @@ pass_record_save(PassRecord *pass)
 	catalog_query(
 		"INSERT INTO _retention.pass VALUES ($1, $2, $3, $4, "
 		"CASE WHEN $6 <> 'running' THEN clock_timestamp() END, $5, $6, $7, $8, $9, $10, $11, "
-		"$12, $13, $14, nullif($15, -1), $16, $17) ON CONFLICT (id) DO UPDATE SET (finished_at, status, "
+		"$12, $13, $14, nullif($15, -1), $16, $17, $18) ON CONFLICT (id) DO UPDATE SET (finished_at, status, "
 		"partition_count, row_count, related_count, skipped_count, batch_count, detail, phase, "
-		"rows_estimated, method, cutoff) = (excluded.finished_at, $6, $7, $8, $9, $10, $11, $12, $14, "
-		"excluded.rows_estimated, $16, $17)",
-		"itozztiiiiitntitz", pass->id, pass->policy, pass->owner, pass->started_at, pass->as_of,
+		"rows_estimated, method, cutoff, summary) = (excluded.finished_at, $6, $7, $8, $9, $10, $11, $12, $14, "
+		"excluded.rows_estimated, $16, $17, $18)",
+		"itozztiiiiitntitzt", pass->id, pass->policy, pass->owner, pass->started_at, pass->as_of,
 		pass_status_names[pass->status], pass->counts.partitions, pass->counts.rows,
 		pass->counts.related, pass->counts.skipped, pass->counts.batches, pass->detail, MyProcPid,
-		pass->phase, pass->rows_estimated, pass->method, pass->cutoff);
+		pass->phase, pass->rows_estimated, pass->method, pass->cutoff, pass->summary);
 }
 
 /*

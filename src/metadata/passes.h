@@ -42,6 +42,7 @@ typedef struct PassRecord
 	PassStatus status;
 	Counts counts;
 	char *detail;
+	char *summary;		/* the detail without any value from a table, for monitors */
 	char *method;		/* the paths that it used */
 	TimestampTz cutoff; /* of expire_after or a TTL; or NO_TIME */
 	const char *phase;

@@ -19,11 +19,27 @@ static const char *const prune_passes =
 	"OR NOT EXISTS (SELECT FROM _retention.policy_status s WHERE s.policy = p.policy)) "
 	"ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))";
 
-/* Numbers rise with time, so the oldest entries are found without an index on the time. */
+/*
+ * Numbers rise with time, so the oldest entries are found without an index on the time.  Each owner
+ * has one "prune" entry, which the next replaces, and which counts all that has gone.
+ */
 static const char *const prune_audit =
-	"DELETE FROM _retention.audit WHERE ctid = ANY (ARRAY(SELECT ctid FROM _retention.audit "
-	"WHERE at < $1 AND ctid = ANY (ARRAY(SELECT ctid FROM _retention.audit ORDER BY pass_id "
-	"LIMIT $2)) AND NOT _retention.pass_is_alive(pass_id) FOR UPDATE SKIP LOCKED))";
+	"WITH oldest AS (SELECT ctid FROM _retention.audit a WHERE action <> 'prune' AND "
+	"(action <> 'hold' OR NOT EXISTS (SELECT FROM _retention.hold h WHERE "
+	"h.id = substring(a.detail FROM '^hold (\\d{1,18})')::bigint AND released_at IS NULL AND "
+	"coalesce(until > clock_timestamp(), true))) ORDER BY pass_id LIMIT $2), "
+	"gone AS (DELETE FROM _retention.audit WHERE ctid = ANY (ARRAY(SELECT ctid FROM _retention.audit "
+	"WHERE at < $1 AND ctid = ANY (ARRAY(TABLE oldest)) AND NOT _retention.pass_is_alive(pass_id) "
+	"FOR UPDATE SKIP LOCKED)) RETURNING owner::oid, 1::bigint AS entries), "
+	"earlier AS (DELETE FROM _retention.audit WHERE ctid = ANY (ARRAY(SELECT ctid FROM _retention.audit "
+	"WHERE action = 'prune' AND owner::oid IN (SELECT owner FROM gone) FOR UPDATE SKIP LOCKED)) "
+	"RETURNING owner::oid, row_count), "
+	"noted AS (INSERT INTO _retention.audit (pass_id, unit, relation, at, owner, action, reason, "
+	"row_count, run_by, detail) SELECT nextval('_retention.pass_id'), 0, 'retention_audit', "
+	"clock_timestamp(), owner, 'prune', 'keep_audit', sum(entries), session_user, "
+	"format('entries pruned so far: %s; the last cutoff was %s', sum(entries), $1) "
+	"FROM (TABLE gone UNION ALL TABLE earlier) e GROUP BY owner) "
+	"SELECT FROM gone";
 
 static bool
 prune(const char *sql, const char *keep)

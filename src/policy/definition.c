@@ -12,6 +12,7 @@
 #include "base/period.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "metadata/visibility.h"
 #include "policy/definition.h"
 
 typedef struct Respelling
@@ -171,7 +172,7 @@ update_table_name(Policy *policy)
 Datum
 retention_definition(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	List *calls;
 	ListCell *cell;
 

@@ -13,6 +13,7 @@
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "metadata/visibility.h"
 #include "plan/leaves.h"
 #include "plan/rule_time.h"
 #include "policy/describe.h"
@@ -204,7 +205,7 @@ describe_in_notice(const Rule *rule)
 Datum
 retention_describe(PG_FUNCTION_ARGS)
 {
-	Policy *policy = policy_find_own(argument_text(fcinfo, 0));
+	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 
 	if (policy == NULL)
 		PG_RETURN_NULL();

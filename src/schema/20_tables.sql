@@ -166,7 +166,8 @@ CREATE TABLE _retention.pass (
 	phase text,
 	rows_estimated bigint,
 	method text,
-	cutoff timestamptz
+	cutoff timestamptz,
+	summary text					-- detail, without any value from a table
 ) WITH (fillfactor = 80);
 CREATE INDEX ON _retention.pass (policy) WHERE status = 'running';
 CREATE INDEX ON _retention.pass (started_at);
@@ -191,6 +192,7 @@ CREATE TABLE _retention.audit (
 );
 CREATE INDEX ON _retention.audit (policy, pass_id);
 CREATE INDEX ON _retention.audit (relation) WHERE action = 'policy';
+CREATE INDEX audit_prune_idx ON _retention.audit (owner) WHERE action = 'prune';
 
 CREATE FUNCTION _retention.guard() RETURNS trigger
 LANGUAGE c AS 'MODULE_PATHNAME', 'retention_guard';

@@ -3,7 +3,7 @@ CREATE FUNCTION _retention.describe(policy text) RETURNS text
 CREATE FUNCTION _retention.definition(policy text) RETURNS text
 	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'retention_definition';
 
--- The policies that the caller may manage.
+-- The policies that the caller may see in full.
 CREATE VIEW _retention.own_policy AS
 	SELECT p.name, p.relation, p.owner, p.action, p.paused, p.created_at, p.revision, p.search_path,
 		p.table_name, p.ttl, p.keep_parent, p.partition_by, p.dataset_by, p.only_where, p.time_column,
@@ -14,7 +14,7 @@ CREATE VIEW _retention.own_policy AS
 		p.on_purge
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE _retention.may_see(c.relowner);
 
 CREATE VIEW retention_policies WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
@@ -33,12 +33,13 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';
 
 -- History belongs to whoever owned the table at the time, and to whoever owns the policy's table now.
+-- The server would write through a view that has only one table in FROM.
 CREATE VIEW retention_audit WITH (security_barrier) AS
-	SELECT CASE WHEN a.action NOT IN ('hold', 'release', 'policy') THEN a.pass_id END AS pass_id,
+	SELECT CASE WHEN a.action NOT IN ('prune', 'hold', 'release', 'policy') THEN a.pass_id END AS pass_id,
 		a.at, a.policy, a.relation, a.action, a.reason, a.dataset_key, a.partition_key, a.target,
 		a.row_count, a.run_by, a.detail
-	FROM _retention.audit a
-	WHERE pg_catalog.pg_has_role(a.owner, 'USAGE')
+	FROM _retention.audit a, (SELECT) read_only
+	WHERE _retention.may_see(a.owner)
 		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = a.policy AND p.created_at <= a.at);
 COMMENT ON VIEW retention_audit IS 'what each pass took, and each hold and change of policy';
 
@@ -47,10 +48,12 @@ CREATE VIEW retention_passes WITH (security_barrier) AS
 		CASE WHEN s.status <> 'running' THEN s.status
 			WHEN _retention.pass_is_alive(s.id) THEN 'running'
 			ELSE 'interrupted' END AS status,
-		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count, s.detail,
-	s.method, s.cutoff
-	FROM _retention.pass s
-	WHERE pg_catalog.pg_has_role(s.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE')
+		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count,
+		CASE WHEN s.detail IS NULL OR _retention.may_see(s.owner) OR _retention.may_read(s.policy, s.started_at)
+			THEN s.detail ELSE coalesce(s.summary, 'the detail is for those who may read the table') END AS detail,
+		s.method, s.cutoff
+	FROM _retention.pass s, (SELECT) read_only
+	WHERE _retention.may_monitor(s.owner)
 		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
 COMMENT ON VIEW retention_passes IS 'each pass, with its outcome and its counts';
 
@@ -69,6 +72,6 @@ CREATE VIEW retention_holds WITH (security_barrier) AS
 		coalesce(h.until > pg_catalog.clock_timestamp(), true) AS in_force
 	FROM _retention.hold h
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation
-	WHERE h.released_at IS NULL AND pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
 COMMENT ON VIEW retention_holds IS 'the holds on the caller''s tables that have not been released';
 

@@ -29,7 +29,7 @@ CREATE VIEW retention_runs WITH (security_barrier) AS
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	JOIN _retention.run r ON r.policy = p.name
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE')
+	WHERE _retention.may_see(c.relowner)
 	UNION ALL
 	SELECT p.name, u.dataset_key, u.partition_key, NULL, 'marked for deletion'
 	FROM _retention.policy p, _retention.unseen_runs(p.name) u

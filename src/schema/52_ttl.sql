@@ -25,7 +25,7 @@ CREATE VIEW retention_schema_ttls WITH (security_barrier) AS
 	SELECT s.schema, s.ttl, s.set_at
 	FROM _retention.schema_ttl s
 	JOIN pg_catalog.pg_namespace n ON n.nspname = s.schema
-	WHERE pg_catalog.has_schema_privilege(n.oid, 'USAGE, CREATE');
+	WHERE pg_catalog.has_schema_privilege(n.oid, 'USAGE, CREATE') OR _retention.may_see(n.nspowner);
 COMMENT ON VIEW retention_schema_ttls IS 'the schemas whose new tables get a TTL';
 
 CREATE FUNCTION _retention.artifacts_on_ddl() RETURNS event_trigger

@@ -4,8 +4,13 @@ CREATE FUNCTION _retention.total_bytes(relation regclass) RETURNS bigint
 
 CREATE VIEW retention_artifacts WITH (security_barrier) AS
 	WITH rule AS NOT MATERIALIZED (
-		SELECT p.relation, p.name, p.artifact_type, p.action, o.dataset_key, o.forever,
-			p.export_only, p.max_total_rows, p.keep_if,
+		SELECT p.relation, p.name, p.artifact_type, p.action, o.forever,
+			CASE WHEN o.dataset_key IS NOT NULL AND _retention.may_read(p.name) THEN o.dataset_key END AS dataset_key,
+			CASE WHEN o.dataset_key IS NOT NULL AND NOT _retention.may_read(p.name)
+				 THEN ' (for one dataset)' ELSE '' END AS scope,
+			p.export_only, p.max_total_rows,
+			CASE WHEN p.keep_if IS NULL OR _retention.may_read(p.name) THEN p.keep_if
+				 ELSE 'a condition holds' END AS keep_if,
 			p.overrides_from IS NOT NULL AS by_query,
 			coalesce(o.keep_last, p.keep_last) AS keep_last,
 			coalesce(o.expire_after, p.expire_after, p.ttl) AS period
@@ -39,7 +44,8 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 					r.action || ' above ' || r.max_total_rows::text || ' rows',
 					'keep last ' || nullif(r.keep_last, 0)::text), ''),
 				'keep if ' || r.keep_if,
-				CASE r.action WHEN 'archive' THEN 'archive' ELSE 'never' END) END AS retention,
+				CASE r.action WHEN 'archive' THEN 'archive' ELSE 'never' END) END
+			|| coalesce(r.scope, '') AS retention,
 		_retention.total_bytes(c.oid) AS total_bytes
 	FROM pg_catalog.pg_class c
 	JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
@@ -52,6 +58,6 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 			SELECT d.objid FROM pg_catalog.pg_depend d
 			WHERE d.classid = 'pg_catalog.pg_class'::regclass
 				AND d.refclassid = 'pg_catalog.pg_extension'::regclass AND d.deptype = 'e'))
-		AND (pg_catalog.pg_has_role(c.relowner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE'));
+		AND _retention.may_monitor(c.relowner);
 COMMENT ON VIEW retention_artifacts IS
 	'every table with its retention, or the lack of one: a row per policy and per override';

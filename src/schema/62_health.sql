@@ -7,15 +7,23 @@ CREATE FUNCTION _retention.worker_status(OUT seen_at timestamptz, OUT problem te
 
 CREATE INDEX ON _retention.run (policy) WHERE partly_purged;
 
+-- The detail of each policy's last pass, as far as the caller may see it.
+CREATE VIEW _retention.last_detail AS
+	SELECT s.policy, CASE WHEN s.last_detail IS NULL OR _retention.may_read(s.policy) THEN s.last_detail
+		ELSE coalesce((SELECT r.summary FROM _retention.pass r
+					   WHERE r.policy = s.policy AND r.detail = s.last_detail ORDER BY r.id DESC LIMIT 1),
+					  'the detail is for those who may read the table') END AS detail
+	FROM _retention.policy_status s;
+
 -- What passes have left on record of each policy's trouble, worst first.
 CREATE VIEW _retention.pass_trouble AS
 	SELECT p.name AS policy, nullif(pg_catalog.concat_ws('; ',
 		CASE
-			WHEN s.last_status IN ('failed', 'stopped') THEN s.last_detail
+			WHEN s.last_status IN ('failed', 'stopped') THEN x.detail
 			WHEN d.unfinished AND NOT d.running THEN 'the last pass was interrupted'
 			WHEN s.last_status = 'more' THEN
-				pg_catalog.concat_ws(': ', 'the last pass left work for later', s.last_detail)
-			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN s.last_detail
+				pg_catalog.concat_ws(': ', 'the last pass left work for later', x.detail)
+			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN x.detail
 		END,
 		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
 				pg_catalog.concat(pg_catalog.count(*),
@@ -26,6 +34,7 @@ CREATE VIEW _retention.pass_trouble AS
 		 HAVING pg_catalog.count(*) > 0)), '') AS problem
 	FROM _retention.policy p
 	JOIN _retention.schedule d ON d.policy = p.name
+	LEFT JOIN _retention.last_detail x ON x.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
 
 CREATE VIEW retention_health WITH (security_barrier) AS
@@ -77,14 +86,14 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 		WHEN s.last_finished_at IS NULL THEN 'never run'
 		ELSE 'ok'
 	END AS state) v
-	WHERE pg_catalog.pg_has_role(d.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE');
+	WHERE _retention.may_monitor(d.owner);
 COMMENT ON VIEW retention_health IS 'whether each policy is doing its job, and if not, why';
 
 CREATE VIEW retention_progress WITH (security_barrier) AS
 	SELECT r.pid, r.policy, r.phase, r.row_count AS rows_done, r.rows_estimated
-	FROM _retention.pass r
+	FROM _retention.pass r, (SELECT) read_only
 	WHERE r.status = 'running' AND _retention.pass_is_alive(r.id)
 		AND NOT pg_catalog.pg_is_in_recovery()
-		AND (pg_catalog.pg_has_role(r.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE'));
+		AND _retention.may_monitor(r.owner);
 COMMENT ON VIEW retention_progress IS 'the batched passes that are running now';
 

@@ -55,7 +55,7 @@ CREATE VIEW retention_routes WITH (security_barrier) AS
 	JOIN pg_catalog.pg_class c ON c.oid = o.relation
 	JOIN _retention.overlap_source first ON first.overlap = o.id AND first.position = 1
 	LEFT JOIN _retention.overlap_source s ON s.overlap = o.id AND s.position = r.source
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE _retention.may_see(c.relowner);
 COMMENT ON VIEW retention_routes IS
 	'the members that an overlap view does not take from its first source; source is NULL if hidden';
 
@@ -68,7 +68,7 @@ CREATE VIEW retention_masks WITH (security_barrier) AS
 		  WHERE (relation, member_column) NOT IN (SELECT relation, member_column FROM _retention.mask)
 	) m
 	JOIN pg_catalog.pg_class c ON c.oid = m.relation
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE _retention.may_see(c.relowner);
 COMMENT ON VIEW retention_masks IS
 	'the masked members of this database''s tables, and the masks that data nodes have sent to it';
 
@@ -76,7 +76,7 @@ CREATE VIEW retention_query_nodes WITH (security_barrier) AS
 	SELECT n.relation::regclass, n.member_column, n.server, n.source
 	FROM _retention.query_node n
 	JOIN pg_catalog.pg_class c ON c.oid = n.relation
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE _retention.may_see(c.relowner);
 COMMENT ON VIEW retention_query_nodes IS 'the servers to which a table''s masks are sent';
 
 CREATE FUNCTION _retention.overlap_on_drop() RETURNS event_trigger

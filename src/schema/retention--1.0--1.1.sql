@@ -3,18 +3,20 @@
 -- Users' views may depend on ours, and on retention_apply and retention_preview, so those are
 -- replaced in place and never dropped.
 
-ALTER TABLE _retention.pass ADD method text, ADD cutoff timestamptz;
+CREATE FUNCTION _retention.may_see(owner oid) RETURNS boolean
+	LANGUAGE sql STABLE PARALLEL SAFE
+	RETURN pg_catalog.pg_has_role(owner, 'USAGE') OR pg_catalog.pg_has_role('pg_read_all_data', 'USAGE');
 
-CREATE OR REPLACE VIEW retention_passes WITH (security_barrier) AS
-	SELECT s.id AS pass_id, s.policy, s.started_at, s.finished_at, s.as_of,
-		CASE WHEN s.status <> 'running' THEN s.status
-			WHEN _retention.pass_is_alive(s.id) THEN 'running'
-			ELSE 'interrupted' END AS status,
-		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count, s.detail,
-	s.method, s.cutoff
-	FROM _retention.pass s
-	WHERE pg_catalog.pg_has_role(s.owner, 'USAGE') OR pg_catalog.pg_has_role('pg_monitor', 'USAGE')
-		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
+CREATE FUNCTION _retention.may_monitor(owner oid) RETURNS boolean
+	LANGUAGE sql STABLE PARALLEL SAFE
+	RETURN _retention.may_see(owner) OR pg_catalog.pg_has_role('pg_monitor', 'USAGE');
+
+-- May the caller see values from the tables of the policy that had this name at that time?
+CREATE FUNCTION _retention.may_read(policy text, at timestamptz DEFAULT 'infinity') RETURNS boolean
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'retention_may_read';
+GRANT EXECUTE ON FUNCTION _retention.may_see, _retention.may_monitor, _retention.may_read TO PUBLIC;
+
+ALTER TABLE _retention.pass ADD method text, ADD cutoff timestamptz;
 
 -- A table leaves the list of those that pg_dump reads only by leaving the extension.
 DO $$
@@ -153,7 +155,7 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 		p.on_purge
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
-	WHERE pg_catalog.pg_has_role(c.relowner, 'USAGE');
+	WHERE _retention.may_see(c.relowner);
 
 CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
@@ -183,3 +185,225 @@ CREATE EVENT TRIGGER retention_artifacts_on_ddl ON ddl_command_end
 				 'ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER SCHEMA')
 	EXECUTE FUNCTION _retention.artifacts_on_ddl();
 ALTER EVENT TRIGGER retention_artifacts_on_ddl ENABLE ALWAYS;
+
+ALTER TABLE _retention.pass ADD summary text;
+CREATE INDEX audit_prune_idx ON _retention.audit (owner) WHERE action = 'prune';
+
+CREATE OR REPLACE VIEW retention_audit WITH (security_barrier) AS
+	SELECT CASE WHEN a.action NOT IN ('prune', 'hold', 'release', 'policy') THEN a.pass_id END AS pass_id,
+		a.at, a.policy, a.relation, a.action, a.reason, a.dataset_key, a.partition_key, a.target,
+		a.row_count, a.run_by, a.detail
+	FROM _retention.audit a, (SELECT) read_only
+	WHERE _retention.may_see(a.owner)
+		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = a.policy AND p.created_at <= a.at);
+
+CREATE OR REPLACE VIEW retention_passes WITH (security_barrier) AS
+	SELECT s.id AS pass_id, s.policy, s.started_at, s.finished_at, s.as_of,
+		CASE WHEN s.status <> 'running' THEN s.status
+			WHEN _retention.pass_is_alive(s.id) THEN 'running'
+			ELSE 'interrupted' END AS status,
+		s.partition_count, s.row_count, s.related_count, s.skipped_count, s.batch_count,
+		CASE WHEN s.detail IS NULL OR _retention.may_see(s.owner) OR _retention.may_read(s.policy, s.started_at)
+			THEN s.detail ELSE coalesce(s.summary, 'the detail is for those who may read the table') END AS detail,
+		s.method, s.cutoff
+	FROM _retention.pass s, (SELECT) read_only
+	WHERE _retention.may_monitor(s.owner)
+		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
+
+CREATE OR REPLACE VIEW retention_holds WITH (security_barrier) AS
+	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
+		coalesce(h.until > pg_catalog.clock_timestamp(), true) AS in_force
+	FROM _retention.hold h
+	JOIN pg_catalog.pg_class c ON c.oid = h.relation
+	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
+
+CREATE OR REPLACE VIEW retention_runs WITH (security_barrier) AS
+	SELECT p.name AS policy, nullif(r.dataset_key, '{}') AS dataset_key, r.partition_key, r.at,
+		CASE WHEN r.partly_purged THEN 'partly purged'
+			 WHEN p.export_only AND r.exported THEN 'exported'
+			 WHEN p.export_only THEN 'marked for deletion'
+			 ELSE 'recorded' END AS state
+	FROM _retention.policy p
+	JOIN pg_catalog.pg_class c ON c.oid = p.relation
+	JOIN _retention.run r ON r.policy = p.name
+	WHERE _retention.may_see(c.relowner)
+	UNION ALL
+	SELECT p.name, u.dataset_key, u.partition_key, NULL, 'marked for deletion'
+	FROM _retention.policy p, _retention.unseen_runs(p.name) u
+	WHERE p.export_only;
+
+CREATE OR REPLACE VIEW retention_schema_ttls WITH (security_barrier) AS
+	SELECT s.schema, s.ttl, s.set_at
+	FROM _retention.schema_ttl s
+	JOIN pg_catalog.pg_namespace n ON n.nspname = s.schema
+	WHERE pg_catalog.has_schema_privilege(n.oid, 'USAGE, CREATE') OR _retention.may_see(n.nspowner);
+
+CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
+	WITH rule AS NOT MATERIALIZED (
+		SELECT p.relation, p.name, p.artifact_type, p.action, o.forever,
+			CASE WHEN o.dataset_key IS NOT NULL AND _retention.may_read(p.name) THEN o.dataset_key END AS dataset_key,
+			CASE WHEN o.dataset_key IS NOT NULL AND NOT _retention.may_read(p.name)
+				 THEN ' (for one dataset)' ELSE '' END AS scope,
+			p.export_only, p.max_total_rows,
+			CASE WHEN p.keep_if IS NULL OR _retention.may_read(p.name) THEN p.keep_if
+				 ELSE 'a condition holds' END AS keep_if,
+			p.overrides_from IS NOT NULL AS by_query,
+			coalesce(o.keep_last, p.keep_last) AS keep_last,
+			coalesce(o.expire_after, p.expire_after, p.ttl) AS period
+		FROM _retention.policy p
+		JOIN (SELECT name, NULL::jsonb, NULL::integer, NULL::interval, false FROM _retention.policy
+			  UNION ALL
+			  SELECT policy, dataset_key, keep_last, expire_after, forever FROM _retention.override
+		) o (policy, dataset_key, keep_last, expire_after, forever) ON o.policy = p.name
+	)
+	SELECT c.oid::regclass AS relation,
+		c.relname::text COLLATE "default" AS name,
+		coalesce(r.artifact_type,
+				 CASE c.relkind WHEN 'p' THEN 'partitioned table' WHEN 'm' THEN 'materialized view'
+								WHEN 'f' THEN 'foreign table' ELSE 'table' END) AS type,
+		pg_catalog.pg_get_userbyid(c.relowner)::text COLLATE "default" AS owner,
+		born.created_at,
+		r.name AS policy,
+		r.dataset_key,
+		CASE WHEN r.forever THEN NULL
+			 WHEN r.export_only THEN 0
+			 ELSE r.keep_last::bigint END AS min_keep_count,
+		CASE WHEN r.forever THEN NULL
+			 WHEN r.export_only THEN 1
+			 ELSE pg_catalog.trim_scale(extract(epoch FROM r.period) / 86400) END AS expire_time_days,
+		CASE WHEN r.forever THEN 'never'
+			 WHEN r.export_only THEN 'export only'
+			 ELSE coalesce(
+				nullif(pg_catalog.concat_ws(', ',
+					r.action || ' after ' || coalesce(_retention.period(r.period)::text,
+						CASE WHEN r.by_query THEN 'each dataset''s period' END),
+					r.action || ' above ' || r.max_total_rows::text || ' rows',
+					'keep last ' || nullif(r.keep_last, 0)::text), ''),
+				'keep if ' || r.keep_if,
+				CASE r.action WHEN 'archive' THEN 'archive' ELSE 'never' END) END
+			|| coalesce(r.scope, '') AS retention,
+		_retention.total_bytes(c.oid) AS total_bytes
+	FROM pg_catalog.pg_class c
+	JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+	LEFT JOIN rule r ON r.relation = c.oid
+	LEFT JOIN (SELECT relation, min(created_at) AS created_at FROM _retention.creation GROUP BY 1)
+		born ON born.relation = c.oid
+	WHERE c.relkind IN ('r', 'p', 'm', 'f') AND c.relpersistence <> 't'
+		AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+		AND (r.name IS NOT NULL OR NOT c.relispartition AND c.oid NOT IN (
+			SELECT d.objid FROM pg_catalog.pg_depend d
+			WHERE d.classid = 'pg_catalog.pg_class'::regclass
+				AND d.refclassid = 'pg_catalog.pg_extension'::regclass AND d.deptype = 'e'))
+		AND _retention.may_monitor(c.relowner);
+
+CREATE VIEW _retention.last_detail AS
+	SELECT s.policy, CASE WHEN s.last_detail IS NULL OR _retention.may_read(s.policy) THEN s.last_detail
+		ELSE coalesce((SELECT r.summary FROM _retention.pass r
+					   WHERE r.policy = s.policy AND r.detail = s.last_detail ORDER BY r.id DESC LIMIT 1),
+					  'the detail is for those who may read the table') END AS detail
+	FROM _retention.policy_status s;
+
+CREATE OR REPLACE VIEW _retention.pass_trouble AS
+	SELECT p.name AS policy, nullif(pg_catalog.concat_ws('; ',
+		CASE
+			WHEN s.last_status IN ('failed', 'stopped') THEN x.detail
+			WHEN d.unfinished AND NOT d.running THEN 'the last pass was interrupted'
+			WHEN s.last_status = 'more' THEN
+				pg_catalog.concat_ws(': ', 'the last pass left work for later', x.detail)
+			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN x.detail
+		END,
+		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
+				pg_catalog.concat(pg_catalog.count(*),
+				CASE WHEN p.partition_by IS NULL THEN ' row' ELSE ' partition' END,
+				CASE pg_catalog.count(*) WHEN 1 THEN ' is' ELSE 's are' END))
+		 FROM _retention.run r
+		 WHERE r.policy = p.name AND r.partly_purged AND (r.verdict_reason IS NULL OR NOT d.running)
+		 HAVING pg_catalog.count(*) > 0)), '') AS problem
+	FROM _retention.policy p
+	JOIN _retention.schedule d ON d.policy = p.name
+	LEFT JOIN _retention.last_detail x ON x.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
+
+CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
+	SELECT p.name AS policy, p.relation::regclass, v.state,
+		CASE v.state
+			WHEN 'restored' THEN 'the policy was restored from a dump, and waits for retention_resume()'
+			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
+				THEN 'the table has a new owner, and the policy waits for retention_resume()'
+				ELSE 'the policy is paused, and waits for retention_resume()' END
+			WHEN 'broken' THEN f.fault
+			ELSE nullif(pg_catalog.concat_ws('; ',
+				CASE WHEN v.state = 'behind' THEN 'no pass has completed in three periods' END,
+				t.problem,
+				CASE
+					WHEN d.running THEN CASE WHEN v.state = 'behind' THEN 'a pass is ' || m.phase END
+					-- Without the worker, a due policy may just be waiting for its job.
+					WHEN d.next_run < pg_catalog.clock_timestamp()
+						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
+				END), '')
+		END AS problem,
+		s.last_success, d.next_run,
+		coalesce(s.skipped_count, 0) AS skipped_count,
+		CASE WHEN s.last_finished_at IS NOT NULL THEN
+			greatest(EXTRACT(epoch FROM pg_catalog.clock_timestamp()) - EXTRACT(epoch FROM
+				CASE WHEN pg_catalog.isfinite(s.overdue_since) THEN s.overdue_since END), 0)::bigint
+		END AS overdue_seconds,
+		coalesce(s.consecutive_failures, 0) AS consecutive_failures,
+		(coalesce(s.rows_total, 0) + coalesce(m.row_count, 0))::bigint AS rows_total,
+		w.seen_at AS worker_seen_at
+	FROM _retention.policy p
+	JOIN _retention.schedule d ON d.policy = p.name
+	JOIN _retention.pass_trouble t ON t.policy = p.name
+	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
+	_retention.worker_status() w,
+	LATERAL (SELECT pg_catalog.sum(r.row_count) AS row_count,
+				pg_catalog.max(r.phase) FILTER (WHERE _retention.pass_is_alive(r.id)) AS phase
+			 FROM _retention.pass r
+			 WHERE r.policy = p.name AND r.status = 'running' AND r.started_at >= p.created_at) m,
+	LATERAL (SELECT _retention.policy_fault(p.name) AS fault OFFSET 0) f,
+	LATERAL (SELECT CASE
+		WHEN b.policy IS NULL THEN 'restored'
+		WHEN p.paused OR p.owner <> d.owner THEN 'paused'
+		WHEN f.fault IS NOT NULL THEN 'broken'
+		WHEN s.consecutive_failures > 0 THEN 'failing'
+		WHEN s.last_status = 'stopped' THEN 'stopped'
+		WHEN p.manual IS NOT TRUE AND pg_catalog.clock_timestamp() >
+			_retention.after(coalesce(s.last_success, p.created_at), d.period * 3) THEN 'behind'
+		WHEN s.last_finished_at IS NULL THEN 'never run'
+		ELSE 'ok'
+	END AS state) v
+	WHERE _retention.may_monitor(d.owner);
+
+CREATE OR REPLACE VIEW retention_progress WITH (security_barrier) AS
+	SELECT r.pid, r.policy, r.phase, r.row_count AS rows_done, r.rows_estimated
+	FROM _retention.pass r, (SELECT) read_only
+	WHERE r.status = 'running' AND _retention.pass_is_alive(r.id)
+		AND NOT pg_catalog.pg_is_in_recovery()
+		AND _retention.may_monitor(r.owner);
+
+CREATE OR REPLACE VIEW retention_routes WITH (security_barrier) AS
+	SELECT o.relation::regclass AS overlap, first.member_column, r.member, s.relation::regclass AS source
+	FROM _retention.route r
+	JOIN _retention.overlap o ON o.id = r.overlap
+	JOIN pg_catalog.pg_class c ON c.oid = o.relation
+	JOIN _retention.overlap_source first ON first.overlap = o.id AND first.position = 1
+	LEFT JOIN _retention.overlap_source s ON s.overlap = o.id AND s.position = r.source
+	WHERE _retention.may_see(c.relowner);
+
+CREATE OR REPLACE VIEW retention_masks WITH (security_barrier) AS
+	SELECT m.*
+	FROM (SELECT relation::regclass, member_column, member, state, policy, masked_at FROM _retention.mask
+		  UNION ALL
+		  SELECT relation::regclass, member_column, member, 'received', NULL, masked_at
+		  FROM _retention.received_mask
+		  WHERE (relation, member_column) NOT IN (SELECT relation, member_column FROM _retention.mask)
+	) m
+	JOIN pg_catalog.pg_class c ON c.oid = m.relation
+	WHERE _retention.may_see(c.relowner);
+
+CREATE OR REPLACE VIEW retention_query_nodes WITH (security_barrier) AS
+	SELECT n.relation::regclass, n.member_column, n.server, n.source
+	FROM _retention.query_node n
+	JOIN pg_catalog.pg_class c ON c.oid = n.relation
+	WHERE _retention.may_see(c.relowner);

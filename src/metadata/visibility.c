@@ -1,0 +1,81 @@
+/*
+ * Who may see what of a policy.
+ *
+ * A table's owner and members of pg_read_all_data see everything.  Members of pg_monitor see how
+ * every policy is doing, but values, such as keys and error messages, only if they could read them
+ * from the tables.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_authid.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+
+#include "base/compat.h"
+#include "base/relation.h"
+#include "base/srf.h"
+#include "metadata/related.h"
+#include "metadata/visibility.h"
+
+PG_FUNCTION_INFO_V1(retention_may_read);
+
+bool
+caller_reads_all(void)
+{
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_DATA);
+}
+
+/* Does the caller see the health of every policy? */
+bool
+caller_monitors(void)
+{
+	return caller_reads_all() || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
+}
+
+/* NULL unless the caller may see all of it. */
+Policy *
+policy_find_visible(const char *name)
+{
+	return caller_reads_all() ? policy_find(name) : policy_find_own(name);
+}
+
+static bool
+may_read_every_row(Oid relid)
+{
+	Oid schema = get_rel_namespace(relid);
+
+	return OidIsValid(schema) && schema_aclcheck(schema, GetUserId(), ACL_USAGE) == ACLCHECK_OK &&
+		   pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
+		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
+}
+
+/* May the caller see values from the policy's table and its related tables? */
+bool
+policy_values_visible(const Policy *policy)
+{
+	ListCell *cell;
+
+	if (relation_is_callers(policy->relid) || caller_reads_all())
+		return true;
+	if (!may_read_every_row(policy->relid))
+		return false;
+	foreach(cell, related_load(policy->name))
+	{
+		if (!may_read_every_row(((Related *) lfirst(cell))->relid))
+			return false;
+	}
+	return true;
+}
+
+/* _retention.may_read(policy, at).  What is older than the policy was another table's. */
+Datum
+retention_may_read(PG_FUNCTION_ARGS)
+{
+	Policy *policy = policy_find(argument_text(fcinfo, 0));
+
+	PG_RETURN_BOOL(policy != NULL && policy->created_at <= PG_GETARG_INT64(1) &&
+				   policy_values_visible(policy));
+}
