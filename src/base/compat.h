@@ -28,6 +28,8 @@
 #endif
 
 #if PG_VERSION_NUM < 160000
+#define RelFileLocator RelFileNode
+#define rd_locator rd_node
 #define schema_aclcheck pg_namespace_aclcheck
 #define server_aclcheck pg_foreign_server_aclcheck
 #define i64abs(value) ((value) < 0 ? -(value) : (value))

@@ -101,6 +101,7 @@ ledger_attempt(Ledger *ledger, AttemptBody body, void *arg, const bool *keep)
 ErrorData *
 ledger_step(Ledger *ledger, AttemptBody body, void *arg)
 {
+	ledger->steps++;
 	ledger->totals.batch_counted = ledger->totals.exclusive = false;
 	return run_attempt(&(Attempt){ledger, body, arg, &(bool){true}, false});
 }

@@ -49,6 +49,7 @@ typedef struct Ledger
 	MemoryContext context; /* lasts as long as the pass */
 	int64 row_limit;
 	bool dry_run;
+	int64 steps; /* begun so far, each under a new snapshot */
 	LedgerTotals totals;
 	bool more;	  /* work is left for the next pass */
 	bool stopped; /* by stop_above_percent */

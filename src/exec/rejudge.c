@@ -82,8 +82,9 @@ is_ranked(const Pending *pending)
 	return !pending->unit.started && !pending->under_way;
 }
 
-static void
-check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
+/* Keep the units whose dataset has lost a unit that keep_last counted.  False if there is none. */
+bool
+rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 {
 	Statement *statement = statement_create();
 	ArrayBuildState *datasets = initArrayResult(INT8OID, CurrentMemoryContext, false);
@@ -102,7 +103,7 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 		accumArrayResult(datasets, Int64GetDatum(previous), false, INT8OID, CurrentMemoryContext);
 	}
 	if (datasets->nelems == 0)
-		return;
+		return false;
 
 	/*
 	 * The planner cannot tell how few keepers these are, and would read the table for each batch.
@@ -123,6 +124,7 @@ check_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 		if (is_ranked(pending) && rows_search(failing, pending->unit.dataset) >= 0)
 			pending->unit.reason = REASON_KEEP_LAST;
 	}
+	return failing->count > 0;
 }
 
 /* Why a row or a partition with these flags stays, or REASON_NONE.  Names its hold in the ledger.
@@ -247,10 +249,11 @@ check_runs(const Rule *rule, const List *units)
 }
 
 /*
- * Changes the reason of each of these due units that must stay.  "quiet": since the plan was made.
+ * Changes the reason of each of these due units that must stay.  Whether keep_last's units still
+ * exist is a question of its own.
  */
 void
-rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
+rejudge(const Work *work, const PassPlan *plan, const List *units)
 {
 	const Rule *rule = work->rule;
 
@@ -259,6 +262,4 @@ rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units)
 	else if (rule->reads_other_rows || rule->overridden != NULL ||
 			 rule->graph->holds_hash != plan->holds_hash)
 		check_rows(work, units);
-	if (!quiet && plan->keepers->count > 0)
-		check_keepers(rule, plan, units);
 }

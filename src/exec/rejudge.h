@@ -9,8 +9,9 @@
 
 extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datasets,
 									Statement *statement);
+extern bool rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units);
 extern Reason rejudge_flags(const Work *work, int64 flags);
 extern void rejudge_items(Batch *batch);
-extern void rejudge(const Work *work, const PassPlan *plan, bool quiet, const List *units);
+extern void rejudge(const Work *work, const PassPlan *plan, const List *units);
 
 #endif

@@ -42,6 +42,7 @@ typedef struct Work
 	MemoryContext context; /* lasts as long as the pass; a step's own is reset after it */
 
 	Ledger *ledger;
+	struct TableChanges *changes; /* recheck.c's own */
 	LockHistory locks;
 	SweepSharing sharing;
 	EngineState engine;

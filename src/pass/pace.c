@@ -8,6 +8,10 @@
 #define TARGET_MICROSECONDS 100000
 #define MAX_GROWTH 4
 
+/* A paced batch is over before the queries that wait for its CPU notice it. */
+#define PACED_BATCHES_PER_SECOND 200
+#define SMALLEST_PACED_BATCH 100
+
 /* Nothing is known yet of what a row costs, and a trigger may make that anything. */
 #define FIRST_ROWS 250
 #define FIRST_ROWS_WITH_TRIGGERS 10
@@ -20,8 +24,10 @@ largest_batch(const Work *work)
 
 	/* A slow pace is kept by small batches, not by long sleeps between large ones. */
 	if (work->batched && policy_has(policy, OPT_ROWS_PER_SECOND))
-		rows = Min(rows, Max(policy_int(policy, OPT_ROWS_PER_SECOND) / 10, 1));
-	return rows;
+		rows =
+			Min(rows, Max(policy_int(policy, OPT_ROWS_PER_SECOND) / PACED_BATCHES_PER_SECOND,
+						  Min(policy_int(policy, OPT_ROWS_PER_SECOND) / 10, SMALLEST_PACED_BATCH)));
+	return Max(rows, 1);
 }
 
 /* Call it after each step, once the rule is bound. */

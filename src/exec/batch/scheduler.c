@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/scheduler.h"
+#include "exec/recheck.h"
 #include "exec/refusal.h"
 #include "exec/rejudge.h"
 #include "metadata/hold.h"
@@ -52,6 +53,8 @@ struct Scheduler
 	bool one_unit; /* see Batch */
 	int retries;
 	int blind_locks; /* units in a row that met a lock which is not on their own rows */
+	Recheck keepers; /* of the one dataset that the last batch had */
+	int64 dataset;
 	bool again;
 	bool stale;
 
@@ -489,6 +492,35 @@ run_batch(Scheduler *scheduler, const List *units)
 		accept_batch(scheduler, &batch);
 }
 
+/* A dataset that fills many batches has as many rows to count, so that is not done for each. */
+static void
+judge_again(Scheduler *scheduler, const List *units)
+{
+	Work *work = scheduler->work;
+	const PassPlan *plan = scheduler->plan;
+	int64 dataset = ((Pending *) linitial(units))->unit.dataset;
+	ListCell *cell;
+
+	rejudge(work, plan, units);
+	if (plan->keepers->count == 0 || work_is_quiet(work, plan->stamp))
+		return;
+	foreach(cell, units)
+	{
+		const Pending *pending = lfirst(cell);
+
+		if (pending->unit.dataset != dataset || pending->unit.started || pending->under_way)
+			dataset = 0;
+	}
+	if (dataset == 0 || dataset != scheduler->dataset)
+		scheduler->keepers = (Recheck){0};
+	scheduler->dataset = dataset;
+	if (!recheck_begin(work, &scheduler->keepers, false))
+		return;
+	if (rejudge_keepers(work->rule, plan, units))
+		scheduler->dataset = 0;
+	recheck_end(&scheduler->keepers);
+}
+
 static Progress
 attempt_next(Scheduler *scheduler)
 {
@@ -507,7 +539,7 @@ attempt_next(Scheduler *scheduler)
 		return PROGRESS_END;
 	}
 	if (units != NIL)
-		rejudge(work, scheduler->plan, work_is_quiet(work, scheduler->plan->stamp), units);
+		judge_again(scheduler, units);
 	foreach(cell, units)
 	{
 		if (is_live(lfirst(cell)))

@@ -18,6 +18,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/batch/unit_queue.h"
+#include "exec/recheck.h"
 #include "exec/rejudge.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
@@ -51,7 +52,8 @@ struct UnitQueue
 	double rows_per_unit;
 	int64 batches_ahead;
 	uint64 stamp;
-	uint64 checked_stamp; /* of the latest look at a partition that spans batches */
+	Recheck recheck;   /* of the first partition, while it spans batches */
+	uint64 holds_hash; /* of the graph at that look */
 
 	Store *spool;  /* NULL for rows */
 	bytea *buffer; /* while fetching, the tuple being filled */
@@ -303,7 +305,8 @@ fetch(UnitQueue *queue)
 
 		pending->rewritten |= pending->under_way && pending->checksum != pending->expected;
 	}
-	queue->stamp = queue->checked_stamp = queue->work->stamp_before;
+	queue->stamp = queue->work->stamp_before;
+	queue->recheck = (Recheck){0};
 }
 
 /* Have the pending partitions judged again before they are next used. */
@@ -359,18 +362,23 @@ look_at(const UnitQueue *queue, const Pending *pending)
 static bool
 may_go_on(UnitQueue *queue, Pending *head)
 {
-	const Work *work = queue->work;
+	Work *work = queue->work;
 	Rows *look;
 
 	if (!head->under_way && head->passed == 0)
 		return false;
 	/* A new look might miss a row by which the unit was due, and which went with an earlier part.
 	 */
-	if (is_undisturbed(queue) || work_is_quiet(work, queue->checked_stamp))
+	if (is_undisturbed(queue))
+		return true;
+	if (queue->holds_hash != work->rule->graph->holds_hash || work->rule->overridden != NULL)
+		queue->recheck = (Recheck){0};
+	if (!recheck_begin(work, &queue->recheck, true))
 		return true;
 
 	look = look_at(queue, head);
-	queue->checked_stamp = work->stamp_before;
+	recheck_end(&queue->recheck);
+	queue->holds_hash = work->rule->graph->holds_hash;
 	/* Fetching would find the rows that this pass has updated, and update them again. */
 	if (work->rule->repeats)
 		keep_for_flags(queue, head, rows_int(look, 0, 0));
@@ -478,6 +486,7 @@ unit_queue_pop(UnitQueue *queue, int count)
 				pfree(owned[j]);
 		}
 	}
+	queue->recheck = (Recheck){0};
 	queue->pending = list_delete_first_n(queue->pending, count);
 	queue->judged -= count;
 }

@@ -292,7 +292,7 @@ judge(Change *change)
 		return REASON_CHANGED;
 	if (flags != 0)
 		return rejudge_flags(work, flags);
-	rejudge(work, change->context->plan, true, list_make1(&recorded));
+	rejudge(work, change->context->plan, list_make1(&recorded));
 	return reason_is_due(recorded.unit.reason) ? REASON_NONE : recorded.unit.reason;
 }
 

@@ -1,0 +1,288 @@
+/*
+ * Telling from the WAL whether other transactions have changed some tables.
+ *
+ * quiet.c knows only that some transaction has ended, which on a busy server is always true.
+ * Reading the WAL since the last batch says whether it wrote to these tables, and costs far less
+ * than reading a large table again.  Whenever the answer is not known, the counts move.
+ */
+#include "postgres.h"
+
+#include "access/heapam_xlog.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "access/xlogutils.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "storage/lock.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "base/attempt.h"
+#include "base/compat.h"
+#include "base/wal_watch.h"
+
+/* Beyond these, it starts again. */
+#define MAX_WAL_BYTES (32 * 1024 * 1024)
+#define MAX_WRITERS 1024
+#define MAX_OWN 256
+
+#define MAX_HEAPS 64
+
+/* Another transaction that has written to a table, and is not yet visible. */
+typedef struct Writer
+{
+	TransactionId xid;
+	bool removes;
+} Writer;
+
+struct WalWatch
+{
+	MemoryContext context;
+	WalCounts counts;
+	int file_count;
+	RelFileLocator files[MAX_HEAPS];
+	XLogRecPtr read_to; /* invalid until it has started */
+	List *early;		/* of VirtualTransactionId: they may have written before the start */
+	bool unsure;		/* the next snapshot may show what the WAL did not */
+	int writer_count;
+	Writer writers[MAX_WRITERS];
+	XLogReaderState *reader;
+};
+
+/* This backend's transactions since the last poll.  One that is missing here is taken for
+ * another's. */
+static TransactionId own[MAX_OWN];
+static int own_count = 0;
+
+static void
+note_own_xid(void)
+{
+	if (own_count < MAX_OWN && TransactionIdIsValid(GetCurrentTransactionIdIfAny()))
+		own[own_count++] = GetCurrentTransactionIdIfAny();
+}
+
+static void
+at_subtransaction_end(SubXactEvent event, SubTransactionId ending, SubTransactionId parent,
+					  void *arg)
+{
+	if (event == SUBXACT_EVENT_PRE_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
+		note_own_xid();
+}
+
+static bool
+is_own(TransactionId xid)
+{
+	for (int i = own_count - 1; i >= 0; i--)
+	{
+		if (own[i] == xid)
+			return true;
+	}
+	return false;
+}
+
+/* A pass changes rows only in subtransactions.  The watch lasts as long as the current memory
+ * context. */
+WalWatch *
+wal_watch_create(void)
+{
+	static bool registered = false;
+	WalWatch *watch = palloc0(sizeof(WalWatch));
+
+	if (!registered)
+		RegisterSubXactCallback(at_subtransaction_end, NULL);
+	registered = true;
+	watch->context = CurrentMemoryContext;
+	return watch;
+}
+
+/* The end of the last record.  The insert position may lie after a page's header. */
+static XLogRecPtr
+end_of_wal(void)
+{
+	XLogRecPtr end = GetXLogInsertRecPtr();
+
+	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
+		return end - SizeOfXLogLongPHD;
+	return end % XLOG_BLCKSZ == SizeOfXLogShortPHD ? end - SizeOfXLogShortPHD : end;
+}
+
+/* False if the WAL does not show the heaps' changes. */
+static bool
+find_files(const List *heaps, RelFileLocator *files)
+{
+	bool logged = list_length(heaps) <= MAX_HEAPS;
+
+	for (int i = 0; logged && i < list_length(heaps); i++)
+	{
+		Relation heap = try_table_open(list_nth_oid(heaps, i), AccessShareLock);
+
+		if (heap == NULL)
+			return false;
+		logged = heap->rd_rel->relam == HEAP_TABLE_AM_OID && RelationNeedsWAL(heap);
+		files[i] = heap->rd_locator;
+		table_close(heap, NoLock);
+	}
+	return logged;
+}
+
+/* Whoever has written before this position, and has yet to commit, still holds a lock. */
+static void
+start(WalWatch *watch, const List *heaps)
+{
+	ListCell *cell;
+
+	watch->read_to = end_of_wal();
+	watch->writer_count = 0;
+	watch->unsure = true;
+	list_free_deep(watch->early);
+	watch->early = NIL;
+	foreach(cell, heaps)
+	{
+		LOCKTAG tag;
+		VirtualTransactionId *holders;
+		MemoryContext caller;
+		int count;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
+		holders = GetLockConflicts(&tag, ShareLock, &count);
+		caller = MemoryContextSwitchTo(watch->context);
+		for (int i = 0; i < count; i++)
+			watch->early = lappend(watch->early,
+								   memcpy(palloc(sizeof(*holders)), &holders[i], sizeof(*holders)));
+		MemoryContextSwitchTo(caller);
+	}
+}
+
+static void
+add_writer(WalWatch *watch, TransactionId xid, bool removes)
+{
+	for (int i = watch->writer_count - 1; i >= 0; i--)
+	{
+		if (watch->writers[i].xid != xid)
+			continue;
+		watch->writers[i].removes |= removes;
+		return;
+	}
+	if (watch->writer_count == MAX_WRITERS)
+		elog(ERROR, "too many transactions write to the table");
+	watch->writers[watch->writer_count++] = (Writer){xid, removes};
+}
+
+static void
+note_record(WalWatch *watch, XLogReaderState *record)
+{
+	uint8 operation = XLogRecGetInfo(record) & XLOG_HEAP_OPMASK;
+	bool heap = XLogRecGetRmid(record) == RM_HEAP_ID;
+	bool removes = heap && (operation == XLOG_HEAP_DELETE || operation == XLOG_HEAP_UPDATE ||
+							operation == XLOG_HEAP_HOT_UPDATE);
+	bool inserts =
+		heap ? operation == XLOG_HEAP_INSERT
+			 : XLogRecGetRmid(record) == RM_HEAP2_ID && operation == XLOG_HEAP2_MULTI_INSERT;
+	RelFileLocator file;
+
+	if (!(removes || inserts) || is_own(XLogRecGetXid(record)))
+		return;
+	(void) XLogRecGetBlockTag(record, 0, &file, NULL, NULL);
+	for (int i = 0; i < watch->file_count; i++)
+	{
+		if (memcmp(&file, &watch->files[i], sizeof(file)) == 0)
+			add_writer(watch, XLogRecGetXid(record), removes);
+	}
+}
+
+/* Fails if the WAL is too much, or has been recycled. */
+static void
+read_wal(void *arg)
+{
+	WalWatch *watch = arg;
+	XLogRecPtr end = end_of_wal();
+	char *problem;
+
+	if (end - watch->read_to > MAX_WAL_BYTES)
+		elog(ERROR, "too much WAL to read");
+	XLogFlush(end);
+	XLogBeginRead(watch->reader, watch->read_to);
+	while (watch->reader->EndRecPtr < end)
+	{
+		if (XLogReadRecord(watch->reader, &problem) == NULL)
+			elog(ERROR, "cannot read the WAL");
+		note_record(watch, watch->reader);
+	}
+	watch->read_to = watch->reader->EndRecPtr;
+}
+
+static bool
+catch_up(WalWatch *watch)
+{
+	bool read;
+
+	watch->reader = XLogReaderAllocate(wal_segment_size, NULL,
+									   XL_ROUTINE(.page_read = read_local_xlog_page,
+												  .segment_open = wal_segment_open,
+												  .segment_close = wal_segment_close),
+									   NULL);
+	if (watch->reader == NULL)
+		return false;
+	PG_TRY();
+	{
+		read = attempt(read_wal, watch) == NULL;
+	}
+	PG_FINALLY();
+	{
+		XLogReaderFree(watch->reader);
+	}
+	PG_END_TRY();
+	return read;
+}
+
+/* Count the writers that the snapshot sees as ended. */
+static void
+count_ended(WalWatch *watch)
+{
+	ListCell *cell;
+
+	watch->counts.removals += watch->unsure;
+	watch->counts.writes += watch->unsure;
+	watch->unsure = watch->early != NIL;
+	foreach(cell, watch->early)
+	{
+		if (VirtualXactLock(*(VirtualTransactionId *) lfirst(cell), false))
+			watch->early = foreach_delete_current(watch->early, cell);
+	}
+	for (int i = watch->writer_count - 1; i >= 0; i--)
+	{
+		if (XidInMVCCSnapshot(watch->writers[i].xid, GetActiveSnapshot()))
+			continue;
+		watch->counts.removals += watch->writers[i].removes;
+		watch->counts.writes++;
+		watch->writers[i] = watch->writers[--watch->writer_count];
+	}
+}
+
+/* The counts as of the active snapshot.  Each poll needs a snapshot that was taken after the last
+ * one. */
+WalCounts
+wal_watch_poll(WalWatch *watch, const List *heaps)
+{
+	RelFileLocator files[MAX_HEAPS];
+	bool logged = find_files(heaps, files);
+	size_t size = sizeof(RelFileLocator) * list_length(heaps);
+
+	if (logged && !XLogRecPtrIsInvalid(watch->read_to) && watch->file_count == list_length(heaps) &&
+		memcmp(files, watch->files, size) == 0 && catch_up(watch))
+		count_ended(watch);
+	else
+	{
+		watch->counts.removals++;
+		watch->counts.writes++;
+		watch->read_to = InvalidXLogRecPtr;
+		watch->file_count = logged ? list_length(heaps) : 0;
+		memcpy(watch->files, files, logged ? size : 0);
+		if (logged)
+			start(watch, heaps);
+	}
+	own_count = 0;
+	return watch->counts;
+}

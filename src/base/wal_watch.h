@@ -1,0 +1,22 @@
+/*
+ * Telling from the WAL whether other transactions have changed some tables.
+ */
+#ifndef RETENTION_WAL_WATCH_H
+#define RETENTION_WAL_WATCH_H
+
+#include "nodes/pg_list.h"
+
+/* While one stands still from one snapshot to the next, the two differ in no such row but by this
+ * backend's changes. */
+typedef struct WalCounts
+{
+	uint64 removals; /* rows deleted or updated */
+	uint64 writes;	 /* those, and rows inserted */
+} WalCounts;
+
+typedef struct WalWatch WalWatch;
+
+extern WalWatch *wal_watch_create(void);
+extern WalCounts wal_watch_poll(WalWatch *watch, const List *heaps);
+
+#endif

@@ -1,0 +1,73 @@
+/*
+ * Sparing a costly second look at the table while nobody else changes its rows.
+ */
+#include "postgres.h"
+
+#include "utils/timestamp.h"
+
+#include "base/settings.h"
+#include "base/wal_watch.h"
+#include "exec/recheck.h"
+
+/* A look that takes less is cheaper than reading the WAL. */
+#define COSTLY_MICROSECONDS 3000
+
+/* The watch of a pass, and what it said in the current step. */
+struct TableChanges
+{
+	WalWatch *watch;
+	int64 step; /* in which it was last polled */
+	WalCounts counts;
+};
+
+static WalCounts
+poll_once(Work *work)
+{
+	struct TableChanges *changes = work->changes;
+
+	if (changes == NULL)
+	{
+		MemoryContext step = MemoryContextSwitchTo(work->context);
+
+		changes = work->changes = palloc(sizeof(struct TableChanges));
+		*changes = (struct TableChanges){.watch = wal_watch_create(), .step = -1};
+		MemoryContextSwitchTo(step);
+	}
+	if (changes->step != work->ledger->steps)
+		changes->counts = wal_watch_poll(changes->watch, work->rule->heaps);
+	changes->step = work->ledger->steps;
+	return changes->counts;
+}
+
+/*
+ * False if the last answer still holds.  Otherwise the caller looks again, under the step's
+ * snapshot, and calls recheck_end().  The answer may depend only on the rows of the policy's table.
+ */
+bool
+recheck_begin(Work *work, Recheck *recheck, bool inserts_matter)
+{
+	bool watched = recheck->watched;
+	uint64 before = recheck->changes;
+
+	if (recheck->microseconds > 0 && work_is_quiet(work, recheck->stamp))
+		return false;
+	recheck->stamp = work->stamp_before;
+	recheck->watched = setting_fast_paths && recheck->microseconds > COSTLY_MICROSECONDS &&
+					   work_is_quiet(work, work->stamp_after);
+	if (recheck->watched)
+	{
+		WalCounts counts = poll_once(work);
+
+		recheck->changes = inserts_matter ? counts.writes : counts.removals;
+		if (watched && recheck->changes == before)
+			return false;
+	}
+	recheck->started_at = GetCurrentTimestamp();
+	return true;
+}
+
+void
+recheck_end(Recheck *recheck)
+{
+	recheck->microseconds = Max(GetCurrentTimestamp() - recheck->started_at, 1);
+}

@@ -1,0 +1,22 @@
+/*
+ * Sparing a costly second look at the table while nobody else changes its rows.
+ */
+#ifndef RETENTION_RECHECK_H
+#define RETENTION_RECHECK_H
+
+#include "exec/work.h"
+
+/* One question that is asked before each batch.  Starts as zeros. */
+typedef struct Recheck
+{
+	bool watched; /* the next three are of the last look */
+	uint64 stamp;
+	uint64 changes;
+	int64 microseconds;
+	TimestampTz started_at;
+} Recheck;
+
+extern bool recheck_begin(Work *work, Recheck *recheck, bool inserts_matter);
+extern void recheck_end(Recheck *recheck);
+
+#endif
