@@ -8,7 +8,6 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
-#include "base/compat.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "plan/causes.h"
@@ -386,11 +385,15 @@ plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent *precedent)
 					 statement_source(statement, plan->units), REASON_REFERENCED));
 }
 
-/* Are these two units neighbours in a cycle, which cannot be split? */
+/* Are these two units in one cycle, which cannot be split? */
 bool
 plan_ties(const PassPlan *plan, int64 a, int64 b)
 {
-	return plan->tied != NULL && i64abs(a - b) == 1 && bms_is_member((int) Min(a, b), plan->tied);
+	int64 unit = Min(a, b);
+
+	while (plan->tied != NULL && unit < Max(a, b) && bms_is_member((int) unit, plan->tied))
+		unit++;
+	return plan->tied != NULL && unit == Max(a, b);
 }
 
 /* How many units go together, from this one on. */
