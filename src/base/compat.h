@@ -5,6 +5,7 @@
 #define RETENTION_COMPAT_H
 
 #include "access/genam.h"
+#include "catalog/pg_namespace.h"
 #include "executor/executor.h"
 #include "partitioning/partbounds.h"
 #include "storage/lock.h"
