@@ -78,6 +78,15 @@ is( $node->safe_psql(
 	0, 'or in its name');
 is($node->safe_psql('shared', 'SELECT count(*) FROM _retention.policy'), 1, 'no policy waits for a missing table');
 
+is( $node->safe_psql(
+		'shared', q{CREATE TABLE mine (n integer); ALTER TABLE mine OWNER TO alice;
+		SELECT FROM retention_hold('mine', 'case', 'n = 1');
+		CREATE TABLE saved AS SELECT * FROM _retention.dump_rows() WHERE source = 'hold';
+		GRANT SELECT ON saved TO alice; DELETE FROM _retention.hold; SET ROLE alice;
+		INSERT INTO _retention.dump SELECT source, names, array_replace(fields, 'alice', 'postgres') FROM saved;
+		RESET ROLE; SELECT owner FROM _retention.hold}) =~ s/^\s+//r,
+	'alice', 'a restored condition never runs as another role');
+
 $node->safe_psql('shared', 'GRANT pg_write_all_data TO bob');
 like(($node->psql('shared', "SET ROLE bob;\n$rows"))[2], qr/permission denied to restore/, 'other roles restore nothing');
 like(
