@@ -18,6 +18,7 @@
 #include "metadata/private.h"
 #include "metadata/visibility.h"
 #include "plan/rule_bind.h"
+#include "plan/swap.h"
 #include "worker/launcher.h"
 
 typedef struct Inspection
@@ -70,8 +71,10 @@ retention_policy_fault(PG_FUNCTION_ARGS)
 	Policy *policy = policy_find(argument_text(fcinfo, 0));
 	ErrorData *error;
 
-	if (policy == NULL || policy_is_ttl(policy) || policy_why_inactive(policy) != NULL ||
+	if (policy == NULL || policy_why_inactive(policy) != NULL ||
 		!(relation_is_callers(policy->relid) || caller_monitors()))
+		PG_RETURN_NULL();
+	if (policy_is_ttl(policy) && swap_problem(policy) == NULL)
 		PG_RETURN_NULL();
 	error = inspect_rule(policy, true, 1, NULL, NULL);
 	if (error == NULL || error_is_lock_conflict(error))

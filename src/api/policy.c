@@ -18,10 +18,12 @@
 #include "metadata/run.h"
 #include "plan/plan.h"
 #include "plan/rule_time.h"
+#include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
 #include "policy/manage.h"
 #include "policy/respell.h"
+#include "policy/swap_move.h"
 #include "policy/validate.h"
 
 PG_FUNCTION_INFO_V1(retention_add_policy);
@@ -219,7 +221,7 @@ bind_stored(void *policy)
 
 /* A migration that is run again changes nothing, but it does hear that its policy is broken. */
 static void
-add_again(Policy *stored, const Rule *rule, bool replace)
+add_again(Policy *stored, const Rule *rule, bool replace, bool moves)
 {
 	Policy *policy = rule->policy;
 	List *different = differences(stored, policy, 0);
@@ -232,8 +234,10 @@ add_again(Policy *stored, const Rule *rule, bool replace)
 				   strings_join(different, ", ")),
 			errhint(
 				"Add replace => true to change it, or give another name to add a second policy."));
-	if (different != NIL || stored->action != policy->action ||
-		(replace && (broken != NULL || policy->paused != stored->paused)))
+	if (moves)
+		store_change(stored, rule, "moved");
+	else if (different != NIL || stored->action != policy->action ||
+			 (replace && (broken != NULL || policy->paused != stored->paused)))
 		store_change(stored, rule, "replaced");
 	else if (broken != NULL)
 		ereport(WARNING, errmsg("%s", broken->message),
@@ -249,6 +253,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	bool replace = named_flag(fcinfo, "replace");
 	Policy *policy;
 	Policy *stored;
+	bool moves;
 
 	argument_require(fcinfo, 0, "relation");
 	relation_require_table(relid, "relation");
@@ -258,6 +263,14 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	policy->paused = named_flag(fcinfo, "paused");
 	lock_policy_name(policy->name);
 	stored = policy_find(policy->name);
+	moves =
+		stored != NULL && !policy_is_ttl(stored) && swap_successor(stored, stored->relid) == relid;
+	if (moves)
+	{
+		/* Once the old table is gone, there is no definition left to protect. */
+		replace |= stored->relid == relid;
+		swap_move_policy(stored, relid);
+	}
 	if (stored != NULL && stored->relid != relid)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("policy \"%s\" exists on another table, %s", policy->name,
@@ -282,7 +295,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	if (stored == NULL)
 		store(approve(policy), NIL, "added");
 	else
-		add_again(stored, approve(policy), replace);
+		add_again(stored, approve(policy), replace, moves);
 	PG_RETURN_TEXT_P(cstring_to_text(policy->name));
 }
 

@@ -11,6 +11,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "plan/foreignkeys.h"
+#include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
 
@@ -236,7 +237,8 @@ retention_add_related(PG_FUNCTION_ARGS)
 	related_save(policy->name, related);
 	trial = *policy;
 	manage_check_rights(manage_bind_anew(&trial), related->relid);
-	policy->fingerprint = manage_bind(policy)->fingerprint;
+	policy->fingerprint =
+		list_concat_copy(manage_bind(policy)->fingerprint, swap_names(policy, policy->fingerprint));
 	policy->revision++;
 	manage_store(policy, "related table added", definition_of_related(policy, related));
 	PG_RETURN_VOID();

@@ -26,6 +26,7 @@
 #include "metadata/locks.h"
 #include "metadata/private.h"
 #include "metadata/visibility.h"
+#include "plan/swap.h"
 #include "plan/ttl.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
@@ -134,8 +135,11 @@ ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema)
 	Policy *policy = find_or_create(relid);
 	bool is_new = policy->ttl == NULL;
 
-	if (is_new || !period_equal(policy->ttl, ttl) || policy->keep_parent != keep_parent)
+	if (is_new || !period_equal(policy->ttl, ttl) || policy->keep_parent != keep_parent ||
+		swap_problem(policy) != NULL)
 	{
+		/* In a scratch schema, a table that takes the name has a TTL of its own. */
+		policy->fingerprint = from_schema ? NIL : swap_names(policy, NIL);
 		policy->ttl = ttl;
 		policy->keep_parent = keep_parent;
 		policy->revision++;

@@ -16,6 +16,7 @@
 #include "api/ttl.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "ddl/follow_holds.h"
 #include "metadata/audit.h"
 #include "metadata/clock.h"
 #include "metadata/event_trigger.h"
@@ -140,6 +141,8 @@ table_altered(const AlterTableStmt *statement)
 static void
 follow_ddl(Node *statement)
 {
+	if (!creating_extension && !is_restoring())
+		holds_follow_ddl(statement);
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:

@@ -5,10 +5,12 @@
 
 #include "fmgr.h"
 
+#include "ddl/follow_holds.h"
 #include "metadata/audit.h"
 #include "metadata/event_trigger.h"
 #include "metadata/private.h"
 #include "metadata/related.h"
+#include "policy/swap_move.h"
 
 PG_FUNCTION_INFO_V1(retention_on_drop);
 
@@ -24,6 +26,8 @@ follow_drop(Node *statement)
 
 	if (relids == NIL)
 		return;
+	holds_report_drop(relids, rows_texts(tables, 1));
+	swap_keep_policies(relids);
 	policies = catalog_query("SELECT p.name, t.name, owner FROM unnest($1, $2) t (relid, name) "
 							 "JOIN _retention.policy p ON relation = relid ORDER BY 1",
 							 "OT", relids, rows_texts(tables, 1));

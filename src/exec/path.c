@@ -26,6 +26,8 @@ policy_obstacle(const Rule *rule)
 		return psprintf("the policy has %s", sinks_obstacle(rule, PATH_SWEEP)->name);
 	if (rule->has_overrides)
 		return "the policy has overrides";
+	if (graph_root(rule->graph)->forever != NULL)
+		return "another policy has a forever override";
 	return rule_goes_by_own_age(rule) ? NULL : "rows do not expire by their age";
 }
 

@@ -10,6 +10,7 @@
 #include "base/expression.h"
 #include "base/relation.h"
 #include "metadata/hold.h"
+#include "metadata/hold_reads.h"
 #include "metadata/private.h"
 
 #define SELECT_HOLDS                                                                               \
@@ -22,7 +23,7 @@
 static Hold *
 read_hold(const Rows *rows, int i)
 {
-	Hold *hold = palloc(sizeof(Hold));
+	Hold *hold = palloc0(sizeof(Hold));
 
 	hold->id = rows_int(rows, i, 0);
 	hold->relid = rows_oid(rows, i, 1);
@@ -53,11 +54,19 @@ read_holds(const Rows *rows)
 	return holds;
 }
 
-/* Every hold that binds now, by the real clock. */
+static List *
+implied_holds(void)
+{
+	return holds_on_tables_read(
+		read_holds(catalog_query(SELECT_HOLDS IN_FORCE "AND " HOLD_MAY_READ " ORDER BY id", "")));
+}
+
+/* Every hold that binds now, by the real clock, and those that they imply. */
 List *
 holds_in_force(void)
 {
-	return read_holds(catalog_query(SELECT_HOLDS IN_FORCE "ORDER BY id", ""));
+	return list_concat(read_holds(catalog_query(SELECT_HOLDS IN_FORCE "ORDER BY id", "")),
+					   implied_holds());
 }
 
 bool
@@ -81,13 +90,14 @@ relatives_of(Oid relid)
 	return relatives;
 }
 
-/* The holds in force that may cover rows of the table.  It reads no others. */
+/* The holds in force that may cover rows of the table. */
 List *
 holds_of(Oid relid)
 {
-	return read_holds(catalog_query(SELECT_HOLDS IN_FORCE
-									"AND relation::oid = ANY ($1) ORDER BY id",
-									"O", relatives_of(relid)));
+	return list_concat(
+		read_holds(catalog_query(SELECT_HOLDS IN_FORCE "AND relation::oid = ANY ($1) ORDER BY id",
+								 "O", relatives_of(relid))),
+		holds_on(implied_holds(), relid));
 }
 
 /* The same, among holds that have been read. */

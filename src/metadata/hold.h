@@ -20,6 +20,7 @@ typedef struct Hold
 	char *table_name;
 	char *fingerprint; /* after a restore NULL, or FINGERPRINT_UNFIT */
 	bool released;
+	bool implied; /* not stored: the condition of hold "id" reads this table */
 } Hold;
 
 extern List *holds_in_force(void);

@@ -34,6 +34,8 @@ cause_of_hold(int64 id)
 {
 	static char name[32];
 
+	if (id == FOREVER_AS_HOLD)
+		return "a forever override of another policy";
 	snprintf(name, sizeof(name), "hold " INT64_FORMAT, id);
 	return id != 0 ? name : "see retention_holds";
 }

@@ -16,6 +16,7 @@ typedef struct Table
 	char *held; /* a condition on "t" that is never NULL; or NULL if no hold covers it */
 
 	char *held_by;			/* for a held row: the id of a hold that covers it, an integer */
+	char *forever;			/* the part of "held" that is for other policies' overrides, or NULL */
 	const Related *related; /* NULL unless it is declared */
 	Expression *only_where;
 	bool terminal;		 /* its rows are only changed, by SET NULL or SET DEFAULT */
@@ -57,9 +58,10 @@ typedef struct Link
 
 	/* For a foreign key. */
 	const ForeignKey *key;
-	char effect;   /* its action, as pg_constraint spells it */
-	bool declared; /* a related link takes all the rows that it matches */
-	bool as_set;   /* the pass does its work for all rows at once, and the server does not */
+	const char *cause; /* why it keeps units, if its name does not tell; or NULL */
+	char effect;	   /* its action, as pg_constraint spells it */
+	bool declared;	   /* a related link takes all the rows that it matches */
+	bool as_set;	   /* the pass does its work for all rows at once, and the server does not */
 } Link;
 
 typedef struct Graph

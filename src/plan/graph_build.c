@@ -19,6 +19,7 @@
 #include "plan/graph_build.h"
 #include "plan/graph_keys.h"
 #include "plan/holds.h"
+#include "plan/other_policies.h"
 #include "plan/rule.h"
 
 static Column *
@@ -239,17 +240,20 @@ describe_shape(const Rule *rule, const Graph *graph)
 static void
 bind_holds(Rule *rule, Graph *graph)
 {
-
+	bool any = holds_exist();
 	ListCell *cell;
 
-	foreach(cell, holds_exist() ? graph->tables : NIL)
+	foreach(cell, graph->tables)
 	{
 		Table *table = lfirst(cell);
 
 		if (!table->matters && !table->cascaded_to)
 			continue;
-		table->held =
-			holds_bind(rule, holds_of(table->relid), table->relid, &graph->holds, &table->held_by);
+		if (any)
+			table->held = holds_bind(rule, holds_of(table->relid), table->relid, &graph->holds,
+									 &table->held_by);
+		if (!table_is_updated(graph, table) && table->move_to == NULL)
+			other_policies_bind_forever(rule, table);
 		if (table->held == NULL)
 			continue;
 		table->matters = true;

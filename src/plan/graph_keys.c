@@ -13,6 +13,7 @@
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
 #include "plan/graph_keys.h"
+#include "plan/other_policies.h"
 #include "plan/rule.h"
 
 /* NIL if one of them is missing. */
@@ -186,6 +187,22 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 	graph->ordered = graph->interdependent = true;
 }
 
+/* An undeclared cascade must not cut another policy short, so its rows keep their parents. */
+static void
+respect_other_policy(const Rule *rule, const Graph *graph, Link *key)
+{
+	char *policy;
+
+	if (key->kind != LINK_CASCADE || table_is_updated(graph, key->child) ||
+		key->child->number <= graph->related_count)
+		return;
+	policy = other_policy_of(rule, key->key->child);
+	if (policy == NULL)
+		return;
+	key->kind = LINK_RESTRICT;
+	key->cause = other_policy_cause(rule, graph, key, policy);
+}
+
 static void
 add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey *key)
 {
@@ -213,6 +230,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 		link->child = child_table(graph, key->child, true);
 	}
 	link->kind = key_kind(rule, effect, link->child);
+	respect_other_policy(rule, graph, link);
 	link->mirrors_join = link->kind == LINK_RESTRICT && mirrors_related_link(graph, link);
 	link_carry_change(link, writes && effect != FKCONSTR_ACTION_CASCADE);
 
@@ -224,7 +242,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 		graph->written = list_append_unique_oid(graph->written, key->child);
 	else
 		graph->read = list_append_unique_oid(graph->read, key->child);
-	if (cascades && link->child->number > 0 && link->child->related == NULL)
+	if (cascades && link->child->number > 0 && link->child->related == NULL && link->cause == NULL)
 		graph->cascading = list_append_unique_oid(graph->cascading, key->child);
 }
 

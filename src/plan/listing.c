@@ -151,7 +151,8 @@ group_sql(const Rule *rule, bool weigh)
 static bool
 keys_suffice(const Rule *rule)
 {
-	return !rule->foreign && expression_reads_only(rule->time, rule->keys) &&
+	return !rule->foreign && graph_root(rule->graph)->forever == NULL &&
+		   expression_reads_only(rule->time, rule->keys) &&
 		   expression_reads_only(rule->only_where, rule->keys) &&
 		   ((rule_sql_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
 			(rule->graph->links == NIL && rule->assignments == NIL));

@@ -322,7 +322,7 @@ find_needs(const RelatedRows *reach, const Link *link, const KeptSearch *search,
 static void
 name_needs(Store *needs, const Link *link, KeptSearch *search)
 {
-	const char *key = cause_of_key(link->key->name);
+	const char *key = sql_or_else(link->cause, cause_of_key(link->key->name));
 
 	while (store_next(needs))
 	{

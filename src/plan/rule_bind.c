@@ -22,6 +22,7 @@
 #include "plan/rule.h"
 #include "plan/rule_bind.h"
 #include "plan/rule_time.h"
+#include "plan/swap.h"
 
 static void
 note_columns(Rule *rule, const char *label, const List *columns)
@@ -157,9 +158,12 @@ rule_bind(Policy *policy, const RuleTerms *terms)
 void
 rule_check_fingerprint(const Rule *rule)
 {
+	const char *swapped = swap_problem(rule->policy);
 	ListCell *now;
 	ListCell *then;
 
+	if (swapped != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("%s", swapped));
 	if (policy_is_unfit(rule->policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("it did not fit its table when it was dumped or resumed"));

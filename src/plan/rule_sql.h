@@ -16,7 +16,9 @@
 
 /* With FLAG_HELD, the higher bits are the id of a hold; 0 for one that they cannot hold. */
 #define FLAG_BITS 6
-#define MAX_NAMED_HOLD (PG_INT32_MAX >> FLAG_BITS)
+#define FOREVER_AS_HOLD (PG_INT32_MAX >> FLAG_BITS) /* stands for another policy's override */
+#define MAX_NAMED_HOLD (FOREVER_AS_HOLD - 1)
+#define flags_say_forever(flags) ((flags) >> FLAG_BITS == FOREVER_AS_HOLD)
 
 /* Conditions are NULL where they do not apply. */
 extern char *rule_sql_scope(const Rule *rule);

@@ -95,6 +95,17 @@ find_hold(const Rule *rule, const List *holds, const TtlTable *table)
 	return NULL;
 }
 
+static bool
+has_forever_rows(const Rule *rule, const TtlTable *table)
+{
+	const char *forever = graph_root(rule->graph)->forever;
+
+	return forever != NULL && !table->partitioned &&
+		   statement_rows(NULL, psprintf("SELECT FROM ONLY %s t WHERE %s LIMIT 1",
+										 sql_relation(table->relid), forever))
+				   ->count > 0;
+}
+
 /*
  * The first object for whose sake DROP TABLE would ask for CASCADE, or NULL: one that depends on
  * the table, or on something that goes with it, such as its row type or its sequence.
@@ -151,6 +162,11 @@ ttl_judge(const Rule *rule, const List *holds, TtlTable *table)
 	}
 	else if ((table->obstacle = find_refusal(table->relid)) != NULL)
 		ttl_keep(table, REASON_REFUSED);
+	else if (has_forever_rows(rule, table))
+	{
+		table->obstacle = "a forever override of another policy keeps rows of it";
+		ttl_keep(table, REASON_HOLD);
+	}
 	else
 		table->reason = REASON_EXPIRE_AFTER;
 }

@@ -243,6 +243,8 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 		unit.reason = REASON_UNDATED;
 	else if (judge->dataset.exempt != REASON_NONE)
 		unit.reason = judge->dataset.exempt;
+	else if (flags_say_forever(flags))
+		unit.reason = REASON_FOREVER;
 	else
 	{
 		unit.reason =

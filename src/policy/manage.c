@@ -23,6 +23,7 @@
 #include "exec/shard/rule_check.h"
 #include "metadata/audit.h"
 #include "plan/rule_bind.h"
+#include "plan/swap.h"
 #include "policy/manage.h"
 
 static Rule *
@@ -50,7 +51,7 @@ manage_bind_anew(Policy *policy)
 {
 	Rule *rule = bind_as_owner(policy, rule_bind);
 
-	policy->fingerprint = rule->fingerprint;
+	policy->fingerprint = list_concat_copy(rule->fingerprint, swap_names(policy, NIL));
 	return rule;
 }
 

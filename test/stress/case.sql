@@ -66,6 +66,9 @@ CREATE UNLOGGED TABLE stress.override (
     unreadable boolean
 );
 
+-- The datasets of "main" that another policy keeps forever.
+CREATE UNLOGGED TABLE stress.other_forever (dataset_key jsonb);
+
 -- The partitions of a table that is partitioned by time.  A DEFAULT one is not listed.
 CREATE UNLOGGED TABLE stress.time_range (name text, lower timestamptz, upper timestamptz);
 

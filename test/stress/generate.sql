@@ -587,6 +587,26 @@ BEGIN
                                stress.named('condition', h.condition, 'until', stress.maybe(0.2, '2999-01-01Z'))));
 END $$;
 
+-- A hold on another table, whose condition reads one of the case's, holds all of that one.
+CREATE FUNCTION stress.add_reading_hold() RETURNS void LANGUAGE sql AS $$
+    SELECT stress.emit('CREATE TABLE c.evidence (id int)');
+    WITH h AS (INSERT INTO stress.hold
+               SELECT stress.pick(VARIADIC ARRAY(SELECT name FROM stress.relations ORDER BY 1)), NULL, false RETURNING relation)
+    SELECT stress.emit('SELECT retention_hold(''c.evidence'', ''case'', ''id IN (SELECT id FROM c.%s)'')', relation) FROM h;
+$$;
+
+-- A cascade into a table that has a policy of its own acts like RESTRICT.
+CREATE FUNCTION stress.add_child_policy(name text) RETURNS void LANGUAGE sql AS $$
+    SELECT stress.emit('SELECT retention_add_policy(''c.%s'', partition_by => ''id'', keep_last => 1)', name);
+    UPDATE stress.link SET on_delete = 'RESTRICT' WHERE child = name AND on_delete = 'CASCADE';
+$$;
+
+CREATE FUNCTION stress.add_other_forever() RETURNS void LANGUAGE sql AS $$
+    SELECT stress.emit('SELECT retention_add_policy(''c.main'', name => ''other'', dataset_by => ''ds'', partition_by => ''id'', keep_last => 1)');
+    WITH f AS (INSERT INTO stress.other_forever SELECT jsonb_build_object('ds', stress.pick('a', 'b', NULL)) RETURNING dataset_key)
+    SELECT stress.emit('SELECT retention_set_override(''other'', %L, forever => true)', dataset_key::text) FROM f;
+$$;
+
 -- Leaves TimeZone at the policy's.
 CREATE FUNCTION stress.generate(seed integer) RETURNS stress.spec LANGUAGE plpgsql AS $$
 DECLARE
@@ -628,5 +648,14 @@ BEGIN
     END IF;
     PERFORM stress.add_hold(s, n) FROM generate_series(1, stress.pick(0, 0, 0, 1, 1, 2)) n;
     PERFORM stress.add_hold(s, 3, child) FROM stress.link WHERE child = 'side' AND stress.chance(0.7);
+    PERFORM stress.add_reading_hold() WHERE stress.chance(0.05);
+    PERFORM stress.add_child_policy(child)
+    FROM (SELECT child FROM stress.link WHERE s.action = 'purge' AND on_delete = 'CASCADE' AND NOT related AND child <> 'main'
+          ORDER BY 1 OFFSET 0) cascaded
+    WHERE stress.chance(0.3);
+    IF s.action = 'purge' AND NOT s.overrides_from AND NOT EXISTS (SELECT FROM stress.link WHERE child = 'main')
+       AND stress.chance(0.15) THEN
+        PERFORM stress.add_other_forever();
+    END IF;
     RETURN s;
 END $$;

@@ -150,6 +150,10 @@ BEGIN
     TABLE walk;
 END $$;
 
+CREATE FUNCTION stress.is_kept_by_other(unit_id integer) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (SELECT FROM stress.item, stress.other_forever WHERE unit = unit_id AND fields @> dataset_key)
+$$;
+
 CREATE FUNCTION stress.is_held(u stress.unit) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM stress.reach r JOIN stress.item i ON i.id = r.item
@@ -245,7 +249,7 @@ BEGIN
     END;
     u.kept := CASE
         WHEN s.clock IS NOT NULL AND u.moment IS NULL THEN 'undated'
-        WHEN terms.forever THEN 'override'
+        WHEN terms.forever OR stress.is_kept_by_other(u.id) THEN 'override'
         WHEN u.place <= terms.keep_last THEN 'keep_last'
         WHEN u.pinned THEN 'keep_if'
         WHEN stress.is_held(u) THEN 'hold'

@@ -17,6 +17,7 @@
 #include "metadata/hold.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "plan/other_policies.h"
 
 #define DETAIL_UNSEEN                                                                              \
 	"A pass cannot see which rows a cascade, trigger or rule changes on another server."
@@ -45,9 +46,31 @@ danger(const List *all, Oid relid)
 					((RemoteTrigger *) linitial(effects->triggers))->label, sql_relation(relid));
 }
 
+static void
+check_other_policies(const Rule *rule, const List *all)
+{
+	ListCell *cell;
+
+	foreach(cell, rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0))
+	{
+		Oid heap = lfirst_oid(cell);
+		const RemoteEffects *effects = remote_effects_on(all, remote_server_of(heap));
+		const Cascade *cascade = effects != NULL ? remote_cascade_to(effects, heap) : NULL;
+		const char *policy =
+			cascade != NULL && cascade->deletes ? other_policy_of(rule, heap) : NULL;
+
+		if (policy != NULL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("%s, which has the policy \"%s\"",
+						   cascade_danger(effects, cascade, heap), policy),
+					errdetail(DETAIL_UNSEEN),
+					errhint("Add both policies on the server that has the rows."));
+	}
+}
+
 /*
  * Of RemoteEffects, one for each of the policy's servers.  Call it as the owner, after
- * remote_reach().  Refuses a cascade into the policy's own table.
+ * remote_reach().  Refuses a cascade into a table that has a policy, this one or another.
  */
 List *
 remote_cascades(const Rule *rule)
@@ -69,6 +92,7 @@ remote_cascades(const Rule *rule)
 					errdetail(DETAIL_UNSEEN),
 					errhint("Add the policy on the server that has the rows."));
 	}
+	check_other_policies(rule, all);
 	return all;
 }
 

@@ -194,6 +194,9 @@ remote_guards(const Rule *rule, const List *holds, Oid heap)
 	if (rule->keep_if != NULL)
 		guards = add_guard(guards, option_label(rule, OPT_KEEP_IF),
 						   psprintf("NOT %s", remote_expression_sql(rule, rule->keep_if)));
+	if (graph_root(rule->graph)->forever != NULL)
+		guards = add_guard(guards, "a forever override of another policy",
+						   psprintf("NOT %s", graph_root(rule->graph)->forever));
 	if (rule->assignments != NIL)
 		guards = add_guard(guards, option_label(rule, OPT_ARCHIVE_SET), remote_pending_sql(rule));
 	foreach(cell, holds)

@@ -1,0 +1,234 @@
+/*
+ * Keeping holds with their rows when tables are swapped, detached or dropped.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "nodes/parsenodes.h"
+#include "utils/acl.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "ddl/follow_holds.h"
+#include "exec/leaf.h"
+#include "metadata/audit.h"
+#include "metadata/private.h"
+#include "plan/holds.h"
+#include "plan/swap.h"
+
+typedef struct Carrying
+{
+	const Hold *from;
+	Hold *to;
+} Carrying;
+
+static void
+bind_carried(void *arg)
+{
+	const Carrying *carrying = arg;
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (hold_is_unchanged(carrying->from, hold_bind_condition(carrying->from, now)))
+		carrying->to->fingerprint = hold_bind_condition(carrying->to, now)->fingerprint;
+}
+
+/* The same hold on another table.  If its condition does not fit both, it holds all of that one. */
+static Hold *
+carried_to(const Hold *hold, Oid relid)
+{
+	Hold *carried = palloc(sizeof(Hold));
+
+	*carried = *hold;
+	carried->relid = relid;
+	carried->fingerprint = hold->condition != NULL ? FINGERPRINT_UNFIT : "";
+	if (hold->condition != NULL)
+		(void) attempt(bind_carried, &(Carrying){hold, carried});
+	return carried;
+}
+
+static void
+audit_carried(const Hold *hold, const char *why)
+{
+	audit_event(NULL, sql_relation(hold->relid), relation_owner(hold->relid), "hold", hold->reason,
+				psprintf("hold " INT64_FORMAT " on %s, since %s", hold->id,
+						 hold->condition != NULL ? psprintf("rows where %s", hold->condition)
+												 : "the whole table",
+						 why));
+}
+
+static void
+place(Hold *hold, const char *why)
+{
+	hold->id = hold_insert(hold);
+	hold_approve(hold);
+	audit_carried(hold, why);
+}
+
+/* "parent" and the tables above it no longer cover the rows of "relid". */
+static void
+take_along(Oid parent, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, OidIsValid(parent) && OidIsValid(relid) ? holds_of(parent) : NIL)
+	{
+		const Hold *hold = lfirst(cell);
+		Hold *own;
+
+		if (hold->implied || !relation_is_within(parent, hold->relid))
+			continue;
+		own = carried_to(hold, relid);
+		if (hold_find_same(own) != 0)
+			continue;
+		place(own, psprintf("it was detached from %s", sql_relation(parent)));
+		ereport(WARNING,
+				errmsg("%s was under hold " INT64_FORMAT
+					   ", and takes it along as hold " INT64_FORMAT,
+					   sql_relation(relid), hold->id, own->id),
+				errhint("Each is released by itself, with retention_release()."));
+	}
+}
+
+static void
+follow_detach(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+
+		if (command->subtype == AT_DetachPartition ||
+			command->subtype == AT_DetachPartitionFinalize)
+			take_along(RangeVarGetRelid(statement->relation, NoLock, true),
+					   RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
+		else if (command->subtype == AT_DropInherit)
+			take_along(RangeVarGetRelid(castNode(RangeVar, command->def), NoLock, true),
+					   RangeVarGetRelid(statement->relation, NoLock, true));
+	}
+}
+
+/*
+ * The id that users have noted goes to the table in use, and the old table gets a new one.  An
+ * unrelated owner must not learn the hold's terms, so that owner's table is simply held whole.
+ */
+static void
+bind_successor(Hold *hold, Oid relid)
+{
+	Oid old_owner = relation_owner(hold->relid);
+	Oid new_owner = relation_owner(relid);
+	bool shared =
+		has_privs_of_role(old_owner, new_owner) || has_privs_of_role(new_owner, old_owner);
+	char *why =
+		psprintf("%s has taken the name of %s", sql_relation(relid), sql_relation(hold->relid));
+	Hold *carried = carried_to(hold, relid);
+
+	if (!shared)
+	{
+		carried->reason = psprintf("its name was under hold " INT64_FORMAT, hold->id);
+		carried->condition = NULL;
+		carried->fingerprint = "";
+		carried->owner = new_owner;
+	}
+	if (hold_find_same(carried) != 0)
+		return;
+	if (shared)
+	{
+		Hold *behind = carried_to(hold, hold->relid);
+
+		catalog_query("UPDATE _retention.hold SET relation = $2 WHERE id = $1", "io", hold->id,
+					  relid);
+		hold_approve(carried);
+		audit_carried(carried, why);
+		place(behind, why);
+	}
+	else
+		place(carried, why);
+	ereport(WARNING, errmsg("%s, so hold " INT64_FORMAT " binds both", why, hold->id),
+			errhint("See retention_holds.  Each table's hold is released by itself."));
+}
+
+/*
+ * A held table is known by its name in the hold's audit entries, and by the one that its policies
+ * know.  "schema" is one whose tables all have new names, or NULL.
+ */
+static void
+follow_names(const char *schema)
+{
+	Rows *swaps = catalog_query(
+		"SELECT h.id, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, "
+		"format('%I.%I', n.nspname, c.relname) qualified, "
+		"_retention.hold h JOIN pg_class old ON old.oid = h.relation "
+		"WHERE c.oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() "
+		"WHERE classid = 'pg_class'::regclass UNION SELECT oid FROM pg_class "
+		"WHERE $1 IS NOT NULL AND relnamespace = to_regnamespace(quote_ident($1)))) "
+		"AND c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND old.oid <> c.oid "
+		"AND h.released_at IS NULL AND (h.until IS NULL OR h.until > clock_timestamp()) "
+		"AND (h.id::text IN (SELECT split_part(detail, ' ', 2) FROM _retention.audit "
+		"WHERE policy IS NULL AND action = 'hold' AND relation = qualified) "
+		"OR (h.table_name, old.relnamespace) = (c.relname, c.relnamespace) AND h.id::text NOT IN "
+		"(SELECT split_part(detail, ' ', 2) FROM _retention.audit WHERE policy IS NULL AND action = 'hold') "
+		"OR EXISTS (SELECT FROM _retention.policy p JOIN _retention.policy_binding b ON b.policy = p.name "
+		"WHERE p.relation = h.relation AND "
+		"format('" OWN_NAME_LABEL "#%s=%s', old.oid, qualified) = ANY (b.fingerprint))) ORDER BY 1",
+		"t", schema);
+
+	for (int i = 0; i < swaps->count; i++)
+		bind_successor(hold_find(rows_int(swaps, i, 0)), rows_oid(swaps, i, 1));
+}
+
+/* At the end of a statement.  A leaf that a pass detaches has no held rows. */
+void
+holds_follow_ddl(Node *statement)
+{
+	if (leaves_being_removed() || !holds_exist())
+		return;
+	switch (nodeTag(statement))
+	{
+		case T_AlterTableStmt:
+			follow_detach((AlterTableStmt *) statement);
+			break;
+		case T_RenameStmt:
+			if (((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
+				follow_names(((RenameStmt *) statement)->newname);
+			else if (((RenameStmt *) statement)->renameType == OBJECT_TABLE)
+				follow_names(NULL);
+			break;
+		case T_AlterObjectSchemaStmt:
+		case T_CreateStmt:
+		case T_CreateTableAsStmt:
+		case T_CreateForeignTableStmt:
+		case T_CreateSchemaStmt:
+		case T_SelectStmt:
+			follow_names(NULL);
+			break;
+		default:
+			break;
+	}
+}
+
+/* These tables have been dropped, and their holds are about to be forgotten. */
+void
+holds_report_drop(const List *relids, const List *names)
+{
+	Rows *holds =
+		catalog_query("SELECT id, t.name, owner, reason FROM unnest($1, $2) t (relid, name) "
+					  "JOIN _retention.hold ON relation = relid WHERE released_at IS NULL AND "
+					  "(until IS NULL OR until > clock_timestamp()) ORDER BY 1",
+					  "OT", relids, names);
+
+	for (int i = 0; i < holds->count; i++)
+	{
+		audit_event(NULL, rows_text(holds, i, 1), rows_oid(holds, i, 2), "release",
+					rows_text(holds, i, 3),
+					psprintf("hold " INT64_FORMAT " ended, since its table was dropped",
+							 rows_int(holds, i, 0)));
+		ereport(WARNING,
+				errmsg("table %s was under hold " INT64_FORMAT ", which ends with it",
+					   rows_text(holds, i, 1), rows_int(holds, i, 0)),
+				errdetail("The reason for the hold was: %s", rows_text(holds, i, 3)));
+	}
+}
