@@ -105,12 +105,22 @@ add_function(Oid function, void *arg)
 	return false;
 }
 
+/* A whole row that is cast to a table's type is spelt out by the parser, and grows like "*". */
+static bool
+is_expanded_row(const Node *node)
+{
+	const List *fields = IsA(node, RowExpr) ? ((const RowExpr *) node)->args : NIL;
+
+	return list_length(fields) > 1 && IsA(linitial(fields), Var) && IsA(llast(fields), Var) &&
+		   exprLocation(linitial(fields)) == exprLocation(llast(fields));
+}
+
 static bool
 walk_node(Node *node, void *arg)
 {
 	Walk *walk = arg;
 
-	if (node == NULL)
+	if (node == NULL || is_expanded_row(node))
 		return false;
 	if (IsA(node, RangeTblEntry))
 	{

@@ -117,6 +117,15 @@ ALTER TABLE failing RENAME id TO old_id;
 ALTER TABLE failing ADD id int;
 SELECT refuses($$SELECT purged('failing')$$, 'on_purge no longer means', 'and so does another column');
 
+SELECT fill('growing') \gset
+CREATE FUNCTION label(growing) RETURNS text IMMUTABLE RETURN $1.body;
+SELECT add('growing', 'INSERT INTO seen SELECT length(label(p)) FROM purged p') \gset
+ALTER TABLE growing ADD extra int;
+SELECT is(purged('growing'), 4, 'a new column does not break a statement that reads the whole row');
+SELECT retention_alter_policy('growing', stop_above_percent => 12.5::float8, reset => 'on_purge') \gset
+SELECT ok(on_purge IS NULL AND stop_above_percent = 12.5, 'it can be reset, and a share may be a float')
+FROM retention_policies WHERE policy = 'growing';
+
 CREATE ROLE on_purge_owner;
 SELECT retention_remove_policy('failing') \gset
 ALTER TABLE failing OWNER TO on_purge_owner;
