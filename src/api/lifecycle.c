@@ -12,6 +12,7 @@
 #include "base/srf.h"
 #include "metadata/audit.h"
 #include "metadata/locks.h"
+#include "metadata/period_count.h"
 #include "metadata/related.h"
 #include "metadata/run.h"
 #include "overlap/mask.h"
@@ -172,9 +173,18 @@ resume_policy(Policy *policy)
 	manage_store(policy, "resumed", NULL);
 }
 
+static void
+accept_periods(Policy *policy)
+{
+	if (period_count_accept(policy->name))
+		audit_policy_change(policy, "resumed", NULL);
+}
+
 Datum
 retention_resume(PG_FUNCTION_ARGS)
 {
 	for_each_policy(fcinfo, resume_policy);
+	if (strcmp(argument_text(fcinfo, 0), ALL_POLICIES) != 0)
+		for_each_policy(fcinfo, accept_periods);
 	PG_RETURN_VOID();
 }

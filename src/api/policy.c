@@ -17,13 +17,13 @@
 #include "metadata/locks.h"
 #include "metadata/run.h"
 #include "plan/plan.h"
-#include "plan/rule_time.h"
 #include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
 #include "policy/manage.h"
 #include "policy/respell.h"
 #include "policy/swap_move.h"
+#include "policy/time_check.h"
 #include "policy/validate.h"
 
 PG_FUNCTION_INFO_V1(retention_add_policy);
@@ -75,15 +75,41 @@ respell_column(Policy *policy, OptionId id, const Expression *expression)
 		policy_set_text(policy, id, column_spelling(expression->column->name));
 }
 
-/* Check all that can be checked.  Columns get one spelling, which a rename can then follow. */
 static Rule *
-approve(Policy *policy)
+bind_with_zone(Policy *policy)
+{
+	bool given = policy_has(policy, OPT_TIME_ZONE);
+	Rule *rule;
+
+	if (!given)
+		policy_set_text(policy, OPT_TIME_ZONE, pg_get_timezone_name(session_timezone));
+	validate_options(policy);
+	rule = manage_bind_anew(policy);
+	if (given || !time_check_wants_utc(rule))
+		return rule;
+	policy_set_text(policy, OPT_TIME_ZONE, "UTC");
+	return manage_bind_anew(policy);
+}
+
+static bool
+has_same_time(const Policy *a, const Policy *b)
+{
+	return option_equal(OPT_TIME_COLUMN, a->options[OPT_TIME_COLUMN],
+						b->options[OPT_TIME_COLUMN]) &&
+		   option_equal(OPT_TIME_FORMAT, a->options[OPT_TIME_FORMAT], b->options[OPT_TIME_FORMAT]);
+}
+
+/*
+ * Check all that can be checked.  Columns get one spelling, which a rename can then follow, and a
+ * policy without a zone gets one.  "before" is NULL for a new policy.
+ */
+static Rule *
+approve(Policy *policy, const Policy *before)
 {
 	RoleSwitch role;
 	Rule *rule;
 
-	validate_options(policy);
-	rule = manage_bind_anew(policy);
+	rule = bind_with_zone(policy);
 	if (rule->dataset != NIL)
 		policy_set_text(policy, OPT_DATASET_BY, columns_spelling(rule->dataset));
 	if (rule->partition != NIL)
@@ -98,7 +124,9 @@ approve(Policy *policy)
 		manage_check_rights(rule, InvalidOid);
 	policy_enter(policy, &role);
 	validate_rule(rule);
-	rule_check_epoch(rule);
+	/* Passes may have left only the values that are out of range. */
+	if (before == NULL || !has_same_time(before, policy))
+		time_check_epoch(rule);
 	role_leave(&role);
 	return rule;
 }
@@ -260,6 +288,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	relation_require_owner(relid);
 	relation_lock(relid, AccessShareLock);
 	policy = policy_create(relid, read_name(fcinfo, relid));
+	policy->options[OPT_TIME_ZONE].isnull = true;
 	policy->paused = named_flag(fcinfo, "paused");
 	lock_policy_name(policy->name);
 	stored = policy_find(policy->name);
@@ -293,9 +322,9 @@ retention_add_policy(PG_FUNCTION_ARGS)
 		fcinfo, stored != NULL && related_load(policy->name) != NIL ? stored->search_path : NULL);
 	read_options(fcinfo, policy);
 	if (stored == NULL)
-		store(approve(policy), NIL, "added");
+		store(approve(policy, NULL), NIL, "added");
 	else
-		add_again(stored, approve(policy), replace, moves);
+		add_again(stored, approve(policy, stored), replace, moves);
 	PG_RETURN_TEXT_P(cstring_to_text(policy->name));
 }
 
@@ -320,8 +349,6 @@ reset_options(FunctionCallInfo fcinfo, Policy *policy)
 					errmsg("%s is both given and reset", options[id].name));
 		policy->options[id].isnull = true;
 	}
-	if (!policy_has(policy, OPT_TIME_ZONE))
-		policy_set_text(policy, OPT_TIME_ZONE, pg_get_timezone_name(session_timezone));
 }
 
 /* Expressions that stay keep their meaning, so the caller's schemas come after the stored ones. */
@@ -359,6 +386,6 @@ retention_alter_policy(PG_FUNCTION_ARGS)
 	if (policy->action != before->action)
 		validate_change(before, policy);
 	validate_alter(before, policy);
-	store_change(before, approve(policy), "altered");
+	store_change(before, approve(policy, before), "altered");
 	PG_RETURN_VOID();
 }

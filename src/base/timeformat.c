@@ -1,10 +1,12 @@
 /*
  * How a value holds a time: the option time_format.
  *
- * Reading never fails.  A value that does not match its format is undated, and stays.
+ * Reading never fails.  A value that does not match its format, or is a placeholder, is undated,
+ * and stays.
  */
 #include "postgres.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
@@ -12,6 +14,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/date.h"
+#include "utils/datetime.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/numeric.h"
@@ -27,6 +30,10 @@ const EpochUnit epoch_units[EPOCH_UNIT_COUNT] = {
 	{"epoch_us", "microseconds", INT64CONST(1000000)},
 	{"epoch_ns", "nanoseconds", INT64CONST(1000000000)},
 };
+
+/* The year 9999 in seconds, with a day to spare for zones. */
+#define YEAR_9999_START 253370678400.0
+#define YEAR_9999_END 253402387200.0
 
 PG_FUNCTION_INFO_V1(retention_time_of);
 
@@ -277,9 +284,8 @@ read_uuid(const pg_uuid_t *uuid, TimeSpan *span)
 	return from_epoch(&epoch_units[1], milliseconds, 0, span);
 }
 
-/* The time that a value names, in the time zone in force; false if the value is undated. */
-bool
-time_format_read(const TimeFormat *format, Datum value, TimeSpan *span)
+static bool
+read_value(const TimeFormat *format, Datum value, TimeSpan *span)
 {
 	switch (format->kind)
 	{
@@ -298,12 +304,113 @@ time_format_read(const TimeFormat *format, Datum value, TimeSpan *span)
 	return false;
 }
 
-/* The same for a bound between values.  That of uuids is often a time followed by zeros. */
+/* The zero time of Go and .NET, SQL Server (twice), OLE or Unix, in the zone in force or UTC. */
+TimestampTz
+time_placeholder(int number, bool local)
+{
+	static const int days[PLACEHOLDER_COUNT][3] = {
+		{1, 1, 1}, {1753, 1, 1}, {1900, 1, 1}, {1899, 12, 30}, {1970, 1, 1}};
+	DateADT date = date2j(days[number][0], days[number][1], days[number][2]) - POSTGRES_EPOCH_JDATE;
+
+	return local ? from_date(date) : date * USECS_PER_DAY;
+}
+
+/* A date has no zone, so it is a placeholder only by its own name. */
+static bool
+starts_at_placeholder(const TimeFormat *format, const TimeSpan *span)
+{
+	for (int i = 0; i < PLACEHOLDER_COUNT && span->start <= AFTER_PLACEHOLDERS; i++)
+	{
+		if (span->start == time_placeholder(i, true) ||
+			(format->type != DATEOID && span->start == time_placeholder(i, false)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_placeholder_number(Oid type, double number)
+{
+	double maximum = type == INT2OID	 ? PG_INT16_MAX
+					 : type == INT4OID	 ? PG_INT32_MAX
+					 : type == FLOAT4OID ? FLT_MAX
+					 : type == FLOAT8OID ? DBL_MAX
+										 : (double) PG_INT64_MAX;
+
+	for (int i = 0; i < EPOCH_UNIT_COUNT; i++)
+	{
+		double seconds = number / (double) epoch_units[i].per_second;
+
+		if (seconds >= YEAR_9999_START && seconds < YEAR_9999_END)
+			return true;
+	}
+	return number <= 0 || !isfinite(number) || number == maximum;
+}
+
+/* False unless all of the value is a number. */
+static bool
+read_number(const TimeFormat *format, Datum value, double *number)
+{
+	char *text = value_text(format, value);
+	char *end;
+
+	*number = strtod(text, &end);
+	if (format->type == FLOAT4OID)
+		*number = DatumGetFloat4(value);
+	return end != text && *end == '\0';
+}
+
+/* For an epoch: false unless the value is a number, and no placeholder. */
+bool
+time_format_read_number(const TimeFormat *format, Datum value, double *number)
+{
+	return read_number(format, value, number) && !is_placeholder_number(format->type, *number);
+}
+
+/* Does a value that names no time say so on purpose, as empty text, zero and the nil UUID do? */
+static bool
+is_blank(const TimeFormat *format, Datum value)
+{
+	char *text = value_text(format, value);
+	double number;
+
+	return text[strspn(text, "0-: ")] == '\0' ||
+		   (format->kind == TIME_EPOCH && read_number(format, value, &number) &&
+			is_placeholder_number(format->type, number));
+}
+
+/* The time that a value names, in the time zone in force; false if the value is undated. */
+bool
+time_format_read(const TimeFormat *format, Datum value, TimeSpan *span)
+{
+	if (!read_value(format, value, span))
+		return false;
+	if (format->kind != TIME_EPOCH)
+		return !starts_at_placeholder(format, span);
+	return span->start >= EPOCH_RANGE_START && span->start < EPOCH_RANGE_END &&
+		   (format->type != INT4OID || DatumGetInt32(value) != PG_INT32_MAX);
+}
+
+/* The same, with why a value is undated. */
+TimeClass
+time_format_classify(const TimeFormat *format, Datum value, TimeSpan *span)
+{
+	if (time_format_read(format, value, span))
+		return TIME_DATED;
+	if (format->kind != TIME_EPOCH && read_value(format, value, span))
+		return TIME_PLACEHOLDER;
+	return is_blank(format, value) ? TIME_PLACEHOLDER : TIME_UNREADABLE;
+}
+
+/*
+ * The time of a bound between values, which is never a placeholder or out of range.  That of uuids
+ * is often a time followed by zeros.
+ */
 bool
 time_format_read_bound(const TimeFormat *format, Datum value, TimeSpan *span)
 {
 	return format->kind == TIME_UUIDV7 ? read_uuid(DatumGetUUIDP(value), span)
-									   : time_format_read(format, value, span);
+									   : read_value(format, value, span);
 }
 
 /* _retention.time_of(value, format): the end of the value's span, or NULL.  '' is no format. */

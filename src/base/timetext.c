@@ -244,7 +244,46 @@ time_pattern_read(const TimePattern *pattern, const char *text, bool is_number, 
 	return *c == '\0' && to_span(&reading, pattern->has, span);
 }
 
-/* hh:mm[:ss[.f]][offset], without the colons unless "extended" */
+/* What Java and Go put after an offset: "[Europe/Paris]"; " CET" or " +03", and " m=+0.01". */
+static void
+skip_zone_name(const char **cursor)
+{
+	const char *c = *cursor;
+	size_t length;
+
+	if (*c == '[' && strchr(c, ']') != NULL)
+	{
+		*cursor = strchr(c, ']') + 1;
+		return;
+	}
+	if (!skip(&c, ' '))
+		return;
+	length = *c == '+' || *c == '-' ? 1 + strspn(c + 1, "0123456789")
+									: strspn(c, "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+	if (length < 3 || length > 5)
+		return;
+	c += length;
+	*cursor = strncmp(c, " m=", 3) == 0 ? c + 3 + strspn(c + 3, "+-.0123456789") : c;
+}
+
+/* An offset or UTC, maybe after a blank.  Other abbreviations alone are ambiguous. */
+static bool
+read_iso_zone(const char **cursor, Reading *reading)
+{
+	(void) skip(cursor, ' ');
+	if (pg_strcasecmp(*cursor, "UTC") == 0 || pg_strcasecmp(*cursor, "GMT") == 0)
+	{
+		*cursor += strlen(*cursor);
+		reading->zoned = true;
+		return true;
+	}
+	if (!read_offset(cursor, reading))
+		return false;
+	skip_zone_name(cursor);
+	return true;
+}
+
+/* hh:mm[:ss[.f]][zone], without the colons unless "extended" */
 static bool
 read_iso_time(const char **cursor, bool extended, Reading *reading)
 {
@@ -265,7 +304,7 @@ read_iso_time(const char **cursor, bool extended, Reading *reading)
 			value[FIELD_FRACTION] = (int) time_read_fraction(cursor, USECS_PER_SEC);
 		}
 	}
-	return **cursor == '\0' || read_offset(cursor, reading);
+	return **cursor == '\0' || read_iso_zone(cursor, reading);
 }
 
 /* A calendar date, alone or with a time. */
@@ -276,12 +315,14 @@ time_read_iso(const char *text, TimeSpan *span)
 		[FIELD_YEAR] = true, [FIELD_MONTH] = true, [FIELD_DAY] = true};
 	Reading reading = {.finest = FIELD_DAY};
 	const char *c = text;
+	char separator;
 	bool extended;
 
 	if (!read_digits(&c, 4, 4, &reading.value[FIELD_YEAR]))
 		return false;
-	extended = skip(&c, '-');
-	if (!read_digits(&c, 2, 2, &reading.value[FIELD_MONTH]) || (extended && !skip(&c, '-')) ||
+	separator = *c == '/' ? '/' : '-';
+	extended = skip(&c, separator);
+	if (!read_digits(&c, 2, 2, &reading.value[FIELD_MONTH]) || (extended && !skip(&c, separator)) ||
 		!read_digits(&c, 2, 2, &reading.value[FIELD_DAY]))
 		return false;
 	if ((skip(&c, 'T') || skip(&c, ' ')) && !read_iso_time(&c, extended, &reading))

@@ -86,7 +86,7 @@ time_key(const Rule *rule)
 {
 	const Expression *time = rule->time;
 
-	if (time == NULL || !rule_sql_time_is_ordered(rule) || !time->immutable || time->whole_row)
+	if (time == NULL || !rule_sql_time_is_indexable(rule) || !time->immutable || time->whole_row)
 		return NULL;
 	if (time->column != NULL)
 		return pstrdup(time->column->quoted);

@@ -147,12 +147,13 @@ count_rows_of(Oid relid)
 	return count;
 }
 
-/* The bounds of a date or timestamp prove the age of every row. */
+/* The bounds of a date or timestamp prove the age of every row, if no placeholder is within. */
 static bool
 judge_by_itself(Removal *removal)
 {
 	const Rule *rule = removal->work->rule;
-	bool bounded = rule->time_format->kind == TIME_NATIVE && rule->only_where == NULL &&
+	bool bounded = rule->time_format->kind == TIME_NATIVE &&
+				   removal->leaf->range.lower > AFTER_PLACEHOLDERS && rule->only_where == NULL &&
 				   rule->keep_if == NULL && rule_sql_held(rule) == NULL;
 
 	if (bounded)

@@ -16,6 +16,7 @@
 #include "metadata/private.h"
 #include "plan/causes.h"
 
+#define YEAR_9999 (INT64CONST(2921574) * USECS_PER_DAY) /* its start in any zone */
 #define MAX_NOTES 8
 #define MAX_CAUSES 5 /* for each reason */
 
@@ -224,7 +225,9 @@ ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally)
 	if (!reason_is_skip(reason) && reason != REASON_CHANGED)
 		return;
 	ledger->totals.skipped[reason] += tally->rows;
-	if (reason != REASON_UNDATED && reason != REASON_UNREADABLE && reason != REASON_CHANGED)
+	if (reason == REASON_FUTURE)
+		ledger->future_is_ordinary = tally->oldest >= YEAR_9999;
+	else if (reason != REASON_UNDATED && reason != REASON_UNREADABLE && reason != REASON_CHANGED)
 		ledger_overdue(ledger, rule, tally);
 }
 
@@ -234,6 +237,7 @@ ledger_forget_skips(Ledger *ledger)
 {
 	memset(ledger->totals.skipped, 0, sizeof(ledger->totals.skipped));
 	memset(ledger->causes, 0, sizeof(ledger->causes));
+	ledger->undated_is_ordinary = false;
 }
 
 static void
@@ -305,9 +309,13 @@ static char *
 detail(const Ledger *ledger, bool with_values)
 {
 	static const char *const words[REASON_COUNT] = {
-		[REASON_UNDATED] = "undated",	  [REASON_UNREADABLE] = "with an unreadable override",
-		[REASON_HOLD] = "held by a hold", [REASON_REFERENCED] = "referenced",
-		[REASON_REFUSED] = "refused",	  [REASON_LOCKED] = "locked"};
+		[REASON_UNDATED] = "undated",
+		[REASON_FUTURE] = "dated more than ten years in the future",
+		[REASON_UNREADABLE] = "with an unreadable override",
+		[REASON_HOLD] = "held by a hold",
+		[REASON_REFERENCED] = "referenced",
+		[REASON_REFUSED] = "refused",
+		[REASON_LOCKED] = "locked"};
 	const int64 *rows = ledger->totals.skipped;
 	List *skipped = NIL;
 	List *parts = NIL;
@@ -336,6 +344,18 @@ detail(const Ledger *ledger, bool with_values)
 	return parts != NIL ? strings_join(parts, "; ") : NULL;
 }
 
+/* Has it skipped rows, but only such as healthy tables have? */
+static bool
+skips_are_ordinary(const Ledger *ledger)
+{
+	const int64 *skipped = ledger->totals.skipped;
+	int64 ordinary = (ledger->undated_is_ordinary ? skipped[REASON_UNDATED] : 0) +
+					 (ledger->future_is_ordinary ? skipped[REASON_FUTURE] : 0);
+
+	return ordinary > 0 && ordinary == ledger->record->counts.skipped &&
+		   ledger->record->overdue_since == NO_TIME;
+}
+
 /* Give the record its status, detail and method, in the caller's memory context. */
 void
 ledger_conclude(Ledger *ledger, PassStatus halted, const ErrorData *error)
@@ -345,6 +365,7 @@ ledger_conclude(Ledger *ledger, PassStatus halted, const ErrorData *error)
 	ledger_count_skipped(ledger);
 	record->detail = error != NULL ? error_text(error) : detail(ledger, true);
 	record->summary = error != NULL ? sqlstate_text(error->sqlerrcode) : detail(ledger, false);
+	record->skips_are_ordinary = skips_are_ordinary(ledger);
 	record->method = ledger->methods != NIL ? strings_join(ledger->methods, "; ") : NULL;
 	if (error != NULL)
 		record->status = PASS_FAILED;

@@ -51,8 +51,10 @@ typedef struct Ledger
 	bool dry_run;
 	int64 steps; /* begun so far, each under a new snapshot */
 	LedgerTotals totals;
-	bool more;	  /* work is left for the next pass */
-	bool stopped; /* by stop_above_percent */
+	bool more;				  /* work is left for the next pass */
+	bool stopped;			  /* by stop_above_percent */
+	bool undated_is_ordinary; /* those rows have NULL or a placeholder, and others have a time */
+	bool future_is_ordinary;  /* those rows have the year 9999 or later, for "never" */
 	List *causes[REASON_COUNT];
 	ErrorData *exception; /* the first that a trigger has raised, or NULL */
 	List *notes;

@@ -41,17 +41,15 @@ static char *
 short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
 {
 	char *these = psprintf("(SELECT * FROM %s u WHERE u.nulls = %d)", keepers, pattern);
-	char *undated = rule_sql_undated(rule);
 	char *counted;
 
 	if (rule->partition != NIL)
 		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
 						these, rule->table,
 						sql_and(units_match_sql(rule->keys, pattern), rule_sql_scope(rule)));
-	counted = sql_and(
-		units_match_sql(rule->dataset, pattern),
-		rule_sql_scope_and(rule, sql_and(not_before_sql(rule, 0),
-										 undated != NULL ? psprintf("NOT %s", undated) : NULL)));
+	counted =
+		sql_and(units_match_sql(rule->dataset, pattern),
+				rule_sql_scope_and(rule, sql_and(not_before_sql(rule, 0), rule_sql_ranked(rule))));
 	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
 					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
 					these, these, rule->table, counted);

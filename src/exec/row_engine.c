@@ -25,11 +25,11 @@
 #include "exec/shard/rule_check.h"
 #include "exec/shard/shard.h"
 #include "exec/sweep.h"
+#include "exec/undated.h"
 #include "metadata/hold.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
 #include "plan/override_changes.h"
-#include "plan/rule_time.h"
 
 #define MAX_IDLE_ROUNDS 10
 
@@ -81,7 +81,6 @@ check_rule(const Rule *rule)
 	remote_check_rule(rule, true);
 	if (rule->policy->action->check_pass != NULL)
 		rule->policy->action->check_pass(rule);
-	rule_check_epoch(rule);
 }
 
 /* For a dry run or a preview. */
@@ -122,6 +121,7 @@ count_skipped(Work *work, const PassPlan *plan)
 	ledger_name_causes(work->ledger, plan->causes);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		ledger_skip(work->ledger, work->rule, reason, &plan->tally[reason]);
+	undated_explain(work, plan);
 	work_note_widened_holds(work);
 	note_waiting(work, plan);
 	if (plan->tally[REASON_REFUSED].units > 0 &&
@@ -309,11 +309,13 @@ make_plan(Work *work, Round *round)
 		work->rule->dataset != NIL ? overrides_store(work->rule->policy->name) : NULL;
 	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
-	bool stopped = plan->stopped != NULL && work->ledger->record->counts.batches == 0;
+	bool stopped =
+		plan->lacks_periods || (plan->stopped != NULL && work->ledger->record->counts.batches == 0);
 	bool takes_rows = due.units > 0 && !stopped && !round->leaves->detaches;
 	ListCell *cell;
 
 	plan->stamp = work->stamp_before;
+	work->ledger->record->period_count = plan->period_count;
 	plan_set_precedent(work->rule, plan, &round->precedent);
 	round->plan = plan;
 	round->overrides = overrides;

@@ -29,6 +29,7 @@
 #include "exec/change.h"
 #include "exec/refusal.h"
 #include "exec/sweep.h"
+#include "exec/undated.h"
 #include "plan/causes.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
@@ -102,17 +103,6 @@ typedef struct Window
 static Oid target_heap;
 
 static void
-count_undated(Work *work)
-{
-	const Rule *rule = work->rule;
-	Tally undated = {
-		.rows = statement_int(NULL, psprintf("SELECT count(*) FROM %s t WHERE %s", rule->table,
-											 rule_sql_scope_and(rule, rule_sql_undated(rule))))};
-
-	ledger_skip(work->ledger, rule, REASON_UNDATED, &undated);
-}
-
-static void
 count_held(Work *work)
 {
 	const Rule *rule = work->rule;
@@ -136,8 +126,7 @@ count_both(void *arg)
 {
 	Work *work = arg;
 
-	if (rule_sql_undated(work->rule) != NULL)
-		count_undated(work);
+	undated_count(work);
 	if (rule_sql_held(work->rule) != NULL)
 		count_held(work);
 }
@@ -151,8 +140,7 @@ count_skipped(Sweep *sweep)
 	sweep->counted_at = work->stamp_before;
 	ledger_forget_skips(work->ledger);
 	/* One locked leaf does not keep the others from being swept. */
-	if ((rule_sql_undated(work->rule) != NULL || rule_sql_held(work->rule) != NULL) &&
-		!attempt_yielding(count_both, work))
+	if (!attempt_yielding(count_both, work))
 		ledger_give_way(work->ledger,
 						"undated and held rows were not counted, because a leaf is locked");
 	work_note_widened_holds(work);
@@ -215,7 +203,7 @@ heap_sql(const Sweep *sweep)
 static Oid
 time_index(const Rule *rule, Oid heap)
 {
-	if (rule->time->column == NULL || !rule_sql_time_is_ordered(rule))
+	if (rule->time->column == NULL || !rule_sql_time_is_indexable(rule))
 		return InvalidOid;
 	return index_leading_with(heap, list_make1(rule->time->column));
 }

@@ -11,6 +11,7 @@
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "metadata/passes.h"
+#include "metadata/period_count.h"
 #include "metadata/private.h"
 #include "metadata/row_runs.h"
 #include "metadata/schedule.h"
@@ -173,8 +174,11 @@ note_outcome(void *arg)
 		"consecutive_failures = CASE $3 WHEN 'failed' THEN s.consecutive_failures + 1 ELSE 0 END, "
 		"consecutive_stalls = CASE WHEN $3 = 'more' AND $7 = 0 THEN s.consecutive_stalls + 1 "
 		"ELSE 0 END, rows_total = s.rows_total + $7",
-		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status], pass->detail,
+		"tzttizi", pass->policy, pass->started_at, pass_status_names[pass->status],
+		pass->status == PASS_DONE && pass->skips_are_ordinary ? NULL : pass->detail,
 		pass->counts.skipped, pass->overdue_since, pass->counts.rows);
+	if (pass->status == PASS_DONE)
+		period_count_save(pass->policy, pass->period_count);
 }
 
 /* Store its outcome.  One that did not get to work says nothing of the policy's health. */

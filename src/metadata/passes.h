@@ -48,6 +48,8 @@ typedef struct PassRecord
 	const char *phase;
 	int64 rows_estimated;	   /* -1 if unknown */
 	TimestampTz overdue_since; /* when the oldest unit that it left fell due; or NO_TIME */
+	bool skips_are_ordinary;   /* they are no problem for the health view */
+	int64 period_count;		   /* of overrides_from */
 
 	bool shared;   /* other processes add to its row too */
 	Counts merged; /* the rows and batches that its row had when this process last saw it */

@@ -13,6 +13,7 @@
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
+#include "plan/time_census.h"
 
 /* A foreign row has no identity, so a batch names it by the value that holds its time. */
 static bool
@@ -61,18 +62,39 @@ rows_order_sql(const Rule *rule, const List *keys, bool oldest_first)
 	return order != NIL ? psprintf(" ORDER BY %s", strings_join(order, ", ")) : "";
 }
 
-/* May leave out the dated rows after "cutoff", unless that is NO_TIME. */
+static bool
+lists_all_rows(const Rule *rule, TimestampTz cutoff)
+{
+	return cutoff == NO_TIME || (rule->time_needs_guard && rule->only_where->relations != NIL);
+}
+
+/* Does listing_rows_sql() leave the undated and far-future rows to census_of_table()? */
+bool
+listing_omits_undated(const Rule *rule, TimestampTz cutoff)
+{
+	return !lists_all_rows(rule, cutoff) && census_is_partial(rule);
+}
+
+static char *
+listed_times_sql(const Rule *rule, TimestampTz cutoff)
+{
+	if (lists_all_rows(rule, cutoff))
+		return NULL;
+	if (listing_omits_undated(rule, cutoff))
+		return rule_sql_expired(rule, cutoff);
+	return sql_or(sql_or(rule_sql_expired(rule, cutoff), rule_sql_undated(rule)),
+				  rule_sql_after(rule, rule->horizon));
+}
+
+/* May leave out the rows between "cutoff" and the far future, unless that is NO_TIME. */
 char *
 listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 {
 	const char *time = rule->time != NULL ? rule_sql_time(rule) : "NULL::timestamptz";
-	bool unguarded = rule->time_needs_guard && rule->only_where->relations != NIL;
-	char *expired = cutoff != NO_TIME && !unguarded ? rule_sql_expired(rule, cutoff) : NULL;
 	char *flags = rule_sql_keep_flags(rule);
 	List *keys = NIL;
 	const char *order;
-	char *condition =
-		rule_sql_scope_and(rule, expired ? sql_or(expired, rule_sql_undated(rule)) : NULL);
+	char *condition = rule_sql_scope_and(rule, listed_times_sql(rule, cutoff));
 	ListCell *cell;
 
 	/* archive_set may fail on a row that it is not meant for. */
@@ -130,7 +152,7 @@ group_sql(const Rule *rule, bool weigh)
 
 	if (!expression_reads_only(rule->time, rule->keys))
 		time = psprintf("CASE WHEN NOT bool_or(%s) THEN max(%s) END",
-						sql_or_else(rule_sql_undated(rule), "false"), rule_sql_time(rule));
+						sql_or_else(rule_sql_undated(rule), "false"), rule_sql_known_time(rule));
 	if (!expression_reads_only(rule->keep_if, rule->keys))
 		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	return psprintf(

@@ -152,7 +152,7 @@ read_period(void *arg)
 
 /*
  * Replace each row's period, its second column, by a cutoff, its first.  What is left is
- * unreadable.
+ * unreadable.  So is zero, which applications write for "for ever".
  */
 static Store *
 read_periods(const Rule *rule, Store *typed)
@@ -168,7 +168,8 @@ read_periods(const Rule *rule, Store *typed)
 		bool *nulls = typed->row->tts_isnull;
 		Reading reading = {values[1], TupleDescAttr(typed->desc, 1)->atttypid == TEXTOID, NULL};
 
-		if (!nulls[1] && attempt(read_period, &reading) == NULL)
+		if (!nulls[1] && attempt(read_period, &reading) == NULL &&
+			!period_equal(reading.period, &(Interval){0}))
 		{
 			values[0] = TimestampTzGetDatum(period_before(rule->terms.as_of, reading.period));
 			nulls[0] = false;
@@ -278,7 +279,8 @@ overrides_resolve(const Rule *rule)
 			"coalesce(min(called), nullif(min(queried), '-infinity')) AS cutoff, "
 			"bool_or(forever) AS forever, CASE WHEN min(called) IS NULL "
 			"THEN bool_or(unreadable) OR min(queried) <> max(queried) "
-			"ELSE min(called) <> max(called) END AS unreadable, %s "
+			"ELSE min(called) <> max(called) END AS unreadable, "
+			"bool_or(unreadable OR queried > '-infinity') IS TRUE AS queried, %s "
 			"FROM (%s) a (keep, called, forever, queried, unreadable, %s) GROUP BY %s ORDER BY %s",
 			keys, all, keys, keys, keys));
 	store_close(called);

@@ -14,6 +14,7 @@ enum
 	OVERRIDE_CUTOFF,
 	OVERRIDE_FOREVER,
 	OVERRIDE_UNREADABLE,
+	OVERRIDE_QUERIED, /* overrides_from gives it a period, readable or not */
 	OVERRIDE_KEYS
 };
 

@@ -8,7 +8,9 @@
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
+#include "base/attempt.h"
 #include "base/sqltext.h"
+#include "metadata/period_count.h"
 #include "metadata/private.h"
 #include "plan/causes.h"
 #include "plan/dependencies.h"
@@ -19,6 +21,7 @@
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/size.h"
+#include "plan/time_census.h"
 #include "plan/verdict.h"
 
 /* What further looks would find, the batches do. */
@@ -97,16 +100,41 @@ latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
 }
 
 static void
+check_period_count(const Rule *rule, PassPlan *plan, Store *overrides)
+{
+	while (store_next(overrides))
+		plan->period_count += DatumGetBool(overrides->row->tts_values[OVERRIDE_QUERIED]);
+	store_rewind(overrides);
+	plan->stopped = period_count_shortfall(rule->policy->name, plan->period_count);
+	plan->lacks_periods = plan->stopped != NULL;
+}
+
+static void
+count_omitted(const Rule *rule, PassPlan *plan, TimestampTz cutoff)
+{
+	TimeCensus census = census_of_table(rule, cutoff);
+
+	plan->omits_undated = true;
+	plan->passed_over[REASON_UNDATED] = (Tally){census.undated, census.undated};
+	plan->passed_over[REASON_FUTURE] = census.future;
+}
+
+static void
 judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool limited)
 {
 	Store *overrides = rule->has_overrides ? overrides_resolve(rule) : NULL;
 	TimestampTz cutoff = latest_cutoff(rule, plan, overrides);
-	Judge *judge = judge_create(rule, leaves, plan, overrides);
+	Judge *judge;
 
+	if (policy_has(rule->policy, OPT_OVERRIDES_FROM) && rule->terms.supersede == NULL)
+		check_period_count(rule, plan, overrides);
+	judge = judge_create(rule, leaves, plan, overrides);
 	if (rule->partition == NIL)
 	{
 		plan->counted = true;
 		statement_run(NULL, listing_rows_sql(rule, cutoff, limited), judge_listed, judge);
+		if (listing_omits_undated(rule, cutoff))
+			count_omitted(rule, plan, cutoff);
 	}
 	else
 	{
@@ -247,6 +275,46 @@ mark_archived(const Rule *rule, PassPlan *plan)
 				rows, units_due_sql())));
 }
 
+typedef struct ArchivedSearch
+{
+	const Rule *rule;
+	const PassPlan *plan;
+	Store *marks;
+} ArchivedSearch;
+
+static void
+find_undated_archived(void *arg)
+{
+	ArchivedSearch *search = arg;
+	const Rule *rule = search->rule;
+	Statement *statement = statement_create();
+	char *undated = psprintf("u.reason = %d", REASON_UNDATED);
+	char *list = psprintf("u.number, %s AS archived", rule_at_target_sql(rule));
+	char *rows =
+		rule_archives_by_key(rule)
+			? psprintf("SELECT %s FROM %s WHERE %s", list,
+					   units_as_rows_sql(rule, statement_source(statement, search->plan->units)),
+					   undated)
+			: rows_of_units_sql(rule, search->plan, statement, list, undated);
+
+	search->marks = statement_store(
+		statement, psprintf("SELECT number, %d, NULL::bigint FROM (%s) r GROUP BY 1 "
+							"HAVING bool_and(archived) ORDER BY 1",
+							REASON_ARCHIVED, rows));
+}
+
+/* A target key need not be a date.  If archive_set fails on such keys, they stay undated. */
+static void
+mark_undated_archived(const Rule *rule, PassPlan *plan)
+{
+	ArchivedSearch search = {rule, plan};
+
+	plan_recount(plan);
+	if (plan->tally[REASON_UNDATED].units > 0 &&
+		attempt_unless_locked(find_undated_archived, &search) == NULL)
+		plan->units = units_mark(plan->units, search.marks);
+}
+
 /* Count the rows of the uncounted partitions that meet "which". */
 static void
 count_partitions(const Rule *rule, PassPlan *plan, const char *which)
@@ -338,6 +406,8 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 		rule->partition != NIL || plan->sized || rule->foreign ? listing_keys(rule) : NIL);
 	plan->keepers = units_open(listing_keys(rule));
 	judge_units(rule, leaves, plan, limited);
+	if (rule->assignments != NIL && rule->partition != NIL)
+		mark_undated_archived(rule, plan);
 	if (precedent->referenced != NULL)
 		mark_referenced_before(plan, precedent->referenced);
 
@@ -366,7 +436,8 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	plan_recount(plan);
 	if (!plan->counted)
 		count_skipped(rule, plan);
-	if (policy_has(policy, OPT_STOP_ABOVE_PERCENT) && plan_due(plan).rows > 0)
+	if (plan->stopped == NULL && policy_has(policy, OPT_STOP_ABOVE_PERCENT) &&
+		plan_due(plan).rows > 0)
 		check_share(rule, plan);
 	return plan;
 }

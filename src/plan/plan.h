@@ -56,7 +56,10 @@ typedef struct PassPlan
 	bool sized;						 /* the size rule may take units */
 	int64 size_start;				 /* if more rows than this would be left */
 	bool shrinking;					 /* and it has */
-	char *stopped;					 /* why stop_above_percent forbids the pass, or NULL */
+	bool omits_undated;				 /* those rows were counted apart, and maybe not all */
+	int64 period_count;				 /* the datasets that overrides_from gives a period */
+	bool lacks_periods;				 /* it gave many more before */
+	char *stopped; /* why that, or stop_above_percent, forbids the pass, or NULL */
 } PassPlan;
 
 /* What earlier plans of the pass have settled.  Taking rows must not change either. */

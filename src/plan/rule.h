@@ -59,6 +59,7 @@ typedef struct Rule
 	bool has_time;
 	bool time_needs_guard; /* it is evaluated only where only_where is true */
 	TimestampTz cutoff;	   /* as_of - expire_after, or NO_TIME */
+	TimestampTz horizon;   /* a unit that is dated after this is in the far future */
 	OverrideUse overrides;
 	bool has_overrides;		 /* by call or by query */
 	bool overrides_compared; /* with those of the plan, and so the next is set */

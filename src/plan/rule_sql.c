@@ -1,17 +1,10 @@
 /*
  * The parts of a rule as SQL, over a row "t" of the policy's table.
- *
- * Where the time's type allows it, the cutoff is turned into that type, and not the column into a
- * time, so that indexes and the pruning of leaves work.
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
-#include "utils/timestamp.h"
 
-#include "base/compat.h"
 #include "base/sqltext.h"
 #include "plan/rule_sql.h"
 
@@ -67,129 +60,6 @@ rule_sql_fetched_rows(const Rule *rule, const char *condition)
 {
 	return psprintf("(SELECT t.tableoid, t.* FROM %s t%s OFFSET 0) t", rule->table,
 					sql_where(condition));
-}
-
-/* A timestamptz, NULL if the row is undated.  The rule has a time column. */
-char *
-rule_sql_time(const Rule *rule)
-{
-	const TimeFormat *format = rule->time_format;
-
-	if (format->type == TIMESTAMPTZOID)
-		return psprintf("%s::timestamptz", rule->time->sql);
-	return psprintf("_retention.time_of(%s, %s)", rule->time->sql,
-					quote_literal_cstr(format->name != NULL ? format->name : ""));
-}
-
-/* Do dated values sort as their times do? */
-bool
-rule_sql_time_is_ordered(const Rule *rule)
-{
-	const TimeFormat *format = rule->time_format;
-
-	return format->kind == TIME_NATIVE || (format->kind == TIME_EPOCH && format->is_number);
-}
-
-static bool
-time_has_fractions(const Rule *rule)
-{
-	Oid type = rule->time_format->type;
-
-	return type == NUMERICOID || type == FLOAT4OID || type == FLOAT8OID;
-}
-
-char *
-rule_sql_undated(const Rule *rule)
-{
-	const char *value;
-	char *null;
-
-	if (rule->time == NULL)
-		return NULL;
-	if (!rule_sql_time_is_ordered(rule))
-		return psprintf("(%s IS NULL)", rule_sql_time(rule));
-	value = rule->time->sql;
-	null = psprintf("(%s IS NULL)", value);
-
-	/* An inheritance child may lack its parent's NOT NULL. */
-	if (rule->time->column != NULL && rule->time->column->not_null &&
-		list_length(rule->heaps) == 1 && !rule->foreign)
-		null = NULL;
-	if (rule->time_format->kind == TIME_NATIVE)
-		return null;
-	return sql_or(sql_or(null, psprintf("%s <= 0", value)),
-				  time_has_fractions(rule) ? psprintf("%s = 'NaN'", value) : NULL);
-}
-
-/* For an epoch: the row is dated, and not at infinity. */
-char *
-rule_sql_finite_epoch(const Rule *rule)
-{
-	if (!rule_sql_time_is_ordered(rule))
-		return psprintf("%s IS NOT NULL", rule_sql_time(rule));
-	return sql_and(psprintf("%s > 0", rule->time->sql),
-				   time_has_fractions(rule) ? psprintf("%s < 'Infinity'", rule->time->sql) : NULL);
-}
-
-static Timestamp
-local_time(TimestampTz time)
-{
-	return DatumGetTimestamp(DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(time)));
-}
-
-/* How far the zone's offset moves in the days around the cutoff. */
-static int64
-zone_shift(TimestampTz cutoff)
-{
-	return i64abs(local_time(cutoff + 2 * USECS_PER_DAY) - local_time(cutoff - 2 * USECS_PER_DAY) -
-				  4 * USECS_PER_DAY);
-}
-
-static char *
-epoch_bound(const Rule *rule, TimestampTz cutoff)
-{
-	int64 micros = Max(cutoff - UNIX_EPOCH_TIME, 0);
-	int64 per_second = rule->time_format->unit->per_second;
-	char *bound =
-		psprintf(INT64_FORMAT "::numeric * " INT64_FORMAT " * 0.000001", micros, per_second);
-
-	if (!time_has_fractions(rule))
-		bound = psprintf("least(floor(%s), " INT64_FORMAT ")::bigint", bound, PG_INT64_MAX);
-	else if (rule->time_format->type != NUMERICOID)
-		bound = psprintf("(%s)::float8", bound);
-	return psprintf("(%s > 0 AND %s <= %s)", rule->time->sql, rule->time->sql, bound);
-}
-
-/* A condition that an index can serve, and that every expired row meets; or NULL. */
-char *
-rule_sql_time_bound(const Rule *rule, TimestampTz cutoff)
-{
-	Oid type = rule->time_format->type;
-	Datum value = TimestampTzGetDatum(cutoff);
-
-	if (!rule_sql_time_is_ordered(rule))
-		return NULL;
-	if (rule->time_format->kind == TIME_EPOCH)
-		return epoch_bound(rule, cutoff);
-	if (type != TIMESTAMPTZOID)
-		value = TimestampGetDatum(local_time(cutoff) + zone_shift(cutoff));
-	if (type == DATEOID)
-		value = DirectFunctionCall1(timestamp_date, value);
-	return psprintf("%s %s %s", rule->time->sql,
-					type == DATEOID ? "<" : "<=", sql_literal(value, type));
-}
-
-/* True if the row's time is at or before the cutoff. */
-char *
-rule_sql_expired(const Rule *rule, TimestampTz cutoff)
-{
-	char *bound = rule_sql_time_bound(rule, cutoff);
-	Oid type = rule->time_format->type;
-
-	/* Around a change of offset, local times do not sort as their instants do. */
-	if (bound != NULL && ((type != TIMESTAMPOID && type != DATEOID) || zone_shift(cutoff) == 0))
-		return bound;
-	return sql_and(bound, psprintf("%s <= %s", rule_sql_time(rule), sql_time(cutoff)));
 }
 
 /* For a row policy whose only expiring option is its own expire_after: true if the row goes. */

@@ -28,12 +28,20 @@ extern char *rule_sql_held(const Rule *rule);
 
 extern char *rule_sql_fetched_rows(const Rule *rule, const char *condition);
 
+/* In time_sql.c. */
 extern char *rule_sql_time(const Rule *rule);
+extern char *rule_sql_known_time(const Rule *rule);
 extern bool rule_sql_time_is_ordered(const Rule *rule);
+extern bool rule_sql_time_is_indexable(const Rule *rule);
+extern char *rule_sql_value_is_dated(const Rule *rule, const char *value);
+extern char *rule_sql_dated(const Rule *rule);
 extern char *rule_sql_undated(const Rule *rule);
-extern char *rule_sql_finite_epoch(const Rule *rule);
+extern char *rule_sql_after(const Rule *rule, TimestampTz time);
+extern char *rule_sql_uuid_side(const Rule *rule, TimestampTz time, bool after);
 extern char *rule_sql_time_bound(const Rule *rule, TimestampTz cutoff);
 extern char *rule_sql_expired(const Rule *rule, TimestampTz cutoff);
+extern char *rule_sql_ranked(const Rule *rule);
+
 extern char *rule_sql_goes(const Rule *rule);
 extern char *rule_sql_due_but_held(const Rule *rule);
 

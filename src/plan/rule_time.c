@@ -14,14 +14,11 @@
 
 #include "base/period.h"
 #include "base/sqltext.h"
-#include "base/statement.h"
 #include "metadata/private.h"
 #include "plan/rule_sql.h"
 #include "plan/rule_time.h"
 
-/* Seconds from 1970 to the starts of 1980 and of 2201. */
-#define EARLIEST_EPOCH 315532800.0
-#define LATEST_EPOCH 7289654400.0
+#define HORIZON_YEARS 10
 
 /* The table's native range key, if that is one column. */
 Column *
@@ -136,6 +133,8 @@ rule_bind_time(Rule *rule)
 			refuse_timeless(rule, "time_format");
 	}
 
+	rule->horizon = period_after(Max(rule->terms.as_of, GetCurrentTimestamp()),
+								 &(Interval){.month = HORIZON_YEARS * MONTHS_PER_YEAR});
 	rule->cutoff = NO_TIME;
 	if (policy_has(policy, OPT_EXPIRE_AFTER))
 		rule->cutoff = period_before(rule->terms.as_of, policy_period(policy, OPT_EXPIRE_AFTER));
@@ -148,54 +147,4 @@ rule_time_name(const Rule *rule)
 	if (rule->time != NULL && rule->time->column != NULL)
 		return rule->time->column->name;
 	return policy_text(rule->policy, OPT_TIME_COLUMN);
-}
-
-static char *
-epoch_hint(double value)
-{
-	for (int i = 0; i < EPOCH_UNIT_COUNT; i++)
-	{
-		double seconds = value / (double) epoch_units[i].per_second;
-
-		if (seconds >= EARLIEST_EPOCH && seconds < LATEST_EPOCH)
-			return psprintf("Use time_format => '%s'.", epoch_units[i].name);
-	}
-	if (value >= 19000101 && value <= 22001231)
-		return "Use time_format => 'YYYYMMDD'.";
-	return "No epoch unit fits it; check time_column.";
-}
-
-/* Refuse an epoch unit under which all the data would be absurdly old, or absurdly young. */
-void
-rule_check_epoch(const Rule *rule)
-{
-	const TimeFormat *format = rule->time_format;
-	const char *value;
-	Rows *range;
-	double oldest;
-	double newest;
-	bool too_old;
-
-	if (format == NULL || format->kind != TIME_EPOCH)
-		return;
-	value = format->is_number
-				? rule->time->sql
-				: psprintf("btrim(%s::text, E' \\t\\r\\n\\f\\x0b')::numeric", rule->time->sql);
-	range = statement_rows(
-		NULL, psprintf("SELECT min(%s)::text, max(%s)::text FROM %s t%s", value, value, rule->table,
-					   sql_where(rule_sql_scope_and(rule, rule_sql_finite_epoch(rule)))));
-	if (rows_null(range, 0, 0))
-		return;
-	oldest = strtod(rows_text(range, 0, 0), NULL);
-	newest = strtod(rows_text(range, 0, 1), NULL);
-	too_old = newest / (double) format->unit->per_second < EARLIEST_EPOCH;
-	if (too_old || oldest / (double) format->unit->per_second >= LATEST_EPOCH)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("time_column \"%s\" does not hold epoch %s", rule_time_name(rule),
-				   format->unit->words),
-			too_old
-				? errdetail("Its newest value, %s, would be before 1980.", rows_text(range, 0, 1))
-				: errdetail("Its oldest value, %s, would be after 2200.", rows_text(range, 0, 0)),
-			errhint("%s", epoch_hint(too_old ? newest : oldest)));
 }

@@ -9,6 +9,5 @@
 extern void rule_bind_time(Rule *rule);
 extern const char *rule_time_name(const Rule *rule);
 extern Column *rule_range_key(Oid relid);
-extern void rule_check_epoch(const Rule *rule);
 
 #endif

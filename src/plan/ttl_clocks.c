@@ -93,8 +93,8 @@ bound_end(const PartitionBoundSpec *spec, int position)
 	if (upper->kind != PARTITION_RANGE_DATUM_VALUE)
 		return DT_NOEND;
 	value = (const Const *) upper->value;
-	if (!time_format_read(time_format_make(NULL, value->consttype, "the range key"),
-						  value->constvalue, &span) ||
+	if (!time_format_read_bound(time_format_make(NULL, value->consttype, "the range key"),
+								value->constvalue, &span) ||
 		span.end >= END_OF_TIME)
 		return DT_NOEND;
 

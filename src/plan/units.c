@@ -12,23 +12,15 @@
 #include "plan/units.h"
 
 const char *const reason_names[REASON_COUNT] = {
-	[REASON_UNDATED] = "undated",
-	[REASON_FOREVER] = "override",
-	[REASON_UNREADABLE] = "override",
-	[REASON_NOT_EXPIRED] = "not expired",
-	[REASON_KEEP_LAST] = "keep_last",
-	[REASON_KEEP_IF] = "keep_if",
-	[REASON_HOLD] = "hold",
-	[REASON_REFERENCED] = "referenced",
-	[REASON_LEAF_WAITS] = "leaf waits",
-	[REASON_ARCHIVED] = "archived",
-	[REASON_REFUSED] = "refused",
-	[REASON_LOCKED] = "locked",
-	[REASON_CHANGED] = "changed",
-	[REASON_DEFERRED] = "referenced",
-	[REASON_EXPIRE_AFTER] = "expire_after",
-	[REASON_EXPORT_ONLY] = "export_only",
-	[REASON_MAX_TOTAL_ROWS] = "max_total_rows",
+	[REASON_UNDATED] = "undated",		  [REASON_FUTURE] = "far future",
+	[REASON_FOREVER] = "override",		  [REASON_UNREADABLE] = "override",
+	[REASON_NOT_EXPIRED] = "not expired", [REASON_KEEP_LAST] = "keep_last",
+	[REASON_KEEP_IF] = "keep_if",		  [REASON_HOLD] = "hold",
+	[REASON_REFERENCED] = "referenced",	  [REASON_LEAF_WAITS] = "leaf waits",
+	[REASON_ARCHIVED] = "archived",		  [REASON_REFUSED] = "refused",
+	[REASON_LOCKED] = "locked",			  [REASON_CHANGED] = "changed",
+	[REASON_DEFERRED] = "referenced",	  [REASON_EXPIRE_AFTER] = "expire_after",
+	[REASON_EXPORT_ONLY] = "export_only", [REASON_MAX_TOTAL_ROWS] = "max_total_rows",
 	[REASON_NOT_KEPT] = "not kept",
 };
 
@@ -49,8 +41,9 @@ PG_FUNCTION_INFO_V1(retention_row_weight);
 bool
 reason_is_skip(Reason reason)
 {
-	return reason == REASON_UNDATED || reason == REASON_UNREADABLE || reason == REASON_HOLD ||
-		   reason == REASON_REFERENCED || reason == REASON_REFUSED || reason == REASON_LOCKED;
+	return reason == REASON_UNDATED || reason == REASON_FUTURE || reason == REASON_UNREADABLE ||
+		   reason == REASON_HOLD || reason == REASON_REFERENCED || reason == REASON_REFUSED ||
+		   reason == REASON_LOCKED;
 }
 
 /* "keys" is a list of Column. */

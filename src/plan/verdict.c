@@ -182,6 +182,16 @@ is_undated(const Judge *judge, const TupleTableSlot *listed)
 	return judge->rule->has_time && listed->tts_isnull[LISTED_TIME];
 }
 
+/* Where only age counts, infinity is simply a time that has not expired. */
+static bool
+is_far_future(const Judge *judge, const TupleTableSlot *listed)
+{
+	TimestampTz time = DatumGetTimestampTz(listed->tts_values[LISTED_TIME]);
+
+	return !listed->tts_isnull[LISTED_TIME] && time > judge->rule->horizon &&
+		   (time != DT_NOEND || judge->ranks || judge->export_only || judge->dataset.all_expired);
+}
+
 /* Is it being finished under the verdict of an earlier pass? */
 static bool
 is_continued(const Judge *judge, const TupleTableSlot *listed)
@@ -212,7 +222,7 @@ is_needed(const Judge *judge, const Unit *unit)
 	if (reason_is_due(unit->reason) || plan->sized || unit->started)
 		return true;
 	return judge->rule->partition != NIL &&
-		   (plan->purpose == PLAN_TO_PREVIEW ||
+		   (plan->purpose == PLAN_TO_PREVIEW || unit->reason == REASON_UNDATED ||
 			(unit->rows == UNKNOWN_ROWS &&
 			 (reason_is_skip(unit->reason) || unit->reason == REASON_LEAF_WAITS)));
 }
@@ -241,6 +251,8 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 	unit.newest = newest;
 	if (is_undated(judge, listed))
 		unit.reason = REASON_UNDATED;
+	else if (is_far_future(judge, listed))
+		unit.reason = REASON_FUTURE;
 	else if (judge->dataset.exempt != REASON_NONE)
 		unit.reason = judge->dataset.exempt;
 	else if (flags_say_forever(flags))
@@ -360,7 +372,8 @@ judge_listed(TupleTableSlot *listed, void *arg)
 		finish_dataset(judge);
 		start_dataset(judge, listed);
 	}
-	if (judge->ranks && !is_undated(judge, listed) && !is_continued(judge, listed))
+	if (judge->ranks && !is_undated(judge, listed) && !is_far_future(judge, listed) &&
+		!is_continued(judge, listed))
 		store_put_row(judge->waiting, listed);
 	else
 		decide(judge, listed, false, false);

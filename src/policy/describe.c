@@ -17,6 +17,7 @@
 #include "plan/leaves.h"
 #include "plan/rule_time.h"
 #include "policy/describe.h"
+#include "policy/time_check.h"
 
 PG_FUNCTION_INFO_V1(retention_describe);
 
@@ -113,6 +114,8 @@ describe_policy(const Policy *policy, const char *time)
 		appendStringInfo(
 			&words, ", and stops if that is more than %s%% of the rows",
 			option_sql(OPT_STOP_ABOVE_PERCENT, policy->options[OPT_STOP_ABOVE_PERCENT].value));
+	if (time_lacks_zone(policy))
+		appendStringInfo(&words, " (time zone %s)", policy_text(policy, OPT_TIME_ZONE));
 	return words.data;
 }
 
@@ -160,13 +163,25 @@ leaf_remarks(const Rule *rule)
 		"A leaf is dropped when all of it has expired, so rows live up to one leaf's range longer.");
 }
 
+static List *
+sample_remarks(const Rule *rule)
+{
+	RoleSwitch role;
+	char *remark;
+
+	policy_enter(rule->policy, &role);
+	remark = time_check_sample(rule);
+	role_leave(&role);
+	return remark != NULL ? list_make1(remark) : NIL;
+}
+
 /* Tell the DBA what the policy will do, and what may come as a surprise. */
 void
 describe_in_notice(const Rule *rule)
 {
 	const Policy *policy = rule->policy;
 	const char *time = rule_time_name(rule);
-	List *remarks = leaf_remarks(rule);
+	List *remarks = list_concat(sample_remarks(rule), leaf_remarks(rule));
 	List *cascading = NIL;
 	bool finishes = !rule->repeats || rule->only_where == NULL;
 	ListCell *cell;

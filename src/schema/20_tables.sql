@@ -67,7 +67,8 @@ CREATE TABLE _retention.policy_status (
 	overdue_since timestamptz,
 	consecutive_failures bigint NOT NULL DEFAULT 0,
 	rows_total bigint NOT NULL DEFAULT 0,	-- less those of passes still marked as running
-	consecutive_stalls bigint NOT NULL DEFAULT 0	-- passes that left work and took no row
+	consecutive_stalls bigint NOT NULL DEFAULT 0,	-- passes that left work and took no row
+	period_count bigint NOT NULL DEFAULT 0	-- that overrides_from gave at the last complete pass
 ) WITH (fillfactor = 50);
 
 CREATE TABLE _retention.related (

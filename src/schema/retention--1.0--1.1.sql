@@ -17,6 +17,7 @@ CREATE FUNCTION _retention.may_read(policy text, at timestamptz DEFAULT 'infinit
 GRANT EXECUTE ON FUNCTION _retention.may_see, _retention.may_monitor, _retention.may_read TO PUBLIC;
 
 ALTER TABLE _retention.pass ADD method text, ADD cutoff timestamptz;
+ALTER TABLE _retention.policy_status ADD period_count bigint NOT NULL DEFAULT 0;
 
 -- A table leaves the list of those that pg_dump reads only by leaving the extension.
 DO $$

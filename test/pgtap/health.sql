@@ -46,7 +46,8 @@ FROM retention_health h WHERE policy = 'plain';
 SELECT matches(tap.health('failing'), '^failing: .*not today', 'a failing one');
 SELECT is(consecutive_failures, 2::bigint, 'counts its failures') FROM retention_health WHERE policy = 'failing';
 SELECT matches(tap.health('stopped'), '^stopped: .*stop_above_percent', 'a stopped one');
-SELECT matches(tap.health('undated'), '^ok: .*1 row undated', 'undated rows');
+SELECT is((tap.health('undated'), skipped_count)::text, '(ok,1)', 'a NULL time is counted, and is no problem')
+FROM retention_health WHERE policy = 'undated';
 SELECT matches(tap.health('held'), '^ok: .*1 row held', 'held rows');
 SELECT is((skipped_count, overdue_seconds / 3600)::text, '(1,108)', 'are counted, with how overdue they are')
 FROM retention_health WHERE policy = 'held';

@@ -57,7 +57,7 @@ CALL takes('carts', 'rows=2', '11 21 22 23 31 41 42', 'the query is read in each
 CALL refill();
 CREATE SEQUENCE readings;
 SELECT retention_add_policy('carts', dataset_by => 'shop', partition_by => 'at', keep_last => 1, batch_rows => 1, overrides_from =>
-    $$SELECT shop, days * interval '1 day' AS expire_after FROM (VALUES (1, 0), (2, -1)) v (shop, days) WHERE (SELECT nextval('readings')) > 0$$) \gset
+    $$SELECT shop, days * interval '1 day' AS expire_after FROM (VALUES (1, 1), (2, -1)) v (shop, days) WHERE (SELECT nextval('readings')) > 0$$) \gset
 CALL retention_apply_batched('carts', t0());
 SELECT is(remaining('carts'), '11 21 22 23 31 32 33 41 42 43 51 52 53', 'it is an expiring option, so keep_last is only a floor; a negative interval is unreadable');
 SELECT is(last_value, 1::bigint, 'it is read once a pass') FROM readings;

@@ -17,7 +17,7 @@ BEGIN
                                  time_zone => zone, expire_after => period);
     PERFORM retention_add_policy('sample', time_column => 'v', time_format => format, time_zone => zone, expire_after => period);
     SELECT string_agg(CASE reason WHEN 'expire_after' THEN 'x' WHEN 'undated' THEN '?' ELSE '-' END, '' ORDER BY partition_key),
-           count(*) FILTER (WHERE reason = 'undated')
+           count(*) FILTER (WHERE reason IN ('undated', 'far future'))
     INTO judged, undated FROM retention_preview('by id', t0());
     FOR indexed IN 0..1 LOOP
         BEGIN
@@ -45,12 +45,22 @@ INSERT INTO cases VALUES
     ('timestamp', NULL, 'Asia/Tokyo', '{2026-06-20 21:00,2026-06-20 21:00:01,infinity,-infinity,294276-12-31 23:00}', 'x--x-'),
     ('date', NULL, 'UTC', '{2026-06-19,2026-06-20,infinity,-infinity,NULL,5000000-01-01}', 'x--x?-'),
     ('date', NULL, 'Pacific/Kiritimati', '{2026-06-20,2026-06-21}', 'x-'),
-    ('integer', 'epoch', 'UTC', '{1781956800,1781956801,1,0,-5,NULL}', 'x-x???'),
-    ('bigint', 'EPOCH_MS', 'UTC', '{1781956800000,1781956800001,0,9223372036854775807}', 'x-?-'),
+    ('integer', 'epoch', 'UTC', '{1781956800,1781956801,1,0,-5,NULL}', 'x-????'),
+    ('integer', 'epoch', 'UTC', '{315532800,315532799,2147483647}', 'x??'),
+    ('bigint', 'epoch_ms', 'UTC', '{1600000000000,1782700000,7289654399999,7289654400000}', 'x?-?'),
+    ('timestamptz', NULL, 'Asia/Tokyo', '{0001-01-01Z,1753-01-01Z,1899-12-30Z,1900-01-01Z,1970-01-01Z,1970-01-01+09,1970-01-01+01,1970-01-01 00:00:01Z}', '??????xx'),
+    ('timestamp', NULL, 'America/Lima', '{0001-01-01,1900-01-01,1970-01-01,1969-12-31 19:00,1970-01-02}', '????x'),
+    ('timestamp', NULL, 'Asia/Kamchatka', '{0001-01-01,1753-01-01,1899-12-30,1900-01-01,1970-01-01}', '?????'),
+    ('date', NULL, 'America/Lima', '{0001-01-01,1753-01-01,1899-12-30,1900-01-01,1970-01-01,1969-12-31,1970-01-02}', '?????xx'),
+    ('integer', 'YYYYMMDD', 'Asia/Tokyo', '{19000101,19700101,19700102}', '??x'),
+    ('text', 'iso', 'America/Lima',
+     '{2026-06-20 12:00:00 UTC,2026-06-20 12:00:01 UTC,2026-06-20 12:00:00 +0000,2026-06-20 12:00:00 +0000 UTC,2026-06-20 12:00:00.000 +00:00,2026-06-20 14:00:00 +0200 CEST m=+0.01,2026-06-20T14:00:00+02:00[Europe/Paris],2020/01/05}', 'x-xxxxxx'),
+    ('text', 'iso', 'UTC', '{2020-01-05 10:00:00 CST,2020-01-05 10:00:00 +0000 junk,2020/01-05,2020-01-05T10:00Z[UTC,1970-01-01T00:00:00Z}', '?????'),
+    ('bigint', 'EPOCH_MS', 'UTC', '{1781956800000,1781956800001,0,9223372036854775807}', 'x-??'),
     ('bigint', 'epoch_us', 'UTC', '{1781956800000000,1781956800000001}', 'x-'),
     ('bigint', 'epoch_ns', 'UTC', '{1781956800000000000,1781956800000000001}', 'x-'),
-    ('numeric', 'epoch', 'UTC', '{1781956800.0,1781956800.0000001,NaN,Infinity,0.0,1e30}', 'x-?-?-'),
-    ('float8', 'epoch', 'UTC', '{1781956799.5,1781956800.5,NaN,Infinity,-1}', 'x-?-?'),
+    ('numeric', 'epoch', 'UTC', '{1781956800.0,1781956800.0000001,NaN,Infinity,0.0,1e30}', 'x-????'),
+    ('float8', 'epoch', 'UTC', '{1781956799.5,1781956800.5,NaN,Infinity,-1}', 'x-???'),
     ('real', 'epoch', 'UTC', '{1781950000,1781960000,NaN}', 'x-?'),
     ('integer', 'YYYYMMDD', 'UTC', '{20260619,20260620,20260231,2026011,0,-20260101,20261301}', 'x-?????'),
     ('integer', 'YYYYMM', 'UTC', '{202605,202606,202600}', 'x-?'),
@@ -86,7 +96,7 @@ RESET DateStyle; RESET IntervalStyle; RESET extra_float_digits; SET TimeZone = '
 SELECT is(fates('timestamptz', NULL, '{2026-02-28 13:00+00,2026-02-28 13:00:01+00}', 'Europe/Berlin', '4 months'), 'x-',
           'months are counted on the clock of the policy''s zone');
 SELECT is(fates('timestamptz', NULL, '{2026-06-30 12:00+00,2026-06-30 12:00:01+00}', period => '0 seconds'), 'x-', 'an expires_at column');
-SELECT is(fates('bigint', 'epoch', '{1781956800,1}', period => '1000 years'), '--', 'a cutoff before 1970');
+SELECT is(fates('bigint', 'epoch', '{1781956800,315532800}', period => '1000 years'), '--', 'a cutoff before 1970');
 SELECT is(fates('text', 'YYYYMMDD', '{10250101,20200101}', period => '1000 years'), 'x-', 'or before 1100');
 
 SELECT refuses(format('SELECT fates(%L, %L, %L)', type, format, vals), cause, description)
@@ -96,9 +106,9 @@ FROM (VALUES ('bigint', NULL, '{}', 'needs time_format', 'a number needs a forma
              ('boolean', NULL, '{}', 'time_column', 'a type that holds no date'),
              ('time', NULL, '{}', 'time_column', 'nor does a time of day'),
              ('integer', 'YYYY-MM-DD', '{}', 'time_format', 'a pattern that no number matches'),
-             ('bigint', 'epoch_ms', '{1781956800}', '''epoch''', 'seconds as milliseconds'),
-             ('bigint', 'epoch', '{1781956800000,0}', '''epoch_ms''', 'milliseconds as seconds'),
-             ('text', 'epoch_ns', '{1781956800000000,x}', '''epoch_us''', 'in text too'),
+             ('bigint', 'epoch_ms', '{1781956800}', 'As seconds.*2026-06-20', 'seconds as milliseconds'),
+             ('bigint', 'epoch', '{1781956800000,0}', 'As milliseconds.*2026-06-20', 'milliseconds as seconds'),
+             ('text', 'epoch_ns', '{1781956800000000,x}', 'As microseconds.*2026-06-20', 'in text too'),
              ('integer', 'epoch', '{20260101}', 'YYYYMMDD', 'dates as seconds'),
              ('text', 'yyyy-MM-dd HH:mm:ss', '{}', 'YYYY-MM-DD HH24:MI:SS', 'Java''s minutes'),
              ('text', 'yyyyMMddHH', '{}', 'YYYYMMDDHH24', 'Java''s hours'),
@@ -109,8 +119,7 @@ FROM (VALUES ('bigint', NULL, '{}', 'needs time_format', 'a number needs a forma
 CREATE TABLE ticks (id int, ms bigint);
 SELECT retention_add_policy('ticks', time_column => 'ms', time_format => 'epoch_ms', expire_after => '1 day') \gset
 INSERT INTO ticks VALUES (1, 1782800000);
-SELECT refuses($$SELECT applied('ticks')$$, '''epoch''', 'each pass checks the unit again');
-SELECT refuses($$SELECT predicted('ticks')$$, '''epoch''', 'and so does a dry run');
+CALL takes('ticks', 'skipped=1', '1', 'a pass keeps a value in another unit, and does not fail');
 
 -- The implied time
 CREATE TABLE daily (id int, day date, label text, loaded timestamptz);
@@ -134,7 +143,7 @@ CALL takes('jobs', 'partitions=1 rows=1 skipped=2', '1 2 3 4 5', 'an undated par
 CREATE TABLE shifts (id int, at timestamp, doc jsonb);
 INSERT INTO shifts VALUES (1, '2026-06-29 20:00', '{"at": "2026-06-29 20:00"}'), (2, '2026-06-29 22:00', '{"at": "2026-06-29 22:00"}');
 SET TimeZone = 'Asia/Seoul';
-SELECT retention_add_policy('shifts', time_column => 'at', expire_after => '1 day') \gset
+SELECT retention_add_policy('shifts', time_column => 'at', expire_after => '1 day', time_zone => 'Asia/Seoul') \gset
 SELECT retention_add_policy('shifts', name => 'cast', time_column => $$(doc ->> 'at')::timestamptz$$, expire_after => '1 day') \gset
 SELECT retention_add_policy('shifts', name => 'literal', time_column => 'at', expire_after => '0s',
                             only_where => $$at::date < '07/01/2026' AND at::text LIKE '2026-%' AND interval '-1 2:00' < '-1 day +3 hours'$$) \gset

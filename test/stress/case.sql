@@ -88,17 +88,17 @@ CREATE TABLE stress.clock (
 );
 
 INSERT INTO stress.clock VALUES
-    ('timestamptz', 'timestamptz', NULL, NULL, 'YYYY-MM-DD HH24:MI:SS.USTZH:TZM', NULL, '{}'),
-    ('timestamp', 'timestamp', NULL, NULL, 'YYYY-MM-DD HH24:MI:SS.US', NULL, '{}'),
-    ('date', 'date', NULL, 'day', 'YYYY-MM-DD', NULL, '{}'),
-    ('epoch', 'integer', 'epoch', 'second', NULL, 1, '{0,-5}'),
-    ('epoch_ms', 'bigint', 'epoch_ms', 'milliseconds', NULL, 1e3, '{0,-1700000000000}'),
-    ('epoch_us', 'numeric', 'epoch_us', NULL, NULL, 1e6, '{0,NaN,-1}'),
+    ('timestamptz', 'timestamptz', NULL, NULL, 'YYYY-MM-DD HH24:MI:SS.USTZH:TZM', NULL, '{0001-01-01Z,1970-01-01Z,1900-01-01}'),
+    ('timestamp', 'timestamp', NULL, NULL, 'YYYY-MM-DD HH24:MI:SS.US', NULL, '{0001-01-01,1753-01-01,1970-01-01}'),
+    ('date', 'date', NULL, 'day', 'YYYY-MM-DD', NULL, '{1899-12-30,1970-01-01}'),
+    ('epoch', 'integer', 'epoch', 'second', NULL, 1, '{0,-5,2147483647}'),
+    ('epoch_ms', 'bigint', 'epoch_ms', 'milliseconds', NULL, 1e3, '{0,-1700000000000,1700000000,253402300799000}'),
+    ('epoch_us', 'numeric', 'epoch_us', NULL, NULL, 1e6, '{0,NaN,-1,1700000000000000000}'),
     ('epoch_ns', 'bigint', 'epoch_ns', NULL, NULL, 1e9, '{0,-1}'),
     ('numeric epoch', 'numeric', 'epoch', NULL, NULL, 1, '{0,NaN}'),
     ('float epoch', 'float8', 'epoch', 'second', NULL, 1, '{0,NaN,-0.5}'),
     ('text epoch', 'text', 'epoch_ms', 'milliseconds', NULL, 1e3, '{0,"",n/a,17x}'),
-    ('number day', 'integer', 'YYYYMMDD', 'day', 'YYYYMMDD', NULL, '{0,20230231,2023011,20231301}'),
+    ('number day', 'integer', 'YYYYMMDD', 'day', 'YYYYMMDD', NULL, '{0,19700101,20230231,2023011,20231301}'),
     ('number hour', 'bigint', 'YYYYMMDDHH24', 'hour', 'YYYYMMDDHH24', NULL, '{20230101,2023010125}'),
     ('text day', 'text', 'yyyyMMdd', 'day', 'YYYYMMDD', NULL, '{2023011,20230231,n/a,""}'),
     ('text month', 'varchar(12)', 'YYYY-MM', 'month', 'YYYY-MM', NULL, '{2023-13,2023,2023-01-01}'),
@@ -106,7 +106,7 @@ INSERT INTO stress.clock VALUES
     ('text minute', 'text', 'YYYY/MM/DD HH24:MI', 'minute', 'YYYY/MM/DD HH24:MI', NULL, '{2023/01/01}'),
     ('iso day', 'text', 'iso', 'day', 'YYYY-MM-DD', NULL, '{2023-02-30,yesterday,01/02/2020}'),
     ('iso local', 'text', NULL, NULL, 'YYYY-MM-DD HH24:MI:SS.US', NULL, '{now,"2023-01-01 25:00:00"}'),
-    ('iso offset', 'varchar', NULL, NULL, 'YYYY-MM-DD"T"HH24:MI:SS.USTZH:TZM', NULL, '{n/a,""}'),
+    ('iso offset', 'varchar', NULL, NULL, 'YYYY-MM-DD"T"HH24:MI:SS.USTZH:TZM', NULL, '{n/a,"",0001-01-01T00:00:00Z}'),
     ('uuid', 'uuid', 'uuidv7', 'milliseconds', NULL, 1e3, '{00000001-0000-4000-8000-000000000000}');
 
 -- How the instant is stored, and the time that the stored value stands for.  The caller has set

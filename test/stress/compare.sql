@@ -113,7 +113,7 @@ $$;
 
 CREATE FUNCTION stress.model_skipped() RETURNS bigint LANGUAGE sql AS $$
     SELECT coalesce(sum(row_count), 0) FROM stress.verdicts v
-    WHERE reason IN ('undated', 'hold', 'referenced', 'refused') OR blocked
+    WHERE reason IN ('undated', 'far future', 'hold', 'referenced', 'refused') OR blocked
        OR reason = 'override' AND NOT stress.is_kept_by_other(v.id)
           AND NOT EXISTS (SELECT FROM stress.override o WHERE o.forever AND o.dataset_key = v.dataset_key)
 $$;

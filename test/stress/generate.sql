@@ -111,11 +111,15 @@ LANGUAGE plpgsql AS $$
 BEGIN
     SELECT * INTO r.at, r.moment FROM stress.write_time(clock, instant);
     IF stress.chance(odd) AND ('at' = ANY (s.primary_key)) IS NOT TRUE THEN
-        r.at := stress.pick(VARIADIC clock.undated || NULL::text);
+        -- A table that has only numbers of another unit would be refused.
+        r.at := CASE WHEN EXISTS (SELECT FROM stress.draft WHERE moment IS NOT NULL AND active) OR clock.per_second IS NULL
+                     THEN stress.pick(VARIADIC clock.undated || NULL::text) END;
         r.moment := NULL;
     ELSIF stress.chance(odd) AND clock.type IN ('timestamptz', 'timestamp', 'date') THEN
         r.at := stress.pick('infinity', '-infinity');
         r.moment := r.at;
+    ELSIF stress.chance(odd) AND clock.name <> 'epoch' THEN
+        SELECT * INTO r.at, r.moment FROM stress.write_time(clock, '2150-06-01');
     ELSIF stress.chance(odd) AND clock.type = 'text' THEN
         r.at := ' ' || r.at || ' ';
     END IF;

@@ -87,6 +87,9 @@ BEGIN
     SELECT children.id, parents.id, (l).child_columns, on_delete, related FROM children JOIN parents USING (l, key);
 END $$;
 
+CREATE FUNCTION stress.is_far(moment timestamptz) RETURNS boolean LANGUAGE sql STABLE
+RETURN moment > now() + interval '10 years';
+
 CREATE FUNCTION stress.list_units(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE stress.item SET unit = grouped.unit
@@ -111,7 +114,7 @@ BEGIN
                             nullif(i.fields -> key[2], 'null') DESC NULLS LAST,
                             nullif(i.fields -> key[3], 'null') DESC NULLS LAST) AS age
         FROM stress.unit u JOIN stress.item i USING (id), coalesce(s.partition_by, s.primary_key) key
-        WHERE s.clock IS NULL OR u.moment IS NOT NULL
+        WHERE s.clock IS NULL OR NOT stress.is_far(u.moment)
     )
     UPDATE stress.unit SET age = placed.age, place = placed.place
     FROM (SELECT id, age, rank() OVER (PARTITION BY dataset_key ORDER BY age) AS place FROM aged) placed
@@ -230,7 +233,7 @@ DECLARE
     queried record;
 BEGIN
     SELECT * INTO called FROM stress.override o WHERE by_call AND dataset_key = dataset;
-    SELECT min(o.expire_after) AS period, bool_or(unreadable) OR count(DISTINCT s.as_of - o.expire_after) > 1 AS doubtful
+    SELECT min(o.expire_after) AS period, bool_or(unreadable OR o.expire_after = '0') OR count(DISTINCT s.as_of - o.expire_after) > 1 AS doubtful
     INTO queried FROM stress.override o WHERE NOT by_call AND dataset_key = dataset;
 
     keep_last := coalesce(called.keep_last, s.keep_last);
@@ -248,7 +251,11 @@ BEGIN
         WHEN NOT expiring AND (terms.keep_last > 0 OR s.keep_if OR s.action = 'archive') THEN 'not kept'
     END;
     u.kept := CASE
-        WHEN s.clock IS NOT NULL AND u.moment IS NULL THEN 'undated'
+        WHEN s.clock IS NOT NULL AND u.moment IS NULL THEN
+            CASE WHEN s.action = 'archive' AND s.partition_by IS NOT NULL AND stress.archive_obstacle(s, u) = 'archived'
+                 THEN 'archived' ELSE 'undated' END
+        WHEN stress.is_far(u.moment) AND (isfinite(u.moment) OR u.expired IS NOT NULL OR s.keep_last > 0 OR s.max_total_rows > 0
+                                          OR EXISTS (SELECT FROM stress.override WHERE keep_last > 0)) THEN 'far future'
         WHEN terms.forever OR stress.is_kept_by_other(u.id) THEN 'override'
         WHEN u.place <= terms.keep_last THEN 'keep_last'
         WHEN u.pinned THEN 'keep_if'
@@ -256,6 +263,9 @@ BEGIN
         WHEN stress.waits(s, u) THEN 'leaf waits'
         WHEN s.action = 'archive' THEN stress.archive_obstacle(s, u)
     END;
+    IF s.clock IS NOT NULL AND u.moment IS NULL AND u.kept = 'archived' THEN
+        u.expired := 'not kept';
+    END IF;
     UPDATE stress.unit SET expired = u.expired, kept = u.kept, goes = u.expired IS NOT NULL AND u.kept IS NULL
     WHERE id = u.id;
 END $$;
@@ -391,7 +401,7 @@ END $$;
 CREATE VIEW stress.verdicts AS
 SELECT u.*, CASE WHEN goes THEN s.action ELSE 'keep' END AS verdict,
        CASE WHEN goes THEN expired
-            WHEN kept IN ('undated', 'override') OR expired IS NOT NULL THEN kept
+            WHEN kept IN ('undated', 'far future', 'override') OR expired IS NOT NULL THEN kept
             ELSE 'not expired' END AS reason
 FROM stress.unit u, stress.spec s;
 

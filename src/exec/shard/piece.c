@@ -88,11 +88,10 @@ static char *
 keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
 {
 	const OrderKey *order = rule->partition == NIL ? linitial(rule->order) : NULL;
-	char *undated = rule_sql_undated(rule);
 
 	if (order == NULL)
 		return remote_key_sql(rule->keys, keeper);
-	return sql_and(sql_and(remote_key_sql(rule->dataset, keeper), psprintf("NOT %s", undated)),
+	return sql_and(sql_and(remote_key_sql(rule->dataset, keeper), rule_sql_ranked(rule)),
 				   psprintf("%s >= %s", order->sql,
 							sql_literal(keeper->tts_values[UNIT_KEYS + list_length(rule->dataset)],
 										order->column->type)));
@@ -325,7 +324,7 @@ choose_servers(Change *change)
 	return EXTENT_PART;
 }
 
-/* No row of the partition is newer than those that were just judged. */
+/* No row of the partition is undated, or newer than those that were just judged. */
 static char *
 not_refreshed_sql(const Rule *rule, const char *times)
 {
@@ -333,8 +332,9 @@ not_refreshed_sql(const Rule *rule, const char *times)
 		return NULL;
 	if (!rule_sql_time_is_ordered(rule))
 		return remote_time_in_sql(rule, quote_literal_cstr(times));
-	return psprintf("%s <= %s::%s", remote_expression_sql(rule, rule->time),
-					quote_literal_cstr(times), sql_type(rule->time_format->type, -1));
+	return sql_and(psprintf("%s <= %s::%s", remote_expression_sql(rule, rule->time),
+							quote_literal_cstr(times), sql_type(rule->time_format->type, -1)),
+				   rule_sql_value_is_dated(rule, remote_expression_sql(rule, rule->time)));
 }
 
 static LedgerEntry
