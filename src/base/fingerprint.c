@@ -109,10 +109,21 @@ add_function(Oid function, void *arg)
 static bool
 is_expanded_row(const Node *node)
 {
-	const List *fields = IsA(node, RowExpr) ? ((const RowExpr *) node)->args : NIL;
+	List *locations = NIL;
+	int columns = 0;
+	ListCell *cell;
 
-	return list_length(fields) > 1 && IsA(linitial(fields), Var) && IsA(llast(fields), Var) &&
-		   exprLocation(linitial(fields)) == exprLocation(llast(fields));
+	foreach(cell, IsA(node, RowExpr) ? ((const RowExpr *) node)->args : NIL)
+	{
+		/* A dropped column stands there as a NULL. */
+		if (IsA(lfirst(cell), Const) && lfirst_node(Const, cell)->constisnull)
+			continue;
+		if (!IsA(lfirst(cell), Var))
+			return false;
+		locations = list_append_unique_int(locations, exprLocation(lfirst(cell)));
+		columns++;
+	}
+	return columns > 1 && list_length(locations) == 1;
 }
 
 static bool
