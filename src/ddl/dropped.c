@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "commands/event_trigger.h"
 #include "fmgr.h"
 
 #include "ddl/follow_holds.h"
@@ -51,5 +52,8 @@ follow_drop(Node *statement)
 Datum
 retention_on_drop(PG_FUNCTION_ARGS)
 {
-	return event_handle(fcinfo, follow_drop);
+	bool before = CALLED_AS_EVENT_TRIGGER(fcinfo) &&
+				  strcmp(((EventTriggerData *) fcinfo->context)->event, "ddl_command_start") == 0;
+
+	return event_handle(fcinfo, before ? holds_report_leaf_drop : follow_drop);
 }

@@ -4,6 +4,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "miscadmin.h"
 #include "nodes/parsenodes.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -13,7 +14,6 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "ddl/follow_holds.h"
-#include "exec/leaf.h"
 #include "metadata/audit.h"
 #include "metadata/private.h"
 #include "plan/holds.h"
@@ -180,11 +180,18 @@ follow_names(const char *schema)
 		bind_successor(hold_find(rows_int(swaps, i, 0)), rows_oid(swaps, i, 1));
 }
 
-/* At the end of a statement.  A leaf that a pass detaches has no held rows. */
+/* A pass runs as a restricted operation, and removes only leaves that have no held rows. */
+static bool
+may_affect_holds(void)
+{
+	return !InSecurityRestrictedOperation() && holds_exist();
+}
+
+/* At the end of a statement. */
 void
 holds_follow_ddl(Node *statement)
 {
-	if (leaves_being_removed() || !holds_exist())
+	if (!may_affect_holds())
 		return;
 	switch (nodeTag(statement))
 	{
@@ -230,5 +237,43 @@ holds_report_drop(const List *relids, const List *names)
 				errmsg("table %s was under hold " INT64_FORMAT ", which ends with it",
 					   rows_text(holds, i, 1), rows_int(holds, i, 0)),
 				errdetail("The reason for the hold was: %s", rows_text(holds, i, 3)));
+	}
+}
+
+static void
+report_leaf(Oid leaf, const Hold *hold)
+{
+	audit_event(NULL, sql_relation(leaf), relation_owner(hold->relid), "release", hold->reason,
+				psprintf("hold " INT64_FORMAT " on %s lost this leaf, which was dropped", hold->id,
+						 sql_relation(hold->relid)));
+	ereport(WARNING, errmsg("table %s is under hold " INT64_FORMAT
+							" as a part of %s, and its rows go with it",
+							sql_relation(leaf), hold->id, sql_relation(hold->relid)));
+}
+
+/* Before DROP TABLE, since afterwards nothing tells whose leaf a table was. */
+void
+holds_report_leaf_drop(Node *statement)
+{
+	List *relids = NIL;
+	ListCell *cell;
+	ListCell *each;
+
+	foreach(cell, may_affect_holds() ? castNode(DropStmt, statement)->objects : NIL)
+		relids = list_append_unique_oid(
+			relids, RangeVarGetRelid(makeRangeVarFromNameList(lfirst(cell)), NoLock, true));
+	foreach(cell, relids)
+	{
+		Oid relid = lfirst_oid(cell);
+		List *above = relation_is_callers(relid) ? relation_ancestors(relid) : NIL;
+
+		foreach(each, above != NIL ? holds_of(relid) : NIL)
+		{
+			const Hold *hold = lfirst(each);
+
+			if (!hold->implied && list_member_oid(above, hold->relid) &&
+				!list_member_oid(relids, hold->relid))
+				report_leaf(relid, hold);
+		}
 	}
 }

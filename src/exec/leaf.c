@@ -75,8 +75,6 @@ typedef struct LeafGroup
 	bool removed;
 } LeafGroup;
 
-static bool removing = false;
-
 /* Has it the same place and bound as when it was chosen? */
 static bool
 lock_leaf(Removal *removal)
@@ -341,13 +339,6 @@ add_followers(LeafGroup *group, TimestampTz started)
 	}
 }
 
-/* For event triggers: is the statement a pass's own drop or detach? */
-bool
-leaves_being_removed(void)
-{
-	return removing;
-}
-
 static void
 remove_group(void *arg)
 {
@@ -377,18 +368,9 @@ remove_group(void *arg)
 	level = settings_push();
 	if (work->locks.impatient)
 		settings_set_lock_timeout(1);
-	removing = true;
-	PG_TRY();
-	{
-		statement_utility(detaches ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
-											  sql_relation(parent), group->first.name)
-								   : psprintf("DROP TABLE %s", strings_join(group->names, ", ")));
-	}
-	PG_FINALLY();
-	{
-		removing = false;
-	}
-	PG_END_TRY();
+	statement_utility(detaches ? psprintf("ALTER TABLE %s DETACH PARTITION %s",
+										  sql_relation(parent), group->first.name)
+							   : psprintf("DROP TABLE %s", strings_join(group->names, ", ")));
 	settings_pop(level);
 	group->removed = true;
 }

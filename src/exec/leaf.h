@@ -13,7 +13,6 @@ typedef struct LeafProgress
 	bool singly; /* dropping several at once has failed */
 } LeafProgress;
 
-extern bool leaves_being_removed(void);
 extern void leaves_note_stuck(Work *work, const Leaves *leaves);
 extern void leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves,
 							   const PassPlan *plan, int64 unit_base);

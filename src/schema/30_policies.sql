@@ -118,4 +118,7 @@ CREATE FUNCTION _retention.on_drop() RETURNS event_trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_on_drop';
 CREATE EVENT TRIGGER retention_on_drop ON sql_drop EXECUTE FUNCTION _retention.on_drop();
 ALTER EVENT TRIGGER retention_on_drop ENABLE ALWAYS;
+CREATE EVENT TRIGGER retention_before_drop ON ddl_command_start WHEN TAG IN ('DROP TABLE', 'DROP FOREIGN TABLE')
+	EXECUTE FUNCTION _retention.on_drop();
+ALTER EVENT TRIGGER retention_before_drop ENABLE ALWAYS;
 

@@ -23,7 +23,7 @@ CREATE VIEW _retention.pass_trouble AS
 			WHEN d.unfinished AND NOT d.running THEN 'the last pass was interrupted'
 			WHEN s.last_status = 'more' THEN
 				pg_catalog.concat_ws(': ', 'the last pass left work for later', x.detail)
-			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN x.detail
+			WHEN s.skipped_count > 0 OR p.action = 'drop' OR s.last_detail LIKE '% is not detached, because %' THEN x.detail
 		END,
 		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
 				pg_catalog.concat(pg_catalog.count(*),

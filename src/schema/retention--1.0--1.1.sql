@@ -311,7 +311,7 @@ CREATE OR REPLACE VIEW _retention.pass_trouble AS
 			WHEN d.unfinished AND NOT d.running THEN 'the last pass was interrupted'
 			WHEN s.last_status = 'more' THEN
 				pg_catalog.concat_ws(': ', 'the last pass left work for later', x.detail)
-			WHEN s.skipped_count > 0 OR p.action = 'drop' THEN x.detail
+			WHEN s.skipped_count > 0 OR p.action = 'drop' OR s.last_detail LIKE '% is not detached, because %' THEN x.detail
 		END,
 		(SELECT pg_catalog.format('%s partly purged; see retention_runs',
 				pg_catalog.concat(pg_catalog.count(*),
@@ -408,3 +408,7 @@ CREATE OR REPLACE VIEW retention_query_nodes WITH (security_barrier) AS
 	FROM _retention.query_node n
 	JOIN pg_catalog.pg_class c ON c.oid = n.relation
 	WHERE _retention.may_see(c.relowner);
+
+CREATE EVENT TRIGGER retention_before_drop ON ddl_command_start WHEN TAG IN ('DROP TABLE', 'DROP FOREIGN TABLE')
+	EXECUTE FUNCTION _retention.on_drop();
+ALTER EVENT TRIGGER retention_before_drop ENABLE ALWAYS;

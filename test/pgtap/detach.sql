@@ -37,8 +37,8 @@ SELECT is(remaining($$retention_audit WHERE policy = 'swept' AND pass_id > 0$$, 
           'detach:public.swept_2:1 detach:public.swept_3:1', 'each is audited by name');
 SELECT is(remaining($$retention_audit WHERE policy = 'split' AND pass_id > 0$$, $$concat_ws(':', action, target #>> '{}', partition_key)$$),
           'detach:public.split_3:{"run": 4}', 'also for partitions');
-SELECT matches(detail, cause, 'it says why: ' || cause)
-FROM retention_passes, unnest(ARRAY['swept_rest is not detached, because it is a DEFAULT leaf', 'swept_4 is not detached, because it is the newest',
+SELECT matches(problem, cause, 'health says why: ' || cause)
+FROM retention_health, unnest(ARRAY['swept_rest is not detached, because it is a DEFAULT leaf', 'swept_4 is not detached, because it is the newest',
                                     'swept_1 is not detached, because some of it is held']) cause
 WHERE policy = 'swept';
 SELECT matches(detail, 'fired_1 is not detached, because .*delete rule') FROM retention_passes WHERE policy = 'fired';

@@ -76,8 +76,11 @@ ALTER TABLE parts DETACH PARTITION parts_2 CONCURRENTLY;
 SELECT yearly('parts_1'), yearly('parts_2') \gset
 SELECT is(purged('parts_1') || remaining('parts_1'), '11', 'a detached leaf takes the hold along');
 SELECT is(purged('parts_2'), 0, 'also CONCURRENTLY');
+CREATE TABLE parts_3 PARTITION OF parts DEFAULT;
+DROP TABLE parts_3;
 DROP TABLE parts;
-SELECT is(remaining($$retention_audit WHERE action = 'release' AND reason = 'leaves'$$, 'relation'), 'public.parts', 'a drop is audited as a release');
+SELECT is(remaining($$retention_audit WHERE action = 'release' AND reason = 'leaves'$$, 'relation'), 'public.parts public.parts_3',
+          'a drop is audited as a release, also that of a leaf');
 
 -- Tables that a condition reads
 CALL make('mails', 'direct', 'viewed', 'called', 'expiring');

@@ -40,7 +40,7 @@ END $$;
 SELECT is(after(ddl), 'partitions=1 rows=1 related=1', 'it works after ' || ddl)
 FROM unnest(ARRAY[
     'ALTER TABLE loans RENAME TO credits', 'ALTER TABLE loans SET SCHEMA attic', 'ALTER TABLE fees RENAME TO charges',
-    'ALTER TABLE loans SET SCHEMA attic; ALTER SCHEMA attic RENAME TO loft', 'ALTER TABLE loans RENAME TO credits',
+    'ALTER TABLE loans SET SCHEMA attic; ALTER SCHEMA attic RENAME TO loft',
     'ALTER TABLE loans RENAME due TO "Due On"', 'ALTER TABLE loans RENAME branch TO office', 'ALTER TABLE loans RENAME run TO "select"',
     'ALTER TABLE loans RENAME closed TO ended', 'ALTER TABLE fees RENAME loan TO credit',
     'ALTER TABLE loans RENAME due TO old_due; ALTER TABLE loans ADD due timestamptz DEFAULT now()',

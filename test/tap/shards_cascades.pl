@@ -145,4 +145,19 @@ is( sql($main, qq{
 	SELECT row_count FROM retention_apply('t', dry_run => true)}) =~ s/\s//gr,
 	1, 'names on the shard need not fit the local encoding');
 
+sql($shard, q{
+	CREATE TABLE sales (id int PRIMARY KEY, tenant text, at date);
+	CREATE TABLE invoices (id int REFERENCES sales ON DELETE CASCADE, at date);
+	INSERT INTO sales VALUES (1, 'kept', '2020-01-01'), (2, 'other', '2020-01-01'), (3, NULL, '2020-01-01')});
+sql($main, q{
+	CREATE FOREIGN TABLE sales (id int, tenant text, at date) SERVER east;
+	CREATE FOREIGN TABLE invoices (id int, at date) SERVER east;
+	SELECT retention_add_policy(t, time_column => 'at', expire_after => '1 day') FROM unnest('{sales,invoices}'::regclass[]) t;
+	SELECT retention_add_policy('sales', name => 'tenants', dataset_by => 'tenant', time_column => 'at', expire_after => '1 year');
+	SELECT retention_set_override('tenants', '{"tenant": "kept"}', forever => true)});
+like(sql_error($main, "SELECT retention_apply('sales')"), qr/public[.]invoices, which has the policy/, 'a cascade cuts no other policy short');
+sql($main, "SELECT retention_remove_policy('invoices')");
+is(applied("'sales'"), 2, 'without that policy, the pass runs');
+is(sql($shard, 'SELECT tenant FROM sales'), 'kept', "and heeds another policy's forever");
+
 done_testing();
