@@ -80,6 +80,7 @@ extern const Sink move_sink;
 
 extern const Action *action_by_name(const char *name);
 extern const Action *action_of_options(const struct Policy *policy);
+extern void on_purge_bind(struct Rule *rule, struct Graph *graph);
 extern List *sinks_of(const struct Rule *rule, const struct Table *table);
 extern bool sinks_read_column(const List *readers, const struct Table *table,
 							  const struct Column *column);

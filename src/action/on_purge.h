@@ -8,7 +8,6 @@
 
 extern const Sink on_purge_sink;
 
-extern void on_purge_bind(Rule *rule, Graph *graph);
 extern void on_purge_check_rights(const Table *table);
 extern bool on_purge_raised(const ErrorData *error);
 

@@ -12,7 +12,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "action/on_purge.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/foreignkeys.h"
