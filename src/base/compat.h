@@ -43,10 +43,12 @@
 
 #if PG_VERSION_NUM < 170000
 #define process_of_transaction(vxid) BackendIdGetProc((vxid).backendId)
+#define process_transaction_number(process) ((process)->lxid)
 #define TransamVariables ShmemVariableCache
 #define LockHeldByMe(tag, mode, stronger) LockHeldByMe(tag, mode)
 #else
 #define process_of_transaction(vxid) ProcNumberGetProc((vxid).procNumber)
+#define process_transaction_number(process) ((process)->vxid.lxid)
 #endif
 
 #if PG_VERSION_NUM < 180000

@@ -19,7 +19,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "base/statement.h"
-#include "ingest/source.h"
+#include "ingest/late_commits.h"
 #include "metadata/ingest.h"
 #include "metadata/locks.h"
 #include "pass/pass.h"
@@ -312,18 +312,35 @@ insert_rows(const Ingest *ingest, Store *rows)
 								 NULL, NULL);
 }
 
+/* Other modes raise the marks too, and so must not pass over a late commit either. */
+static Store *
+read_source(Ingest *ingest)
+{
+	SourceRange range = {ingest->incremental, ingest->incremental != NULL};
+	ListCell *cell;
+
+	if (range.only_new)
+		range.above = incremental_mark(ingest);
+	foreach(cell, ingest->marks)
+	{
+		if (range.column == NULL)
+			range.column = source_column(ingest->source, ((Mark *) lfirst(cell))->column);
+	}
+	if (range.column == NULL)
+		return source_read(ingest->source, &range);
+	return late_commits_read(ingest->source, &range, ingest->rule->relid);
+}
+
 /* Returns the number of rows stored. */
 static int64
 load(Ingest *ingest)
 {
-	const SourceColumn *incremental = ingest->incremental;
 	StoreMark mark = store_mark();
 	volatile int64 count = 0;
 
 	PG_TRY();
 	{
-		Store *rows = source_read(ingest->source, incremental,
-								  incremental != NULL ? incremental_mark(ingest) : NULL);
+		Store *rows = read_source(ingest);
 
 		count = insert_rows(ingest, rows);
 		advance_marks(ingest, rows);

@@ -1,7 +1,7 @@
 /*
  * The query from which an ingest takes its rows.
  *
- * It is the caller's own SQL: it runs as the caller, under the caller's settings, exactly once.
+ * It is the caller's own SQL: it runs as the caller, under the caller's settings.
  */
 #include "postgres.h"
 
@@ -121,13 +121,21 @@ above_sql(const SourceColumn *column, const char *mark)
 						source_cast_sql(column, quote_literal_cstr(mark)), column->type);
 }
 
+static char *
+range_sql(const SourceRange *range)
+{
+	return sql_and(range->only_new ? above_sql(range->column, range->above) : NULL,
+				   range->up_to != NULL
+					   ? psprintf("(%s) IS NOT TRUE", above_sql(range->column, range->up_to))
+					   : NULL);
+}
+
 /*
- * Its rows, under the names of the table's columns.  With a "column", only those in which that is
- * above "above", or at least not NULL.  The bound is a constant, which an index or a remote server
- * can use.
+ * Its rows, under the names of the table's columns.  The bounds are constants, which an index or a
+ * remote server can use.
  */
 Store *
-source_read(const Source *source, const SourceColumn *column, const char *above)
+source_read(const Source *source, const SourceRange *range)
 {
 	List *values = NIL;
 	ListCell *cell;
@@ -138,9 +146,9 @@ source_read(const Source *source, const SourceColumn *column, const char *above)
 
 		values = lappend(values, psprintf("%s AS %s", value_sql(each), each->target->quoted));
 	}
-	return statement_store_user_query(
-		psprintf("SELECT %s FROM (\n%s\n) s%s", strings_join(values, ", "), source->sql,
-				 sql_where(column != NULL ? above_sql(column, above) : NULL)));
+	return statement_store_user_query(psprintf("SELECT %s FROM (\n%s\n) s%s",
+											   strings_join(values, ", "), source->sql,
+											   sql_where(range_sql(range))));
 }
 
 /* The greatest of "so_far" and the column's values in "rows", as exact text; or NULL. */

@@ -21,9 +21,18 @@ typedef struct Source
 	List *columns;
 } Source;
 
+/* Which of its rows to read.  The bounds are exact text, or NULL. */
+typedef struct SourceRange
+{
+	const SourceColumn *column; /* NULL for all rows */
+	bool only_new;				/* "column" must be above "above", and at least not NULL */
+	const char *above;
+	const char *up_to;
+} SourceRange;
+
 extern Source *source_parse(const char *typed, Oid relid);
 extern const SourceColumn *source_column(const Source *source, const char *target);
-extern Store *source_read(const Source *source, const SourceColumn *column, const char *above);
+extern Store *source_read(const Source *source, const SourceRange *range);
 extern char *source_greatest(Store *rows, const SourceColumn *column, const char *so_far);
 
 #endif

@@ -81,7 +81,8 @@ is_refusal(int code)
 		case ERRCODE_SQL_ROUTINE_EXCEPTION:
 			return true;
 		default:
-			return code == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
+			return code == ERRCODE_NO_LATER_COPY ||
+				   code == ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE ||
 				   code == ERRCODE_READ_ONLY_SQL_TRANSACTION;
 	}
 }
@@ -131,6 +132,8 @@ fail(const Delivery *delivery, Call *call, const char *reason)
 static void
 conclude(const Delivery *delivery, Call *call, const ErrorData *error)
 {
+	if (error != NULL && error->sqlerrcode == ERRCODE_NO_LATER_COPY && error->detail != NULL)
+		call->answer.uncopied = pstrdup(error->detail);
 	if (error == NULL)
 		succeed(call);
 	else if (is_refusal(error->sqlerrcode))

@@ -20,8 +20,9 @@ typedef struct Sender
 typedef struct Answer
 {
 	QueryNode *node;
-	char *failure; /* the last reason; NULL if the node acknowledged */
-	bool reached;  /* the request may have taken effect */
+	char *failure;	/* the last reason; NULL if the node acknowledged */
+	char *uncopied; /* the detail of ERRCODE_NO_LATER_COPY, or NULL */
+	bool reached;	/* the request may have taken effect */
 } Answer;
 
 extern Request *request_create(RequestKind kind, const List *members);

@@ -12,6 +12,7 @@
 #include "base/sqltext.h"
 #include "overlap/mask_plan.h"
 #include "overlap/node.h"
+#include "overlap/route.h"
 
 static void
 check_family(const Rule *rule)
@@ -55,6 +56,21 @@ due_rows_sql(const Rule *rule, const PassPlan *plan, Statement *statement, const
 						  rule->table, sql_and(units_due_sql(), condition));
 }
 
+/* A dry run asks no node, but can see what the views of this database would answer. */
+static List *
+predict_uncopied(const Routed *column)
+{
+	const Routing *routing = column->routing;
+	List *texts = NIL;
+	ListCell *cell;
+
+	foreach(cell, overlaps_reading(routing->relid, routing->column->name))
+		texts = list_concat(texts,
+							routes_lack_later_copy(overlap_require(lfirst_oid(cell)),
+												   routing->relid, members_texts(column->going)));
+	return members_of_texts(routing, texts);
+}
+
 /* Sets column->going, and returns those of them that may not go. */
 static List *
 find_staying(Work *work, const PassPlan *plan, Routed *column)
@@ -68,6 +84,7 @@ find_staying(Work *work, const PassPlan *plan, Routed *column)
 							MAX_MEMBERS + 1));
 	List *partial = NIL;
 	List *unmasked = NIL;
+	List *uncopied = NIL;
 	RoleSwitch role;
 	List *present;
 	ListCell *cell;
@@ -75,6 +92,8 @@ find_staying(Work *work, const PassPlan *plan, Routed *column)
 	routing_enter(&role, GetUserId());
 	column->going = members_of_counts(routing, due);
 	present = members_count(routing, column->going);
+	if (work->ledger->dry_run)
+		column->uncopied = predict_uncopied(column);
 	role_leave(&role);
 	foreach(cell, column->going)
 	{
@@ -83,16 +102,21 @@ find_staying(Work *work, const PassPlan *plan, Routed *column)
 
 		if (all == NULL || member->rows < all->rows)
 			partial = lappend(partial, member);
+		else if (members_find(routing, column->uncopied, member) != NULL)
+			uncopied = lappend(uncopied, member);
 		else if (column->restricted && members_find(routing, column->allowed, member) == NULL)
 			unmasked = lappend(unmasked, member);
 	}
 	if (partial != NIL)
 		ledger_note(work->ledger, psprintf("mask_first would remove only part of %s of \"%s\"",
 										   members_phrase(partial), routing->column->name));
+	if (uncopied != NIL)
+		ledger_note(work->ledger, psprintf("no later source has a copy of %s of \"%s\"",
+										   members_phrase(uncopied), routing->column->name));
 	if (unmasked != NIL)
 		ledger_note(work->ledger, "a member fell due after the masks were placed");
 	work->ledger->more |= unmasked != NIL;
-	return list_concat(partial, unmasked);
+	return list_concat(list_concat(partial, uncopied), unmasked);
 }
 
 /* Keep the units that have a row of a member which may not go.  False if there is none. */

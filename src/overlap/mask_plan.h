@@ -13,7 +13,8 @@ typedef struct Routed
 	Routing *routing;
 	bool restricted; /* only the members in "allowed" may go */
 	List *allowed;
-	List *going; /* set by mask_plan_narrow(): the members that have due rows */
+	List *uncopied; /* due members that must stay, since no later source has them */
+	List *going;	/* set by mask_plan_narrow(): the members that have due rows */
 } Routed;
 
 extern List *mask_plan_routings(const Rule *rule);

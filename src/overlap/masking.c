@@ -16,6 +16,7 @@
 #include "base/settings.h"
 #include "base/sqltext.h"
 #include "exec/row_engine.h"
+#include "metadata/private.h"
 #include "overlap/mask.h"
 #include "overlap/mask_plan.h"
 #include "overlap/masking.h"
@@ -31,13 +32,22 @@ struct Masking
 	MemoryContext step_context;
 	bool on;
 	bool placed;
-	List *columns; /* of Routed; once surveyed, "allowed" is what the pass masks */
+	List *columns;	 /* of Routed; once surveyed, "allowed" is what the pass masks */
+	List *key_names; /* of the policy's key columns */
 
 	/* If a node failed: for which column, and whether only "reached" can have its masks. */
 	const char *failed_column;
 	bool all_fresh;
 	List *reached;
 };
+
+/* What the nodes have said to a column's masks. */
+typedef struct Placement
+{
+	Masking *masking;
+	Routed *column;
+	List *answers;
+} Placement;
 
 /* One column's masks, sorted by what is to become of them. */
 typedef struct Settlement
@@ -130,10 +140,26 @@ copy_restricted(const Routed *column)
 }
 
 /*
- * Find the members to mask.  False if the pass is over; otherwise it must bind its rule again.  A
- * partition can gain a row of another member after any plan, so batches get a condition that keeps
- * it then.
+ * A partition can gain a row of another member after any plan, so batches get a condition that
+ * keeps it then.  Call it inside routing_enter(), in the pass's memory context.
  */
+static void
+keep_unmasked_rows(Masking *masking)
+{
+	char *masked = NULL;
+	ListCell *cell;
+
+	foreach(cell, masking->columns)
+	{
+		Routed *column = lfirst(cell);
+
+		if (!strings_contain(masking->key_names, column->routing->column->name))
+			masked = sql_and(masked, routing_among(column->routing, "t", column->allowed));
+	}
+	masking->terms->unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
+}
+
+/* Find the members to mask.  False if the pass is over; otherwise it must bind its rule again. */
 bool
 masking_survey(Masking *masking)
 {
@@ -142,7 +168,6 @@ masking_survey(Masking *masking)
 	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, false);
 	MemoryContext step;
 	List *columns = NIL;
-	char *masked = NULL;
 	RoleSwitch role;
 	ListCell *cell;
 
@@ -155,15 +180,11 @@ masking_survey(Masking *masking)
 	routing_enter(&role, GetUserId());
 	step = MemoryContextSwitchTo(work->context);
 	foreach(cell, masking->columns)
-	{
-		Routed *column = copy_restricted(lfirst(cell));
-
-		columns = lappend(columns, column);
-		if (columns_position(work->rule->keys, column->routing->column->name) < 0)
-			masked = sql_and(masked, routing_among(column->routing, "t", column->allowed));
-	}
+		columns = lappend(columns, copy_restricted(lfirst(cell)));
 	masking->columns = columns;
-	masking->terms->unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
+	foreach(cell, work->rule->keys)
+		masking->key_names = lappend(masking->key_names, pstrdup(((Column *) lfirst(cell))->name));
+	keep_unmasked_rows(masking);
 
 	MemoryContextSwitchTo(step);
 	role_leave(&role);
@@ -189,8 +210,75 @@ nodes_failed(const List *answers, const char *what, const char *hint)
 					   psprintf("could not %s at %s", what, failures), hint);
 }
 
+/* Do not mask the members that some node has no later copy of. */
+static void
+leave_out_uncopied(void *arg)
+{
+	Placement *placement = arg;
+	Routed *column = placement->column;
+	MemoryContext caller = MemoryContextSwitchTo(placement->masking->work->context);
+	RoleSwitch role;
+	ListCell *cell;
+
+	routing_enter(&role, relation_owner(column->routing->relid));
+	foreach(cell, placement->answers)
+	{
+		const char *array = ((Answer *) lfirst(cell))->uncopied;
+
+		if (array != NULL)
+			column->uncopied = list_concat(
+				column->uncopied,
+				members_of_rows(column->routing,
+								catalog_query("SELECT unnest($1::text[])", "t", array), 0));
+	}
+	column->uncopied = members_sort(column->routing, column->uncopied);
+	column->allowed = members_except(column->routing, column->allowed, column->uncopied);
+	keep_unmasked_rows(placement->masking);
+	role_leave(&role);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Did some node refuse, and each of those only for want of a copy? */
+static bool
+only_copies_lack(const List *answers)
+{
+	bool refused = false;
+	ListCell *cell;
+
+	foreach(cell, answers)
+	{
+		const Answer *answer = lfirst(cell);
+
+		if (answer->failure != NULL && answer->uncopied == NULL)
+			return false;
+		refused |= answer->failure != NULL;
+	}
+	return refused;
+}
+
+/* Ask for fewer members until all nodes agree.  The end of the pass lifts what was masked in vain.
+ */
 static ErrorData *
-place_column(Masking *masking, const Routed *column, const Deadline *deadline)
+hand_over(Masking *masking, const Masker *masker, Routed *column, List **answers)
+{
+	for (;;)
+	{
+		int asked = list_length(column->allowed);
+		ErrorData *error = masks_place(masker, column->allowed, REQUEST_HAND_OVER, answers);
+
+		if (error != NULL || !only_copies_lack(*answers))
+			return error;
+		masking->all_fresh &= answers_reached(*answers) == NIL;
+		error = stage_try(NULL, NULL, leave_out_uncopied, &(Placement){masking, column, *answers});
+		if (column->allowed == NIL)
+			*answers = NIL;
+		if (error != NULL || column->allowed == NIL || list_length(column->allowed) == asked)
+			return error;
+	}
+}
+
+static ErrorData *
+place_column(Masking *masking, Routed *column, const Deadline *deadline)
 {
 	Masker masker = masker_of(masking, column->routing, deadline);
 	const char *name = column->routing->column->name;
@@ -200,7 +288,7 @@ place_column(Masking *masking, const Routed *column, const Deadline *deadline)
 	if (error != NULL)
 		return error;
 	masking->all_fresh = !strings_contain(masks_columns(masking->relid, NULL), name);
-	error = masks_place(&masker, column->allowed, REQUEST_MASK, &answers);
+	error = hand_over(masking, &masker, column, &answers);
 	masks_unlock(&masker.sender);
 	if (error != NULL || answers_failures(answers) == NULL)
 		return error;

@@ -15,8 +15,8 @@
 #include "overlap/readers.h"
 #include "overlap/reroute.h"
 
-const char *const request_names[] = {"check", "mask",		"mask copy", "unmask",
-									 "lift",  "lift stray", "clear",	 NULL};
+const char *const request_names[] = {"check",	   "mask",	"mask copy", "unmask", "lift",
+									 "lift stray", "clear", "hand over", NULL};
 
 typedef struct Reroute
 {
@@ -37,6 +37,21 @@ other_change_in_progress(void)
 }
 
 static void
+require_later_copies(const Reroute *reroute, Overlap *overlap)
+{
+	List *lacking = routes_lack_later_copy(overlap, reroute->source, reroute->request->texts);
+	char *array;
+
+	if (lacking == NIL)
+		return;
+	array = rows_text(catalog_query("SELECT $1", "T", lacking), 0, 0);
+	ereport(ERROR, errcode(ERRCODE_NO_LATER_COPY),
+			errmsg("no later source of overlap %s has a copy of these members",
+				   sql_relation(overlap->view)),
+			errdetail_internal("%s", array));
+}
+
+static void
 plan_changes(void *arg)
 {
 	Reroute *reroute = arg;
@@ -49,6 +64,8 @@ plan_changes(void *arg)
 
 		relation_lock(lfirst_oid(cell), AccessShareLock);
 		overlap = overlap_require(lfirst_oid(cell));
+		if (reroute->request != NULL && reroute->request->kind == REQUEST_HAND_OVER)
+			require_later_copies(reroute, overlap);
 		change = reroute->request != NULL
 					 ? routes_plan_request(overlap, reroute->source, reroute->request)
 					 : routes_plan_all(overlap);

@@ -33,7 +33,8 @@ typedef struct Choice
 bool
 request_masks(const Request *request)
 {
-	return request->kind == REQUEST_MASK || request->kind == REQUEST_MASK_COPY;
+	return request->kind == REQUEST_MASK || request->kind == REQUEST_MASK_COPY ||
+		   request->kind == REQUEST_HAND_OVER;
 }
 
 /* The members that the source's data node has masked. */
@@ -179,6 +180,37 @@ routes_plan_all(Overlap *overlap)
 	change = choose(choice, members_sort(choice->routing, members), &homeless);
 	role_leave(&choice->role);
 	return change;
+}
+
+/*
+ * The texts of those members that no source after "relid" has and has not masked.  NIL if it is the
+ * view's last source, where members are meant to end.
+ */
+List *
+routes_lack_later_copy(Overlap *overlap, Oid relid, const List *texts)
+{
+	Choice *choice;
+	List *lacking;
+	bool later = false;
+	ListCell *cell;
+
+	if (((Routing *) llast(overlap->sources))->relid == relid)
+		return NIL;
+	choice = choice_begin(overlap);
+	lacking = members_of_texts(choice->routing, texts);
+	foreach(cell, choice->sources)
+	{
+		Source *source = lfirst(cell);
+		List *open = later ? members_except(choice->routing, lacking, source->masked) : NIL;
+
+		if (open != NIL)
+			lacking =
+				members_except(choice->routing, lacking,
+							   members_sort(choice->routing, members_count(source->routing, open)));
+		later |= source->routing->relid == relid;
+	}
+	role_leave(&choice->role);
+	return members_texts(lacking);
 }
 
 static List *

@@ -389,9 +389,12 @@ serve_database(void)
 	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
 	run.written = shmem_take_writes(MyDatabaseId, run.started);
 
-	/* Someone has frozen the database.  The health view says so. */
+	/* Someone has frozen the database.  The health view says so.  Nothing tells when that ends. */
 	if (DefaultXactReadOnly)
+	{
+		run.next_due = after_nap(run.started);
 		return;
+	}
 	if (run.written != NIL)
 		(void) run_step(note_writes);
 	(void) run_step(read_schedule);

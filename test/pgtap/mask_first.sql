@@ -54,13 +54,14 @@ SELECT is_empty('TABLE retention_masks', 'a policy clears its masks even after m
 
 -- A partition that gains a row of a member that is not masked stays.
 CREATE TABLE late AS SELECT * FROM cold WHERE run < 4;
+CREATE TABLE copies AS TABLE cold UNION ALL VALUES (date '2026-06-02', 3, 'new');
 CREATE FUNCTION add_late_row() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     INSERT INTO late SELECT '2026-06-02', 3, 'new' WHERE NOT EXISTS (SELECT FROM late WHERE region = 'new');
     RETURN NULL;
 END $$;
 CREATE TRIGGER add_late_row AFTER DELETE ON late EXECUTE FUNCTION add_late_row();
-SELECT retention_create_overlap('late_view', 'region', '{late,cold}'),
+SELECT retention_create_overlap('late_view', 'region', '{late,copies}'),
        retention_add_policy('late', partition_by => 'run', time_column => 'day',
                             expire_after => '1 day', mask_first => true, batch_rows => 5) \gset
 CALL retention_apply_batched('late', as_of => t0());
@@ -91,6 +92,27 @@ SELECT retention_remove_policy('ranged'),
 CALL retention_apply_batched('ranged_2', as_of => t0());
 \set ON_ERROR_STOP on
 SELECT matches(last_pass(), '^failed 0.*public.ranged\M', 'a leaf cannot mask for its parent');
+
+-- A member goes only once a later source has it.
+CREATE TABLE hot AS TABLE cold;
+CREATE TABLE warm AS SELECT * FROM cold WHERE run < 2;
+CREATE TABLE frozen AS SELECT * FROM cold WHERE run IN (2, 3);
+INSERT INTO hot VALUES (NULL, 8, 'r9');
+SELECT retention_create_overlap('tiers', 'day', '{hot,warm,frozen}'),
+       count(retention_add_policy(name::regclass, partition_by => 'run', keep_if => 'false', mask_first => true))
+FROM unnest('{hot,warm,frozen}'::text[]) name \gset
+SELECT is((SELECT row_count || ' ' || skipped_count FROM retention_apply('hot', dry_run => true)), '20 21',
+          'a dry run foresees which members have no copy');
+CALL retention_apply_batched('hot');
+SELECT is((SELECT count(*) FROM tiers), 41::bigint, 'members without a copy stay, NULL too');
+SELECT matches(last_pass(), '^done 20 21 .*no later source.*2026-06-03', 'the others go, and the pass says why');
+CALL retention_apply_batched('warm');
+SELECT is(remaining('warm', 'run'), '0 1', 'so it is for a source in the middle');
+CALL retention_apply_batched('frozen');
+SELECT is_empty('TABLE frozen', 'members end at the last source');
+INSERT INTO warm TABLE hot;
+CALL retention_apply_batched('hot');
+SELECT is_empty('SELECT FROM hot UNION ALL SELECT FROM retention_masks', 'once copied, they go');
 
 -- Nobody to tell
 CREATE TABLE alone AS TABLE cold;

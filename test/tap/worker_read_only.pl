@@ -38,8 +38,8 @@ change('BEGIN; ALTER ROLE postgres RESET ALL; ALTER ROLE postgres IN DATABASE po
 wait_until($node, q{SELECT state = 'behind' FROM retention_health});
 like(problem(), qr/$SETTING is on, so/, 'or of the server, although the caller has another');
 
-change("ALTER ROLE postgres SET $SETTING = off; SELECT retention_pause(); SELECT retention_resume()");
+change("ALTER ROLE postgres SET $SETTING = off");
 wait_for_purge($node, 'events');
-unlike(problem(), qr/$SETTING/, 'the role may also lift it');
+unlike(problem(), qr/$SETTING/, 'the role may also lift it, and the worker comes back by itself');
 
 done_testing();
