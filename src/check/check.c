@@ -4,15 +4,13 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/table.h"
 #include "catalog/pg_class.h"
-#include "executor/executor.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
 
 #include "action/move.h"
 #include "api/health.h"
@@ -26,6 +24,8 @@
 #include "metadata/visibility.h"
 #include "plan/leaves.h"
 #include "policy/definition.h"
+#include "policy/manage.h"
+#include "policy/validate.h"
 
 typedef struct Finding
 {
@@ -41,15 +41,10 @@ typedef struct Pair
 	const Rule *rule;
 } Pair;
 
-typedef struct Change
-{
-	Oid heap;
-	CmdType command;
-} Change;
-
 PG_FUNCTION_INFO_V1(retention_check);
 
-/* Where one statement fixes several problems, the first is reported. */
+/* Where one command fixes several problems, the first is reported.  A call may serve for unrelated
+ * ones. */
 void
 check_report(Check *check, const char *severity, const char *problem, const char *fix)
 {
@@ -58,61 +53,59 @@ check_report(Check *check, const char *severity, const char *problem, const char
 
 	foreach(cell, check->findings)
 	{
-		if (strcmp(((Finding *) lfirst(cell))->fix, fix) == 0)
+		const Finding *earlier = lfirst(cell);
+
+		if (strcmp(earlier->fix, fix) == 0 && (strncmp(fix, "SELECT", strlen("SELECT")) != 0 ||
+											   strcmp(earlier->problem, problem) == 0))
 			return;
 	}
 	*finding = (Finding){severity, problem, fix};
 	check->findings = lappend(check->findings, finding);
 }
 
-static void
-try_change(void *arg)
+/* For a problem whose remedy only the owner can know.  It is no problem while the policy is paused.
+ */
+void
+check_report_pause(Check *check, const char *severity, const char *problem)
 {
-	const Change *change = arg;
-	Relation table = table_open(change->heap, AccessShareLock);
-
-	CheckCmdReplicaIdentity(table, change->command);
-	table_close(table, AccessShareLock);
+	if (!check->policy->paused)
+		check_report(check, severity, psprintf("%s, or pause the policy", problem),
+					 definition_call("pause", check->policy->name, ""));
 }
 
-static void
-check_replica_identity(Check *check, Oid heap, CmdType command)
+static char *
+check_again_sql(const Policy *policy)
 {
-	ErrorData *error = attempt_unless_locked(try_change, &(Change){heap, command});
-	bool key_would_do;
-
-	if (error == NULL || error->sqlerrcode != ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
-		return;
-	key_would_do = catalog_query("SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND "
-								 "indimmediate",
-								 "o", heap)
-					   ->count > 0;
-	check_report(check, SEVERITY_ERROR,
-				 psprintf("%s is in a publication but has no replica identity, so no row of it can "
-						  "be %s",
-						  sql_relation(heap), command == CMD_UPDATE ? "updated" : "deleted"),
-				 psprintf("ALTER TABLE %s REPLICA IDENTITY %s;", sql_relation(heap),
-						  key_would_do ? "DEFAULT" : "FULL"));
+	return psprintf("SELECT * FROM %s.retention_check(%s);", extension_schema(),
+					quote_literal_cstr(policy->name));
 }
 
-static void
-check_publications(Check *check, const Rule *rule)
+/* For a fix that only the owner of "relid" may run.  Another caller is told whom to ask. */
+void
+check_report_for_owner(Check *check, const char *severity, Oid relid, const char *problem,
+					   const char *fix)
 {
-	ListCell *cell;
-	ListCell *heap;
+	if (check_caller_owns(check, relid))
+		check_report(check, severity, problem, fix);
+	else
+		check_report(check, severity,
+					 psprintf("%s; ask role \"%s\" to run: %s", problem,
+							  GetUserNameFromId(relation_owner(relid), false), fix),
+					 check_again_sql(check->policy));
+}
 
-	foreach(cell, rule->graph->tables)
-	{
-		const Table *table = lfirst(cell);
-		bool updated = table->terminal || rule->policy->action->updates;
+bool
+check_caller_owns(const Check *check, Oid relid)
+{
+	return has_privs_of_role(check->caller, relation_owner(relid));
+}
 
-		if (table->terminal ? !table->cascaded_to
-							: table->number > 0 && !table->cascaded_to &&
-								  !(table->related != NULL && table->matters))
-			continue;
-		foreach(heap, relation_heaps(table->relid))
-			check_replica_identity(check, lfirst_oid(heap), updated ? CMD_UPDATE : CMD_DELETE);
-	}
+/* Does a pass delete or change rows of it? */
+bool
+check_table_is_written(const Table *table)
+{
+	return table->cascaded_to ||
+		   (!table->terminal && (table->number == 0 || (table->related != NULL && table->matters)));
 }
 
 /* Whether those rows may be lost is not for a printed fix to decide. */
@@ -216,6 +209,8 @@ check_rule(const Rule *rule, void *arg)
 	check_publications(check, rule);
 	check_move_targets(check, rule);
 	check_overwritten_time(check, rule);
+	check_other_policies(check, rule);
+	check_large_objects(check, rule);
 	check_indexes(check, rule, leaves->apply && obstacle == NULL);
 	if (obstacle != NULL && leaves->detaches)
 		check_report(
@@ -233,12 +228,20 @@ check_rule(const Rule *rule, void *arg)
 			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
 }
 
-/* If its names still resolve, confirming it is enough.  Else only the owner can correct it. */
+static void
+validate_as_it_is(const Rule *rule, void *arg)
+{
+	manage_check_rights(rule, InvalidOid);
+	validate_rule(rule);
+}
+
+/* If it would be accepted as it is, confirming it is enough.  Else only the owner can correct it.
+ */
 static void
 report_broken(Check *check, const ErrorData *error)
 {
 	Policy *policy = check->policy;
-	bool binds = inspect_rule(policy, false, setting_lock_timeout, NULL, NULL) == NULL;
+	bool binds = inspect_rule(policy, false, setting_lock_timeout, validate_as_it_is, NULL) == NULL;
 
 	check_report(check, SEVERITY_ERROR,
 				 psprintf("%s  If that cannot be corrected, %s the policy", error_text(error),
@@ -253,6 +256,7 @@ check_policy(Check *check)
 	bool unapproved = policy->restored || policy->owner != relation_owner(policy->relid);
 	ErrorData *error = NULL;
 
+	check->caller = GetUserId();
 	if (unapproved)
 		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
 					 definition_call("resume", policy->name, ""));
@@ -260,8 +264,7 @@ check_policy(Check *check)
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))
 		check_report(check, SEVERITY_INFO, "a table is locked, so the policy was not fully checked",
-					 psprintf("SELECT * FROM %s.retention_check(%s);", extension_schema(),
-							  quote_literal_cstr(policy->name)));
+					 check_again_sql(policy));
 	else if (error != NULL)
 		report_broken(check, error);
 	check_runner(check);

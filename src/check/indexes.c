@@ -20,10 +20,11 @@ typedef struct WantedIndex
 {
 	Oid relid;
 	List *heaps;
-	List *keys;			/* as CREATE INDEX spells them */
-	int needed;			/* an index will do if it starts with this many of them, in any order */
-	const char *method; /* one that serves besides btree, or NULL */
-	bool partial;		/* a partial index may serve */
+	List *keys;			   /* as CREATE INDEX spells them */
+	int needed;			   /* an index will do if it starts with this many of them, in any order */
+	const char *method;	   /* one that serves besides btree, or NULL */
+	bool partial;		   /* a partial index may serve */
+	const char *predicate; /* for an index that must be partial, or NULL */
 } WantedIndex;
 
 /*
@@ -53,7 +54,7 @@ heaps_lacking(const WantedIndex *index)
 static void
 want_index(Check *check, const WantedIndex *index, const char *consequence)
 {
-	List *lacking = heaps_lacking(index);
+	List *lacking = index->keys != NIL ? heaps_lacking(index) : NIL;
 	char *keys = strings_join(index->keys, ", ");
 	ListCell *cell;
 
@@ -63,20 +64,35 @@ want_index(Check *check, const WantedIndex *index, const char *consequence)
 	{
 		char *table = sql_relation(lfirst_oid(cell));
 
-		check_report(check, SEVERITY_WARNING,
-					 psprintf("%s has no index on (%s), so %s", table, keys, consequence),
-					 psprintf("CREATE INDEX ON %s (%s);", table, keys));
+		check_report_for_owner(
+			check, SEVERITY_WARNING, lfirst_oid(cell),
+			psprintf("%s has no index on (%s), so %s", table, keys, consequence),
+			psprintf("CREATE INDEX ON %s (%s)%s;", table, keys, sql_where(index->predicate)));
 	}
 }
 
+/* A virtual generated column cannot be indexed. */
+static bool
+is_virtual(Oid relid, const Column *column)
+{
+	return get_attgenerated(relid, column->number) == 'v';
+}
+
+/* The leading columns, as far as one btree index can have them. */
 static List *
-column_keys(const List *columns)
+column_keys(Oid relid, const List *columns)
 {
 	List *keys = NIL;
 	ListCell *cell;
 
 	foreach(cell, columns)
-		keys = lappend(keys, pstrdup(((Column *) lfirst(cell))->quoted));
+	{
+		const Column *column = lfirst(cell);
+
+		if (is_virtual(relid, column) || !OidIsValid(column_less_than(column)))
+			break;
+		keys = lappend(keys, pstrdup(column->quoted));
+	}
 	return keys;
 }
 
@@ -85,9 +101,15 @@ static char *
 time_key(const Rule *rule)
 {
 	const Expression *time = rule->time;
+	ListCell *cell;
 
 	if (time == NULL || !rule_sql_time_is_indexable(rule) || !time->immutable || time->whole_row)
 		return NULL;
+	foreach(cell, time->columns)
+	{
+		if (is_virtual(rule->relid, lfirst(cell)))
+			return NULL;
+	}
 	if (time->column != NULL)
 		return pstrdup(time->column->quoted);
 	return expression_deparse(time->node, rule->relid, false);
@@ -99,9 +121,19 @@ check_rule_index(Check *check, const Rule *rule)
 	WantedIndex index = {.relid = rule->relid, .heaps = rule->heaps};
 	char *time = time_key(rule);
 
-	index.keys = column_keys(rule_unit_keys(rule));
+	/* The time may fail on rows outside only_where, so an index on it must leave them out. */
+	if (time != NULL && rule->time_needs_guard && rule->partition == NIL)
+	{
+		if (rule->only_where->immutable && rule->only_where->relations == NIL &&
+			!rule->only_where->whole_row)
+			index.predicate = expression_deparse(rule->only_where->node, rule->relid, false);
+		else
+			time = NULL;
+	}
+	index.keys = column_keys(rule->relid, rule_unit_keys(rule));
 	index.needed = list_length(index.keys);
-	if (rule->partition == NIL && time != NULL && !strings_contain(index.keys, time))
+	if (rule->partition == NIL && time != NULL && index.needed < INDEX_MAX_KEYS &&
+		!strings_contain(index.keys, time))
 		index.keys = lappend(index.keys, time);
 	if (index.needed == 0)
 	{
@@ -109,17 +141,16 @@ check_rule_index(Check *check, const Rule *rule)
 		index.method = "brin";
 	}
 	index.partial = rule->only_where != NULL && rule->partition == NIL;
-	if (index.keys != NIL)
-		want_index(check, &index, "each pass reads the whole table");
+	want_index(check, &index, "each pass reads the whole table");
 }
 
 static void
 want_join_index(Check *check, Oid relid, List *heaps, const List *columns, const char *consequence)
 {
-	want_index(
-		check,
-		&(WantedIndex){relid, heaps, column_keys(columns), list_length(columns), "hash", false},
-		consequence);
+	want_index(check,
+			   &(WantedIndex){relid, heaps, column_keys(relid, columns), list_length(columns),
+							  "hash", false},
+			   consequence);
 }
 
 static void

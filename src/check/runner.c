@@ -49,6 +49,14 @@ ran_lately(const Policy *policy)
 			   ->count > 0;
 }
 
+static bool
+may_alter_system(void)
+{
+	const char *allowed = GetConfigOption("allow_alter_system", true, false);
+
+	return superuser() && (allowed == NULL || strcmp(allowed, "on") == 0);
+}
+
 /* Only a superuser may see the other libraries, and could run the statement. */
 static void
 report_no_worker(Check *check, const char *severity, const char *problem, const char *give_up)
@@ -57,7 +65,7 @@ report_no_worker(Check *check, const char *severity, const char *problem, const 
 	List *quoted = NIL;
 	ListCell *cell;
 
-	if (!superuser())
+	if (!may_alter_system())
 	{
 		check_report(check, severity,
 					 psprintf("%s; ask a superuser to start the worker, or do without it", problem),
@@ -95,8 +103,8 @@ check_write_triggers(Check *check)
 				   : InvalidOid;
 
 	if (OidIsValid(lost))
-		check_report(
-			check, SEVERITY_WARNING,
+		check_report_for_owner(
+			check, SEVERITY_WARNING, lost,
 			psprintf(
 				"writes to %s start no pass, because its trigger retention_after_write is gone or disabled",
 				sql_relation(lost)),
@@ -111,6 +119,9 @@ void
 check_runner(Check *check)
 {
 	const Policy *policy = check->policy;
+	const char *manual = policy_has(policy, OPT_AFTER_WRITE)
+							 ? ", manual => true, after_write => false"
+							 : ", manual => true";
 	const char *cause = setting_preloaded ? "retention.enabled is off"
 										  : "retention is not in shared_preload_libraries";
 
@@ -129,7 +140,7 @@ check_runner(Check *check)
 						 psprintf("unless its last pass came from a scheduler, " NO_RUNNER
 								  "%s, so there is no background worker",
 								  cause),
-						 ", manual => true");
+						 manual);
 	else if (has_cron() && !setting_preloaded && superuser())
 		check_report(check, SEVERITY_WARNING,
 					 NO_RUNNER "there is no background worker, and no pg_cron job applies it",
@@ -139,5 +150,5 @@ check_runner(Check *check)
 						 psprintf(NO_RUNNER "%s, so there is no background worker, and no pg_cron "
 											"job in this database applies it",
 								  cause),
-						 ", manual => true");
+						 manual);
 }

@@ -105,6 +105,57 @@ SELECT tap.refuses($$SELECT retention_check('nope')$$, '"nope" does not exist', 
 SELECT tap.refuses($$SELECT retention_check(NULL)$$, 'policy must not be null', 'a null policy');
 
 RESET ROLE;
+CREATE TABLE pins (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE posts (LIKE pins INCLUDING ALL, pinned boolean, kind text);
+CREATE VIEW all_pins AS TABLE pins;
+CREATE INDEX ON pins (at);
+CREATE INDEX ON posts (at);
+SELECT tap.aged('pins'), tap.aged('posts', $$, keep_if => 'id IN (SELECT id FROM all_pins)', only_where => $k$kind = 'a'$k$ $$);
+SELECT tap.finds('posts', '^warning .*reads public.pins, which policy "pins" trims[^\n]*$', 'a rule that reads a trimmed table');
+SELECT tap.run($$SELECT retention_remove_policy('pins'), retention_resume('posts')$$);
+SELECT tap.aged('posts', $$, name => 'others', only_where => $k$kind = 'b'$k$ $$);
+SELECT is_empty('SELECT * FROM retention_check()', 'purges of different rows need not agree on keep_if');
+SELECT tap.aged('posts', $$, name => 'careless'$$);
+SELECT tap.finds('posts', '^warning .*"careless" has no keep_if[^\n]*$', 'those of the same rows should');
+
+CREATE TABLE scans (id int PRIMARY KEY, at timestamptz, image oid, "Thumb" oid, type oid);
+CREATE INDEX ON scans (at);
+INSERT INTO scans VALUES (1, '2020-01-01', lo_create(0), lo_create(0), 'int'::regtype);
+SELECT tap.aged('scans');
+SELECT tap.finds('scans', '^warning .*large objects .* in image, "?Thumb"?;', 'large objects');
+SELECT tap.purged('scans') \gset
+SELECT is_empty('TABLE pg_largeobject_metadata', 'which the next pass then frees');
+CREATE TABLE pages (scan int PRIMARY KEY REFERENCES scans ON DELETE CASCADE, image oid);
+SELECT tap.finds('scans', '^warning .*large objects that public.pages', 'also beyond a cascade');
+
+SELECT current_setting('server_version_num')::int >= 150000 AS has_filters \gset
+\if :has_filters
+CREATE TABLE filtered (LIKE pins INCLUDING ALL);
+CREATE TABLE listed (LIKE pins INCLUDING ALL);
+INSERT INTO filtered VALUES (1, '2020-01-01');
+SELECT tap.aged('filtered'), tap.aged('listed');
+CREATE PUBLICATION partial FOR TABLE filtered WHERE (at IS NOT NULL), listed (at);
+SELECT tap.finds('*', '^error .*row filter of publication "partial".*FULL;\nerror .*column list', 'a row filter and a column list');
+SELECT is(tap.purged('filtered'), 1, 'the delete is then allowed');
+\endif
+
+CREATE TABLE mixed (kind text, value text);
+INSERT INTO mixed VALUES ('time', '1600000000'), ('word', 'soon');
+SELECT tap.run($$SELECT retention_add_policy('mixed', time_column => 'value::bigint', time_format => 'epoch',
+                                             only_where => $k$kind = 'time'$k$, expire_after => '1 day')$$);
+SELECT tap.finds('mixed', 'CREATE INDEX .* WHERE ', 'an index leaves out the rows on which the time would fail');
+
+CREATE TABLE parents (LIKE pins INCLUDING ALL);
+CREATE TABLE strangers (parent int REFERENCES parents ON DELETE CASCADE);
+GRANT ALL ON strangers TO alice;
+ALTER TABLE parents OWNER TO alice;
+SET ROLE alice;
+SELECT tap.aged('parents');
+SELECT lives_ok(fix, 'no fix alters another role''s table') FROM retention_check('parents');
+SELECT matches(problem, 'ask role .* CREATE INDEX ON public.strangers', 'the problem says whom to ask') FROM retention_check('parents');
+RESET ROLE;
+SELECT tap.finds('parents', '\| CREATE INDEX ON public.strangers', 'and that role gets the fix');
+
 CREATE TABLE watched (at timestamptz);
 SELECT retention_add_policy('watched', time_column => 'at', expire_after => '1 day', after_write => true) \gset
 CREATE VIEW lost_trigger AS SELECT fix FROM retention_check('watched') WHERE problem ~ 'trigger';
