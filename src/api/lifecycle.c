@@ -18,6 +18,7 @@
 #include "overlap/mask.h"
 #include "pass/interrupt.h"
 #include "plan/holds.h"
+#include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
 
@@ -123,8 +124,9 @@ approve_policy(void *arg)
 	Policy *policy = arg;
 
 	relation_lock(policy->relid, AccessShareLock);
-	approve_holds((policy->restored && !policy_is_unfit(policy) ? manage_bind_anew(policy)
-																: manage_bind(policy))
+	approve_holds((policy->restored && !policy_is_unfit(policy) && swap_problem(policy) == NULL
+					   ? manage_bind_anew(policy)
+					   : manage_bind(policy))
 					  ->graph);
 }
 

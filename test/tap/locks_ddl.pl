@@ -20,13 +20,15 @@ for my $shape (qw(blocks indexed leaves ranked big_partitions moved archived))
 		"$shape: VACUUM FULL makes the pass miss nothing");
 
 	load($shape);
-	is( mid_pass(
-			q{ALTER TABLE events RENAME TO renamed;
-			  CREATE TABLE events AS SELECT * FROM renamed})
-		  . sql(q{SELECT count(*) FILTER (WHERE run <= 12 AND NOT archived) FROM renamed})
-		  . sql(q{SELECT '|', count(*) FROM events WHERE run BETWEEN 5 AND 12 AND NOT archived}),
-		'0||40',
-		"$shape: the pass follows a renamed table, and spares a new one of the old name");
+	is( mid_pass('ALTER TABLE events RENAME TO renamed')
+		  . sql(q{SELECT count(*) FROM renamed WHERE run <= 12 AND NOT archived}),
+		'0',
+		"$shape: the pass follows a renamed table");
+
+	load($shape);
+	like(mid_pass('ALTER TABLE events RENAME TO renamed; CREATE TABLE events AS TABLE renamed'),
+		qr/has taken the name/, "$shape: a swap ends the pass");
+	is(sql('SELECT count(*) FROM (TABLE events EXCEPT TABLE renamed) lost'), 0, "$shape: before another batch");
 
 	load($shape);
 	sql(q{ALTER TABLE events ADD born timestamptz DEFAULT '2000-01-01'});
