@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "exec/key_sets.h"
 #include "exec/path.h"
+#include "exec/sweep_floor.h"
 
 static const char *
 policy_obstacle(const Rule *rule)
@@ -28,6 +29,8 @@ policy_obstacle(const Rule *rule)
 		return "the policy has overrides";
 	if (graph_root(rule->graph)->forever != NULL)
 		return "another policy has a forever override";
+	if (rule_ranks(rule))
+		return sweep_floor_suits(rule) ? NULL : "the policy has keep_last";
 	return rule_goes_by_own_age(rule) ? NULL : "rows do not expire by their age";
 }
 

@@ -367,9 +367,9 @@ remove_next_leaves(Work *work, Round *round)
 }
 
 static void
-note_unswept(void *work)
+note_unswept(void *arg)
 {
-	sweep_note_overdue(work);
+	sweep_note_overdue(arg, NULL);
 }
 
 static Phase
@@ -498,8 +498,10 @@ abandon(Work *work)
 		scheduler_abandon(round->batches);
 	else if (round != NULL && round->remote != NULL)
 		shard_abandon(round->remote);
+	else if (round != NULL && round->phase == PHASE_SWEEP && sweep_has_heaps(round->sweep))
+		sweep_note_overdue(work, round->sweep);
 	else if (rule_goes_by_own_age(work->rule) && !work->rule->foreign)
-		sweep_note_overdue(work);
+		sweep_note_overdue(work, NULL);
 }
 
 const Engine row_engine = {step, abandon, predict};

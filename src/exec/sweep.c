@@ -29,7 +29,9 @@
 #include "exec/change.h"
 #include "exec/refusal.h"
 #include "exec/sweep.h"
+#include "exec/sweep_floor.h"
 #include "exec/undated.h"
+#include "metadata/private.h"
 #include "plan/causes.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
@@ -67,9 +69,11 @@ struct Sweep
 	bool entered; /* the current heap is on the cursor */
 	bool left_rows;
 	int64 batches;
-	int failures;	   /* batches in a row that it has left to a plan */
-	double fan_out;	   /* rows of all tables for each of the policy's, in the last batch */
-	uint64 counted_at; /* the quiet_stamp() at which the held rows were counted */
+	SweepFloor floor;	/* under keep_last */
+	TimestampTz cutoff; /* the rule's, or the floor's; with NO_TIME nothing goes */
+	int failures;		/* batches in a row that it has left to a plan */
+	double fan_out;		/* rows of all tables for each of the policy's, in the last batch */
+	uint64 counted_at;	/* the quiet_stamp() at which the held rows were counted */
 
 	/* The heap that this process works on, and the blocks of it that it has claimed. */
 	Oid heap;
@@ -103,7 +107,7 @@ typedef struct Window
 static Oid target_heap;
 
 static void
-count_held(Work *work)
+count_held(Work *work, TimestampTz cutoff)
 {
 	const Rule *rule = work->rule;
 	Rows *holds = statement_rows(
@@ -111,7 +115,7 @@ count_held(Work *work)
 		psprintf(
 			"SELECT %s, sum(count(*)) OVER ()::bigint, min(min(%s)) OVER () FROM %s t WHERE %s GROUP BY 1 ORDER BY 1 LIMIT 10",
 			graph_root(rule->graph)->held_by, rule_sql_time(rule), rule->table,
-			rule_sql_due_but_held(rule)));
+			rule_sql_due_but_held(rule, cutoff)));
 
 	if (holds->count > 0)
 		ledger_skip(
@@ -124,11 +128,11 @@ count_held(Work *work)
 static void
 count_both(void *arg)
 {
-	Work *work = arg;
+	const Sweep *sweep = arg;
 
-	undated_count(work);
-	if (rule_sql_held(work->rule) != NULL)
-		count_held(work);
+	undated_count(sweep->work);
+	if (rule_sql_held(sweep->work->rule) != NULL && sweep->cutoff != NO_TIME)
+		count_held(sweep->work, sweep->cutoff);
 }
 
 /* The sweep's condition passes over undated and held rows without a word. */
@@ -140,10 +144,22 @@ count_skipped(Sweep *sweep)
 	sweep->counted_at = work->stamp_before;
 	ledger_forget_skips(work->ledger);
 	/* One locked leaf does not keep the others from being swept. */
-	if (!attempt_yielding(count_both, work))
+	if (!attempt_yielding(count_both, sweep))
 		ledger_give_way(work->ledger,
 						"undated and held rows were not counted, because a leaf is locked");
 	work_note_widened_holds(work);
+}
+
+static void
+update_cutoff(Sweep *sweep)
+{
+	Work *work = sweep->work;
+
+	sweep->cutoff =
+		rule_ranks(work->rule) ? sweep_floor_cutoff(work, &sweep->floor) : work->rule->cutoff;
+	sweep->left_rows |= sweep->floor.splits_tie;
+	if (sweep->cutoff == NO_TIME)
+		sweep->heaps = NIL;
 }
 
 Sweep *
@@ -152,6 +168,7 @@ sweep_join(Work *work)
 	Sweep *sweep = palloc0(sizeof(Sweep));
 
 	sweep->work = work;
+
 	ItemPointerSet(&sweep->from_tid, 0, FirstOffsetNumber);
 	return sweep;
 }
@@ -171,6 +188,7 @@ sweep_open(Work *work, const Leaves *leaves)
 	if (!leaves->detaches)
 		sweep->heaps = list_difference_oid(list_difference_oid(rule->heaps, leaves->unexpired),
 										   leaves->waiting);
+	update_cutoff(sweep);
 	count_skipped(sweep);
 	return sweep;
 }
@@ -222,7 +240,7 @@ probe_index(const Sweep *sweep, const char *from)
 		statement,
 		psprintf("SELECT %s FROM %s t WHERE %s ORDER BY 1 OFFSET " INT64_FORMAT " LIMIT 1", time,
 				 heap_sql(sweep),
-				 sql_and(rule_sql_time_bound(rule, rule->cutoff),
+				 sql_and(rule_sql_time_bound(rule, sweep->cutoff),
 						 from[0] != '\0' ? psprintf("%s >= %s", time, from) : NULL),
 				 window_size(sweep)));
 	return rows->count > 0
@@ -241,7 +259,7 @@ choose_cursor(const Sweep *sweep)
 	if (OidIsValid(index) && probe_index(sweep, "") == NULL)
 		return SCAN_INDEX;
 	plan = statement_plan(NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep),
-										 rule_sql_goes(work->rule)))
+										 rule_sql_goes_by(work->rule, sweep->cutoff)))
 			   ->planTree->lefttree;
 	work->ledger->record->rows_estimated =
 		work->ledger->record->counts.rows + (int64) plan->plan_rows;
@@ -359,7 +377,7 @@ next_by_blocks(Sweep *sweep, Window *window)
 	statement_run(probe,
 				  psprintf("SELECT t.ctid FROM %s t WHERE %s AND %s LIMIT " INT64_FORMAT,
 						   heap_sql(sweep), tid_range_sql(probe, &sweep->from_tid, &window->beyond),
-						   rule_sql_goes(work->rule), window->size + 1),
+						   rule_sql_goes_by(work->rule, sweep->cutoff), window->size + 1),
 				  note_tid, window);
 	if (window->found == 0)
 		return;
@@ -411,7 +429,7 @@ delete_window(void *arg)
 	const Rule *rule = sweep->work->rule;
 	const Table *root = graph_root(rule->graph);
 	RowsSql rows = {.table = heap_sql(sweep),
-					.condition = sql_and(window->range, rule_sql_goes(rule)),
+					.condition = sql_and(window->range, rule_sql_goes_by(rule, sweep->cutoff)),
 					.tag = "0"};
 	TimestampTz start = GetCurrentTimestamp();
 	int level = settings_push();
@@ -436,7 +454,9 @@ delete_window(void *arg)
 	window->keep = window->fits && !window->overweight;
 	if (window->keep)
 		change_record(change, sweep->work->ledger, 0,
-					  &(LedgerEntry){.path = PATH_SWEEP, .reason = REASON_EXPIRE_AFTER});
+					  &(LedgerEntry){.path = PATH_SWEEP,
+									 .reason = rule->cutoff != NO_TIME ? REASON_EXPIRE_AFTER
+																	   : REASON_NOT_KEPT});
 }
 
 static void
@@ -528,7 +548,7 @@ is_worth_help(const Sweep *sweep)
 		if (!is_same_anywhere(((HoldTest *) lfirst(cell))->condition))
 			return false;
 	}
-	return !rule->policy->action->copies && !takes_other_rows(rule->graph) &&
+	return !rule->policy->action->copies && !rule_ranks(rule) && !takes_other_rows(rule->graph) &&
 		   record->counts.batches > 0 && is_same_anywhere(rule->time) &&
 		   is_same_anywhere(rule->only_where) && is_same_anywhere(rule->keep_if) &&
 		   (sweep->batches >= BATCHES_WORTH_HELP ||
@@ -568,6 +588,7 @@ sweep_step(Sweep *sweep)
 {
 	Work *work = sweep->work;
 
+	update_cutoff(sweep);
 	if (sweep->heaps != NIL)
 		sweep_current_heap(sweep);
 	if (sweep->failures >= MAX_FAILURES && !work->sharing.helped)
@@ -586,6 +607,7 @@ sweep_help(Sweep *sweep)
 {
 	SweepPosition at = sweep_cursor_read(sweep->work->sharing.cursor);
 
+	sweep->cutoff = sweep->work->rule->cutoff;
 	if (!has_blocks(sweep) && at.scan == SCAN_NONE)
 		return;
 	if (!has_blocks(sweep))
@@ -599,6 +621,12 @@ sweep_help(Sweep *sweep)
 		sweep->left_rows = true;
 }
 
+bool
+sweep_has_heaps(const Sweep *sweep)
+{
+	return sweep->heaps != NIL;
+}
+
 /* Must a plan finish the work? */
 bool
 sweep_left_rows(const Sweep *sweep)
@@ -608,13 +636,14 @@ sweep_left_rows(const Sweep *sweep)
 
 /* Find the oldest row that should go; without an index, the oldest among the first that are met. */
 void
-sweep_note_overdue(Work *work)
+sweep_note_overdue(Work *work, const Sweep *sweep)
 {
 	const Rule *rule = work->rule;
 	bool indexed = rule->heaps != NIL && OidIsValid(time_index(rule, linitial_oid(rule->heaps)));
 	Rows *oldest = statement_rows(
 		NULL, psprintf("SELECT min(time) FROM (SELECT %s AS time FROM %s t WHERE %s %s) s",
-					   rule_sql_time(rule), rule->table, rule_sql_goes(rule),
+					   rule_sql_time(rule), rule->table,
+					   rule_sql_goes_by(rule, sweep != NULL ? sweep->cutoff : rule->cutoff),
 					   indexed ? psprintf("ORDER BY %s LIMIT 1", rule->time->sql) : "LIMIT 10000"));
 
 	if (!rows_null(oldest, 0, 0))

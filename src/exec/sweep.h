@@ -11,8 +11,9 @@ typedef struct Sweep Sweep;
 
 extern Sweep *sweep_open(Work *work, const Leaves *leaves);
 extern bool sweep_step(Sweep *sweep);
+extern bool sweep_has_heaps(const Sweep *sweep);
 extern bool sweep_left_rows(const Sweep *sweep);
-extern void sweep_note_overdue(Work *work);
+extern void sweep_note_overdue(Work *work, const Sweep *sweep);
 
 /* For a process that helps with another's sweep, whose cursor is work->sharing.cursor. */
 extern Sweep *sweep_join(Work *work);

@@ -86,9 +86,10 @@ listed_times_sql(const Rule *rule, TimestampTz cutoff)
 				  rule_sql_after(rule, rule->horizon));
 }
 
-/* May leave out the rows between "cutoff" and the far future, unless that is NO_TIME. */
+/* May leave out the rows between "cutoff" and the far future, unless that is NO_TIME.  "subset" is
+ * NULL, or from listing_subset_sql(). */
 char *
-listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
+listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool oldest_first)
 {
 	const char *time = rule->time != NULL ? rule_sql_time(rule) : "NULL::timestamptz";
 	char *flags = rule_sql_keep_flags(rule);
@@ -125,7 +126,7 @@ listing_rows_sql(const Rule *rule, TimestampTz cutoff, bool oldest_first)
 						rule_sql_fetched_rows(rule, condition), order);
 	return psprintf("SELECT %s, %s, t.tableoid, t.xmin, t.ctid%s%s FROM %s t%s%s", time,
 					sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
-					rule->table, sql_where(condition), order);
+					sql_or_else(subset, rule->table), sql_where(condition), order);
 }
 
 static char *

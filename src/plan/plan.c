@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
+#include "base/settings.h"
 #include "base/sqltext.h"
 #include "metadata/period_count.h"
 #include "metadata/private.h"
@@ -16,6 +17,7 @@
 #include "plan/dependencies.h"
 #include "plan/detach.h"
 #include "plan/listing.h"
+#include "plan/listing_subset.h"
 #include "plan/overrides.h"
 #include "plan/related_rows.h"
 #include "plan/rule_archive.h"
@@ -115,7 +117,7 @@ count_omitted(const Rule *rule, PassPlan *plan, TimestampTz cutoff)
 	TimeCensus census = census_of_table(rule, cutoff);
 
 	plan->omits_undated = true;
-	plan->passed_over[REASON_UNDATED] = (Tally){census.undated, census.undated};
+	plan->passed_over[REASON_UNDATED] = (Tally){.units = census.undated, .rows = census.undated};
 	plan->passed_over[REASON_FUTURE] = census.future;
 }
 
@@ -131,8 +133,14 @@ judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool limited
 	judge = judge_create(rule, leaves, plan, overrides);
 	if (rule->partition == NIL)
 	{
+		Statement *statement = statement_create();
+		char *subset = plan->purpose != PLAN_TO_PREVIEW && setting_fast_paths
+						   ? listing_subset_sql(rule, statement)
+						   : NULL;
+
 		plan->counted = true;
-		statement_run(NULL, listing_rows_sql(rule, cutoff, limited), judge_listed, judge);
+		statement_run(statement, listing_rows_sql(rule, subset, cutoff, limited), judge_listed,
+					  judge);
 		if (listing_omits_undated(rule, cutoff))
 			count_omitted(rule, plan, cutoff);
 	}
@@ -307,7 +315,7 @@ find_undated_archived(void *arg)
 static void
 mark_undated_archived(const Rule *rule, PassPlan *plan)
 {
-	ArchivedSearch search = {rule, plan};
+	ArchivedSearch search = {.rule = rule, .plan = plan};
 
 	plan_recount(plan);
 	if (plan->tally[REASON_UNDATED].units > 0 &&

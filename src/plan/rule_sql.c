@@ -64,25 +64,32 @@ rule_sql_fetched_rows(const Rule *rule, const char *condition)
 
 /* For a row policy whose only expiring option is its own expire_after: true if the row goes. */
 char *
-rule_sql_goes(const Rule *rule)
+rule_sql_goes_by(const Rule *rule, TimestampTz cutoff)
 {
 	char *stays = sql_or(rule_sql_kept(rule), rule_sql_held(rule));
 
-	return sql_and(rule_sql_scope_and(rule, rule_sql_expired(rule, rule->cutoff)),
+	return sql_and(rule_sql_scope_and(rule, rule_sql_expired(rule, cutoff)),
 				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
 						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
 }
 
+/* The same, by the policy's own cutoff. */
+char *
+rule_sql_goes(const Rule *rule)
+{
+	return rule_sql_goes_by(rule, rule->cutoff);
+}
+
 /* For the same kind of policy, on a table that has a hold: true if only that keeps the row. */
 char *
-rule_sql_due_but_held(const Rule *rule)
+rule_sql_due_but_held(const Rule *rule, TimestampTz cutoff)
 {
 	char *kept = rule_sql_kept(rule);
 
-	return sql_and(sql_and(rule_sql_held(rule),
-						   rule_sql_scope_and(rule, rule_sql_expired(rule, rule->cutoff))),
-				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
-						   kept != NULL ? psprintf("NOT %s", kept) : NULL));
+	return sql_and(
+		sql_and(rule_sql_held(rule), rule_sql_scope_and(rule, rule_sql_expired(rule, cutoff))),
+		guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
+				kept != NULL ? psprintf("NOT %s", kept) : NULL));
 }
 
 /* Add a bit to "flags", an integer in SQL or NULL for none. */

@@ -37,13 +37,15 @@ extern char *rule_sql_value_is_dated(const Rule *rule, const char *value);
 extern char *rule_sql_dated(const Rule *rule);
 extern char *rule_sql_undated(const Rule *rule);
 extern char *rule_sql_after(const Rule *rule, TimestampTz time);
+extern char *rule_sql_far_future(const Rule *rule);
 extern char *rule_sql_uuid_side(const Rule *rule, TimestampTz time, bool after);
 extern char *rule_sql_time_bound(const Rule *rule, TimestampTz cutoff);
 extern char *rule_sql_expired(const Rule *rule, TimestampTz cutoff);
 extern char *rule_sql_ranked(const Rule *rule);
 
 extern char *rule_sql_goes(const Rule *rule);
-extern char *rule_sql_due_but_held(const Rule *rule);
+extern char *rule_sql_goes_by(const Rule *rule, TimestampTz cutoff);
+extern char *rule_sql_due_but_held(const Rule *rule, TimestampTz cutoff);
 
 extern char *rule_sql_flag(const char *flags, const char *condition, int flag);
 extern char *rule_sql_held_flag(const Rule *rule, const char *flags);

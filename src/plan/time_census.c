@@ -33,14 +33,16 @@ count_value(TupleTableSlot *row, void *arg)
 	census->rows += rows;
 	census->undated += class != TIME_DATED ? rows : 0;
 	census->unreadable += class == TIME_UNREADABLE ? rows : 0;
-	if (class == TIME_DATED && span.end > census->horizon && span.end != DT_NOEND)
+	if (class == TIME_DATED && span.end > census->horizon &&
+		(span.end != DT_NOEND || census->ranks))
 		tally_merge(&census->future, &(Tally){rows, rows, true, span.end, span.end});
 }
 
 static TimeCensus
 count_values(const Rule *rule, Statement *statement, const char *sql)
 {
-	TimeCensus census = {.format = rule->time_format, .horizon = rule->horizon};
+	TimeCensus census = {
+		.format = rule->time_format, .horizon = rule->horizon, .ranks = rule_ranks(rule)};
 	Store *values = statement_store(statement, sql);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "retention census", ALLOCSET_SMALL_SIZES);
@@ -129,7 +131,7 @@ census_of_table(const Rule *rule, TimestampTz cutoff)
 
 	if (census_is_partial(rule))
 		return count_ends_of_index(rule, cutoff);
-	condition = sql_or(rule_sql_undated(rule), rule_sql_after(rule, rule->horizon));
+	condition = sql_or(rule_sql_undated(rule), rule_sql_far_future(rule));
 	return count_values(rule, NULL,
 						psprintf("SELECT %s, count(*) FROM %s t WHERE %s GROUP BY 1",
 								 rule->time->sql, rule->table,

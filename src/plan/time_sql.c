@@ -200,6 +200,16 @@ rule_sql_after(const Rule *rule, TimestampTz time)
 					native_literal(format->type, time), value);
 }
 
+/* Where only age counts, infinity is simply a time that has not expired. */
+char *
+rule_sql_far_future(const Rule *rule)
+{
+	bool infinity = rule_ranks(rule) && rule->time_format->kind == TIME_NATIVE;
+
+	return sql_or(rule_sql_after(rule, rule->horizon),
+				  infinity ? psprintf("%s = 'infinity'", rule->time->sql) : NULL);
+}
+
 /* A UUID of any version sorts with those up to this instant, or else after them. */
 char *
 rule_sql_uuid_side(const Rule *rule, TimestampTz time, bool after)

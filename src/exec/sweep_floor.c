@@ -1,0 +1,85 @@
+/*
+ * keep_last as a cutoff, so that a capped log can be swept.
+ *
+ * Where the whole table is one dataset, the rows that go are those before the oldest of the newest
+ * N, and the time's index finds that one.  It is found again whenever rows may have been deleted or
+ * updated by others, and the cutoff never moves forward.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
+#include "base/sqltext.h"
+#include "base/statement.h"
+#include "exec/sweep_floor.h"
+#include "metadata/private.h"
+#include "plan/rule_sql.h"
+#include "plan/skipscan.h"
+
+/* Only for instants does the microsecond before a row's time divide the rows as their order does.
+ */
+bool
+sweep_floor_suits(const Rule *rule)
+{
+	return policy_has(rule->policy, OPT_KEEP_LAST) && rule->dataset == NIL &&
+		   rule->terms.narrow == NULL && rule->time != NULL && rule->time->column != NULL &&
+		   rule->time_format->type == TIMESTAMPTZOID &&
+		   get_rel_relkind(rule->relid) == RELKIND_RELATION && list_length(rule->heaps) == 1 &&
+		   heaps_are_indexed(rule->heaps, list_make1(rule->time->column));
+}
+
+/* The times of the rows that meet the condition, newest first, from this place on. */
+static Rows *
+newest_times(const Rule *rule, const char *condition, int64 skipped, int count)
+{
+	Statement *statement = statement_create();
+
+	statement->access = ACCESS_INDEX;
+	return statement_rows(
+		statement,
+		psprintf("SELECT %s::timestamptz FROM %s t WHERE %s ORDER BY %s DESC OFFSET " INT64_FORMAT
+				 " LIMIT %d",
+				 rule->time->sql, rule->table, rule_sql_scope_and(rule, condition), rule->time->sql,
+				 skipped, count));
+}
+
+static void
+find_floor(const Rule *rule, SweepFloor *floor)
+{
+	Rows *last;
+	TimestampTz oldest_kept;
+
+	if (!floor->found)
+		floor->cutoff = rule->cutoff != NO_TIME ? rule->cutoff : DT_NOEND;
+	floor->found = true;
+	/* With nothing expired, there is no need to count. */
+	last = rule->cutoff == NO_TIME ||
+				   newest_times(rule, rule_sql_expired(rule, floor->cutoff), 0, 1)->count > 0
+			   ? newest_times(rule, rule_sql_ranked(rule),
+							  policy_int(rule->policy, OPT_KEEP_LAST) - 1, 2)
+			   : NULL;
+	if (last == NULL || last->count < 2)
+	{
+		floor->cutoff = NO_TIME;
+		return;
+	}
+	oldest_kept = rows_int(last, 0, 0);
+	floor->splits_tie |=
+		rule->order_is_total && oldest_kept <= floor->cutoff && rows_int(last, 1, 0) == oldest_kept;
+	floor->cutoff = oldest_kept == DT_NOBEGIN ? NO_TIME : Min(floor->cutoff, oldest_kept - 1);
+}
+
+/* Call it before each batch. */
+TimestampTz
+sweep_floor_cutoff(Work *work, SweepFloor *floor)
+{
+	Assert(sweep_floor_suits(work->rule));
+	if ((!floor->found || floor->cutoff != NO_TIME) && recheck_begin(work, &floor->recheck, false))
+	{
+		find_floor(work->rule, floor);
+		recheck_end(&floor->recheck);
+	}
+	return floor->cutoff;
+}

@@ -1,0 +1,75 @@
+# keep_last's newest rows are counted again only when the WAL shows that someone has removed rows.
+
+use strict;
+use warnings;
+
+use PostgreSQL::Test::Utils ();
+use RetentionTest;
+use Test::More;
+
+my $node = start_node('main');
+
+# Each batch first commits a write elsewhere, and at the given batch ends the other session's transaction.
+$node->safe_psql(
+	'postgres', q{
+	CREATE EXTENSION dblink;
+	CREATE TABLE elsewhere (n int);
+	CREATE SEQUENCE batch;
+	CREATE FUNCTION meanwhile() RETURNS trigger LANGUAGE plpgsql SET search_path = public AS $$
+	BEGIN
+		PERFORM dblink_exec('busy', 'INSERT INTO elsewhere VALUES (1)');
+		IF nextval('batch') = 12 THEN
+			PERFORM dblink_exec('other', current_setting('test.command'));
+		END IF;
+		RETURN NULL;
+	END $$;
+	CREATE TRIGGER meanwhile AFTER INSERT OR UPDATE ON _retention.audit FOR EACH ROW
+		WHEN (NEW.row_count > 0) EXECUTE FUNCTION meanwhile()});
+
+# 150,000 rows stay, and 30,000 are due.  Gives the rows that are left.
+sub outcome
+{
+	my ($type, $before, $command) = @_;
+	my $connection = $node->connstr('postgres') =~ s/'/''/gr;
+
+	$node->safe_psql(
+		'postgres', qq{
+		DROP TABLE IF EXISTS log;
+		ALTER SEQUENCE batch RESTART;
+		CREATE TABLE log AS SELECT n, (timestamp '2020-01-01' + n * interval '1 s')::$type AS at FROM generate_series(1, 180000) n;
+		CREATE INDEX ON log (at);
+		VACUUM ANALYZE log;
+		SELECT retention_add_policy('log', time_column => 'at', keep_last => 150000, batch_rows => 1000)});
+	my $output = $node->safe_psql(
+		'postgres', qq{
+		SELECT FROM dblink_connect('busy', '$connection') a, dblink_connect('other', '$connection') b, dblink_exec('other', '$before');
+		SET test.command = '$command';
+		CALL retention_apply_batched('log');
+		SELECT count(*) FROM log});
+	return $output =~ s/\s//gr;
+}
+
+sub looks
+{
+	my ($since) = @_;
+	my $log = PostgreSQL::Test::Utils::slurp_file($node->logfile, $since);
+
+	return scalar(() = $log =~ /retention: .*(?:DESC OFFSET 149999|HAVING count\(\*\) >= u\.rows)/g);
+}
+
+$node->append_conf('postgresql.conf', 'log_min_messages = debug2');
+$node->reload;
+
+my $DELETE = 'DELETE FROM log WHERE n > 170000';
+for my $case ([ 'timestamptz', 'a sweep' ], [ 'timestamp', 'a plan' ])
+{
+	my ($type, $path) = @$case;
+	my $since = -s $node->logfile;
+
+	is(outcome($type, 'RESET ALL', 'RESET ALL'), 150000, "$path keeps the newest rows");
+	cmp_ok(looks($since), '<=', 5, 'and counts them in few of its 30 batches');
+	cmp_ok(outcome($type, 'RESET ALL', $DELETE), '>=', 150000, "$path notices that they are deleted");
+	cmp_ok(outcome($type, "BEGIN; $DELETE", 'COMMIT'), '>=', 150000, 'also by a transaction that wrote before the pass');
+}
+
+done_testing();
