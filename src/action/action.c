@@ -8,7 +8,7 @@
 #include "plan/rule.h"
 
 static const Action *const actions[] = {&purge_action, &archive_action, &move_action, &drop_action};
-static const Sink *const sinks[] = {&move_sink, &on_purge_sink};
+static const Sink *const sinks[] = {&move_sink, &on_purge_sink, &undo_sink};
 
 const Action *
 action_by_name(const char *name)

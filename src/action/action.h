@@ -6,6 +6,7 @@
 
 #include "nodes/pg_list.h"
 
+struct Change;
 struct Column;
 struct Graph;
 struct Policy;
@@ -69,6 +70,9 @@ typedef struct Sink
 	/* "rows" is a subquery or a leaf with those columns.  It can be read through "statement". */
 	void (*consume)(const struct Rule *rule, const struct Table *table, struct Statement *statement,
 					const char *rows, int64 count);
+	/* Instead of that: all of a batch at once, before any key sets a column. */
+	void (*consume_change)(const struct Change *change);
+	void (*consume_leaf)(const struct Rule *rule, Oid leaf);
 } Sink;
 
 extern const Action purge_action;
@@ -77,6 +81,7 @@ extern const Action move_action;
 extern const Action drop_action;
 
 extern const Sink move_sink;
+extern const Sink undo_sink;
 
 extern const Action *action_by_name(const char *name);
 extern const Action *action_of_options(const struct Policy *policy);

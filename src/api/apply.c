@@ -21,6 +21,7 @@
 #include "base/srf.h"
 #include "metadata/prune.h"
 #include "metadata/schedule.h"
+#include "undo/undo.h"
 
 typedef struct Application
 {
@@ -131,6 +132,13 @@ apply_among_others(Application *application)
 		pass_record_finish(failed);
 }
 
+static void
+expire_undo(void)
+{
+	while (!XactReadOnly && undo_expire())
+		CHECK_FOR_INTERRUPTS();
+}
+
 Datum
 retention_apply(PG_FUNCTION_ARGS)
 {
@@ -159,6 +167,8 @@ retention_apply(PG_FUNCTION_ARGS)
 			apply_among_others(&application);
 		put_record(fcinfo, application.record);
 	}
+	if (!request.named && !application.dry_run)
+		expire_undo();
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(context);
 	return (Datum) 0;
@@ -272,6 +282,8 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 	}
 	if (due_only)
 		prune_and_commit();
+	else if (!request.named)
+		expire_undo();
 	if (failed != NIL)
 		ereport(ERROR, errcode(code),
 				errmsg("%s failed: %s",

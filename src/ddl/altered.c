@@ -18,6 +18,7 @@
 #include "metadata/event_trigger.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "undo/undo.h"
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
 
@@ -79,6 +80,7 @@ rename_column(Oid relid, const char *from, const char *to)
 					  "ttt", name, from, to);
 		/* clang-format on */
 	}
+	undo_rename_column(family, from, to);
 	catalog_query(
 		"UPDATE _retention.related SET columns = array_replace(columns, $2, $3), "
 		"only_where = CASE only_where WHEN $4 THEN $5 ELSE only_where END WHERE relation = ANY ($1)",

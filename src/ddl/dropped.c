@@ -12,6 +12,7 @@
 #include "metadata/private.h"
 #include "metadata/related.h"
 #include "policy/swap_move.h"
+#include "undo/undo.h"
 
 PG_FUNCTION_INFO_V1(retention_on_drop);
 
@@ -39,6 +40,7 @@ follow_drop(Node *statement)
 		policy_delete(rows_text(policies, i, 0));
 	}
 	related_forget_tables(NULL, relids);
+	undo_forget_tables(relids);
 	/* A move must not turn into a purge, or into a move to whichever table gets the OID next. */
 	catalog_query(
 		"WITH r AS (UPDATE _retention.related SET move_to = '-' WHERE move_to = ANY ($1)), "

@@ -216,7 +216,7 @@ feed_sinks(const Change *change, const Table *table, bool last)
 		const Sink *sink = lfirst(cell);
 		Statement *statement = statement_create();
 
-		if (sink->runs_last != last)
+		if (sink->consume == NULL || sink->runs_last != last)
 			continue;
 		statement->defers_triggers = !last;
 		sink->consume(change->rule, table, statement,
@@ -227,7 +227,20 @@ feed_sinks(const Change *change, const Table *table, bool last)
 }
 
 static void
-fire_after_triggers(void)
+feed_whole_change(const Change *change)
+{
+	ListCell *cell;
+
+	foreach(cell, sinks_of(change->rule, graph_root(change->rule->graph)))
+	{
+		if (((Sink *) lfirst(cell))->consume_change != NULL)
+			((Sink *) lfirst(cell))->consume_change(change);
+	}
+}
+
+/* Ends what AfterTriggerBeginQuery() began. */
+void
+change_fire_triggers(void)
 {
 	EState *executor = CreateExecutorState();
 
@@ -253,10 +266,11 @@ change_finish(Change *change)
 		for (int i = 0; i < list_length(graph->tables); i++)
 			again |= follow_cascades(change, i);
 	}
+	feed_whole_change(change);
 	follow_keys(change, KEY_SETS, key_sets_update);
 	foreach(cell, graph->tables)
 		feed_sinks(change, lfirst(cell), false);
-	fire_after_triggers();
+	change_fire_triggers();
 	follow_keys(change, KEY_CHECKS, key_sets_check);
 	foreach(cell, graph->tables)
 		feed_sinks(change, lfirst(cell), true);

@@ -34,6 +34,7 @@ extern void change_list_rows(Change *change, const Table *table, Statement *stat
 extern int64 change_rows(Change *change, const Table *table, Statement *statement,
 						 const RowsSql *rows);
 extern void change_count(Change *change, const Table *table, int unit, bool own, int64 rows);
+extern void change_fire_triggers(void);
 extern void change_finish(Change *change);
 extern int64 change_counted(const Change *change, const Table *table, int unit, bool own);
 extern void change_record(const Change *change, Ledger *ledger, int unit, const LedgerEntry *root);

@@ -123,8 +123,8 @@ key_sets_disable_triggers(EState *executor, void *graph)
  * related. The planner knows nothing of the parents' values, and would read an indexed child in
  * every batch.
  */
-static int64
-run(const Link *key, Statement *statement, const char *sql, Store **result)
+int64
+key_sets_run(const Link *key, Statement *statement, const char *sql, Store **result)
 {
 	Oid owner = relation_owner(key->key->child);
 	bool other = !key->declared && owner != GetUserId();
@@ -153,8 +153,9 @@ key_sets_delete(const Link *key, Statement *statement, Store *parents, const cha
 	char *sql = psprintf("DELETE FROM %s t USING %s p WHERE %s", key->source,
 						 statement_source(statement, parents), related_rows_match_sql(key));
 
-	return run(key, statement,
-			   returning != NULL ? psprintf("%s RETURNING %s", sql, returning) : sql, removed);
+	return key_sets_run(key, statement,
+						returning != NULL ? psprintf("%s RETURNING %s", sql, returning) : sql,
+						removed);
 }
 
 /* SET NULL or SET DEFAULT.  What that update sets off in turn is left to the server. */
@@ -170,11 +171,11 @@ key_sets_update(const Link *key, Store *parents)
 			lappend(items, psprintf("%s = %s", quote_identifier(lfirst(cell)),
 									key->effect == FKCONSTR_ACTION_SETNULL ? "NULL" : "DEFAULT"));
 	statement->defers_triggers = true;
-	(void) run(key, statement,
-			   psprintf("UPDATE %s t SET %s FROM %s p WHERE %s", key->source,
-						strings_join(items, ", "), statement_source(statement, parents),
-						related_rows_match_sql(key)),
-			   NULL);
+	(void) key_sets_run(key, statement,
+						psprintf("UPDATE %s t SET %s FROM %s p WHERE %s", key->source,
+								 strings_join(items, ", "), statement_source(statement, parents),
+								 related_rows_match_sql(key)),
+						NULL);
 }
 
 /* Fail as the server would if one of these rows still has a child. */
@@ -183,10 +184,11 @@ key_sets_check(const Link *key, Store *parents)
 {
 	Statement *statement = statement_create();
 
-	if (run(key, statement,
-			psprintf("SELECT FROM %s p JOIN %s t ON %s", statement_source(statement, parents),
-					 key->source, related_rows_match_sql(key)),
-			NULL) > 0)
+	if (key_sets_run(key, statement,
+					 psprintf("SELECT FROM %s p JOIN %s t ON %s",
+							  statement_source(statement, parents), key->source,
+							  related_rows_match_sql(key)),
+					 NULL) > 0)
 		ereport(ERROR, errcode(ERRCODE_FOREIGN_KEY_VIOLATION),
 				errmsg("delete on table %s violates foreign key constraint \"%s\" on table %s",
 					   key->parent->name, key->key->name, sql_relation(key->key->child)),

@@ -19,6 +19,7 @@ typedef enum KeyStep
 extern int key_sets_step(const Rule *rule, const Link *key);
 extern bool key_sets_read(const Graph *graph, const Table *parent);
 extern void key_sets_disable_triggers(EState *executor, void *graph);
+extern int64 key_sets_run(const Link *key, Statement *statement, const char *sql, Store **result);
 extern int64 key_sets_delete(const Link *key, Statement *statement, Store *parents,
 							 const char *returning, Store **removed);
 extern void key_sets_update(const Link *key, Store *parents);

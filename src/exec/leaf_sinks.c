@@ -3,8 +3,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/snapmgr.h"
 
+#include "base/sqltext.h"
 #include "base/statement.h"
 #include "exec/leaf_sinks.h"
 
@@ -38,7 +40,14 @@ leaf_sinks_feed(const Rule *rule, const char *leaf, int64 rows)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	before = versions_checksum(rule, leaf);
 	foreach(cell, sinks_of(rule, root))
-		((Sink *) lfirst(cell))->consume(rule, root, statement_create(), leaf, rows);
+	{
+		const Sink *sink = lfirst(cell);
+
+		if (sink->consume_leaf != NULL)
+			sink->consume_leaf(rule, DatumGetObjectId(datum_from_text(leaf, REGCLASSOID)));
+		else
+			sink->consume(rule, root, statement_create(), leaf, rows);
+	}
 	untouched = versions_checksum(rule, leaf) == before;
 	PopActiveSnapshot();
 	return untouched;

@@ -67,6 +67,10 @@ static const DumpedTable tables[] = {
 	{.name = "audit",
 	 .own = OWNS_HISTORY("t.at"),
 	 .restorable = FREE_PASS_ID("t.pass_id") " AND " NAMES_NO_OTHERS_TABLE},
+	{.name = "undo",
+	 .own = OWNS("t.relation") " AND " OWNS("t.policy_relation"),
+	 .current = "t.policy_relation::oid IN (SELECT oid FROM pg_class)",
+	 .restorable = FREE_PASS_ID("t.pass_id")},
 };
 
 /* InvalidOid if there is none. */

@@ -20,6 +20,7 @@ typedef enum LockKind
 	LOCK_SOURCE,   /* on a query node: the masks that a source has received */
 	LOCK_OVERLAP,  /* on a query node: a view's routes */
 	LOCK_ON_PURGE, /* the workers of a pass run its statement in turn */
+	LOCK_UNDO,	   /* on the undo store of a table's policies */
 	LOCK_STEP	   /* shows who is in a step of a policy's pass; nobody waits for it */
 } LockKind;
 

@@ -111,6 +111,10 @@ read_parameters(Request *request, const char *types, va_list arguments)
 				pointer = va_arg(arguments, const Interval *);
 				add_parameter(request, INTERVALOID, PointerGetDatum(pointer), pointer == NULL);
 				break;
+			case 'B':
+				add_parameter(request, BYTEAOID, PointerGetDatum(va_arg(arguments, bytea *)),
+							  false);
+				break;
 			case 'T':
 				add_parameter(request, TEXTARRAYOID, make_array(va_arg(arguments, List *), TEXTOID),
 							  false);

@@ -18,7 +18,7 @@
  *	n  integer, from int					b  boolean
  *	o  oid (InvalidOid is NULL)				z  timestamptz (NO_TIME is NULL)
  *	p  interval, from Interval * (or NULL)	T  text[], from a List of char * (or NULL elements)
- *	O  oid[], from a List of Oid
+ *	O  oid[], from a List of Oid			B  bytea, from bytea *
  *
  * The SQL must be a constant of this extension, and must never call users' code.
  */

@@ -21,14 +21,61 @@ set_mode(List *names, bool deferred)
 	AfterTriggerSetState(&(ConstraintsSetStmt){T_ConstraintsSetStmt, names, deferred});
 }
 
-void
-constraints_make_immediate(Pass *pass)
+/* Make those of these tables immediate.  Returns the ones that are declared as deferred. */
+List *
+constraints_hasten(const List *relids)
 {
 	List *tables = NIL;
 	List *names = NIL;
-	MemoryContext step;
+	List *deferred = NIL;
 	Rows *rows;
 	ListCell *cell;
+
+	foreach(cell, relids)
+		tables = list_concat(tables, relation_family(lfirst_oid(cell)));
+	rows = catalog_query("SELECT n.nspname, c.conname, bool_or(c.condeferred) FROM pg_trigger t "
+						 "JOIN pg_constraint c ON c.oid = t.tgconstraint "
+						 "JOIN pg_namespace n ON n.oid = c.connamespace "
+						 "WHERE t.tgrelid = ANY ($1) AND t.tgdeferrable GROUP BY 1, 2",
+						 "O", tables);
+	for (int i = 0; i < rows->count; i++)
+	{
+		RangeVar *name = makeRangeVar(rows_text(rows, i, 0), rows_text(rows, i, 1), -1);
+
+		names = lappend(names, name);
+		if (rows_bool(rows, i, 2))
+			deferred = lappend(deferred, name);
+	}
+	if (names != NIL)
+		set_mode(names, false);
+	return deferred;
+}
+
+/* Those of a leaf may have been dropped with it. */
+void
+constraints_defer(List *names)
+{
+	List *existing = NIL;
+	ListCell *cell;
+
+	foreach(cell, names)
+	{
+		const RangeVar *name = lfirst(cell);
+
+		if (catalog_query("SELECT FROM pg_constraint c JOIN pg_namespace n ON n.oid = connamespace "
+						  "WHERE nspname = $1::name AND conname = $2::name",
+						  "tt", name->schemaname, name->relname)
+				->count > 0)
+			existing = lappend(existing, lfirst(cell));
+	}
+	if (existing != NIL)
+		set_mode(existing, true);
+}
+
+void
+constraints_make_immediate(Pass *pass)
+{
+	MemoryContext step;
 
 	if (pass->work.batched)
 	{
@@ -38,31 +85,15 @@ constraints_make_immediate(Pass *pass)
 	/* A drop fires no trigger, and leaves no constraint to give its mode back to. */
 	if (pass->constraints_named || policy_is_ttl(pass->work.rule->policy))
 		return;
-	foreach(cell, pass->work.rule->graph->written)
-		tables = list_concat(tables, relation_family(lfirst_oid(cell)));
-	rows = catalog_query("SELECT n.nspname, c.conname, bool_or(c.condeferred) FROM pg_trigger t "
-						 "JOIN pg_constraint c ON c.oid = t.tgconstraint "
-						 "JOIN pg_namespace n ON n.oid = c.connamespace "
-						 "WHERE t.tgrelid = ANY ($1) AND t.tgdeferrable GROUP BY 1, 2",
-						 "O", tables);
 	step = MemoryContextSwitchTo(pass->work.context);
-	for (int i = 0; i < rows->count; i++)
-	{
-		RangeVar *name = makeRangeVar(rows_text(rows, i, 0), rows_text(rows, i, 1), -1);
-
-		names = lappend(names, name);
-		if (rows_bool(rows, i, 2))
-			pass->deferred = lappend(pass->deferred, name);
-	}
+	pass->deferred =
+		list_concat(pass->deferred, constraints_hasten(pass->work.rule->graph->written));
 	MemoryContextSwitchTo(step);
-	if (names != NIL)
-		set_mode(names, false);
 	pass->constraints_named = true;
 }
 
 void
 constraints_restore(Pass *pass)
 {
-	if (pass->deferred != NIL)
-		set_mode(pass->deferred, true);
+	constraints_defer(pass->deferred);
 }

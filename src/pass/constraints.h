@@ -6,6 +6,8 @@
 
 #include "pass/step.h"
 
+extern List *constraints_hasten(const List *relids);
+extern void constraints_defer(List *names);
 extern void constraints_make_immediate(Pass *pass);
 extern void constraints_restore(Pass *pass);
 

@@ -56,7 +56,8 @@ pass_create(const Policy *policy, const PassRequest *request)
 	pass->engine = policy_is_ttl(policy) ? &ttl_engine : &row_engine;
 	pass->relid = policy->relid;
 	pass->created_at = policy->created_at;
-	pass->terms = (RuleTerms){.as_of = record->as_of, .supersede = request->supersede};
+	pass->terms =
+		(RuleTerms){.as_of = record->as_of, .pass = record, .supersede = request->supersede};
 	pass->caller = CurrentMemoryContext;
 	pass->step_context = AllocSetContextCreate(context, "retention step", ALLOCSET_DEFAULT_SIZES);
 	pass->halted = PASS_RUNNING;

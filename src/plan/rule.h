@@ -11,11 +11,13 @@
 #include "plan/graph.h"
 
 struct PassPlan;
+struct PassRecord;
 
 /* What one pass adds to the stored policy. */
 typedef struct RuleTerms
 {
 	TimestampTz as_of;
+	const struct PassRecord *pass; /* NULL outside a pass */
 	List *failed_holds; /* ids, as text, of holds whose condition fails: they hold their table */
 
 	/*

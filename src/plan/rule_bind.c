@@ -23,6 +23,7 @@
 #include "plan/rule_bind.h"
 #include "plan/rule_time.h"
 #include "plan/swap.h"
+#include "undo/undo.h"
 
 static void
 note_columns(Rule *rule, const char *label, const List *columns)
@@ -151,6 +152,7 @@ rule_bind(Policy *policy, const RuleTerms *terms)
 	if (policy->action->bind != NULL)
 		policy->action->bind(rule);
 	rule->graph = graph_build(rule);
+	undo_check_rule(rule);
 	return rule;
 }
 

@@ -46,6 +46,8 @@ static const Pair excludes[] = {
 	{OPT_EXPORT_ONLY, OPT_OVERRIDES_FROM, "export_only takes no other expiring option."},
 	{OPT_MASK_FIRST, OPT_ARCHIVE_SET, "mask_first is for a purge."},
 	{OPT_MASK_FIRST, OPT_MOVE_TO, "mask_first is for a purge."},
+	{OPT_UNDO_FOR, OPT_ARCHIVE_SET, "undo_for is for a purge; an archive keeps its rows."},
+	{OPT_UNDO_FOR, OPT_MOVE_TO, "undo_for is for a purge; a move keeps its rows in the target."},
 	{OPT_MANUAL, OPT_AFTER_WRITE,
 	 "The worker does not apply a manual policy; leave out one of them."},
 };

@@ -42,7 +42,8 @@ CREATE TABLE _retention.policy (
 	rows_per_second integer,
 	workers integer,
 	artifact_type text,
-	on_purge text
+	on_purge text,
+	undo_for interval
 );
 CREATE INDEX ON _retention.policy (relation);
 CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;

@@ -63,6 +63,7 @@ GRANT INSERT ON _retention.dump TO pg_database_owner;
 GRANT EXECUTE ON FUNCTION _retention.dump_rows, _retention.restore_row, _retention.dump_on_alter TO PUBLIC;
 
 ALTER TABLE _retention.policy ADD on_purge text;
+ALTER TABLE _retention.policy ADD undo_for interval;
 ALTER TABLE _retention.related ADD on_purge text;
 
 DROP FUNCTION retention_add_policy;
@@ -99,7 +100,8 @@ CREATE FUNCTION retention_add_policy(
 	paused boolean DEFAULT false,
 	replace boolean DEFAULT false,
 	search_path text DEFAULT NULL,
-	on_purge text DEFAULT NULL
+	on_purge text DEFAULT NULL,
+	undo_for retention_period DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -134,7 +136,8 @@ CREATE FUNCTION retention_alter_policy(
 	workers integer DEFAULT NULL,
 	artifact_type text DEFAULT NULL,
 	reset text DEFAULT NULL,
-	on_purge text DEFAULT NULL
+	on_purge text DEFAULT NULL,
+	undo_for retention_period DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 
@@ -153,7 +156,7 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 		p.min_dataset_rows, p.export_only, p.keep_last, p.keep_if, p.overrides_from, p.archive_set,
 		p.move_to, p.leaves, p.stop_above_percent, p.mask_first, p.run_every, p.manual, p.after_write,
 		p.batch_rows, p.rows_per_second, p.workers, p.artifact_type, c.relowner AS table_owner,
-		p.on_purge
+		p.on_purge, p.undo_for
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
@@ -169,7 +172,7 @@ CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for
 	FROM _retention.own_policy p
 	LEFT JOIN _retention.policy_binding b ON b.policy = p.name;
 
@@ -412,3 +415,85 @@ CREATE OR REPLACE VIEW retention_query_nodes WITH (security_barrier) AS
 CREATE EVENT TRIGGER retention_before_drop ON ddl_command_start WHEN TAG IN ('DROP TABLE', 'DROP FOREIGN TABLE')
 	EXECUTE FUNCTION _retention.on_drop();
 ALTER EVENT TRIGGER retention_before_drop ENABLE ALWAYS;
+
+-- What purges with undo_for have removed.  docs/undo.md describes the format.
+CREATE TABLE _retention.undo (
+	id bigint PRIMARY KEY DEFAULT nextval('_retention.entry_id'),
+	policy text NOT NULL,
+	policy_relation _retention.table_ref NOT NULL,
+	pass_id bigint NOT NULL,
+	batch bigint NOT NULL,
+	purged_at timestamptz NOT NULL,
+	restorable_until timestamptz NOT NULL,
+	relation _retention.table_ref NOT NULL,
+	table_number integer NOT NULL,
+	columns text[] NOT NULL,
+	forms text[] NOT NULL,
+	roles text NOT NULL,
+	links text[] NOT NULL,
+	leaves text[] NOT NULL,
+	encoding text NOT NULL,
+	row_count integer NOT NULL,
+	format integer NOT NULL,
+	data bytea NOT NULL
+);
+CREATE INDEX ON _retention.undo (pass_id, batch);
+CREATE INDEX ON _retention.undo (policy);
+CREATE INDEX ON _retention.undo (policy_relation);
+CREATE INDEX ON _retention.undo (relation);
+CREATE INDEX ON _retention.undo (restorable_until);
+
+DO $$
+BEGIN
+	IF EXISTS (SELECT FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY (enumvals)) THEN
+		ALTER TABLE _retention.undo ALTER data SET COMPRESSION lz4;
+	END IF;
+END
+$$;
+
+CREATE VIEW retention_undoable WITH (security_barrier) AS
+	SELECT u.pass_id, u.policy, u.relation::regclass,
+		coalesce(sum(u.row_count) FILTER (WHERE u.roles !~ 'o'), sum(u.row_count)) AS row_count,
+		min(u.purged_at) AS purged_at, min(u.restorable_until) AS restorable_until,
+		sum(pg_catalog.pg_column_size(u.data)) AS bytes
+	FROM _retention.undo u
+	JOIN pg_catalog.pg_class c ON c.oid = u.relation
+	LEFT JOIN pg_catalog.pg_class p ON p.oid = u.policy_relation
+	WHERE u.row_count > 0 AND (_retention.may_see(c.relowner) OR _retention.may_see(p.relowner))
+	GROUP BY 1, 2, 3;
+COMMENT ON VIEW retention_undoable IS 'what each pass has left in the undo store, table by table';
+
+CREATE FUNCTION retention_purged(row_type anyelement, pass_id bigint DEFAULT NULL) RETURNS SETOF anyelement
+	LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_purged IS 'the rows of a table that are in the undo store';
+
+CREATE FUNCTION retention_restore(policy text, pass_id bigint DEFAULT NULL, since timestamptz DEFAULT NULL,
+	only_where text DEFAULT NULL, dry_run boolean DEFAULT false, fire_triggers boolean DEFAULT true)
+	RETURNS TABLE (relation text, restored bigint, conflicts bigint) LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_restore IS 'put purged rows back from the undo store, and pause their policy';
+
+CREATE FUNCTION retention_forget(policy text, pass_id bigint DEFAULT NULL) RETURNS void
+	LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_forget IS 'empty a policy''s undo store now';
+
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON _retention.undo EXECUTE FUNCTION _retention.guard();
+CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON _retention.undo
+	FOR EACH ROW EXECUTE FUNCTION _retention.skip_replicated();
+ALTER TABLE _retention.undo ENABLE REPLICA TRIGGER skip_replicated;
+
+-- Undo whatever ALTER DEFAULT PRIVILEGES granted.
+DO $$
+DECLARE
+	member record;
+BEGIN
+	FOR member IN
+		SELECT DISTINCT c.oid::regclass AS relation, a.grantee FROM pg_class c, aclexplode(c.relacl) a
+		WHERE c.oid IN ('_retention.undo'::regclass, 'retention_undoable'::regclass) AND a.grantee <> c.relowner
+	LOOP
+		EXECUTE format('REVOKE ALL ON %s FROM %s', member.relation,
+					   CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
+	END LOOP;
+END
+$$;
+GRANT SELECT ON retention_undoable TO PUBLIC;
+GRANT EXECUTE ON FUNCTION retention_purged, retention_restore, retention_forget TO PUBLIC;

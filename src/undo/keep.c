@@ -1,0 +1,418 @@
+/*
+ * Putting what a purge removes into the undo store, in the batch's transaction.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/period.h"
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/change.h"
+#include "exec/key_sets.h"
+#include "metadata/private.h"
+#include "plan/related_rows.h"
+#include "undo/chunk.h"
+#include "undo/format.h"
+#include "undo/group.h"
+#include "undo/leaves.h"
+#include "undo/undo.h"
+
+#define CHUNK_BYTES (1024 * 1024)
+#define LEAF_BLOCKS_AT_ONCE 128
+
+/* The tables into which the table's rows are put back: partitions find their own way. */
+static List *
+homes_of(Oid relid)
+{
+	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ? list_make1_oid(relid)
+															   : relation_family(relid);
+}
+
+static void
+check_table(const Table *table)
+{
+	List *foreign = heaps_foreign(relation_heaps(table->relid));
+	ListCell *cell;
+
+	if (foreign != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("undo_for cannot keep the rows of foreign table %s",
+					   sql_relation(linitial_oid(foreign))),
+				errhint("Add the policy on the server that has the rows."));
+	foreach(cell, homes_of(table->relid))
+	{
+		if (list_length(columns_of(lfirst_oid(cell))) > list_length(columns_of(table->relid)))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("undo_for cannot keep the columns that %s has beyond those of %s",
+						   sql_relation(lfirst_oid(cell)), table->name),
+					errhint("Give each of the inheriting tables a policy of its own."));
+	}
+}
+
+/* Refuse a purge that would remove something which the store cannot give back. */
+void
+undo_check_rule(const Rule *rule)
+{
+	ListCell *cell;
+
+	if (!policy_has(rule->policy, OPT_UNDO_FOR))
+		return;
+	if (period_equal(policy_period(rule->policy, OPT_UNDO_FOR), &(Interval){0}))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("undo_for must be more than zero"),
+				errhint("To keep nothing, leave it out, or alter with reset => 'undo_for'."));
+	if (strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("undo_for cannot be combined with leaves => 'detach'"),
+				errhint("A detached leaf keeps its rows, and can be attached again."));
+	foreach(cell, rule->graph->tables)
+	{
+		const Table *table = lfirst(cell);
+
+		if (!table->terminal && (table->number <= rule->graph->related_count || table->followed))
+			check_table(table);
+	}
+	foreach(cell, rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+
+		if (key->parent->terminal && link_writes(key) && key->effect != FKCONSTR_ACTION_CASCADE)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg(
+					"undo_for cannot keep what the ON UPDATE action of foreign key \"%s\" replaces",
+					key->key->name),
+				errhint("Declare %s with retention_add_related().", key->parent->name));
+	}
+}
+
+/* Can the rows of one unit leave in several batches? */
+static bool
+units_span_batches(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->graph->all_links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->kind == LINK_RELATED && !link->parent_is_unique)
+			return true;
+	}
+	return rule->partition != NIL;
+}
+
+/* What the chunks of one batch have in common. */
+static Chunk
+begin_batch(const Rule *rule)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	Assert(rule->terms.pass != NULL && rule->terms.pass->id != 0);
+	return (Chunk){.policy = rule->policy->name,
+				   .root = rule->relid,
+				   .pass_id = rule->terms.pass->id,
+				   .batch = units_span_batches(rule) ? WHOLE_PASS : chunk_new_batch(),
+				   .purged_at = now,
+				   .until = period_after(now, policy_period(rule->policy, OPT_UNDO_FOR))};
+}
+
+static void
+add_column(Chunk *chunk, const Column *column, char role)
+{
+	chunk->columns = lappend(chunk->columns, column->name);
+	chunk->roles = psprintf("%s%c", sql_or_else(chunk->roles, ""), role);
+}
+
+/* "columns" are the chunk's. */
+static void
+add_link(Chunk *chunk, const List *columns, const Link *link)
+{
+	List *parents = columns_of(link->parent->relid);
+	bool follows = link->child->number > 0 && link->kind != LINK_RESTRICT;
+	char *text = psprintf("%c %d", follows ? LINK_FOLLOWS : LINK_REFERS, link->parent->number);
+	ListCell *parent;
+	ListCell *child;
+
+	forboth(parent, link->parent_columns, child, link->child_columns)
+	{
+		int theirs = columns_position(parents, ((Column *) lfirst(parent))->name);
+		int ours = columns_position(columns, ((Column *) lfirst(child))->name);
+
+		if (theirs < 0 || ours < 0)
+			return;
+		text = psprintf("%s %d=%d", text, theirs + 1, ours + 1);
+	}
+	chunk->links = lappend(chunk->links, text);
+}
+
+static void
+describe_rows(Chunk *chunk, const Rule *rule, const Table *table)
+{
+	List *columns = columns_of(table->relid);
+	List *unit = table->number == 0 && rule->partition != NIL ? rule->keys : NIL;
+	ListCell *cell;
+
+	chunk->relid = table->relid;
+	chunk->number = table->number;
+	chunk->roles = "";
+	foreach(cell, columns)
+		add_column(chunk, lfirst(cell),
+				   columns_position(unit, ((Column *) lfirst(cell))->name) >= 0 ? ROLE_UNIT
+																				: ROLE_VALUE);
+	foreach(cell, rule->graph->all_links)
+	{
+		if (((Link *) lfirst(cell))->child == table)
+			add_link(chunk, columns, lfirst(cell));
+	}
+}
+
+/* Encode rows until the chunk is full.  With a "heap", only its rows.  False when none is left. */
+static bool
+fill_chunk(Chunk *chunk, StringInfo data, Store *rows, Oid heap, ValueWriter *writers)
+{
+	int width = list_length(chunk->columns);
+	int skipped = rows->desc->natts - width;
+	const Datum *values = rows->row->tts_values;
+	const bool *nulls = rows->row->tts_isnull;
+
+	for (chunk->count = 0; data->len < CHUNK_BYTES;)
+	{
+		if (!store_next(rows))
+			return false;
+		if (OidIsValid(heap) && DatumGetObjectId(values[REMOVED_HEAP]) != heap)
+			continue;
+		for (int i = 0; i < width; i++)
+			format_write(&writers[i], data, values[skipped + i], nulls[skipped + i]);
+		chunk->count++;
+	}
+	return true;
+}
+
+/* Store the last columns of these rows, in as many chunks like this one as they need. */
+static void
+write_chunks(Chunk chunk, Store *rows, Oid heap)
+{
+	int width = list_length(chunk.columns);
+	ValueWriter *writers = palloc(sizeof(ValueWriter) * width);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention undo", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller;
+	RoleSwitch role;
+	bool wanted = chunk.leaves != NIL && rows->count == 0;
+
+	for (int i = 0; i < width; i++)
+	{
+		format_begin_writing(&writers[i],
+							 TupleDescAttr(rows->desc, rows->desc->natts - width + i)->atttypid);
+		chunk.forms = lappend(chunk.forms, unconstify(char *, writers[i].form));
+	}
+	role_enter(&role, GetUserId(), NULL, "UTC");
+	format_fix_settings();
+	store_rewind(rows);
+	caller = MemoryContextSwitchTo(scratch);
+	for (bool more = true; more; MemoryContextReset(scratch))
+	{
+		StringInfoData data;
+
+		initStringInfo(&data);
+		more = fill_chunk(&chunk, &data, rows, heap, writers);
+		if (chunk.count > 0 || wanted)
+			chunk_insert(&chunk, &data);
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+	role_leave(&role);
+}
+
+static void
+keep_rows(Chunk chunk, const Rule *rule, const Table *table, Store *removed)
+{
+	List *homes = homes_of(table->relid);
+	ListCell *cell;
+
+	describe_rows(&chunk, rule, table);
+	foreach(cell, homes)
+	{
+		chunk.relid = lfirst_oid(cell);
+		write_chunks(chunk, removed, list_length(homes) > 1 ? chunk.relid : InvalidOid);
+	}
+}
+
+/* The names of the columns of the table's primary key, or of another that tells its rows apart. */
+static List *
+unique_columns(Oid relid)
+{
+	Rows *keys = catalog_query(
+		"SELECT array_agg(attname::text) FROM pg_index JOIN pg_attribute ON attrelid = indrelid "
+		"AND attnum = ANY (indkey[:indnkeyatts - 1]) WHERE indrelid = $1 AND indisunique AND "
+		"indisvalid AND indpred IS NULL AND indexprs IS NULL GROUP BY indexrelid, indisprimary "
+		"HAVING bool_and(attnotnull) ORDER BY indisprimary DESC, indexrelid LIMIT 1",
+		"o", relid);
+
+	return keys->count > 0 ? rows_text_list(keys, 0, 0) : NIL;
+}
+
+/* What the column of a referencing row is kept for, or 0 if it is not. */
+static char
+reference_role(const Link *key, const List *unique, const Column *column)
+{
+	if (strings_contain(key->key->set_columns, column->name))
+		return ROLE_OLD;
+	if (strings_contain(unique, column->name))
+		return ROLE_KEY;
+	/* Other keys may be about to change those of "changed". */
+	if (unique == NIL && !column->generated &&
+		columns_position(key->child->changed, column->name) < 0)
+		return ROLE_LIKENESS;
+	return columns_position(key->child_columns, column->name) >= 0 ? ROLE_VALUE : 0;
+}
+
+/* Returns what to select of a referencing row "t". */
+static char *
+describe_references(Chunk *chunk, const Link *key)
+{
+	Oid relid = key->key->child;
+	List *unique = unique_columns(relid);
+	List *kept = NIL;
+	List *items;
+	ListCell *cell;
+
+	chunk->relid = relid;
+	chunk->number = key->child->number;
+	foreach(cell, columns_of(relid))
+	{
+		char role = reference_role(key, unique, lfirst(cell));
+
+		if (role == 0)
+			continue;
+		add_column(chunk, lfirst(cell), role);
+		kept = lappend(kept, lfirst(cell));
+	}
+	add_link(chunk, kept, key);
+	items = columns_sql("t", kept);
+	foreach(cell, key->key->set_columns)
+	{
+		Column *column = column_by_name(relid, lfirst(cell));
+
+		add_column(chunk, column, ROLE_NEW);
+		items = lappend(
+			items, column_default_sql(relid, column, key->effect == FKCONSTR_ACTION_SETDEFAULT));
+	}
+	return strings_join(items, ", ");
+}
+
+/*
+ * The key has not acted yet, be it left to the server or not.  The parents are deleted or locked,
+ * so no child can be added, and the lock keeps these as they are until it does.
+ */
+static void
+keep_references(Chunk chunk, const Link *key, Store *parents)
+{
+	Statement *statement = statement_create();
+	char *list = describe_references(&chunk, key);
+	Store *rows;
+
+	(void) key_sets_run(key, statement,
+						psprintf("SELECT %s FROM %s t JOIN %s p ON %s FOR NO KEY UPDATE OF t", list,
+								 key->source, statement_source(statement, parents),
+								 related_rows_match_sql(key)),
+						&rows);
+	write_chunks(chunk, rows, InvalidOid);
+	store_close(rows);
+}
+
+/* Call it when all of the batch's rows are known, and before any key sets a column. */
+void
+undo_keep_change(const Change *change)
+{
+	const Rule *rule = change->rule;
+	Chunk batch;
+	ListCell *cell;
+
+	if (change->total_rows == 0)
+		return;
+	batch = begin_batch(rule);
+	foreach(cell, rule->graph->tables)
+	{
+		Store *removed = change->removed[foreach_current_index(cell)];
+
+		if (removed != NULL)
+			keep_rows(batch, rule, lfirst(cell), removed);
+	}
+	foreach(cell, rule->graph->keys)
+	{
+		const Link *key = lfirst(cell);
+		Store *parents = change->removed[key->parent->number];
+
+		if (parents != NULL && key->child->terminal)
+			keep_references(batch, key, parents);
+	}
+}
+
+static BlockNumber
+blocks_of(Oid heap)
+{
+	Relation table = table_open(heap, NoLock);
+	BlockNumber blocks = RelationGetNumberOfBlocks(table);
+
+	table_close(table, NoLock);
+	return blocks;
+}
+
+/* "rows" is what follows FROM. */
+static void
+keep_leaf_rows(const Rule *rule, List *leaves, const char *rows, bool even_none)
+{
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "retention undo leaf", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Statement *statement = statement_create();
+	Store *store;
+
+	statement->access = ACCESS_TID;
+	store = statement_store(
+		statement, psprintf("SELECT %s FROM %s",
+							strings_join(columns_sql("t", columns_of(rule->relid)), ", "), rows));
+	if (store->count > 0 || even_none)
+	{
+		Chunk chunk = begin_batch(rule);
+
+		describe_rows(&chunk, rule, graph_root(rule->graph));
+		chunk.leaves = leaves;
+		write_chunks(chunk, store, InvalidOid);
+	}
+	store_close(store);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(scratch);
+}
+
+/* The caller has locked the leaf against writers, then taken a snapshot, and will drop it. */
+void
+undo_keep_leaf(const Rule *rule, Oid leaf)
+{
+	List *leaves = leaves_describe(rule->relid, leaf);
+	ListCell *cell;
+
+	/* A chunk without rows brings back a leaf that had none. */
+	keep_leaf_rows(rule, leaves, psprintf("%s t WHERE false", sql_relation(leaf)), true);
+	foreach(cell, relation_heaps(leaf))
+	{
+		char *name = sql_relation(lfirst_oid(cell));
+		int64 blocks = blocks_of(lfirst_oid(cell));
+
+		for (int64 block = 0; block < blocks; block += LEAF_BLOCKS_AT_ONCE)
+			keep_leaf_rows(rule, leaves,
+						   psprintf("%s t WHERE t.ctid >= '(%u,0)' AND t.ctid < '(%u,0)'", name,
+									(BlockNumber) block,
+									(BlockNumber) Min(block + LEAF_BLOCKS_AT_ONCE, blocks)),
+						   false);
+	}
+}

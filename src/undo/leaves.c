@@ -1,0 +1,111 @@
+/*
+ * Making a dropped leaf again, with its name, its bound and its own partitions.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/attempt.h"
+#include "base/relation.h"
+#include "base/role.h"
+#include "base/sqltext.h"
+#include "base/statement.h"
+#include "metadata/private.h"
+#include "undo/leaves.h"
+
+/* A description has these for each table, parents first. */
+enum
+{
+	LEAF_SCHEMA,
+	LEAF_NAME,
+	LEAF_PARENT, /* empty for the policy's table */
+	LEAF_BOUND,
+	LEAF_KEY, /* empty unless it is partitioned */
+	LEAF_FIELDS
+};
+
+List *
+leaves_describe(Oid root, Oid leaf)
+{
+	Rows *tables = catalog_query(
+		"SELECT nspname, relname, CASE parentrelid WHEN $1 THEN '' ELSE parentrelid::text END, "
+		"pg_get_expr(relpartbound, c.oid), coalesce(pg_get_partkeydef(c.oid), '') "
+		"FROM pg_partition_tree($2) JOIN pg_class c ON c.oid = relid "
+		"JOIN pg_namespace n ON n.oid = relnamespace ORDER BY level, relname",
+		"oo", root, leaf);
+	List *description = NIL;
+
+	for (int i = 0; i < tables->count * LEAF_FIELDS; i++)
+		description = lappend(description, rows_text(tables, i / LEAF_FIELDS, i % LEAF_FIELDS));
+	return description;
+}
+
+static void
+run_ddl(void *sql)
+{
+	statement_utility(sql);
+}
+
+/* Where its schema is gone or its name is taken, it gets the table's schema or a like name. */
+static bool
+make_leaf(Oid root, char **fields)
+{
+	Oid schema = get_namespace_oid(fields[LEAF_SCHEMA], true);
+	char *name = fields[LEAF_NAME];
+	Oid existing;
+	ErrorData *error;
+
+	if (!OidIsValid(schema))
+		schema = get_rel_namespace(root);
+	existing = get_relname_relid(name, schema);
+	if (OidIsValid(existing) && relation_is_within(existing, root))
+		return false;
+	if (OidIsValid(existing))
+		name = ChooseRelationName(name, NULL, "restored", schema, false);
+	error = attempt_unless_locked(
+		run_ddl, psprintf("CREATE TABLE %s PARTITION OF %s %s%s%s",
+						  quote_qualified_identifier(get_namespace_name(schema), name),
+						  fields[LEAF_PARENT][0] != '\0' ? fields[LEAF_PARENT] : sql_relation(root),
+						  fields[LEAF_BOUND], fields[LEAF_KEY][0] != '\0' ? " PARTITION BY " : "",
+						  fields[LEAF_KEY]));
+	/* If it would overlap another, that one takes the rows. */
+	if (error != NULL && error->sqlerrcode != ERRCODE_INVALID_OBJECT_DEFINITION)
+		ereport(NOTICE, errmsg("leaf \"%s\" was not made again", fields[LEAF_NAME]),
+				errdetail("%s", error_text(error)));
+	return error == NULL;
+}
+
+/* As the table's owner.  True if any table was made. */
+bool
+leaves_make(Oid root, const List *description)
+{
+	bool made = false;
+	RoleSwitch role;
+
+	role_enter(&role, relation_owner(root), NULL, NULL);
+	for (int i = 0; i + LEAF_FIELDS <= list_length(description); i += LEAF_FIELDS)
+	{
+		char *fields[LEAF_FIELDS];
+
+		for (int field = 0; field < LEAF_FIELDS; field++)
+			fields[field] = list_nth(description, i + field);
+		made |= make_leaf(root, fields);
+	}
+	role_leave(&role);
+	return made;
+}
+
+/* Is the table that the description starts with a leaf again? */
+bool
+leaves_exist(Oid root, const List *description)
+{
+	Oid leaf = list_length(description) < LEAF_FIELDS
+				   ? InvalidOid
+				   : get_relname_relid(list_nth(description, LEAF_NAME),
+									   get_namespace_oid(list_nth(description, LEAF_SCHEMA), true));
+
+	return OidIsValid(leaf) && relation_is_within(leaf, root);
+}

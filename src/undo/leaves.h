@@ -1,0 +1,13 @@
+/*
+ * Making a dropped leaf again.
+ */
+#ifndef RETENTION_UNDO_LEAVES_H
+#define RETENTION_UNDO_LEAVES_H
+
+#include "nodes/pg_list.h"
+
+extern List *leaves_describe(Oid root, Oid leaf);
+extern bool leaves_exist(Oid root, const List *description);
+extern bool leaves_make(Oid root, const List *description);
+
+#endif

@@ -1,0 +1,316 @@
+/*
+ * The statements that put stored rows back, exactly or not at all.
+ *
+ * As in a purge, the AFTER triggers of all tables fire together at the end, so that foreign keys
+ * are checked when all rows are there, and cycles need no order.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "storage/lmgr.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "exec/change.h"
+#include "metadata/private.h"
+#include "undo/put_back.h"
+
+#define WRITTEN_ROLES "vu"
+
+/* Some columns of a part that its table still has. */
+typedef struct Columns
+{
+	List *columns; /* of Column */
+	List *stored;  /* their values in a row "s" of the part */
+} Columns;
+
+/* One statement's work. */
+typedef struct Write
+{
+	const Part *part;
+	Columns set;
+	Store *wanted;	/* has those values */
+	Store *written; /* (heap, tid), if the result is checked */
+} Write;
+
+typedef struct Suspended
+{
+	Oid trigger;
+	char enabled;
+} Suspended;
+
+static Columns
+columns_in_roles(const Part *part, const char *roles, bool generated)
+{
+	Columns found = {0};
+	ListCell *cell;
+
+	foreach(cell, part->columns)
+	{
+		Column *column = lfirst(cell);
+		int i = foreach_current_index(cell);
+
+		if (column->number == 0 || (column->generated && !generated) ||
+			strchr(roles, part->like->roles[i]) == NULL)
+			continue;
+		found.columns = lappend(found.columns, column);
+		found.stored = lappend(found.stored, psprintf("s.v%d", i + 1));
+	}
+	return found;
+}
+
+static bool
+has_lost_column(const Part *part, const char *roles)
+{
+	ListCell *cell;
+
+	foreach(cell, part->columns)
+	{
+		if (((Column *) lfirst(cell))->number == 0 &&
+			strchr(roles, part->like->roles[foreach_current_index(cell)]) != NULL)
+			return true;
+	}
+	return false;
+}
+
+static char *
+table_sql(const Part *part)
+{
+	Oid relid = part->like->relid;
+
+	return psprintf("%s%s", get_rel_relkind(relid) == RELKIND_RELATION ? "ONLY " : "",
+					sql_relation(relid));
+}
+
+static char *
+names_sql(const Columns *set)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, set->columns)
+		names = lappend(names, unconstify(char *, ((Column *) lfirst(cell))->quoted));
+	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : "";
+}
+
+/* Not every type has an equality, but each has a text. */
+static char *
+row_text_sql(const List *values)
+{
+	return psprintf("(ROW(%s)::text COLLATE \"C\")", strings_join(values, ", "));
+}
+
+static void
+refuse_change(const Part *part)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+		errmsg("a trigger or rule skips or alters rows of %s", sql_relation(part->like->relid)));
+}
+
+static void
+run_write(Write *write, Statement *statement, const char *sql, bool checked)
+{
+	int64 count;
+
+	statement->defers_triggers = true;
+	if (checked)
+		write->written = statement_store(
+			statement, psprintf("%s RETURNING t.tableoid AS heap, t.ctid AS tid", sql));
+	count = checked ? write->written->count : (int64) statement_run(statement, sql, NULL, NULL);
+	if (count != write->wanted->count)
+		refuse_change(write->part);
+}
+
+static void
+insert_rows(Write *write, Store *rows, bool checked)
+{
+	Statement *statement = statement_create();
+
+	write->set = columns_in_roles(write->part, WRITTEN_ROLES, false);
+	write->wanted = rows;
+	run_write(write, statement,
+			  psprintf("INSERT INTO %s AS t %s OVERRIDING SYSTEM VALUE SELECT %s FROM %s s",
+					   sql_relation(write->part->like->relid), names_sql(&write->set),
+					   strings_join(write->set.stored, ", "), statement_source(statement, rows)),
+			  checked);
+}
+
+/*
+ * The stored references, each with the place of a row that still has what the purge gave it.
+ * Without a unique key, rows that are alike are paired off with the references that describe them.
+ */
+static Store *
+find_referrers(const Part *part, Store *references)
+{
+	Statement *statement = statement_create();
+	const char *source = statement_source(statement, references);
+	Columns key = columns_in_roles(part, "k", true);
+	Columns likeness = columns_in_roles(part, "in", true);
+	char *ours = row_text_sql(columns_sql("t", likeness.columns));
+	char *theirs = row_text_sql(likeness.stored);
+	char *match = psprintf("%s = %s", ours, theirs);
+	ListCell *column;
+	ListCell *value;
+
+	forboth(column, key.columns, value, key.stored)
+		match = sql_and(match, column_equals_sql(lfirst(column), column_sql("t", lfirst(column)),
+												 lfirst(value)));
+	if (key.columns != NIL)
+		return statement_store(
+			statement, psprintf("SELECT DISTINCT ON (1, 2) t.tableoid AS heap, t.ctid AS tid, s.* "
+								"FROM %s s JOIN %s t ON %s ORDER BY 1, 2, s.n",
+								source, table_sql(part), match));
+	return statement_store(
+		statement,
+		psprintf(
+			"SELECT t.heap, t.tid, s.* FROM (SELECT *, %s AS likeness, row_number() OVER "
+			"(PARTITION BY %s) AS twin FROM %s s) s JOIN (SELECT t.tableoid AS heap, t.ctid AS "
+			"tid, %s AS likeness, row_number() OVER (PARTITION BY %s) AS twin FROM %s t WHERE "
+			"EXISTS (SELECT FROM %s s WHERE %s)) t USING (likeness, twin)",
+			theirs, theirs, source, ours, ours, table_sql(part), source, match));
+}
+
+/* A row that has gone, or been given another reference since, is left as it is. */
+static void
+update_references(Write *write, Store *references, bool checked)
+{
+	Statement *statement = statement_create();
+
+	write->set = columns_in_roles(write->part, "o", false);
+	if (write->set.columns == NIL || has_lost_column(write->part, "k"))
+		return;
+	write->wanted = find_referrers(write->part, references);
+	statement->access = ACCESS_TID;
+	run_write(
+		write, statement,
+		psprintf(
+			"UPDATE %s t SET %s = ROW(%s) FROM %s s WHERE t.ctid = s.tid AND t.tableoid = s.heap",
+			table_sql(write->part), names_sql(&write->set), strings_join(write->set.stored, ", "),
+			statement_source(statement, write->wanted)),
+		checked);
+}
+
+/* After all triggers: do the latest versions of the written rows have the stored values? */
+static void
+check_write(const Write *write)
+{
+	Statement *statement = statement_create();
+
+	statement->access = ACCESS_TID;
+	if (statement_run(statement,
+					  psprintf("SELECT %s FROM %s s EXCEPT ALL SELECT %s FROM (SELECT heap, "
+							   "currtid2(heap::regclass::text, tid) AS tid FROM %s OFFSET 0) w "
+							   "JOIN %s t ON t.ctid = w.tid AND t.tableoid = w.heap LIMIT 1",
+							   row_text_sql(write->set.stored),
+							   statement_source(statement, write->wanted),
+							   row_text_sql(columns_sql("t", write->set.columns)),
+							   statement_source(statement, write->written), table_sql(write->part)),
+					  NULL, NULL) > 0)
+		refuse_change(write->part);
+}
+
+/* The body of an attempt, for a PutBack.  It fails if any row would not be as it was. */
+void
+put_back(void *arg)
+{
+	PutBack *put = arg;
+	int count = list_length(put->group->parts);
+	Write *writes = palloc0(sizeof(Write) * count);
+	StoreMark mark = store_mark();
+	RoleSwitch role;
+
+	AfterTriggerBeginQuery();
+	for (int i = 0; i < count; i++)
+	{
+		const Part *part = writes[i].part = list_nth(put->group->parts, i);
+
+		group_enter(put->group, part->like->relid, &role);
+		if (put->rows[i]->count > 0)
+			(chunk_has_references(part->like) ? update_references : insert_rows)(
+				&writes[i], put->rows[i], put->checked);
+		role_leave(&role);
+		put->written[i] = writes[i].wanted != NULL ? writes[i].wanted->count : 0;
+	}
+	change_fire_triggers();
+	for (int i = 0; i < count; i++)
+	{
+		if (writes[i].written == NULL)
+			continue;
+		group_enter(put->group, writes[i].part->like->relid, &role);
+		check_write(&writes[i]);
+		role_leave(&role);
+	}
+	store_close_since(mark);
+}
+
+static void
+set_trigger(Oid trigger, char enabled)
+{
+	Relation catalog = table_open(TriggerRelationId, RowExclusiveLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_trigger_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(trigger));
+	scan = systable_beginscan(catalog, TriggerOidIndexId, true, NULL, 1, &key);
+	tuple = heap_copytuple(systable_getnext(scan));
+	if (tuple != NULL)
+	{
+		((Form_pg_trigger) GETSTRUCT(tuple))->tgenabled = enabled;
+		CatalogTupleUpdate(catalog, &tuple->t_self, tuple);
+		CacheInvalidateRelcacheByRelid(((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid);
+	}
+	systable_endscan(scan);
+	table_close(catalog, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+/*
+ * Disable users' triggers on the table and its partitions, until triggers_resume() in the same
+ * transaction.  No other session ever sees them disabled, so unlike ALTER TABLE this need not shut
+ * writers out.  session_replication_role would disable foreign keys too.
+ */
+List *
+triggers_suspend(Oid relid)
+{
+	List *suspended = NIL;
+	Rows *triggers;
+
+	LockRelationOid(relid, RowExclusiveLock);
+	triggers = catalog_query(
+		"SELECT t.oid, tgenabled, tgrelid FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid "
+		"WHERE tgrelid = ANY ($1) AND tgenabled IN ('O', 'A') AND pronamespace <> '_retention'::regnamespace "
+		"AND NOT EXISTS (SELECT FROM pg_constraint c WHERE c.oid = tgconstraint AND contype <> 't') ORDER BY 3, 1",
+		"O", relation_family(relid));
+	for (int i = 0; i < triggers->count; i++)
+	{
+		Suspended *trigger = palloc(sizeof(Suspended));
+
+		*trigger = (Suspended){rows_oid(triggers, i, 0), rows_text(triggers, i, 1)[0]};
+		LockRelationOid(rows_oid(triggers, i, 2), ShareUpdateExclusiveLock);
+		set_trigger(trigger->trigger, TRIGGER_DISABLED);
+		suspended = lappend(suspended, trigger);
+	}
+	return suspended;
+}
+
+void
+triggers_resume(const List *suspended)
+{
+	ListCell *cell;
+
+	foreach(cell, suspended)
+		set_trigger(((Suspended *) lfirst(cell))->trigger, ((Suspended *) lfirst(cell))->enabled);
+}
