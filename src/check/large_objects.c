@@ -97,7 +97,7 @@ check_table(Check *check, const Rule *rule, const Table *table)
 		"a purge leaves behind the large objects that %s names in %s; run vacuumlo, or, if no two rows share "
 		"one, unlink them with on_purge",
 		table->name, columns_spelling(columns));
-	if (table->number == 0 && on_purge == NULL)
+	if (table->number == 0 && on_purge == NULL && !policy_has(rule->policy, OPT_UNDO_FOR))
 		check_report(
 			check, SEVERITY_WARNING, problem,
 			definition_call("alter_policy", rule->policy->name, unlinking_option(columns)));

@@ -126,6 +126,28 @@ subtest 'a reader with an old remote snapshot never sees part of a cleared membe
 	is_settled('', 'all is purged');
 };
 
+subtest 'a member that no later source has stays' => sub {
+	sql($hot, q{INSERT INTO events VALUES ('2020-01-01', 'N"O, W', 'NOK'), ('2020-01-01', 'JP', 'JPY')});
+	sql($hot, pass_sql(1));
+	is(sql($hot, 'SELECT country FROM events'), 'N"O, W', 'while one with a copy goes');
+	like(sql($hot, 'SELECT status, detail FROM retention_passes ORDER BY pass_id DESC LIMIT 1'),
+		qr/^done\|.*no later source/, 'the pass says why');
+	sql($hot, 'DELETE FROM events');
+	is_settled('', 'no mask is left');
+};
+
+# From here on, the hot node is the last source.
+sql($_->[0], "DROP VIEW events; SELECT retention_create_overlap('events', '$_->[1]', '{hot}')")
+  for [ $sales, 'country' ], [ $books, 'currency' ];
+
+sub is_empty_everywhere
+{
+	my ($name) = @_;
+	my $count = 'SELECT count(*) FROM (SELECT FROM events UNION ALL SELECT FROM retention_masks) r';
+
+	return is(join(' ', map { sql($_, $count) } $hot, $sales, $books), '0 0 0', $name);
+}
+
 subtest 'the last copy is hidden, deleted and forgotten' => sub {
 	my $load = q{INSERT INTO events VALUES ('2020-01-01', 'IS', 'ISK')};
 	my $reader = $sales->background_psql('postgres');
@@ -140,7 +162,7 @@ subtest 'the last copy is hidden, deleted and forgotten' => sub {
 	is($reader->query_safe($count), 0, 'it stays hidden until that reader has ended');
 	$reader->quit;
 	$pass->();
-	is_settled('', 'it is gone');
+	is_empty_everywhere('it is gone');
 	sql($hot, $load);
 	is(countries($sales), 'IS', 'a new row of it shows at once');
 };
@@ -162,7 +184,7 @@ subtest 'the worker masks too, with the user mapping of the table\'s owner' => s
 	$hot->restart;
 	sql($hot, q{SELECT retention_alter_policy('events', run_every => '1 second')});
 	wait_until($hot, 'SELECT NOT EXISTS (TABLE events) AND NOT EXISTS (TABLE retention_masks)');
-	is_settled('', 'the worker purges and clears');
+	is_empty_everywhere('the worker purges and clears');
 };
 
 done_testing();
