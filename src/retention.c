@@ -12,6 +12,7 @@
 
 #include "base/compat.h"
 #include "base/period.h"
+#include "base/restore_marks.h"
 #include "base/settings.h"
 #include "exec/hold_guard.h"
 #include "worker/launcher.h"
@@ -24,6 +25,7 @@ bool setting_fast_paths = true;
 int setting_lock_timeout = 200;
 int setting_mask_wait = 30000;
 int setting_max_replica_lag = 0;
+char *setting_grace = NULL;
 bool setting_enabled = true;
 int setting_naptime = 10000;
 int setting_max_workers = 3;
@@ -65,9 +67,21 @@ check_period(char **value, void **extra, GucSource source)
 	return valid;
 }
 
+static bool
+check_grace(char **value, void **extra, GucSource source)
+{
+	if (strcmp(*value, "0") == 0 || check_period(value, extra, source))
+		return true;
+	GUC_check_errhint("Write a period such as '24 hours', or 0 for no wait.");
+	return false;
+}
+
 static void
 define_pass_settings(void)
 {
+	DefineCustomStringVariable(
+		"retention.grace", "Sets how long a policy waits after a change that lets much more go.",
+		"0 turns this off.", &setting_grace, "24 hours", PGC_USERSET, 0, check_grace, NULL, NULL);
 	DefineCustomBoolVariable("retention.allow_future_as_of",
 							 "Lets a real pass judge at an instant in the future.", NULL,
 							 &setting_allow_future_as_of, false, PGC_USERSET, 0, NULL, NULL, NULL);
@@ -116,5 +130,8 @@ _PG_init(void)
 	define_worker_settings();
 	MarkGUCPrefixReserved("retention");
 	if (setting_preloaded)
+	{
+		restore_marks_note_start();
 		launcher_register();
+	}
 }

@@ -21,6 +21,7 @@
 #include "base/srf.h"
 #include "metadata/prune.h"
 #include "metadata/schedule.h"
+#include "metadata/standing.h"
 #include "undo/undo.h"
 
 typedef struct Application
@@ -52,6 +53,7 @@ read_request(FunctionCallInfo fcinfo, const char *name, int position)
 	PassRequest request = PASS_REQUEST_DEFAULTS;
 
 	request.named = strcmp(name, ALL_POLICIES) != 0;
+	request.unattended = !request.named;
 	request.as_of = argument_as_of(fcinfo, position);
 	if (PG_ARGISNULL(position + 1))
 		return request;
@@ -152,7 +154,10 @@ retention_apply(PG_FUNCTION_ARGS)
 	ListCell *cell;
 
 	if (!application.dry_run)
+	{
 		require_real_pass(&request);
+		standing_settle(request.named ? linitial(names) : NULL);
+	}
 	srf_begin(fcinfo);
 	caller = MemoryContextSwitchTo(context);
 	foreach(cell, names)
@@ -198,9 +203,13 @@ report(const PassRecord *record, bool named)
 static List *
 batched_policies(const char *name, const PassRequest *request, bool due_only)
 {
+	name = request->named ? policy_require(name)->name : NULL;
+	if (!XactReadOnly)
+		standing_settle(name);
+	if (due_only)
+		standing_warn_of_clock(name);
 	if (!request->named)
 		return due_only ? schedule_due_policies() : policy_names(true);
-	name = policy_require(name)->name;
 	return !due_only || schedule_is_due(name) ? list_make1(pstrdup(name)) : NIL;
 }
 
@@ -257,6 +266,7 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 			errhint(
 				"Send the CALL as a statement of its own, or use SELECT * FROM retention_apply(...)."));
 	request.deadline = read_deadline(fcinfo, 3);
+	request.unattended |= due_only;
 	foreach(cell, names)
 	{
 		ErrorData *error = NULL;

@@ -3,18 +3,21 @@
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
 #include "base/attempt.h"
 #include "base/expression.h"
 #include "base/relation.h"
+#include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/audit.h"
 #include "metadata/locks.h"
 #include "metadata/period_count.h"
 #include "metadata/related.h"
 #include "metadata/run.h"
+#include "metadata/standing.h"
 #include "overlap/mask.h"
 #include "pass/interrupt.h"
 #include "plan/holds.h"
@@ -50,28 +53,37 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Takes no lock on the tables: pausing must work while one of them is in trouble. */
-static void
-for_each_policy(FunctionCallInfo fcinfo, void (*change)(Policy *))
+/*
+ * Returns the quoted names of those that are inactive afterwards.  Takes no lock on the tables:
+ * pausing must work while one of them is in trouble.
+ */
+static List *
+for_each_policy(const char *name, void (*change)(Policy *, bool named))
 {
-	char *name = argument_required_text(fcinfo, 0, "policy");
+	bool named = strcmp(name, ALL_POLICIES) != 0;
+	List *inactive = NIL;
 	ListCell *cell;
 
-	foreach(cell, strcmp(name, ALL_POLICIES) == 0 ? policy_names(false)
-												  : list_make1(policy_require(name)->name))
+	foreach(cell, named ? list_make1(policy_require(name)->name) : policy_names(false))
 	{
 		Policy *policy;
 
 		lock_policy_name(lfirst(cell));
 		policy = policy_find_own(lfirst(cell));
-		if (policy != NULL)
-			change(policy);
+		if (policy == NULL)
+			continue;
+		change(policy, named);
+		if (policy_why_inactive(policy) != NULL)
+			inactive = lappend(inactive, psprintf("\"%s\"", policy->name));
 	}
+	return inactive;
 }
 
 static void
-pause_policy(Policy *policy)
+pause_policy(Policy *policy, bool named)
 {
+	if (named || !policy->paused)
+		standing_set_paused_with_all(policy->name, !named);
 	if (policy->paused)
 		return;
 	policy->paused = true;
@@ -82,7 +94,7 @@ pause_policy(Policy *policy)
 Datum
 retention_pause(PG_FUNCTION_ARGS)
 {
-	for_each_policy(fcinfo, pause_policy);
+	(void) for_each_policy(argument_required_text(fcinfo, 0, "policy"), pause_policy);
 	PG_RETURN_VOID();
 }
 
@@ -124,7 +136,7 @@ approve_policy(void *arg)
 	Policy *policy = arg;
 
 	relation_lock(policy->relid, AccessShareLock);
-	approve_holds((policy->restored && !policy_is_unfit(policy) && swap_problem(policy) == NULL
+	approve_holds((policy->from_dump && !policy_is_unfit(policy) && swap_problem(policy) == NULL
 					   ? manage_bind_anew(policy)
 					   : manage_bind(policy))
 					  ->graph);
@@ -151,13 +163,12 @@ forget_missing_related(const Policy *policy)
 	}
 }
 
+/* Accept it in this database, and for its table's present owner. */
 static void
-resume_policy(Policy *policy)
+adopt_policy(Policy *policy)
 {
 	ErrorData *error;
 
-	if (policy_why_inactive(policy) == NULL)
-		return;
 	if (policy->restored)
 	{
 		forget_missing_related(policy);
@@ -169,24 +180,50 @@ resume_policy(Policy *policy)
 	if (error != NULL)
 		ereport(WARNING, errmsg("policy \"%s\" is resumed, but its passes will fail", policy->name),
 				errdetail("%s", error_text(error)));
-	if (error != NULL && policy->restored)
+	if (error != NULL && policy->from_dump)
 		policy->fingerprint = list_make1(FINGERPRINT_UNFIT);
-	policy->paused = policy->restored = false;
-	manage_store(policy, "resumed", NULL);
+	policy->restored = policy->from_dump = false;
 }
 
+/*
+ * Without a name, it undoes only a restore, a pause without a name, and, for the new owner in
+ * person, a change of owner.
+ */
 static void
-accept_periods(Policy *policy)
+resume_policy(Policy *policy, bool named)
 {
-	if (period_count_accept(policy->name))
-		audit_policy_change(policy, "resumed", NULL);
+	bool inactive = policy_why_inactive(policy) != NULL;
+	bool confirms = named || policy->restored;
+	bool new_owner = policy->owner != relation_owner(policy->relid);
+	bool accepts_periods = named && period_count_accept(policy->name);
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (!confirms &&
+		!(new_owner ? GetUserId() == relation_owner(policy->relid) : policy->paused_with_all))
+		return;
+	if (inactive)
+		adopt_policy(policy);
+	policy->paused &= !named && !policy->paused_with_all;
+	if (inactive || accepts_periods || now < policy->waiting_until || now > policy->clock_limit)
+		manage_store(policy, "resumed", policy->paused ? "it stays paused" : NULL);
+	standing_set_paused_with_all(policy->name, false);
+	if (confirms)
+		standing_confirm(policy->name);
+	if (named)
+		standing_end_wait(policy->name);
 }
 
 Datum
 retention_resume(PG_FUNCTION_ARGS)
 {
-	for_each_policy(fcinfo, resume_policy);
-	if (strcmp(argument_text(fcinfo, 0), ALL_POLICIES) != 0)
-		for_each_policy(fcinfo, accept_periods);
+	char *name = argument_required_text(fcinfo, 0, "policy");
+	List *paused = for_each_policy(name, resume_policy);
+
+	if (paused != NIL)
+		ereport(NOTICE, errmsg("these policies stay paused: %s", strings_join(paused, ", ")),
+				errdetail("They were paused by name, added paused, or have a new owner."),
+				errhint("Resume each by its name."));
+	if (strcmp(name, ALL_POLICIES) == 0)
+		standing_warn_of_clock(NULL);
 	PG_RETURN_VOID();
 }

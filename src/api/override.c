@@ -11,7 +11,9 @@
 #include "metadata/audit.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "metadata/standing.h"
 #include "policy/definition.h"
+#include "policy/grace.h"
 #include "policy/keys.h"
 #include "policy/manage.h"
 
@@ -64,6 +66,7 @@ store_change(Policy *policy, const char *dataset, const char *reason, const char
 	/* A running pass goes on, without this dataset: see override_changes.c. */
 	catalog_announce_change();
 	runs_stop_purges(policy->name, dataset);
+	standing_note_change(policy->name);
 	audit_policy_change(policy, reason, detail);
 }
 
@@ -74,6 +77,7 @@ retention_set_override(PG_FUNCTION_ARGS)
 	Override override = {
 		read_dataset(fcinfo, policy), PG_ARGISNULL(2) ? INHERIT_KEEP_LAST : PG_GETARG_INT32(2),
 		PG_ARGISNULL(3) ? NULL : PG_GETARG_INTERVAL_P(3), argument_flag(fcinfo, 4, "forever")};
+	const Override *before = override_find(policy->name, override.dataset);
 
 	if (!PG_ARGISNULL(2) && override.keep_last < 0)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
@@ -85,6 +89,7 @@ retention_set_override(PG_FUNCTION_ARGS)
 	(void) manage_bind_anew(policy);
 	store_change(policy, override.dataset, "override set",
 				 definition_of_override(policy, &override));
+	grace_after_override(policy, before, &override);
 	PG_RETURN_VOID();
 }
 
@@ -92,14 +97,20 @@ Datum
 retention_remove_override(PG_FUNCTION_ARGS)
 {
 	Policy *policy = require_policy(fcinfo);
+	const Override *removed;
 	char *dataset;
 
 	/* A key that no longer fits its columns is found as it is stored, even in a broken policy. */
 	argument_require(fcinfo, 1, "dataset");
 	dataset = datum_to_text(PG_GETARG_DATUM(1), JSONBOID);
-	if (override_delete(policy->name, dataset) ||
-		override_delete(policy->name, dataset = read_dataset(fcinfo, policy)))
+	removed = override_delete(policy->name, dataset);
+	if (removed == NULL)
+		removed = override_delete(policy->name, dataset = read_dataset(fcinfo, policy));
+	if (removed != NULL)
+	{
 		store_change(policy, dataset, "override removed", dataset);
+		grace_after_override(policy, removed, NULL);
+	}
 	else
 		ereport(NOTICE,
 				errmsg("policy \"%s\" has no override for %s, skipping", policy->name, dataset));

@@ -16,10 +16,12 @@
 #include "base/srf.h"
 #include "metadata/locks.h"
 #include "metadata/run.h"
+#include "metadata/standing.h"
 #include "plan/plan.h"
 #include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
+#include "policy/grace.h"
 #include "policy/manage.h"
 #include "policy/respell.h"
 #include "policy/swap_move.h"
@@ -188,6 +190,7 @@ store_change(const Policy *before, const Rule *rule, const char *reason)
 				errmsg("policy \"%s\" has new key columns, so its stored runs are forgotten",
 					   policy->name));
 	store(rule, before->fingerprint, reason);
+	grace_after_change(before, policy);
 }
 
 /*
@@ -247,7 +250,8 @@ bind_stored(void *policy)
 	(void) manage_bind(policy);
 }
 
-/* A migration that is run again changes nothing, but it does hear that its policy is broken. */
+/* A migration that is run again changes nothing, not even with paused => true.  But it does hear
+ * that its policy is broken. */
 static void
 add_again(Policy *stored, const Rule *rule, bool replace, bool moves)
 {
@@ -262,10 +266,13 @@ add_again(Policy *stored, const Rule *rule, bool replace, bool moves)
 				   strings_join(different, ", ")),
 			errhint(
 				"Add replace => true to change it, or give another name to add a second policy."));
+	if ((different == NIL && !moves) || !policy->paused)
+		policy->paused = stored->paused;
+	else
+		standing_set_paused_with_all(policy->name, false);
 	if (moves)
 		store_change(stored, rule, "moved");
-	else if (different != NIL || stored->action != policy->action ||
-			 (replace && (broken != NULL || policy->paused != stored->paused)))
+	else if (different != NIL || stored->action != policy->action || (replace && broken != NULL))
 		store_change(stored, rule, "replaced");
 	else if (broken != NULL)
 		ereport(WARNING, errmsg("%s", broken->message),
@@ -314,7 +321,8 @@ retention_add_policy(PG_FUNCTION_ARGS)
 		policy->created_at = stored->created_at;
 		policy->revision = stored->revision;
 		policy->restored = stored->restored;
-		policy->paused |= stored->paused;
+		policy->restored_from = stored->restored_from;
+		policy->from_dump = stored->from_dump;
 	}
 
 	/* The conditions of its related tables were written under the old path. */

@@ -30,6 +30,7 @@
 #include "plan/ttl.h"
 #include "policy/definition.h"
 #include "policy/describe.h"
+#include "policy/grace.h"
 #include "policy/manage.h"
 
 PG_FUNCTION_INFO_V1(retention_drop_table_after);
@@ -133,6 +134,7 @@ Policy *
 ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema)
 {
 	Policy *policy = find_or_create(relid);
+	Policy before = *policy;
 	bool is_new = policy->ttl == NULL;
 
 	if (is_new || !period_equal(policy->ttl, ttl) || policy->keep_parent != keep_parent ||
@@ -144,7 +146,10 @@ ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema)
 		policy->keep_parent = keep_parent;
 		policy->revision++;
 		manage_store(policy, is_new ? "added" : "altered", definition_of_policy(policy));
+		grace_after_change(&before, policy);
 	}
+	if (from_schema)
+		grace_inherit_from_schema(policy);
 	start_and_announce(policy);
 	clock_set_from_schema(policy->name, relid, from_schema);
 	return policy;
@@ -235,6 +240,7 @@ retention_drop_new_tables_after(PG_FUNCTION_ARGS)
 	Interval *ttl = PG_ARGISNULL(1) ? NULL : PG_GETARG_INTERVAL_P(1);
 	char *name = get_namespace_name(schema);
 	const char *quoted = quote_identifier(name);
+	const Interval *before = schema_ttl_find(name);
 	char *effect;
 
 	check_schema(schema, name);
@@ -249,6 +255,7 @@ retention_drop_new_tables_after(PG_FUNCTION_ARGS)
 					ttl != NULL ? "added" : "removed", effect);
 	ereport(NOTICE, errmsg("%s", effect),
 			errdetail("The tables that it has now keep the TTL that they have, if any."));
+	grace_after_schema_ttl(name, before, ttl);
 	PG_RETURN_VOID();
 }
 

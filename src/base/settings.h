@@ -14,6 +14,7 @@ extern bool setting_fast_paths;
 extern int setting_lock_timeout;	/* milliseconds */
 extern int setting_mask_wait;		/* milliseconds */
 extern int setting_max_replica_lag; /* milliseconds; 0 is off */
+extern char *setting_grace;			/* a period; empty or 0 is off */
 
 extern bool setting_enabled;
 extern int setting_naptime; /* milliseconds */

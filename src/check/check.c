@@ -11,6 +11,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/timestamp.h"
 
 #include "action/move.h"
 #include "api/health.h"
@@ -21,6 +22,7 @@
 #include "base/srf.h"
 #include "check/check.h"
 #include "metadata/private.h"
+#include "metadata/standing.h"
 #include "metadata/visibility.h"
 #include "plan/leaves.h"
 #include "policy/definition.h"
@@ -254,12 +256,15 @@ check_policy(Check *check)
 {
 	Policy *policy = check->policy;
 	bool unapproved = policy->restored || policy->owner != relation_owner(policy->relid);
+	const char *stopped = standing_why_stopped(policy, GetCurrentTimestamp());
 	ErrorData *error = NULL;
 
 	check->caller = GetUserId();
 	if (unapproved)
 		check_report(check, SEVERITY_WARNING, policy_why_inactive(policy),
 					 definition_call("resume", policy->name, ""));
+	else if (stopped != NULL && !policy->paused)
+		check_report(check, SEVERITY_WARNING, stopped, definition_call("resume", policy->name, ""));
 	if (!policy_is_ttl(policy))
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))

@@ -18,6 +18,7 @@
 #include "metadata/event_trigger.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "metadata/standing.h"
 #include "undo/undo.h"
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
@@ -118,6 +119,7 @@ pause_for_new_owner(Oid relid)
 			continue;
 		policy->paused = true;
 		policy_save(policy);
+		standing_set_paused_with_all(policy->name, true);
 		audit_policy_change(policy, "paused", "the table has a new owner");
 		ereport(NOTICE,
 				errmsg("retention policy \"%s\" is paused, because its table has a new owner",

@@ -39,7 +39,10 @@ read_hold(const Rows *rows, int i)
 	return hold;
 }
 
-#define IN_FORCE "WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp()) "
+/* A clock that is in doubt ends no hold. */
+#define IN_FORCE                                                                                   \
+	"WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp() OR "                \
+	"until > (TABLE _retention.clock_doubt)) "
 
 static List *
 read_holds(const Rows *rows)

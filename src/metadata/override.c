@@ -34,6 +34,20 @@ overrides_count_alone(const char *policy, bool lifted)
 					 0, 0);
 }
 
+static Override *
+read_override(const Rows *rows, int i)
+{
+	Override *override = palloc(sizeof(Override));
+	bool inherits;
+	Datum period = rows_datum(rows, i, 2, &inherits);
+
+	override->dataset = rows_text(rows, i, 0);
+	override->keep_last = rows_null(rows, i, 1) ? INHERIT_KEEP_LAST : (int) rows_int(rows, i, 1);
+	override->expire_after = inherits ? NULL : DatumGetIntervalP(period);
+	override->forever = rows_bool(rows, i, 3);
+	return override;
+}
+
 List *
 overrides_load(const char *policy)
 {
@@ -41,19 +55,19 @@ overrides_load(const char *policy)
 	List *list = NIL;
 
 	for (int i = 0; i < rows->count; i++)
-	{
-		Override *override = palloc(sizeof(Override));
-		bool inherits;
-		Datum period = rows_datum(rows, i, 2, &inherits);
-
-		override->dataset = rows_text(rows, i, 0);
-		override->keep_last =
-			rows_null(rows, i, 1) ? INHERIT_KEEP_LAST : (int) rows_int(rows, i, 1);
-		override->expire_after = inherits ? NULL : DatumGetIntervalP(period);
-		override->forever = rows_bool(rows, i, 3);
-		list = lappend(list, override);
-	}
+		list = lappend(list, read_override(rows, i));
 	return list;
+}
+
+/* NULL if the dataset has none. */
+Override *
+override_find(const char *policy, const char *dataset)
+{
+	Rows *rows = catalog_query(SELECT_OVERRIDES " AND _retention.key_digest(dataset_key, '{}') = "
+												"_retention.key_digest($2::jsonb, '{}')",
+							   "tt", policy, dataset);
+
+	return rows->count > 0 ? read_override(rows, 0) : NULL;
 }
 
 /* Columns: dataset_key, keep_last, expire_after, forever. */
@@ -79,11 +93,14 @@ override_save(const char *policy, const Override *override)
 			   ->processed > 0;
 }
 
-bool
+/* Returns what it was, or NULL if there was none. */
+Override *
 override_delete(const char *policy, const char *dataset)
 {
-	return catalog_query(
-			   "DELETE FROM _retention.override WHERE policy = $1 AND dataset_key = $2::jsonb",
-			   "tt", policy, dataset)
-			   ->processed > 0;
+	Rows *rows = catalog_query(
+		"DELETE FROM _retention.override WHERE policy = $1 AND dataset_key = $2::jsonb "
+		"RETURNING dataset_key, keep_last, expire_after, forever",
+		"tt", policy, dataset);
+
+	return rows->count > 0 ? read_override(rows, 0) : NULL;
 }

@@ -28,8 +28,9 @@ typedef struct OverrideUse
 extern OverrideUse overrides_in_use(const char *policy);
 extern bool overrides_count_alone(const char *policy, bool lifted);
 extern List *overrides_load(const char *policy);
+extern Override *override_find(const char *policy, const char *dataset);
 extern Store *overrides_store(const char *policy);
 extern bool override_save(const char *policy, const Override *override);
-extern bool override_delete(const char *policy, const char *dataset);
+extern Override *override_delete(const char *policy, const char *dataset);
 
 #endif

@@ -15,9 +15,10 @@
 #include "metadata/private.h"
 #include "metadata/row_runs.h"
 #include "metadata/schedule.h"
+#include "metadata/standing.h"
 
-const char *const pass_status_names[] = {"done",	"more",	  "busy",	"paused",
-										 "stopped", "failed", "running"};
+const char *const pass_status_names[] = {"done",	"more",	   "busy",	 "paused",
+										 "waiting", "stopped", "failed", "running"};
 
 /* Call it as the role that starts the pass. */
 PassRecord *
@@ -35,6 +36,8 @@ pass_record_create(const Policy *policy, TimestampTz as_of)
 	pass->status = PASS_RUNNING;
 	pass->rows_estimated = -1;
 	pass->overdue_since = pass->cutoff = NO_TIME;
+	pass->clock_doubted = pass->started_at > policy->clock_limit;
+	pass->ends_wait = NO_TIME;
 	return pass;
 }
 
@@ -125,6 +128,7 @@ note_start(void *arg)
 	catalog_query("INSERT INTO _retention.policy_status (policy, last_started_at) VALUES ($1, $2) "
 				  "ON CONFLICT (policy) DO UPDATE SET last_started_at = $2",
 				  "tz", pass->policy, pass->started_at);
+	standing_note_pass(pass);
 }
 
 /* For a pass that commits as it goes.  The caller holds lock_pass_alive(). */
@@ -156,13 +160,8 @@ trouble_stands(const PassRecord *pass)
 }
 
 static void
-note_outcome(void *arg)
+replace_status(const PassRecord *pass)
 {
-	const PassRecord *pass = arg;
-
-	if (trouble_stands(pass))
-		return;
-
 	catalog_query(
 		"INSERT INTO _retention.policy_status AS s SELECT name, $2, clock_timestamp(), $3, $4, "
 		"CASE $3 WHEN 'done' THEN clock_timestamp() END, $5, $6, ($3 = 'failed')::int, $7 "
@@ -181,11 +180,20 @@ note_outcome(void *arg)
 		period_count_save(pass->policy, pass->period_count);
 }
 
+static void
+note_outcome(void *pass)
+{
+	if (!trouble_stands(pass))
+		replace_status(pass);
+	standing_note_pass(pass);
+}
+
 /* Store its outcome.  One that did not get to work says nothing of the policy's health. */
 void
 pass_record_finish(PassRecord *pass)
 {
-	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED;
+	bool worked = pass->status != PASS_BUSY && pass->status != PASS_PAUSED &&
+				  pass->status != PASS_WAITING && !pass->clock_doubted;
 
 	pass->phase = NULL;
 	pass_record_save(pass);

@@ -12,6 +12,7 @@ typedef enum PassStatus
 	PASS_MORE,
 	PASS_BUSY,
 	PASS_PAUSED,
+	PASS_WAITING,
 	PASS_STOPPED,
 	PASS_FAILED,
 	PASS_RUNNING
@@ -50,6 +51,10 @@ typedef struct PassRecord
 	TimestampTz overdue_since; /* when the oldest unit that it left fell due; or NO_TIME */
 	bool skips_are_ordinary;   /* they are no problem for the health view */
 	int64 period_count;		   /* of overrides_from */
+
+	bool clock_doubted;	   /* it began past its policy's clock_limit */
+	bool limited;		   /* by name, with a row_limit: it brings no other pass forward */
+	TimestampTz ends_wait; /* the policy's waiting_since, if it is by name; or NO_TIME */
 
 	bool shared;   /* other processes add to its row too */
 	Counts merged; /* the rows and batches that its row had when this process last saw it */

@@ -21,6 +21,7 @@
 #include "metadata/policy.h"
 #include "metadata/private.h"
 #include "metadata/schedule.h"
+#include "metadata/standing.h"
 #include "metadata/write_triggers.h"
 
 #define PUBLIC_PREFIX "public."
@@ -81,6 +82,8 @@ policy_create(Oid relid, const char *name)
 	policy->owner = relation_owner(relid);
 	policy->action = &purge_action;
 	policy->created_at = GetCurrentTimestamp();
+	policy->waiting_since = policy->waiting_until = NO_TIME;
+	policy->clock_limit = DT_NOEND;
 	policy->search_path = search_path_extend(NULL);
 	policy->table_name = get_rel_name(relid);
 	for (int id = 0; id < OPTION_COUNT; id++)
@@ -97,6 +100,25 @@ policy_default_name(Oid relid)
 	if (strcmp(schema, "public") == 0)
 		return get_rel_name(relid);
 	return psprintf("%s.%s", schema, get_rel_name(relid));
+}
+
+/* policy_find() reads these columns last. */
+#define STANDING_FIELDS                                                                            \
+	"g.restored_from, p.paused_with_all, coalesce(p.waiting_since, '-infinity'), "                 \
+	"coalesce(g.waiting_until, '-infinity'), coalesce(g.clock_limit, 'infinity')"
+#define STANDING_FIELD_COUNT 5
+
+static void
+read_standing(const Rows *rows, Policy *policy)
+{
+	int first = rows->desc->natts - STANDING_FIELD_COUNT;
+
+	policy->restored_from = rows_text(rows, 0, first);
+	policy->restored = policy->restored_from != NULL;
+	policy->paused_with_all = rows_bool(rows, 0, first + 1);
+	policy->waiting_since = rows_int(rows, 0, first + 2);
+	policy->waiting_until = rows_int(rows, 0, first + 3);
+	policy->clock_limit = rows_int(rows, 0, first + 4);
 }
 
 static Policy *
@@ -125,9 +147,10 @@ read_policy(const Rows *rows)
 		if (!option->isnull && get_typlen(options[id].type) == -1)
 			option->value = PointerGetDatum(PG_DETOAST_DATUM(option->value));
 	}
-	policy->restored = rows_null(rows, 0, FIELD_COUNT);
+	read_standing(rows, policy);
+	policy->from_dump = rows_null(rows, 0, FIELD_COUNT);
 	policy->fingerprint = rows_text_list(rows, 0, FIELD_COUNT);
-	if (policy->restored && !rows_bool(rows, 0, FIELD_COUNT + 1))
+	if (policy->from_dump && !rows_bool(rows, 0, FIELD_COUNT + 1))
 		policy->fingerprint = list_make1(FINGERPRINT_UNFIT);
 	return policy;
 }
@@ -142,7 +165,8 @@ policy_find(const char *name)
 	if (sql == NULL)
 		sql = MemoryContextStrdup(
 			TopMemoryContext,
-			psprintf("SELECT %s, b.fingerprint, s.policy IS NOT NULL FROM _retention.policy p "
+			psprintf("SELECT %s, b.fingerprint, s.policy IS NOT NULL, " STANDING_FIELDS
+					 " FROM _retention.policy p JOIN _retention.standing g ON g.policy = p.name "
 					 "LEFT JOIN _retention.sound_policy s ON s.policy = p.name "
 					 "LEFT JOIN _retention.policy_binding b ON b.policy = p.name WHERE p.name = $1",
 					 field_list("p.")));
@@ -265,7 +289,7 @@ policy_names_of_table(Oid relid)
 }
 
 /*
- * Insert or update it, with its fingerprint unless it is restored.  The caller holds
+ * Insert or update it, with its fingerprint unless it is from a dump.  The caller holds
  * lock_policy_name(), and raises the revision if the rule has changed.
  */
 void
@@ -289,6 +313,7 @@ policy_save(Policy *policy)
 	for (int i = 0; i < FIELD_COUNT; i++)
 		types[i] = i < FIELD_OPTIONS ? fields[i].type : options[i - FIELD_OPTIONS].type;
 	memcpy(&values[FIELD_OPTIONS], policy->options, sizeof(policy->options));
+	standing_note_change(policy->name);
 	catalog_query_values(psprintf("INSERT INTO _retention.policy (%s) VALUES (%s) "
 								  "ON CONFLICT (name) DO UPDATE SET (%s) = (%s)",
 								  field_list(""), field_list("$"), field_list(""),
@@ -297,7 +322,7 @@ policy_save(Policy *policy)
 	if (!policy_is_unfit(policy))
 		catalog_query("INSERT INTO _retention.sound_policy VALUES ($1) ON CONFLICT DO NOTHING", "t",
 					  policy->name);
-	if (!policy->restored)
+	if (!policy->from_dump)
 		catalog_query("INSERT INTO _retention.policy_binding VALUES ($1, $2) "
 					  "ON CONFLICT (policy) DO UPDATE SET fingerprint = excluded.fingerprint",
 					  "tT", policy->name, policy->fingerprint);
@@ -347,7 +372,8 @@ const char *
 policy_why_inactive(const Policy *policy)
 {
 	if (policy->restored)
-		return "the policy was restored from a dump, and waits for retention_resume()";
+		return psprintf("the policy was restored from %s, and waits for retention_resume()",
+						policy->restored_from);
 	if (policy->owner != relation_owner(policy->relid))
 		return "the table has a new owner, and the policy waits for retention_resume()";
 	return policy->paused ? "the policy is paused" : NULL;

@@ -29,7 +29,15 @@ typedef struct Policy
 	bool keep_parent;
 	NullableDatum options[OPTION_COUNT];
 
-	bool restored;	   /* from a dump, and not yet resumed */
+	/* See standing.h.  policy_save() does not store these. */
+	bool restored;			   /* and not yet resumed */
+	char *restored_from;	   /* in words */
+	bool from_dump;			   /* so it has no fingerprint */
+	bool paused_with_all;	   /* not by name, and not added paused */
+	TimestampTz waiting_since; /* NO_TIME unless it has had a wait */
+	TimestampTz waiting_until; /* NO_TIME if it has had none, or that was ended */
+	TimestampTz clock_limit;   /* it is stopped after this */
+
 	List *fingerprint; /* of char *; see rule_note() */
 } Policy;
 

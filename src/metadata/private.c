@@ -12,6 +12,7 @@
 #include "executor/spi.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -205,6 +206,16 @@ execute_on_latest(const Request *request, SPIPlanPtr plan)
 								true, 0);
 }
 
+/* pg_dump forbids views, lest one run a user's code.  The private views run none. */
+static void
+allow_private_views(void)
+{
+	const char *restricted = GetConfigOption("restrict_nonsystem_relation_kind", true, false);
+
+	if (restricted != NULL && restricted[0] != '\0')
+		settings_set("restrict_nonsystem_relation_kind", "");
+}
+
 static void
 execute(Request *request)
 {
@@ -219,6 +230,7 @@ execute(Request *request)
 			(ParamExternData){request->values[i].value, request->values[i].isnull, PARAM_FLAG_CONST,
 							  request->types[i]};
 	role_enter(&role, extension_owner(), NULL, NULL);
+	allow_private_views();
 	PushActiveSnapshot(GetTransactionSnapshot());
 	SPI_connect();
 	plan = request->source != NULL ? prepare_over_source(request) : prepare_once(request);

@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "metadata/private.h"
 #include "metadata/prune.h"
+#include "metadata/standing.h"
 #include "undo/undo.h"
 
 #define PRUNE_ROWS 5000
@@ -55,8 +56,11 @@ prune(const char *sql, const char *keep)
 bool
 prune_history(void)
 {
-	bool more_passes = prune(prune_passes, setting_keep_passes);
 	bool more_undo = undo_expire();
+	bool more_passes;
 
+	if (!standing_allows_pruning())
+		return more_undo;
+	more_passes = prune(prune_passes, setting_keep_passes);
 	return prune(prune_audit, setting_keep_audit) || more_passes || more_undo;
 }

@@ -38,8 +38,15 @@ typedef struct Advance
 PassRecord *
 pass_new_record(const Policy *policy, const PassRequest *request)
 {
-	return pass_record_create(policy,
-							  request->as_of != NO_TIME ? request->as_of : GetCurrentTimestamp());
+	PassRecord *record = pass_record_create(
+		policy, request->as_of != NO_TIME ? request->as_of : GetCurrentTimestamp());
+
+	if (request->named && !request->unattended)
+	{
+		record->limited = request->row_limit != NO_LIMIT;
+		record->ends_wait = policy->waiting_since;
+	}
+	return record;
 }
 
 Pass *
@@ -232,11 +239,10 @@ drive(Pass *pass)
 static bool
 is_inactive(Pass *pass, const Policy *policy)
 {
-	const char *why = policy_why_inactive(policy);
+	const char *why = pass_why_held_back(pass, policy, &pass->halted);
 
 	if (why == NULL)
 		return false;
-	pass->halted = PASS_PAUSED;
 	ledger_note(pass->work.ledger, why);
 	conclude(pass, NULL);
 	if (pass->request->named)
@@ -392,7 +398,8 @@ pass_read(const Policy *policy, const PassRequest *request, PassReader reader, v
 static void
 predict(Work *work, void *pass)
 {
-	const char *inactive = policy_why_inactive(work->rule->policy);
+	PassStatus status;
+	const char *inactive = pass_why_held_back(pass, work->rule->policy, &status);
 
 	((Pass *) pass)->engine->predict(work);
 	if (inactive != NULL)

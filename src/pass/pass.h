@@ -13,6 +13,7 @@ typedef struct PassRequest
 	int64 row_limit;
 	TimestampTz deadline; /* NO_TIME for none */
 	bool named;			  /* the caller asked for this policy, so even "paused" is worth a record */
+	bool unattended;	  /* the worker, due_only or '*', which leave a waiting policy alone */
 	const char *supersede; /* see RuleTerms */
 
 	/*

@@ -18,6 +18,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/locks.h"
+#include "metadata/standing.h"
 #include "pass/constraints.h"
 #include "pass/interrupt.h"
 #include "pass/step.h"
@@ -71,16 +72,37 @@ lock_tables(const Pass *pass)
 	lock_against_holds(pass->hold_roots);
 }
 
+/*
+ * Why the policy allows this pass no real work, or NULL.  With a reason, "status" is set too.  What
+ * an ingest replaces does not go by the clock.
+ */
+const char *
+pass_why_held_back(const Pass *pass, const Policy *policy, PassStatus *status)
+{
+	const char *why;
+
+	if ((why = policy_why_inactive(policy)) != NULL)
+		*status = PASS_PAUSED;
+	else if (pass->request->supersede == NULL &&
+			 (why = standing_why_stopped(policy, pass->work.ledger->record->started_at)) != NULL)
+		*status = PASS_STOPPED;
+	else if (pass->request->unattended && (why = standing_why_waiting(policy)) != NULL)
+		*status = PASS_WAITING;
+	return why;
+}
+
 /* Halts the pass unless "policy", as it is stored now, is active and the one that it began with. */
 static bool
 policy_stands(Pass *pass, const Policy *policy)
 {
 	const Work *work = &pass->work;
+	PassStatus status;
+	const char *why;
 
 	if (policy == NULL || policy->relid != pass->relid || policy->created_at != pass->created_at)
 		return halt(pass, PASS_MORE, "the policy was removed during the pass");
-	if (!pass->read_only && policy_why_inactive(policy) != NULL)
-		return halt(pass, PASS_PAUSED, policy_why_inactive(policy));
+	if (!pass->read_only && (why = pass_why_held_back(pass, policy, &status)) != NULL)
+		return halt(pass, status, why);
 	if (work->rule != NULL && policy->revision != work->rule->policy->revision)
 		return halt(pass, PASS_MORE, "the policy was changed during the pass");
 	return true;

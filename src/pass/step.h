@@ -48,6 +48,7 @@ typedef enum CommitWait
 extern Pass *pass_create(const Policy *policy, const PassRequest *request);
 extern ErrorData *pass_step(Pass *pass, PassReader body, void *arg);
 extern bool pass_excuse_holds(Pass *pass);
+extern const char *pass_why_held_back(const Pass *pass, const Policy *policy, PassStatus *status);
 extern void pass_check_policy(Pass *pass);
 extern bool pass_must_abort(Pass *pass);
 extern void pass_commit(CommitWait wait);

@@ -43,17 +43,23 @@ CREATE TABLE _retention.policy (
 	workers integer,
 	artifact_type text,
 	on_purge text,
-	undo_for interval
+	undo_for interval,
+	paused_with_all boolean NOT NULL DEFAULT false,	-- not by name, and not added paused
+	waiting_since timestamptz,		-- the change that started its last wait
+	waiting_until timestamptz
 );
 CREATE INDEX ON _retention.policy (relation);
 CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;
 CREATE INDEX ON _retention.policy (name) WHERE after_write;
 
 -- What a policy's names resolved to when it was approved.  Not dumped: a policy without a row here
--- was restored.
+-- was restored from a dump.
 CREATE TABLE _retention.policy_binding (
 	policy text PRIMARY KEY,
-	fingerprint text[] NOT NULL
+	fingerprint text[] NOT NULL,
+	origin text[] NOT NULL DEFAULT _retention.origin(),
+	restored_from text,				-- once it has been found in a copy
+	confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp()	-- its last change or resume
 );
 
 -- How a policy's passes went.  Not dumped.  Only passes write it.
@@ -69,7 +75,10 @@ CREATE TABLE _retention.policy_status (
 	consecutive_failures bigint NOT NULL DEFAULT 0,
 	rows_total bigint NOT NULL DEFAULT 0,	-- less those of passes still marked as running
 	consecutive_stalls bigint NOT NULL DEFAULT 0,	-- passes that left work and took no row
-	period_count bigint NOT NULL DEFAULT 0	-- that overrides_from gave at the last complete pass
+	period_count bigint NOT NULL DEFAULT 0,	-- that overrides_from gave at the last complete pass
+	limited boolean NOT NULL DEFAULT false,	-- the last pass was by name, with a row_limit
+	wait_ended timestamptz,			-- the waiting_since that a pass by name has ended
+	recent_starts timestamptz[] NOT NULL DEFAULT '{}'	-- of the last five passes, newest first
 ) WITH (fillfactor = 50);
 
 CREATE TABLE _retention.related (

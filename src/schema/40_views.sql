@@ -19,7 +19,7 @@ CREATE VIEW _retention.own_policy AS
 CREATE VIEW retention_policies WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
 		p.action, _retention.describe(p.name) AS description,
-		p.paused OR p.owner <> p.table_owner OR b.policy IS NULL AS paused, p.created_at,
+		p.paused OR p.owner <> p.table_owner OR g.restored_from IS NOT NULL AS paused, p.created_at,
 		p.partition_by, p.dataset_by, p.only_where, p.time_column, p.time_format, p.time_zone,
 		p.by_arrival IS TRUE AS by_arrival, p.expire_after, p.max_total_rows, p.shrink_to,
 		p.min_dataset_rows, p.export_only IS TRUE AS export_only, p.keep_last, p.keep_if,
@@ -29,7 +29,7 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
 		p.ttl, p.keep_parent, p.on_purge, p.undo_for
 	FROM _retention.own_policy p
-	LEFT JOIN _retention.policy_binding b ON b.policy = p.name;
+	JOIN _retention.standing g ON g.policy = p.name;
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';
 
 -- History belongs to whoever owned the table at the time, and to whoever owns the policy's table now.
@@ -69,7 +69,8 @@ COMMENT ON VIEW retention_related IS 'the tables whose rows go with those of a p
 
 CREATE VIEW retention_holds WITH (security_barrier) AS
 	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
-		coalesce(h.until > pg_catalog.clock_timestamp(), true) AS in_force
+		h.until IS NULL OR h.until > pg_catalog.clock_timestamp()
+			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force
 	FROM _retention.hold h
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation
 	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);

@@ -25,7 +25,8 @@ CREATE INDEX ON _retention.clock (policy);
 CREATE TABLE _retention.schema_ttl (
 	schema text PRIMARY KEY,
 	ttl interval NOT NULL,
-	set_at timestamptz NOT NULL
+	set_at timestamptz NOT NULL,
+	waiting_until timestamptz		-- for the TTLs that it gives, after it was shortened
 );
 
 -- The time is part of the key, so that a restore cannot collide with a row of its own making.

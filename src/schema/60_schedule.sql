@@ -4,30 +4,31 @@ CREATE TABLE _retention.policy_write (
 	written_at timestamptz NOT NULL
 ) WITH (fillfactor = 50);
 
--- The same in every time zone.
-CREATE FUNCTION _retention.after(start timestamptz, period interval) RETURNS timestamptz
-	LANGUAGE sql IMMUTABLE PARALLEL SAFE
-	RETURN (start AT TIME ZONE 'UTC' + period) AT TIME ZONE 'UTC';
-
 -- When each policy is due, for the worker, due_only and the health view alike.  next_run is NULL
 -- for a policy that only runs by name, or not at all.
 --
 -- A pass that was interrupted, or left work, is continued at once.  If that gets nowhere, or if it
 -- failed, the wait doubles each time.  A trial by hand does not bring the first pass forward, since
--- the first period is the owner's time to look the policy over.
+-- the first period is the owner's time to look the policy over.  Nor does one with a row_limit bring
+-- any pass forward.  A last pass in the future means that the clock was put back.
 CREATE VIEW _retention.schedule AS
 	SELECT p.name AS policy, p.relation, c.relowner AS owner, f.period, f.running, f.unfinished,
 		CASE
-			WHEN p.manual OR p.paused OR p.owner <> c.relowner OR b.policy IS NULL THEN NULL
-			WHEN w.policy IS NULL THEN greatest(n.again, _retention.after(p.created_at, f.period))
-			WHEN s.consecutive_failures > 0 OR w.written_at < s.last_started_at THEN n.again
-			ELSE least(n.again, w.written_at)
+			WHEN p.manual OR p.paused OR p.owner <> c.relowner OR g.restored_from IS NOT NULL
+				OR g.clock_limit < pg_catalog.clock_timestamp() THEN NULL
+			WHEN w.policy IS NULL THEN greatest(g.waiting_until, n.again,
+				_retention.after(least(p.created_at, b.confirmed_at), f.period))
+			WHEN s.consecutive_failures > 0 OR w.written_at < s.last_started_at THEN
+				greatest(g.waiting_until, n.again)
+			ELSE greatest(g.waiting_until, least(n.again, w.written_at))
 		END AS next_run,
 		-- A job that comes once a period must not miss the policy by a moment.
 		CASE WHEN s.last_status = 'done' AND NOT f.unfinished
+				AND (g.waiting_until > pg_catalog.clock_timestamp()) IS NOT TRUE
 			THEN least(f.period / 20, '30 s') ELSE '0' END AS slack
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
+	JOIN _retention.standing g ON g.policy = p.name
 	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name
 	LEFT JOIN _retention.policy_write w ON w.policy = p.name AND p.after_write,
@@ -38,6 +39,9 @@ CREATE VIEW _retention.schedule AS
 				WHERE r.policy = p.name AND r.status = 'running' AND _retention.pass_is_alive(r.id))
 			AS running) f,
 	LATERAL (SELECT CASE
+		WHEN greatest(s.last_started_at, s.last_finished_at) > pg_catalog.clock_timestamp() THEN
+			least(pg_catalog.now(), b.confirmed_at)
+		WHEN s.limited THEN _retention.after(s.last_started_at, f.period)
 		WHEN f.unfinished OR s.last_status IN ('more', 'interrupted') THEN
 			_retention.after(greatest(s.last_started_at, s.last_finished_at),
 				least(f.period, interval '1 s' * (2 ^ least(s.consecutive_stalls, 12) - 1)))

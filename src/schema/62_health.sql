@@ -37,16 +37,31 @@ CREATE VIEW _retention.pass_trouble AS
 	LEFT JOIN _retention.last_detail x ON x.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
 
+-- When a job that began passes at these times, newest first, is taken for dead.  NULL before the third.
+CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestamptz
+	LANGUAGE sql IMMUTABLE PARALLEL SAFE
+	RETURN CASE WHEN starts[3] IS NOT NULL THEN _retention.after(starts[1], greatest('1 day', 3 * greatest(
+		starts[1] - starts[2], starts[2] - starts[3], starts[3] - starts[4], starts[4] - starts[5]))) END;
+
 CREATE VIEW retention_health WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, v.state,
 		CASE v.state
-			WHEN 'restored' THEN 'the policy was restored from a dump, and waits for retention_resume()'
+			WHEN 'restored' THEN 'the policy was restored from ' || g.restored_from || ', and waits for retention_resume()'
 			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
 				THEN 'the table has a new owner, and the policy waits for retention_resume()'
 				ELSE 'the policy is paused, and waits for retention_resume()' END
 			WHEN 'broken' THEN f.fault
+			WHEN 'waiting' THEN pg_catalog.format(
+				'the policy has changed, and waits until %s, or for a pass or retention_resume() by name',
+				pg_catalog.date_trunc('second', g.waiting_until))
 			ELSE nullif(pg_catalog.concat_ws('; ',
-				CASE WHEN v.state = 'behind' THEN 'no pass has completed in three periods' END,
+				CASE
+					WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN g.clock_problem
+					WHEN v.state <> 'behind' THEN NULL
+					WHEN p.manual AND p.run_every IS NULL THEN 'no pass has begun in three times the usual gap'
+					ELSE 'no pass has completed in three periods'
+				END,
+				CASE WHEN v.state = 'behind' AND p.manual THEN 'the policy is manual, so look at its job' END,
 				t.problem,
 				CASE
 					WHEN d.running THEN CASE WHEN v.state = 'behind' THEN 'a pass is ' || m.phase END
@@ -67,7 +82,7 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 	FROM _retention.policy p
 	JOIN _retention.schedule d ON d.policy = p.name
 	JOIN _retention.pass_trouble t ON t.policy = p.name
-	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
+	JOIN _retention.standing g ON g.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
 	_retention.worker_status() w,
 	LATERAL (SELECT pg_catalog.sum(r.row_count) AS row_count,
@@ -76,13 +91,17 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 			 WHERE r.policy = p.name AND r.status = 'running' AND r.started_at >= p.created_at) m,
 	LATERAL (SELECT _retention.policy_fault(p.name) AS fault OFFSET 0) f,
 	LATERAL (SELECT CASE
-		WHEN b.policy IS NULL THEN 'restored'
+		WHEN g.restored_from IS NOT NULL THEN 'restored'
 		WHEN p.paused OR p.owner <> d.owner THEN 'paused'
 		WHEN f.fault IS NOT NULL THEN 'broken'
+		WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN 'stopped'
+		WHEN g.waiting_until > pg_catalog.clock_timestamp() THEN 'waiting'
 		WHEN s.consecutive_failures > 0 THEN 'failing'
 		WHEN s.last_status = 'stopped' THEN 'stopped'
-		WHEN p.manual IS NOT TRUE AND pg_catalog.clock_timestamp() >
-			_retention.after(coalesce(s.last_success, p.created_at), d.period * 3) THEN 'behind'
+		WHEN pg_catalog.clock_timestamp() > CASE
+			WHEN p.manual AND p.run_every IS NULL THEN _retention.job_overdue_at(s.recent_starts)
+			ELSE _retention.after(greatest(coalesce(s.last_success, p.created_at), g.waiting_until), d.period * 3)
+		END THEN 'behind'
 		WHEN s.last_finished_at IS NULL THEN 'never run'
 		ELSE 'ok'
 	END AS state) v

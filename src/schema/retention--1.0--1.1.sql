@@ -161,21 +161,6 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
 
-CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
-	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
-		p.action, _retention.describe(p.name) AS description,
-		p.paused OR p.owner <> p.table_owner OR b.policy IS NULL AS paused, p.created_at,
-		p.partition_by, p.dataset_by, p.only_where, p.time_column, p.time_format, p.time_zone,
-		p.by_arrival IS TRUE AS by_arrival, p.expire_after, p.max_total_rows, p.shrink_to,
-		p.min_dataset_rows, p.export_only IS TRUE AS export_only, p.keep_last, p.keep_if,
-		p.overrides_from, p.archive_set, p.move_to::regclass, p.leaves, p.stop_above_percent,
-		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
-		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
-		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for
-	FROM _retention.own_policy p
-	LEFT JOIN _retention.policy_binding b ON b.policy = p.name;
-
 CREATE OR REPLACE VIEW retention_related WITH (security_barrier) AS
 	SELECT r.policy, r.relation::regclass, _retention.join_text(r.columns, r.parent_columns) AS join_on,
 		r.only_where, r.via::regclass, r.move_to::regclass, r.discard, r.on_purge
@@ -213,13 +198,6 @@ CREATE OR REPLACE VIEW retention_passes WITH (security_barrier) AS
 	FROM _retention.pass s, (SELECT) read_only
 	WHERE _retention.may_monitor(s.owner)
 		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
-
-CREATE OR REPLACE VIEW retention_holds WITH (security_barrier) AS
-	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
-		coalesce(h.until > pg_catalog.clock_timestamp(), true) AS in_force
-	FROM _retention.hold h
-	JOIN pg_catalog.pg_class c ON c.oid = h.relation
-	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
 
 CREATE OR REPLACE VIEW retention_runs WITH (security_barrier) AS
 	SELECT p.name AS policy, nullif(r.dataset_key, '{}') AS dataset_key, r.partition_key, r.at,
@@ -327,57 +305,6 @@ CREATE OR REPLACE VIEW _retention.pass_trouble AS
 	JOIN _retention.schedule d ON d.policy = p.name
 	LEFT JOIN _retention.last_detail x ON x.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
-
-CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
-	SELECT p.name AS policy, p.relation::regclass, v.state,
-		CASE v.state
-			WHEN 'restored' THEN 'the policy was restored from a dump, and waits for retention_resume()'
-			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
-				THEN 'the table has a new owner, and the policy waits for retention_resume()'
-				ELSE 'the policy is paused, and waits for retention_resume()' END
-			WHEN 'broken' THEN f.fault
-			ELSE nullif(pg_catalog.concat_ws('; ',
-				CASE WHEN v.state = 'behind' THEN 'no pass has completed in three periods' END,
-				t.problem,
-				CASE
-					WHEN d.running THEN CASE WHEN v.state = 'behind' THEN 'a pass is ' || m.phase END
-					-- Without the worker, a due policy may just be waiting for its job.
-					WHEN d.next_run < pg_catalog.clock_timestamp()
-						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
-				END), '')
-		END AS problem,
-		s.last_success, d.next_run,
-		coalesce(s.skipped_count, 0) AS skipped_count,
-		CASE WHEN s.last_finished_at IS NOT NULL THEN
-			greatest(EXTRACT(epoch FROM pg_catalog.clock_timestamp()) - EXTRACT(epoch FROM
-				CASE WHEN pg_catalog.isfinite(s.overdue_since) THEN s.overdue_since END), 0)::bigint
-		END AS overdue_seconds,
-		coalesce(s.consecutive_failures, 0) AS consecutive_failures,
-		(coalesce(s.rows_total, 0) + coalesce(m.row_count, 0))::bigint AS rows_total,
-		w.seen_at AS worker_seen_at
-	FROM _retention.policy p
-	JOIN _retention.schedule d ON d.policy = p.name
-	JOIN _retention.pass_trouble t ON t.policy = p.name
-	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
-	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
-	_retention.worker_status() w,
-	LATERAL (SELECT pg_catalog.sum(r.row_count) AS row_count,
-				pg_catalog.max(r.phase) FILTER (WHERE _retention.pass_is_alive(r.id)) AS phase
-			 FROM _retention.pass r
-			 WHERE r.policy = p.name AND r.status = 'running' AND r.started_at >= p.created_at) m,
-	LATERAL (SELECT _retention.policy_fault(p.name) AS fault OFFSET 0) f,
-	LATERAL (SELECT CASE
-		WHEN b.policy IS NULL THEN 'restored'
-		WHEN p.paused OR p.owner <> d.owner THEN 'paused'
-		WHEN f.fault IS NOT NULL THEN 'broken'
-		WHEN s.consecutive_failures > 0 THEN 'failing'
-		WHEN s.last_status = 'stopped' THEN 'stopped'
-		WHEN p.manual IS NOT TRUE AND pg_catalog.clock_timestamp() >
-			_retention.after(coalesce(s.last_success, p.created_at), d.period * 3) THEN 'behind'
-		WHEN s.last_finished_at IS NULL THEN 'never run'
-		ELSE 'ok'
-	END AS state) v
-	WHERE _retention.may_monitor(d.owner);
 
 CREATE OR REPLACE VIEW retention_progress WITH (security_barrier) AS
 	SELECT r.pid, r.policy, r.phase, r.row_count AS rows_done, r.rows_estimated
@@ -497,3 +424,211 @@ END
 $$;
 GRANT SELECT ON retention_undoable TO PUBLIC;
 GRANT EXECUTE ON FUNCTION retention_purged, retention_restore, retention_forget TO PUBLIC;
+
+-- This server and database, as src/metadata/origin.c tells them from their copies.
+CREATE FUNCTION _retention.origin() RETURNS text[]
+	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'retention_origin';
+CREATE FUNCTION _retention.restored_from(origin text[]) RETURNS text
+	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'retention_restored_from';
+
+ALTER TABLE _retention.policy
+	ADD paused_with_all boolean NOT NULL DEFAULT false, ADD waiting_since timestamptz, ADD waiting_until timestamptz;
+ALTER TABLE _retention.policy_binding
+	ADD origin text[] NOT NULL DEFAULT _retention.origin(), ADD restored_from text,
+	ADD confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp();
+ALTER TABLE _retention.policy_status
+	ADD limited boolean NOT NULL DEFAULT false, ADD wait_ended timestamptz,
+	ADD recent_starts timestamptz[] NOT NULL DEFAULT '{}';
+ALTER TABLE _retention.schema_ttl ADD waiting_until timestamptz;
+
+-- The policies go on working, unless the new library has seen this server start from a backup.
+UPDATE _retention.policy_binding SET origin = origin[:3] ||
+	ARRAY(SELECT mark FROM unnest(origin[4:]) mark WHERE mark NOT LIKE 'started %');
+UPDATE _retention.policy_status s SET recent_starts = ARRAY(
+	SELECT r.started_at FROM _retention.pass r JOIN _retention.policy p ON p.name = r.policy
+	WHERE r.policy = s.policy AND r.started_at >= p.created_at AND r.status NOT IN ('busy', 'paused')
+	ORDER BY 1 DESC LIMIT 5)
+WHERE policy IN (SELECT name FROM _retention.policy WHERE manual);
+
+-- What holds each policy back.  It is restored if restored_from is set, waiting until waiting_until,
+-- and stopped while the clock is past clock_limit.
+CREATE VIEW _retention.standing AS
+	SELECT p.name AS policy,
+		CASE WHEN b.policy IS NULL THEN 'a dump'
+			ELSE coalesce(b.restored_from, _retention.restored_from(b.origin)) END AS restored_from,
+		CASE WHEN p.waiting_since IS DISTINCT FROM s.wait_ended THEN p.waiting_until END AS waiting_until,
+		k.seen_at,
+		_retention.after(k.seen_at, coalesce(p.run_every, '1 hour') * 3 +
+			CASE WHEN p.manual THEN interval '400 days' ELSE '30 days' END) AS clock_limit,
+		pg_catalog.format('the clock is far past the policy''s last pass, change or resume, at %s; '
+			'correct the clock, or if it is right, call retention_resume(%L)',
+			pg_catalog.date_trunc('second', k.seen_at), p.name) AS clock_problem
+	FROM _retention.policy p
+	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
+	LATERAL (SELECT greatest(b.confirmed_at, s.last_started_at) AS seen_at) k;
+
+-- One row while the clock is in doubt, with the last time that is not.  The policies that should be
+-- running are asked first.  Failing those, the paused ones, and then the newest entry of the audit.
+CREATE VIEW _retention.clock_doubt AS
+	SELECT w.seen_at
+	FROM (SELECT g.seen_at, g.clock_limit, CASE WHEN p.paused OR p.owner <> c.relowner THEN 2 ELSE 1 END AS rank
+		  FROM _retention.standing g
+		  JOIN _retention.policy p ON p.name = g.policy
+		  JOIN pg_catalog.pg_class c ON c.oid = p.relation
+		  WHERE g.restored_from IS NULL
+		  UNION ALL
+		  (SELECT a.at, _retention.after(a.at, '400 days'), 3 FROM _retention.audit a ORDER BY a.pass_id DESC LIMIT 1)
+		  ORDER BY rank, clock_limit LIMIT 1) w
+	WHERE w.clock_limit < pg_catalog.clock_timestamp();
+
+-- When a job that began passes at these times, newest first, is taken for dead.  NULL before the third.
+CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestamptz
+	LANGUAGE sql IMMUTABLE PARALLEL SAFE
+	RETURN CASE WHEN starts[3] IS NOT NULL THEN _retention.after(starts[1], greatest('1 day', 3 * greatest(
+		starts[1] - starts[2], starts[2] - starts[3], starts[3] - starts[4], starts[4] - starts[5]))) END;
+
+CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
+	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
+		p.action, _retention.describe(p.name) AS description,
+		p.paused OR p.owner <> p.table_owner OR g.restored_from IS NOT NULL AS paused, p.created_at,
+		p.partition_by, p.dataset_by, p.only_where, p.time_column, p.time_format, p.time_zone,
+		p.by_arrival IS TRUE AS by_arrival, p.expire_after, p.max_total_rows, p.shrink_to,
+		p.min_dataset_rows, p.export_only IS TRUE AS export_only, p.keep_last, p.keep_if,
+		p.overrides_from, p.archive_set, p.move_to::regclass, p.leaves, p.stop_above_percent,
+		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
+		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
+		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for
+	FROM _retention.own_policy p
+	JOIN _retention.standing g ON g.policy = p.name;
+
+CREATE OR REPLACE VIEW retention_holds WITH (security_barrier) AS
+	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
+		h.until IS NULL OR h.until > pg_catalog.clock_timestamp()
+			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force
+	FROM _retention.hold h
+	JOIN pg_catalog.pg_class c ON c.oid = h.relation
+	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
+
+CREATE OR REPLACE VIEW _retention.schedule AS
+	SELECT p.name AS policy, p.relation, c.relowner AS owner, f.period, f.running, f.unfinished,
+		CASE
+			WHEN p.manual OR p.paused OR p.owner <> c.relowner OR g.restored_from IS NOT NULL
+				OR g.clock_limit < pg_catalog.clock_timestamp() THEN NULL
+			WHEN w.policy IS NULL THEN greatest(g.waiting_until, n.again,
+				_retention.after(least(p.created_at, b.confirmed_at), f.period))
+			WHEN s.consecutive_failures > 0 OR w.written_at < s.last_started_at THEN
+				greatest(g.waiting_until, n.again)
+			ELSE greatest(g.waiting_until, least(n.again, w.written_at))
+		END AS next_run,
+		-- A job that comes once a period must not miss the policy by a moment.
+		CASE WHEN s.last_status = 'done' AND NOT f.unfinished
+				AND (g.waiting_until > pg_catalog.clock_timestamp()) IS NOT TRUE
+			THEN least(f.period / 20, '30 s') ELSE '0' END AS slack
+	FROM _retention.policy p
+	JOIN pg_catalog.pg_class c ON c.oid = p.relation
+	JOIN _retention.standing g ON g.policy = p.name
+	LEFT JOIN _retention.policy_binding b ON b.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name
+	LEFT JOIN _retention.policy_write w ON w.policy = p.name AND p.after_write,
+	LATERAL (SELECT
+		coalesce(p.run_every, '1 hour') AS period,
+		coalesce(s.last_started_at > coalesce(s.last_finished_at, '-infinity'), false) AS unfinished,
+		EXISTS (SELECT FROM _retention.pass r
+				WHERE r.policy = p.name AND r.status = 'running' AND _retention.pass_is_alive(r.id))
+			AS running) f,
+	LATERAL (SELECT CASE
+		WHEN greatest(s.last_started_at, s.last_finished_at) > pg_catalog.clock_timestamp() THEN
+			least(pg_catalog.now(), b.confirmed_at)
+		WHEN s.limited THEN _retention.after(s.last_started_at, f.period)
+		WHEN f.unfinished OR s.last_status IN ('more', 'interrupted') THEN
+			_retention.after(greatest(s.last_started_at, s.last_finished_at),
+				least(f.period, interval '1 s' * (2 ^ least(s.consecutive_stalls, 12) - 1)))
+		WHEN s.last_status = 'failed' THEN
+			_retention.after(s.last_finished_at,
+				least(least(f.period, '10 s') * 2 ^ least(s.consecutive_failures - 1, 12),
+					  f.period * 32, '1 hour'))
+		ELSE _retention.after(s.last_started_at, f.period)
+	END AS again) n;
+
+CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
+	SELECT p.name AS policy, p.relation::regclass, v.state,
+		CASE v.state
+			WHEN 'restored' THEN 'the policy was restored from ' || g.restored_from || ', and waits for retention_resume()'
+			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
+				THEN 'the table has a new owner, and the policy waits for retention_resume()'
+				ELSE 'the policy is paused, and waits for retention_resume()' END
+			WHEN 'broken' THEN f.fault
+			WHEN 'waiting' THEN pg_catalog.format(
+				'the policy has changed, and waits until %s, or for a pass or retention_resume() by name',
+				pg_catalog.date_trunc('second', g.waiting_until))
+			ELSE nullif(pg_catalog.concat_ws('; ',
+				CASE
+					WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN g.clock_problem
+					WHEN v.state <> 'behind' THEN NULL
+					WHEN p.manual AND p.run_every IS NULL THEN 'no pass has begun in three times the usual gap'
+					ELSE 'no pass has completed in three periods'
+				END,
+				CASE WHEN v.state = 'behind' AND p.manual THEN 'the policy is manual, so look at its job' END,
+				t.problem,
+				CASE
+					WHEN d.running THEN CASE WHEN v.state = 'behind' THEN 'a pass is ' || m.phase END
+					-- Without the worker, a due policy may just be waiting for its job.
+					WHEN d.next_run < pg_catalog.clock_timestamp()
+						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
+				END), '')
+		END AS problem,
+		s.last_success, d.next_run,
+		coalesce(s.skipped_count, 0) AS skipped_count,
+		CASE WHEN s.last_finished_at IS NOT NULL THEN
+			greatest(EXTRACT(epoch FROM pg_catalog.clock_timestamp()) - EXTRACT(epoch FROM
+				CASE WHEN pg_catalog.isfinite(s.overdue_since) THEN s.overdue_since END), 0)::bigint
+		END AS overdue_seconds,
+		coalesce(s.consecutive_failures, 0) AS consecutive_failures,
+		(coalesce(s.rows_total, 0) + coalesce(m.row_count, 0))::bigint AS rows_total,
+		w.seen_at AS worker_seen_at
+	FROM _retention.policy p
+	JOIN _retention.schedule d ON d.policy = p.name
+	JOIN _retention.pass_trouble t ON t.policy = p.name
+	JOIN _retention.standing g ON g.policy = p.name
+	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
+	_retention.worker_status() w,
+	LATERAL (SELECT pg_catalog.sum(r.row_count) AS row_count,
+				pg_catalog.max(r.phase) FILTER (WHERE _retention.pass_is_alive(r.id)) AS phase
+			 FROM _retention.pass r
+			 WHERE r.policy = p.name AND r.status = 'running' AND r.started_at >= p.created_at) m,
+	LATERAL (SELECT _retention.policy_fault(p.name) AS fault OFFSET 0) f,
+	LATERAL (SELECT CASE
+		WHEN g.restored_from IS NOT NULL THEN 'restored'
+		WHEN p.paused OR p.owner <> d.owner THEN 'paused'
+		WHEN f.fault IS NOT NULL THEN 'broken'
+		WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN 'stopped'
+		WHEN g.waiting_until > pg_catalog.clock_timestamp() THEN 'waiting'
+		WHEN s.consecutive_failures > 0 THEN 'failing'
+		WHEN s.last_status = 'stopped' THEN 'stopped'
+		WHEN pg_catalog.clock_timestamp() > CASE
+			WHEN p.manual AND p.run_every IS NULL THEN _retention.job_overdue_at(s.recent_starts)
+			ELSE _retention.after(greatest(coalesce(s.last_success, p.created_at), g.waiting_until), d.period * 3)
+		END THEN 'behind'
+		WHEN s.last_finished_at IS NULL THEN 'never run'
+		ELSE 'ok'
+	END AS state) v
+	WHERE _retention.may_monitor(d.owner);
+
+GRANT EXECUTE ON FUNCTION _retention.origin, _retention.restored_from, _retention.job_overdue_at TO PUBLIC;
+
+-- Undo whatever ALTER DEFAULT PRIVILEGES granted on the new private views.
+DO $$
+DECLARE
+	member record;
+BEGIN
+	FOR member IN
+		SELECT DISTINCT c.oid::regclass AS relation, a.grantee FROM pg_class c, aclexplode(c.relacl) a
+		WHERE c.relnamespace = '_retention'::regnamespace AND c.relkind = 'v' AND a.grantee <> c.relowner
+	LOOP
+		EXECUTE format('REVOKE ALL ON %s FROM %s', member.relation,
+					   CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);
+	END LOOP;
+END
+$$;

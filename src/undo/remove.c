@@ -44,7 +44,8 @@ undo_expire(void)
 {
 	Rows *stores =
 		catalog_query("SELECT DISTINCT policy, policy_relation::oid FROM _retention.undo "
-					  "WHERE restorable_until < clock_timestamp()",
+					  "WHERE restorable_until < clock_timestamp() AND "
+					  "NOT EXISTS (TABLE _retention.clock_doubt)",
 					  "");
 	bool more = false;
 

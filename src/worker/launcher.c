@@ -429,6 +429,23 @@ interrupt_workers(void)
 	return any;
 }
 
+/* Once the clock is put back, all times that were noted before lie too far ahead. */
+static void
+follow_clock(TimestampTz now)
+{
+	static TimestampTz last_look = DT_NOBEGIN;
+	HASH_SEQ_STATUS all;
+	Database *database;
+
+	if (now < last_look)
+	{
+		hash_seq_init(&all, databases);
+		while ((database = hash_seq_search(&all)) != NULL)
+			*database = (Database){.oid = database->oid, .due = now, .not_before = now};
+	}
+	last_look = now;
+}
+
 /* One look at the shared memory.  Returns when the next is needed. */
 static TimestampTz
 look(TimestampTz now)
@@ -436,6 +453,7 @@ look(TimestampTz now)
 	TimestampTz latest = TimestampTzPlusMilliseconds(now, (int64) setting_naptime);
 	TimestampTz next;
 
+	follow_clock(now);
 	clear_slots(now);
 	if (!setting_enabled)
 		return interrupt_workers() ? now + shmem_gap() / 2 : latest;
@@ -483,7 +501,8 @@ retention_launcher_main(Datum arg)
 		}
 		next = look(GetCurrentTimestamp());
 		MemoryContextReset(context);
-		process_doze(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next));
+		process_doze(
+			Min(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next), setting_naptime));
 	}
 
 	/* With 0, the server would not start it again after pg_terminate_backend(). */

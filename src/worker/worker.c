@@ -30,6 +30,7 @@
 #include "metadata/prune.h"
 #include "metadata/related.h"
 #include "metadata/schedule.h"
+#include "metadata/standing.h"
 #include "pass/pass.h"
 #include "worker/shmem.h"
 #include "worker/slot.h"
@@ -184,6 +185,7 @@ note_writes(void)
 static void
 read_schedule(void)
 {
+	standing_settle(NULL);
 	run.appointments = schedule_appointments();
 }
 
@@ -245,6 +247,7 @@ apply_policy(void)
 	run.turn_ends = after_nap(run.pass_started);
 	run.planned = false;
 	extend_turn(schedule_fruitless_time(run.current->policy) * TURN_GROWTH);
+	request.unattended = true;
 	request.must_stop = pass_must_stop;
 	request.must_abort = pass_is_unwanted;
 	pass = pass_apply_batched(run.current->policy, &request, &error);

@@ -26,7 +26,7 @@ SELECT is(tap.health('plain'), 'never run', 'a new policy');
 SELECT is(h.next_run, p.created_at + '1 hour', 'first runs one period after it was added')
 FROM retention_health h JOIN retention_policies p USING (policy) WHERE policy = 'plain';
 SELECT matches(tap.health('late'), '^behind: .*three periods.*shared_preload_libraries', 'one that nothing runs');
-SELECT is((state, next_run)::text, '("never run",)', 'a manual one is never behind')
+SELECT is((state, next_run)::text, '(behind,)', 'a manual one with run_every, that no job runs')
 FROM retention_health WHERE policy = 'manual';
 
 CREATE TRIGGER refuse BEFORE DELETE ON failing EXECUTE FUNCTION refuse();

@@ -114,8 +114,8 @@ RESET search_path;
 SELECT recreates('subquery', 'and one whose expression needs its search_path');
 
 -- Pausing and removing
-SELECT retention_resume() \gset
-SELECT is_empty('SELECT FROM retention_policies WHERE paused', 'all policies resume');
+SELECT count(retention_resume(policy)) FROM retention_policies \gset
+SELECT is_empty('SELECT FROM retention_policies WHERE paused', 'each policy resumes');
 SELECT retention_pause(), retention_pause() \gset
 SELECT is_empty('SELECT FROM retention_policies WHERE NOT paused', 'and pause, manual ones too');
 SELECT retention_remove_policy('jobs'), retention_remove_policy('jobs', if_exists => true) \gset

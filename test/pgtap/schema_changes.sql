@@ -67,7 +67,7 @@ SELECT matches(after('DROP TABLE loans CASCADE; CREATE TABLE loans (due timestam
 SELECT matches(after('ALTER TABLE loans SET SCHEMA attic; DROP SCHEMA attic CASCADE'), 'does not exist', 'also by a cascade');
 SELECT is(after('ALTER TABLE loans OWNER TO heir'), 'paused', 'a change of owner pauses it');
 SELECT is(after('ALTER TABLE loans OWNER TO heir; ALTER TABLE loans OWNER TO CURRENT_USER'), 'paused', 'and changing back does not resume it');
-SELECT is(after('ALTER TABLE loans OWNER TO founder; SELECT retention_resume(); REASSIGN OWNED BY founder TO heir'), 'paused', 'REASSIGN OWNED pauses it too');
+SELECT is(after('ALTER TABLE loans OWNER TO founder; SELECT retention_resume(policy) FROM retention_policies; REASSIGN OWNED BY founder TO heir'), 'paused', 'REASSIGN OWNED pauses it too');
 SELECT is(after('ALTER TABLE loans OWNER TO heir; GRANT ALL ON fees, disputes TO heir; SET LOCAL ROLE heir; SELECT retention_resume()'),
           'partitions=1 rows=1 related=1', 'the new owner resumes it');
 

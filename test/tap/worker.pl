@@ -130,6 +130,7 @@ subtest 'databases can be copied and dropped, even in mid-pass' => sub {
 	wait_for_progress($node, 'slow', 'second');
 	run_sql($node, 'CREATE DATABASE copy TEMPLATE second');
 	run_sql($node, 'CREATE DATABASE plain');
+	run_sql($node, 'SELECT retention_resume()', 'copy');
 	wait_for_progress($node, 'slow', 'copy');
 	is(audit_is_exact($node, 'slow', 20000, 'copy'), 't', 'a copy is served');
 	run_sql($node, "DROP DATABASE $_") for qw(copy plain);
@@ -174,7 +175,7 @@ subtest 'a database that is set to read-only is left alone' => sub {
 	add_events($node, 'events', 5, "$SOON, paused => true", 'frozen');
 	run_sql($node, 'ALTER DATABASE frozen SET default_transaction_read_only = on');
 	wait_until($node, "$NO_WORKER AND datname = 'frozen'");
-	run_sql($node, 'BEGIN READ WRITE; SELECT retention_resume(); COMMIT', 'frozen');
+	run_sql($node, q{BEGIN READ WRITE; SELECT retention_resume('events'); COMMIT}, 'frozen');
 	wait_until($node, q{SELECT state = 'behind' FROM retention_health}, 'frozen');
 	like(health($node, 'events', 'rows_total, problem', 'frozen'), qr/^0\|.*read_only/, 'and says so');
 };

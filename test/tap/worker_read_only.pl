@@ -26,7 +26,7 @@ run_sql($node, 'CREATE ROLE watcher LOGIN IN ROLE pg_monitor');
 add_events($node, 'events', 5, q{run_every => '100 ms', paused => true});
 change("ALTER ROLE postgres SET $SETTING = on");
 wait_until($node, q{SELECT count(*) = 0 FROM pg_stat_activity WHERE application_name = 'retention worker'});
-change('SELECT retention_resume()');
+change(q{SELECT retention_resume('events')});
 wait_until($node, q{SELECT state = 'behind' FROM retention_health});
 like(problem(), qr/$SETTING is on for role "postgres",/, 'a default of the bootstrap superuser');
 

@@ -1,0 +1,196 @@
+/*
+ * Changes that let much more go.  They are made with a warning, and the policy then waits for
+ * retention.grace, so that '9 days' for '90 days' can be corrected before anything is lost.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "base/period.h"
+#include "base/settings.h"
+#include "base/sqltext.h"
+#include "metadata/private.h"
+#include "metadata/standing.h"
+#include "policy/grace.h"
+
+static const Interval no_period = {0};
+
+/* The options that keep rows for as long as they are set. */
+static const OptionId protections[] = {OPT_KEEP_IF, OPT_OVERRIDES_FROM, OPT_ONLY_WHERE};
+
+static bool
+is_halved(double before, double after)
+{
+	return before > 0 && after * 2 <= before;
+}
+
+static double
+period_in_days(const Interval *period, double month)
+{
+	return period->month * month + period->day + (double) period->time / USECS_PER_DAY;
+}
+
+/* '1 month' halves '60 days', and '182 days' halves '1 year'.  NULL is no known period. */
+static List *
+compare_periods(List *cuts, const char *name, const Interval *before, const Interval *after)
+{
+	double mean_month = DAYS_PER_YEAR / MONTHS_PER_YEAR;
+
+	if (before == NULL || after == NULL ||
+		!(is_halved(period_in_days(before, DAYS_PER_MONTH),
+					period_in_days(after, DAYS_PER_MONTH)) ||
+		  is_halved(period_in_days(before, mean_month), period_in_days(after, mean_month))))
+		return cuts;
+	if (after == &no_period)
+		return lappend(cuts, psprintf("%s is dropped", name));
+	return lappend(
+		cuts, psprintf("%s falls from %s to %s", name, period_text(before), period_text(after)));
+}
+
+static List *
+compare_counts(List *cuts, const char *name, int64 before, int64 after)
+{
+	if (!is_halved((double) before, (double) after))
+		return cuts;
+	return lappend(
+		cuts, psprintf("%s falls from " INT64_FORMAT " to " INT64_FORMAT, name, before, after));
+}
+
+static int64
+dataset_keep_last(const Policy *policy, const Override *override)
+{
+	return override != NULL && override->keep_last != INHERIT_KEEP_LAST
+			   ? override->keep_last
+			   : policy_int(policy, OPT_KEEP_LAST);
+}
+
+/* Where keep options are the whole rule, what they do not keep goes at any age. */
+static const Interval *
+dataset_period(const Policy *policy, const Override *override)
+{
+	if (override != NULL && override->expire_after != NULL)
+		return override->expire_after;
+	if (!policy_expires(policy) &&
+		(policy_keeps(policy) || dataset_keep_last(policy, override) > 0))
+		return &no_period;
+	return policy_period(policy, OPT_EXPIRE_AFTER);
+}
+
+static List *
+compare_sizes(List *cuts, const Policy *before, const Policy *after)
+{
+	if (!policy_has(after, OPT_MAX_TOTAL_ROWS))
+		return cuts;
+	cuts = compare_counts(cuts, "max_total_rows", policy_int(before, OPT_MAX_TOTAL_ROWS),
+						  policy_int(after, OPT_MAX_TOTAL_ROWS));
+	if (policy_has(after, OPT_SHRINK_TO))
+		cuts = compare_counts(cuts, "shrink_to", policy_size_target(before),
+							  policy_size_target(after));
+	return compare_counts(cuts, "min_dataset_rows", policy_int(before, OPT_MIN_DATASET_ROWS),
+						  policy_int(after, OPT_MIN_DATASET_ROWS));
+}
+
+static List *
+compare_rules(const Policy *before, const Policy *after)
+{
+	List *cuts;
+
+	if (!policy_expires(after) && !policy_keeps(after) && !overrides_in_use(after->name).any)
+		return NIL;
+	cuts = compare_periods(NIL, "expire_after", dataset_period(before, NULL),
+						   dataset_period(after, NULL));
+	cuts = compare_counts(cuts, "keep_last", dataset_keep_last(before, NULL),
+						  dataset_keep_last(after, NULL));
+	for (int i = 0; i < (int) lengthof(protections); i++)
+	{
+		if (policy_has(before, protections[i]) && !policy_has(after, protections[i]))
+			cuts = lappend(cuts, psprintf("%s is dropped", options[protections[i]].name));
+	}
+	return compare_sizes(cuts, before, after);
+}
+
+static List *
+compare_ttls(const Policy *before, const Policy *after)
+{
+	List *cuts = compare_periods(NIL, "ttl", before->ttl, after->ttl);
+
+	return before->keep_parent && !after->keep_parent
+			   ? lappend(cuts, pstrdup("keep_parent is dropped"))
+			   : cuts;
+}
+
+static void
+start_wait(const Policy *policy, const List *cuts)
+{
+	const char *name = quote_literal_cstr(policy->name);
+
+	if (cuts == NIL)
+		return;
+	ereport(WARNING,
+			errmsg("policy \"%s\" now keeps much less: %s", policy->name, strings_join(cuts, ", ")),
+			standing_start_wait(policy->name) != NO_TIME
+				? errdetail("For %s, only a pass by name applies it.", setting_grace)
+				: errdetail("retention.grace is off, so the next pass applies it."),
+			errhint("See what would go with retention_apply(%s, dry_run => true).  "
+					"retention_resume(%s) ends the wait.",
+					name, name));
+}
+
+void
+grace_after_change(const Policy *before, const Policy *after)
+{
+	start_wait(after,
+			   policy_is_ttl(after) ? compare_ttls(before, after) : compare_rules(before, after));
+}
+
+void
+grace_after_override(const Policy *policy, const Override *before, const Override *after)
+{
+	List *cuts;
+
+	if (after != NULL && after->forever)
+		return;
+	if (before != NULL && before->forever)
+		cuts = list_make1(pstrdup("a dataset's forever is dropped"));
+	else
+		cuts = compare_counts(compare_periods(NIL, "a dataset's expire_after",
+											  dataset_period(policy, before),
+											  dataset_period(policy, after)),
+							  "a dataset's keep_last", dataset_keep_last(policy, before),
+							  dataset_keep_last(policy, after));
+	start_wait(policy, cuts);
+}
+
+/* A schema has no passes of its own, so the wait is for the TTLs that it gives meanwhile. */
+void
+grace_after_schema_ttl(const char *schema, const Interval *before, const Interval *after)
+{
+	List *cuts = compare_periods(NIL, "ttl", before, after);
+	TimestampTz until = standing_grace_end();
+
+	if (cuts == NIL)
+		return;
+	catalog_query("UPDATE _retention.schema_ttl SET waiting_until = $2 WHERE schema = $1", "tz",
+				  schema, until);
+	ereport(WARNING,
+			errmsg("schema %s now keeps new tables much less long: %s", quote_identifier(schema),
+				   (char *) linitial(cuts)),
+			until != NO_TIME
+				? errdetail("For %s, only a pass by name drops such a table.", setting_grace)
+				: 0);
+}
+
+/* For a TTL that its table's schema has just given. */
+void
+grace_inherit_from_schema(const Policy *policy)
+{
+	Rows *rows =
+		catalog_query("SELECT waiting_until FROM _retention.schema_ttl WHERE schema = $1 "
+					  "AND waiting_until > clock_timestamp() AND set_at <= clock_timestamp()",
+					  "t", get_namespace_name(get_rel_namespace(policy->relid)));
+
+	if (rows->count > 0)
+		standing_wait_until(policy->name, rows_int(rows, 0, 0));
+}
