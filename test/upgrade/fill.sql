@@ -19,7 +19,7 @@ INSERT INTO orders SELECT n, 't' || n % 4, 'closed', timestamp '2020-01-01' + n 
 FROM generate_series(1, 100) n;
 INSERT INTO items SELECT id, id FROM orders;
 SELECT FROM retention_add_policy('orders', name => 'orders', time_column => 'placedAt', expire_after => '30 days',
-    dataset_by => 'tenant', only_where => $$state = 'closed' AND extract(year FROM orders."placedAt") > 2000$$,
+    time_zone => 'Asia/Tokyo', dataset_by => 'tenant', only_where => $$state = 'closed' AND extract(year FROM orders."placedAt") > 2000$$,
     keep_if => 'is_round(id)', overrides_from => 'SELECT tenant, period AS expire_after FROM tenants');
 SELECT FROM retention_add_related('orders', 'items');
 SELECT FROM retention_set_override('orders', '{"tenant": "t2"}', forever => true);
