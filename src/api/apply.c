@@ -22,7 +22,7 @@
 #include "metadata/prune.h"
 #include "metadata/schedule.h"
 #include "metadata/standing.h"
-#include "undo/undo.h"
+#include "metadata/undo_chunk.h"
 
 typedef struct Application
 {

@@ -19,7 +19,7 @@
 #include "metadata/locks.h"
 #include "metadata/private.h"
 #include "metadata/standing.h"
-#include "undo/undo.h"
+#include "metadata/undo_chunk.h"
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
 

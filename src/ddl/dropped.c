@@ -11,8 +11,8 @@
 #include "metadata/event_trigger.h"
 #include "metadata/private.h"
 #include "metadata/related.h"
+#include "metadata/undo_chunk.h"
 #include "policy/swap_move.h"
-#include "undo/undo.h"
 
 PG_FUNCTION_INFO_V1(retention_on_drop);
 

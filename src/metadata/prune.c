@@ -10,7 +10,7 @@
 #include "metadata/private.h"
 #include "metadata/prune.h"
 #include "metadata/standing.h"
-#include "undo/undo.h"
+#include "metadata/undo_chunk.h"
 
 #define PRUNE_ROWS 5000
 

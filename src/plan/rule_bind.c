@@ -22,8 +22,8 @@
 #include "plan/rule.h"
 #include "plan/rule_bind.h"
 #include "plan/rule_time.h"
+#include "plan/rule_undo.h"
 #include "plan/swap.h"
-#include "undo/undo.h"
 
 static void
 note_columns(Rule *rule, const char *label, const List *columns)

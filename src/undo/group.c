@@ -3,20 +3,17 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "optimizer/optimizer.h"
-#include "rewrite/rewriteHandler.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
-#include "base/expression.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "metadata/undo_format.h"
 #include "plan/leaves.h"
-#include "undo/format.h"
+#include "plan/rule_undo.h"
 #include "undo/group.h"
 
 typedef struct Reading
@@ -322,23 +319,6 @@ group_close(UndoGroup *group)
 
 	foreach(cell, group->parts)
 		store_close(((Part *) lfirst(cell))->rows);
-}
-
-/* The column's default if it is "wanted" and has no side effects, or else NULL. */
-char *
-column_default_sql(Oid relid, const Column *column, bool wanted)
-{
-	Relation table = table_open(relid, AccessShareLock);
-	Node *value = wanted && !column->generated ? build_column_default(table, column->number) : NULL;
-	int32 typmod = column->typmod;
-	Oid base = getBaseTypeAndTypmod(column->type, &typmod);
-
-	table_close(table, NoLock);
-	return psprintf("CAST(%s AS %s)",
-					value != NULL && !contain_volatile_functions(value)
-						? expression_deparse(value, relid, true)
-						: "NULL",
-					sql_type(base, typmod));
 }
 
 /* A subquery for the part's rows with the columns of "relid", and then ROW_NUMBER. */

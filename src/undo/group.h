@@ -7,7 +7,7 @@
 #include "base/column.h"
 #include "base/role.h"
 #include "base/statement.h"
-#include "undo/chunk.h"
+#include "metadata/undo_chunk.h"
 
 /* The name of a row's number in part_rows_sql(). */
 #define ROW_NUMBER "\"retention: row\""
@@ -50,7 +50,6 @@ extern void group_enter(const UndoGroup *group, Oid relid, RoleSwitch *role);
 extern void group_remove_taken(const UndoGroup *group);
 extern void group_close(UndoGroup *group);
 extern char *part_rows_sql(const Part *part, Oid relid, Statement *statement);
-extern char *column_default_sql(Oid relid, const Column *column, bool wanted);
 extern List *tables_storing(Oid relid, char **condition);
 
 /* units.c */

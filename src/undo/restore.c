@@ -13,9 +13,9 @@
 
 #include "base/attempt.h"
 #include "base/relation.h"
+#include "metadata/undo_leaves.h"
 #include "pass/constraints.h"
 #include "plan/foreignkeys.h"
-#include "undo/leaves.h"
 #include "undo/put_back.h"
 #include "undo/restore.h"
 

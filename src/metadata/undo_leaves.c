@@ -14,7 +14,7 @@
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "metadata/private.h"
-#include "undo/leaves.h"
+#include "metadata/undo_leaves.h"
 
 /* A description has these for each table, parents first. */
 enum

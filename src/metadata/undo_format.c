@@ -16,7 +16,7 @@
 #include "base/compat.h"
 #include "base/role.h"
 #include "base/sqltext.h"
-#include "undo/format.h"
+#include "metadata/undo_format.h"
 
 static const struct
 {

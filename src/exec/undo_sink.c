@@ -1,10 +1,9 @@
 /*
- * Putting what a purge removes into the undo store, in the batch's transaction.
+ * The sink that puts what a purge removes into the undo store, in the batch's transaction.
  */
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
@@ -17,81 +16,14 @@
 #include "exec/change.h"
 #include "exec/key_sets.h"
 #include "metadata/private.h"
+#include "metadata/undo_chunk.h"
+#include "metadata/undo_format.h"
+#include "metadata/undo_leaves.h"
 #include "plan/related_rows.h"
-#include "undo/chunk.h"
-#include "undo/format.h"
-#include "undo/group.h"
-#include "undo/leaves.h"
-#include "undo/undo.h"
+#include "plan/rule_undo.h"
 
 #define CHUNK_BYTES (1024 * 1024)
 #define LEAF_BLOCKS_AT_ONCE 128
-
-/* The tables into which the table's rows are put back: partitions find their own way. */
-static List *
-homes_of(Oid relid)
-{
-	return get_rel_relkind(relid) == RELKIND_PARTITIONED_TABLE ? list_make1_oid(relid)
-															   : relation_family(relid);
-}
-
-static void
-check_table(const Table *table)
-{
-	List *foreign = heaps_foreign(relation_heaps(table->relid));
-	ListCell *cell;
-
-	if (foreign != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("undo_for cannot keep the rows of foreign table %s",
-					   sql_relation(linitial_oid(foreign))),
-				errhint("Add the policy on the server that has the rows."));
-	foreach(cell, homes_of(table->relid))
-	{
-		if (list_length(columns_of(lfirst_oid(cell))) > list_length(columns_of(table->relid)))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("undo_for cannot keep the columns that %s has beyond those of %s",
-						   sql_relation(lfirst_oid(cell)), table->name),
-					errhint("Give each of the inheriting tables a policy of its own."));
-	}
-}
-
-/* Refuse a purge that would remove something which the store cannot give back. */
-void
-undo_check_rule(const Rule *rule)
-{
-	ListCell *cell;
-
-	if (!policy_has(rule->policy, OPT_UNDO_FOR))
-		return;
-	if (period_equal(policy_period(rule->policy, OPT_UNDO_FOR), &(Interval){0}))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("undo_for must be more than zero"),
-				errhint("To keep nothing, leave it out, or alter with reset => 'undo_for'."));
-	if (strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("undo_for cannot be combined with leaves => 'detach'"),
-				errhint("A detached leaf keeps its rows, and can be attached again."));
-	foreach(cell, rule->graph->tables)
-	{
-		const Table *table = lfirst(cell);
-
-		if (!table->terminal && (table->number <= rule->graph->related_count || table->followed))
-			check_table(table);
-	}
-	foreach(cell, rule->graph->keys)
-	{
-		const Link *key = lfirst(cell);
-
-		if (key->parent->terminal && link_writes(key) && key->effect != FKCONSTR_ACTION_CASCADE)
-			ereport(
-				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg(
-					"undo_for cannot keep what the ON UPDATE action of foreign key \"%s\" replaces",
-					key->key->name),
-				errhint("Declare %s with retention_add_related().", key->parent->name));
-	}
-}
 
 /* Can the rows of one unit leave in several batches? */
 static bool
@@ -235,7 +167,7 @@ write_chunks(Chunk chunk, Store *rows, Oid heap)
 static void
 keep_rows(Chunk chunk, const Rule *rule, const Table *table, Store *removed)
 {
-	List *homes = homes_of(table->relid);
+	List *homes = undo_homes_of(table->relid);
 	ListCell *cell;
 
 	describe_rows(&chunk, rule, table);
@@ -330,7 +262,7 @@ keep_references(Chunk chunk, const Link *key, Store *parents)
 }
 
 /* Call it when all of the batch's rows are known, and before any key sets a column. */
-void
+static void
 undo_keep_change(const Change *change)
 {
 	const Rule *rule = change->rule;
@@ -395,7 +327,7 @@ keep_leaf_rows(const Rule *rule, List *leaves, const char *rows, bool even_none)
 }
 
 /* The caller has locked the leaf against writers, then taken a snapshot, and will drop it. */
-void
+static void
 undo_keep_leaf(const Rule *rule, Oid leaf)
 {
 	List *leaves = leaves_describe(rule->relid, leaf);
@@ -416,3 +348,17 @@ undo_keep_leaf(const Rule *rule, Oid leaf)
 						   false);
 	}
 }
+
+static bool
+reads(const Rule *rule, const Table *table)
+{
+	return policy_has(rule->policy, OPT_UNDO_FOR) && !table->terminal;
+}
+
+const Sink undo_sink = {
+	.name = "undo_for",
+	.paths = PATH_SWEEP | PATH_BATCH | PATH_LEAF,
+	.reads = reads,
+	.consume_change = undo_keep_change,
+	.consume_leaf = undo_keep_leaf,
+};
