@@ -145,7 +145,7 @@ take_sample(void *arg)
 char *
 time_check_sample(const Rule *rule)
 {
-	Sample sample = {rule};
+	Sample sample = {.rule = rule};
 
 	if (rule->time == NULL || rule->time_format->kind == TIME_NATIVE ||
 		attempt(take_sample, &sample) != NULL || sample.census.unreadable == 0)

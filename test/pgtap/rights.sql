@@ -130,7 +130,7 @@ CREATE SCHEMA closed;
 CREATE TABLE spread (id int, at date) PARTITION BY RANGE (at);
 CREATE TABLE closed.spread_1 PARTITION OF spread FOR VALUES FROM ('2020-01-01') TO ('2020-02-01');
 CREATE TABLE closed.spread_2 PARTITION OF spread FOR VALUES FROM ('2020-02-01') TO (MAXVALUE);
-INSERT INTO spread VALUES (1, '2020-01-01'), (2, '2020-02-01'), (3, '2999-01-01');
+INSERT INTO spread VALUES (1, '2020-01-01'), (2, '2020-02-01'), (3, now() + interval '1 day');
 ALTER TABLE spread OWNER TO outsider;
 ALTER TABLE closed.spread_1 OWNER TO outsider;
 ALTER TABLE closed.spread_2 OWNER TO outsider;

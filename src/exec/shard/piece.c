@@ -374,8 +374,9 @@ change_server(const Change *change, Oid server)
 	const PieceContext *context = change->context;
 	const Rows *heaps = change->heaps;
 	LedgerEntry entry = entry_for(change, 0);
-	ServerChange target = {context->work, context->holds,
-						   remote_effects_on(context->effects, server)};
+	ServerChange target = {.work = context->work,
+						   .holds = context->holds,
+						   .effects = remote_effects_on(context->effects, server)};
 
 	remote_change_begin(&target, !list_member_oid(context->written, server));
 	for (int i = 0; i < heaps->count; i++)
