@@ -351,6 +351,7 @@ BEGIN
     FOR step IN SELECT statement FROM stress.script WHERE statement NOT LIKE 'SET % = %' ORDER BY line LOOP
         EXECUTE step;
     END LOOP;
+    INSERT INTO stress.before_purge SELECT stress.all_rows() WHERE stress.has_undo(s);
     verdicts_decided := stress.run_model(s);
 
     PERFORM stress.set_caller(true);
@@ -438,6 +439,7 @@ BEGIN
         PERFORM stress.complain('fast paths are off, but the method is ' || pass.method);
     END IF;
     o.decided := stress.check_pass(o.spec, o.decided, pass.pass_id);
+    PERFORM stress.check_restore(o.spec) WHERE stress.has_undo(o.spec);
     UPDATE stress.current_outcome
     SET stage = 'finished', decided = o.decided, method = pass.method,
         reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),

@@ -541,6 +541,7 @@ BEGIN
         'archive_set', s.archive_column || ' = ' || s.archive_value,
         'move_to', CASE WHEN s.action = 'move' THEN 'c.main_moved' END,
         'leaves', s.leaves,
+        'undo_for', CASE WHEN stress.has_undo(s) THEN '1 day' END,
         'stop_above_percent', s.stop_above_percent::text,
         'batch_rows', s.batch_rows::text));
 END $$;

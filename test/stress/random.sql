@@ -3,4 +3,5 @@
 \ir case.sql
 \ir model.sql
 \ir generate.sql
+\ir undo.sql
 \ir compare.sql
