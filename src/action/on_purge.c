@@ -82,6 +82,11 @@ check_policy(const Rule *rule)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("on_purge cannot be combined with archive_set"),
 				errhint("An archive removes no rows.  To act on its updates, use a trigger."));
+	if (policy_has(rule->policy, OPT_UNDO_FOR))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("on_purge cannot be combined with undo_for"),
+				errdetail("A restore could not take back what the statement did."),
+				errhint("Leave out one of them, or name it in reset."));
 	if (rule->foreign)
 		refuse_foreign(rule->table);
 }

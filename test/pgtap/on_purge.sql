@@ -102,6 +102,8 @@ FROM (VALUES ('SELECT 1; DROP TABLE seen', 'exactly one'), ('TRUNCATE seen', 'ex
 SELECT refuses($$SELECT retention_add_policy('failing', name => 'x', time_column => 'at', expire_after => '1d', archive_set => 'body = NULL',
                                              on_purge => 'SELECT 1')$$, 'on_purge.*archive_set', 'an archive refuses it');
 SELECT refuses($$SELECT retention_alter_policy(retention_drop_table_after('cold'), on_purge => 'SELECT 1')$$, 'on_purge.*TTL', 'and a TTL');
+SELECT refuses($$SELECT retention_alter_policy('failing', undo_for => '1d')$$, 'on_purge', 'undo_for could not take it back');
+SELECT refuses($$SELECT retention_alter_policy('parent', undo_for => '1d', reset => 'on_purge')$$, 'on_purge', 'nor that of a related table');
 CREATE EXTENSION postgres_fdw;
 CREATE SERVER elsewhere FOREIGN DATA WRAPPER postgres_fdw;
 CREATE FOREIGN TABLE far (id int, at timestamptz) SERVER elsewhere;
