@@ -61,7 +61,7 @@ sql('template1', 'CREATE DATABASE twin TEMPLATE postgres');
 sql('twin', 'DELETE FROM _retention.policy_binding');
 
 # The first pass may do no more than notice the change.
-sql($_, 'SELECT retention_resume(); CALL retention_apply_batched(); CALL retention_apply_batched()')
+sql($_, 'SELECT retention_resume(policy) FROM retention_policies; CALL retention_apply_batched(); CALL retention_apply_batched()')
   for qw(postgres copy twin);
 
 is(rest('postgres', 'outlived'), '', 'in the original, the old verdict stands');
