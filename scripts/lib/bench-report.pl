@@ -126,7 +126,7 @@ $body<line x1="$line" y1="$above" x2="$line" y2="$y" stroke="black" stroke-dasha
 EOT
 }
 
-read_result(split /\t/) for map { split /\n/, read_file($_) } @files;
+read_result(split /\t/, $_, -1) for map { split /\n/, read_file($_) } @files;
 
 my $page = read_file("$docs/performance.md");
 my $tables = tables();

@@ -3,7 +3,7 @@
 #
 #   load "CREATE TABLE t AS SELECT * FROM events($ROWS)"    # into the case's database
 #   policy "time_column => 'ts', expire_after => '100 days'"
-#   further 'ctid loop' "CALL bench.delete_by_ctid($CUTOFF)" # more baselines, timed once
+#   further 'a loop' "CALL bench.delete_by_keyset($CUTOFF)"  # more baselines, timed once
 #   compare 1.05 'one DELETE' "$DELETE"                      # the target, and what it refers to
 #
 # Each timing gets a fresh copy of the database, read into shared buffers.  A case may redefine
@@ -38,9 +38,14 @@ bench_start() {
 	find_postgres "$1"
 	[[ $PG_MAJOR != "$MACHINE_MAJOR" ]] || ensure_packages "postgresql-$PG_MAJOR-partman"
 	prepare_postgres "$1"
-	server_start bench "${SETTINGS[@]}"
 	export PGOPTIONS='-c client_min_messages=warning'
 	RESULTS=$WORK/results
+	start_bench_server bench
+}
+
+# start_bench_server NAME [SETTING]...
+start_bench_server() {
+	server_start "$1" "${SETTINGS[@]}" "${@:2}"
 	sql -d template1 -c 'CREATE EXTENSION retention' -f "$ROOT/test/bench/tools.sql"
 }
 
@@ -78,10 +83,20 @@ load() {
 		"$@" 'VACUUM (FREEZE, ANALYZE)' CHECKPOINT | sql -d original -o /dev/null
 }
 
-# load_events [ORDER]: the table t, with a primary key and an index on its time.
-load_events() {
+# create_events [ORDER]: the table t, with a primary key and an index on its time.
+create_events() {
 	load "CREATE TABLE t AS SELECT * FROM events($ROWS) ${1:+ORDER BY $1}" \
 		'ALTER TABLE t ADD PRIMARY KEY (id)' 'CREATE INDEX ON t (ts)'
+}
+
+# The same in order of time, as a case's first step.  Cases of one size share the work.
+load_events() {
+	if [[ $(sql -c "SELECT 1 FROM pg_database WHERE datname = 'events_$ROWS'") ]]; then
+		copy_database "events_$ROWS" original
+	else
+		create_events ''
+		copy_database original "events_$ROWS"
+	fi
 }
 
 # policy OPTIONS [STATEMENT]...
@@ -96,9 +111,8 @@ further() {
 	further_statements+=("$2")
 }
 
-further_loops() {
-	further 'id loop' "CALL bench.delete_by_id($CUTOFF)"
-	further 'ctid loop' "CALL bench.delete_by_ctid($CUTOFF)"
+further_loop() {
+	further 'keyset loop' "CALL bench.delete_by_keyset($CUTOFF)"
 }
 
 # await QUERY: polls until it gives true.
@@ -108,6 +122,12 @@ await() {
 		((SECONDS < give_up)) || die "$CASE: never came true: $1"
 		sleep 0.02
 	done
+}
+
+# keep_committing DATABASE: a session commits 100 times a second, until the database is dropped.
+keep_committing() {
+	PGAPPNAME=committer sql -d "$1" -c 'CALL bench.keep_committing()' &>/dev/null &
+	await "SELECT count(*) = 1 FROM pg_stat_activity WHERE application_name = 'committer' AND datname = '$1'"
 }
 
 before_timing() {
@@ -169,13 +189,13 @@ record() {
 
 profile_pass() {
 	fresh_copy
-	perf record -q -p "$(head -n 1 "$SERVERS/bench/data/postmaster.pid")" -o "$WORK/perf" -- \
+	perf record -q -p "$(head -n 1 "$PGHOST/data/postmaster.pid")" -o "$WORK/perf" -- \
 		psql -qX -d copy -c "$PASS" >/dev/null
 	perf report -i "$WORK/perf" --stdio -q --sort symbol 2>/dev/null |
 		sed -n '1,30s/ *- *- *$//; 1,30p'
 }
 
-# compare TARGET BASELINE_NAME BASELINE_STATEMENT
+# compare TARGET BASELINE_NAME BASELINE_STATEMENT: the target may be empty.
 compare() {
 	local run i plain=() ours=() ratios=() ratio least greatest
 	for ((run = 0; run < RUNS; run++)); do
@@ -188,8 +208,8 @@ compare() {
 	read -r ratio least greatest < <(spread "${ratios[@]}")
 	record ratio "$CASE" "$(case_title "$CASE")" "$2" "$(median "${plain[@]}")" "$(median "${ours[@]}")" \
 		"$ratio" "$least" "$greatest" "$1"
-	printf '%-11s %5.2f (%.2f to %.2f)  at most %-4s %-6s  %.0f ms; %s %.0f ms\n' "$CASE" "$ratio" "$least" \
-		"$greatest" "$1" "$(verdict "$ratio" "$1")" "$(median "${ours[@]}")" "$2" "$(median "${plain[@]}")"
+	printf '%-11s %5.2f (%.2f to %.2f)  %-12s %-6s  %.0f ms; %s %.0f ms\n' "$CASE" "$ratio" "$least" \
+		"$greatest" "${1:+at most $1}" "${1:+$(verdict "$ratio" "$1")}" "$(median "${ours[@]}")" "$2" "$(median "${plain[@]}")"
 	for i in "${!further_names[@]}"; do
 		measure "${further_names[i]}" "${further_statements[i]}"
 		ratio=$(calculate "$MILLISECONDS / $(median "${plain[@]}")")
@@ -226,12 +246,14 @@ require_rows() {
 
 # log_batches DATABASE: runs the pass.  $WORK/batches gets each batch's rows and milliseconds.
 log_batches() {
-	PGAPPNAME=pass sql -d "$1" -c 'SET client_min_messages = debug1' -c '\timing on' -c "$PASS" \
+	local cpu="SELECT 'CPU: ' || bench.cpu_milliseconds()"
+	PGAPPNAME=pass sql -d "$1" -c 'SET client_min_messages = debug1' -c "$cpu" \
+		-c '\timing on' -c "$PASS" -c '\timing off' -c "$cpu" \
 		>"$WORK/timing" 2>"$WORK/messages" || die "$CASE: $(grep -A 2 ERROR "$WORK/messages")"
 	sed -n 's/.*a batch of \([1-9][0-9]*\) rows took \([0-9.]*\) ms$/\1 \2/p' "$WORK/messages" >"$WORK/batches"
 }
 
-# watch_pass DATABASE: as log_batches; sets MILLISECONDS, and MEGABYTES to the sampled peak of private memory.
+# watch_pass DATABASE: as log_batches; sets MILLISECONDS, CPU, and MEGABYTES to the sampled peak of private memory.
 watch_pass() {
 	local client backend='' peak=0 field kilobytes
 	log_batches "$1" &
@@ -245,8 +267,26 @@ watch_pass() {
 	done
 	wait "$client"
 	MILLISECONDS=$(awk '/^Time:/ { print $2 }' "$WORK/timing")
-	# shellcheck disable=SC2034 # for the cases
+	CPU=$(awk '/^CPU:/ { used = $2 - used } END { print used }' "$WORK/timing")
 	MEGABYTES=$(calculate "$peak / 1024")
+}
+
+# tenfold TITLE COUNT: the CPU that PASS takes for COUNT things and for a tenth of them, beside a
+# session that commits.  TITLE has %s for the count.  The case defines "prepare N" and "verify N".
+tenfold() {
+	local size used=() title=${1/\%s/$(with_commas "$2")}
+	for size in $(($2 / 10)) "$2"; do
+		copy_database template1 original
+		prepare "$size"
+		keep_committing original
+		watch_pass original
+		verify "$size"
+		used+=("$CPU")
+	done
+	copy_database template1 original
+	figure "$title: CPU" "$CPU / 1000" s
+	figure 'Against a tenth of them' "${used[1]} / ${used[0]}" times 12
+	figure 'Private memory' "$MEGABYTES" MB 64
 }
 
 describe_setup() {

@@ -38,6 +38,7 @@
 #define UNITS_PER_LEAF (INT64CONST(1) << 40)
 #define MAX_SCANNED_BLOCKS 8192
 #define MAX_TOGETHER 16
+#define MAX_JUDGED_AT_ONCE 64
 #define TOGETHER_MILLISECONDS 100
 
 typedef enum LeafOutcome
@@ -57,6 +58,7 @@ typedef struct Removal
 	int64 number; /* of the leaves that the pass has removed before it */
 	char *name;
 	List *heaps;
+	const char *only; /* if it stands for several leaves: their rows "t" among those of "name" */
 
 	int64 rows;
 	bool goes;
@@ -69,6 +71,8 @@ typedef struct LeafGroup
 	Removal first;
 	const List *candidates; /* of Leaf; the first is "first" */
 	List *names;			/* of those that go */
+	int most;				/* that a plan may judge at once */
+	List *members;			/* of Removal: those, if they are several */
 	bool singly;
 	bool locking_parent;
 	bool dropping;
@@ -180,8 +184,9 @@ find_units(const Removal *removal)
 	char *units = statement_source(statement, plan->units);
 	char *here = sql_oid_in("t.tableoid", removal->heaps);
 	char *list = psprintf("u.number, %s AS here, %s AS flags", here, unit_queue_flags_sql(rule));
-	char *rows = units_join_sql(rule, plan->patterns, list, units, removal->name,
-								sql_and(units_due_sql(), rule_sql_scope(rule)));
+	char *rows =
+		units_join_sql(rule, plan->patterns, list, units, removal->name,
+					   sql_and(sql_and(units_due_sql(), rule_sql_scope(rule)), removal->only));
 
 	/*
 	 * A partition lies in one leaf only if its keys give its time, and time alone picks its leaf.
@@ -243,7 +248,7 @@ record_partitions(Removal *removal, Store *units)
 	store_close(keyed);
 }
 
-/* Does every row of the leaf belong to a unit that the plan takes, and that may still go? */
+/* Is each of its rows, which are counted, of a unit that the plan takes, and that may still go? */
 static bool
 judge_by_plan(Removal *removal)
 {
@@ -253,22 +258,19 @@ judge_by_plan(Removal *removal)
 	char *source = statement_source(statement, units);
 	char *datasets = psprintf("dataset IN (SELECT dataset FROM %s WHERE NOT started)", source);
 	Rows *counts = statement_rows(
-		statement,
-		psprintf("SELECT (SELECT count(*) FROM %s), sum(here)::bigint, min(reason) FROM %s",
-				 removal->name, source));
+		statement, psprintf("SELECT sum(here)::bigint, min(reason) FROM %s", source));
 	uint64 stamp = removal->plan->stamp;
 	bool quiet = work_is_quiet(removal->work, stamp) && quiet_stamp() == stamp;
 	bool goes;
 
-	removal->rows = rows_int(counts, 0, 0);
-	goes = rows_int(counts, 0, 1) == removal->rows &&
+	goes = rows_int(counts, 0, 0) == removal->rows &&
 		   (quiet || removal->plan->keepers->count == 0 ||
 			rejudge_short_datasets(rule, removal->plan, datasets, statement)->count == 0);
 	if (goes && rule->partition != NIL && (removal->rows > 0 || !leaves_are_detached(rule)))
 		record_partitions(removal, units);
 	else if (goes)
 		record_rows(removal,
-					removal->rows > 0 ? (Reason) rows_int(counts, 0, 2) : REASON_EXPIRE_AFTER);
+					removal->rows > 0 ? (Reason) rows_int(counts, 0, 1) : REASON_EXPIRE_AFTER);
 	store_close(units);
 	return goes;
 }
@@ -301,6 +303,8 @@ judge_leaf(void *arg)
 		return;
 	CommandCounterIncrement();
 	PushActiveSnapshot(GetTransactionSnapshot());
+	if (removal->plan != NULL)
+		removal->rows = count_rows_of(removal->leaf->relid);
 	goes = removal->plan == NULL ? judge_by_itself(removal) : judge_by_plan(removal);
 	PopActiveSnapshot();
 	if (goes && removal->rows == 0)
@@ -339,6 +343,116 @@ add_followers(LeafGroup *group, TimestampTz started)
 	}
 }
 
+static int64
+blocks_of(const List *heaps)
+{
+	int64 blocks = 0;
+	ListCell *cell;
+
+	foreach(cell, heaps)
+	{
+		Relation heap = table_open(lfirst_oid(cell), NoLock);
+
+		blocks += RELKIND_HAS_STORAGE(heap->rd_rel->relkind) ? RelationGetNumberOfBlocks(heap)
+															 : MAX_SCANNED_BLOCKS;
+		table_close(heap, NoLock);
+	}
+	return blocks;
+}
+
+/* Lock the first leaves, as far as they are small and free.  Returns them, as Removal. */
+static List *
+lock_members(const LeafGroup *group)
+{
+	List *members = NIL;
+	int64 blocks = 0;
+	ListCell *cell;
+
+	foreach(cell, group->candidates)
+	{
+		Removal *member = palloc(sizeof(Removal));
+
+		*member = group->first;
+		member->leaf = lfirst(cell);
+		if (list_length(members) == group->most || blocks >= MAX_SCANNED_BLOCKS ||
+			member->leaf->parent != group->first.leaf->parent ||
+			(members != NIL && !ConditionalLockRelationOid(member->leaf->relid, ShareLock)) ||
+			!lock_leaf(member))
+			break;
+		blocks += blocks_of(member->heaps);
+		if (blocks > MAX_SCANNED_BLOCKS)
+			break;
+		members = lappend(members, member);
+	}
+	return members;
+}
+
+/*
+ * Like judge_leaf(), for all the members or none.  Judging by a plan reads that plan, and may read
+ * the whole table, so it must not be done for each of many leaves.
+ */
+static bool
+judge_members(LeafGroup *group)
+{
+	Removal all = group->first;
+	List *relids = NIL;
+	bool goes = true;
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	PushActiveSnapshot(GetTransactionSnapshot());
+	foreach(cell, group->members)
+	{
+		Removal *member = lfirst(cell);
+
+		member->rows = count_rows_of(member->leaf->relid);
+		goes &= member->rows > 0 || !is_held_whole(member->leaf->relid);
+		all.rows += member->rows;
+		all.heaps = list_concat(all.heaps, member->heaps);
+		relids = lappend_oid(relids, member->leaf->relid);
+		group->names = lappend(group->names, member->name);
+	}
+	all.name = all.work->rule->table;
+	all.only = leaves_bounds_sql(relids);
+	goes = goes && judge_by_plan(&all);
+	PopActiveSnapshot();
+	ledger_count_batch(all.work->ledger, PATH_LEAF);
+	foreach(cell, goes ? group->members : NIL)
+	{
+		const Removal *member = lfirst(cell);
+
+		if (!leaf_sinks_feed(all.work->rule, member->name, member->rows))
+			return false;
+		partman_forget(member->leaf->relid);
+	}
+	return goes;
+}
+
+/* Find the leaves that go in this batch.  False if there is none. */
+static bool
+judge_group(LeafGroup *group)
+{
+	const Work *work = group->first.work;
+	TimestampTz started = GetCurrentTimestamp();
+	bool several = !leaves_are_detached(work->rule) && !group->singly &&
+				   work->ledger->row_limit == NO_LIMIT && !leaf_sinks_may_write(work->rule);
+	List *members = several && group->first.plan != NULL ? lock_members(group) : NIL;
+
+	if (list_length(members) > 1)
+	{
+		group->members = members;
+		return judge_members(group);
+	}
+	judge_leaf(&group->first);
+	if (!group->first.goes)
+		return false;
+	ledger_count_batch(work->ledger, PATH_LEAF);
+	group->names = list_make1(group->first.name);
+	if (several && group->first.plan == NULL)
+		add_followers(group, started);
+	return true;
+}
+
 static void
 remove_group(void *arg)
 {
@@ -346,20 +460,10 @@ remove_group(void *arg)
 	const Work *work = group->first.work;
 	Oid parent = group->first.leaf->parent;
 	bool detaches = leaves_are_detached(work->rule);
-	TimestampTz started = GetCurrentTimestamp();
 	int level;
 
-	judge_leaf(&group->first);
-	if (!group->first.goes)
+	if (!judge_group(group))
 		return;
-	ledger_count_batch(work->ledger, PATH_LEAF);
-	group->names = list_make1(group->first.name);
-
-	/* A partition may span leaves, and is counted with the last of them. */
-	if (!detaches && !group->singly && work->ledger->row_limit == NO_LIMIT &&
-		work->rule->partition == NIL && !leaf_sinks_may_write(work->rule))
-		add_followers(group, started);
-
 	group->locking_parent = true;
 	LockRelationOid(parent, AccessExclusiveLock);
 	group->locking_parent = false;
@@ -476,6 +580,7 @@ leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const Pas
 								 .unit_base = unit_base,
 								 .number = progress->removed},
 					   .candidates = leaves->expired,
+					   .most = MAX_JUDGED_AT_ONCE >> progress->halvings,
 					   .singly = progress->singly};
 	ErrorData *error = ledger_attempt(work->ledger, remove_group, &group, &group.removed);
 	LeafOutcome outcome = LEAF_REMOVED;
@@ -487,6 +592,13 @@ leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const Pas
 		progress->singly = true;
 		return;
 	}
+	if (group.members != NIL && !group.removed && !group.locking_parent)
+	{
+		while (MAX_JUDGED_AT_ONCE >> progress->halvings >= list_length(group.members))
+			progress->halvings++;
+		return;
+	}
+	progress->halvings -= group.removed && progress->halvings > 0;
 	if (error != NULL || !group.removed)
 	{
 		outcome = excuse(work, &group, error);

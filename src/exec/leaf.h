@@ -10,7 +10,8 @@
 typedef struct LeafProgress
 {
 	int64 removed;
-	bool singly; /* dropping several at once has failed */
+	int halvings; /* of the leaves that a plan judges at once, since some did not go */
+	bool singly;  /* dropping several at once has failed */
 } LeafProgress;
 
 extern void leaves_note_stuck(Work *work, const Leaves *leaves);

@@ -24,6 +24,7 @@
 #include "exec/shard/remote_wait.h"
 #include "exec/shard/rule_check.h"
 #include "exec/shard/shard.h"
+#include "exec/shortage.h"
 #include "exec/sweep.h"
 #include "exec/undated.h"
 #include "metadata/hold.h"
@@ -54,6 +55,7 @@ typedef struct Round
 	int64 progress;	 /* batches before this round */
 	int64 unit_base; /* units that earlier rounds numbered */
 	LeafProgress leaf_progress;
+	Shortage *shortage; /* NULL while temporary space suffices */
 
 	Precedent precedent;
 	Leaves *leaves;
@@ -264,7 +266,7 @@ plan_around_locks(Work *work, Planning *planning)
 
 	if (attempt_yielding(try_plan, planning))
 		return planning->plan;
-	*rule = *work->rule;
+	*rule = *planning->rule;
 	foreach(cell, rule->heaps)
 	{
 		if (ConditionalLockRelationOid(lfirst_oid(cell), AccessShareLock))
@@ -286,7 +288,7 @@ plan_around_locks(Work *work, Planning *planning)
 static PassPlan *
 plan_round(Work *work, const Round *round)
 {
-	const Rule *rule = work->rule;
+	const Rule *rule = shortage_rule(work, round->shortage);
 	bool limited = work->ledger->row_limit != NO_LIMIT;
 	bool cut = limited && rule->partition != NIL && !rule->foreign && round->leaves->expired != NIL;
 	Planning planning = {rule, round->leaves, cut || (limited && rule->partition == NIL),
@@ -326,6 +328,8 @@ make_plan(Work *work, Round *round)
 		round->batches = scheduler_open(work, plan, round->unit_base);
 	MemoryContextSwitchTo(step);
 	count_skipped(work, plan);
+	if (round->shortage != NULL)
+		shortage_recall_skips(work, round->shortage);
 	if (stopped)
 	{
 		row_engine_stop(work, plan);
@@ -345,13 +349,15 @@ survey(Work *work, Round *round)
 	MemoryContext step;
 
 	check_rule(rule);
+	if (round->shortage != NULL && !shortage_choose_slice(work, round->shortage))
+		return PHASE_END;
 	ledger_forget_skips(work->ledger);
 	work->ledger->record->cutoff = rule->cutoff;
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);
 	round->path = path_choose(work, round->leaves);
 	leaves_note_stuck(work, round->leaves);
-	if (round->path == PATH_SWEEP)
+	if (round->path == PATH_SWEEP && round->shortage == NULL)
 		round->sweep = sweep_open(work, round->leaves);
 	MemoryContextSwitchTo(step);
 	if (rule_goes_by_own_age(rule) && round->leaves->expired != NIL)
@@ -438,11 +444,48 @@ current_round(Work *work)
 	return round;
 }
 
+/* What a slice found referenced, another may have freed. */
+static Phase
+next_slice(Work *work, Round *round)
+{
+	round->idle = 0;
+	round->precedent.referenced = NULL;
+	return next_round(work, round);
+}
+
+/* After a step has failed: was temporary space to blame?  Then the next makes a smaller plan. */
+bool
+row_engine_make_room(Work *work, const ErrorData *error)
+{
+	Round *round = work->engine.state;
+
+	/* Runs are replaced wholly or not at all. */
+	if (round == NULL || work->rule->terms.supersede != NULL || !shortage_is_cause(error))
+		return false;
+	round->shortage = shortage_note(work, round->shortage, error);
+	round->idle = 0;
+	round->precedent.referenced = NULL;
+	work->engine.reshaped = true;
+	work->engine.next_writes = false;
+	return round->shortage != NULL;
+}
+
+static void
+merge_audit(void *record)
+{
+	audit_merge(record);
+}
+
+/* Without the space for that, a partition that took several rounds keeps an entry for each. */
 static void
 tidy_audit(const Work *work, const Round *round)
 {
-	if (round->unit_base > 0 && work->rule->partition != NIL)
-		audit_merge(work->ledger->record);
+	ErrorData *error = round->unit_base > 0 && work->rule->partition != NIL
+						   ? attempt(merge_audit, work->ledger->record)
+						   : NULL;
+
+	if (error != NULL && !shortage_is_cause(error))
+		ReThrowError(error);
 }
 
 static bool
@@ -475,6 +518,9 @@ step(Work *work)
 		case PHASE_END:
 			break;
 	}
+	if (round->phase == PHASE_END && round->shortage != NULL &&
+		shortage_next_slice(work, round->shortage))
+		round->phase = next_slice(work, round);
 	if (round->phase == PHASE_END)
 	{
 		refusal_check_pass(work);

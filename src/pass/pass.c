@@ -189,6 +189,13 @@ commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
 	return error;
 }
 
+static bool
+make_room(Pass *pass, const ErrorData *error)
+{
+	return pass->engine == &row_engine && !masking_is_pending(pass->masking) &&
+		   row_engine_make_room(&pass->work, error);
+}
+
 /* Take steps until none is left.  Returns the error that failed the pass, or NULL. */
 static ErrorData *
 drive(Pass *pass)
@@ -219,7 +226,7 @@ drive(Pass *pass)
 			give_way(pass, "a table that the pass needs is locked");
 			break;
 		}
-		if (error != NULL && !pass_excuse_holds(pass))
+		if (error != NULL && !make_room(pass, error) && !pass_excuse_holds(pass))
 			return error;
 		if (pass->halted != PASS_RUNNING)
 			break;

@@ -174,7 +174,8 @@ group_sql(const Rule *rule, bool weigh)
 static bool
 keys_suffice(const Rule *rule)
 {
-	return !rule->foreign && graph_root(rule->graph)->forever == NULL &&
+	return rule->terms.slice.condition == NULL && !rule->foreign &&
+		   graph_root(rule->graph)->forever == NULL &&
 		   expression_reads_only(rule->time, rule->keys) &&
 		   expression_reads_only(rule->only_where, rule->keys) &&
 		   ((rule_sql_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
@@ -227,8 +228,9 @@ merge_runs(const Rule *rule, Store *stored)
 	char *keys = units_key_names(rule->keys);
 	List *values;
 	char *record = key_record_sql("r.key", rule->keys, &values);
-	const char *scope = expression_reads_only(rule->only_where, rule->keys) ? rule_sql_scope(rule)
-																			: rule->terms.supersede;
+	const char *scope = expression_reads_only(rule->only_where, rule->keys)
+							? rule_sql_scope(rule)
+							: sql_and(rule->terms.supersede, rule->terms.slice.condition);
 	Store *merged = key_query(
 		rule, "a stored run", statement,
 		psprintf(

@@ -409,7 +409,8 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	plan->holds_hash = rule->graph->holds_hash;
 	plan->size_start =
 		precedent->shrinking ? policy_size_target(policy) : policy_int(policy, OPT_MAX_TOTAL_ROWS);
-	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) && count_rows(rule) > plan->size_start;
+	plan->sized = policy_has(policy, OPT_MAX_TOTAL_ROWS) && !rule->terms.slice.unsized &&
+				  count_rows(rule) + rule->terms.slice.newer_rows > plan->size_start;
 	plan->units = units_open(
 		rule->partition != NIL || plan->sized || rule->foreign ? listing_keys(rule) : NIL);
 	plan->keepers = units_open(listing_keys(rule));
@@ -445,7 +446,7 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	if (!plan->counted)
 		count_skipped(rule, plan);
 	if (plan->stopped == NULL && policy_has(policy, OPT_STOP_ABOVE_PERCENT) &&
-		plan_due(plan).rows > 0)
+		rule->terms.slice.condition == NULL && plan_due(plan).rows > 0)
 		check_share(rule, plan);
 	return plan;
 }

@@ -13,6 +13,14 @@
 struct PassPlan;
 struct PassRecord;
 
+/* For a plan of a part of the table: see slices.c.  Zeros for all of it. */
+typedef struct SliceTerms
+{
+	const char *condition; /* on "t"; for partitions, on their keys alone */
+	int64 newer_rows;	   /* each of its datasets has at least as many that are newer than it */
+	bool unsized;		   /* the size rule cannot judge it */
+} SliceTerms;
+
 /* What one pass adds to the stored policy. */
 typedef struct RuleTerms
 {
@@ -27,6 +35,7 @@ typedef struct RuleTerms
 	const char *supersede;
 
 	const char *readable; /* a condition on "t" that leaves out the leaves which are locked */
+	SliceTerms slice;
 
 	/* For mask_first.  "narrow" keeps due units of a plan, and says whether it has kept any. */
 	bool (*narrow)(struct PassPlan *plan, void *arg);

@@ -14,7 +14,7 @@ rule_sql_scope(const Rule *rule)
 {
 	return sql_and(
 		sql_and(rule->only_where != NULL ? rule->only_where->sql : NULL, rule->terms.supersede),
-		rule->terms.readable);
+		sql_and(rule->terms.readable, rule->terms.slice.condition));
 }
 
 /* Within CASE a subquery could no longer be a join, and might run once for each row. */

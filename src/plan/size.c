@@ -29,9 +29,9 @@ gives_sql(void)
 
 /* The rows that are left once the units that are due have gone. */
 static int64
-rows_left(const PassPlan *plan)
+rows_left(const Rule *rule, const PassPlan *plan)
 {
-	int64 rows = 0;
+	int64 rows = rule->terms.slice.newer_rows;
 
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		rows += reason != REASON_ARCHIVED ? plan->tally[reason].rows : 0;
@@ -53,7 +53,7 @@ size_apply(const Rule *rule, PassPlan *plan)
 	char *reached;
 
 	plan_recount(plan);
-	plan->shrinking = rows_left(plan) > plan->size_start;
+	plan->shrinking = rows_left(rule, plan) > plan->size_start;
 	if (!plan->shrinking)
 		return;
 
@@ -65,11 +65,12 @@ size_apply(const Rule *rule, PassPlan *plan)
 		gives, REASON_NOT_EXPIRED, gives, policy_int(policy, OPT_MIN_DATASET_ROWS),
 		statement_source(statement, plan->units),
 		sql_or(units_due_sql(), psprintf("u.reason = %d", REASON_ARCHIVED)), before);
-	reached = psprintf(
-		"SELECT u.*, u.open AND coalesce(sum(u.rows) FILTER (WHERE u.open AND %s) OVER "
-		"(ORDER BY u.round, u.time, %s NULLS FIRST, u.number %s), 0) < " INT64_FORMAT
-		" AS reached FROM (%s) u",
-		gives, strings_join(keys, " NULLS FIRST, "), before, rows_left(plan) - target, rounds);
+	reached =
+		psprintf("SELECT u.*, u.open AND coalesce(sum(u.rows) FILTER (WHERE u.open AND %s) OVER "
+				 "(ORDER BY u.round, u.time, %s NULLS FIRST, u.number %s), 0) < " INT64_FORMAT
+				 " AS reached FROM (%s) u",
+				 gives, strings_join(keys, " NULLS FIRST, "), before,
+				 rows_left(rule, plan) - target, rounds);
 
 	/* Rows that tie and have no key share the fate of the one that stays. */
 	if (rule->partition == NIL && !rule->order_is_total)

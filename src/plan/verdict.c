@@ -328,12 +328,21 @@ first_tied(Judge *judge, int64 place)
 	return first;
 }
 
+/* How many of the listed units keep_last keeps.  One stays in any case, to be their keeper. */
+static int64
+places_kept(const Judge *judge)
+{
+	int64 keep_last = judge->dataset.keep_last;
+
+	return Max(keep_last - judge->rule->terms.slice.newer_rows, Min(keep_last, 1));
+}
+
 static void
 finish_dataset(Judge *judge)
 {
 	Store *waiting = judge->waiting;
 	int64 count = waiting != NULL ? waiting->count : 0;
-	int64 first_kept = Max(count - judge->dataset.keep_last, 0);
+	int64 first_kept = Max(count - places_kept(judge), 0);
 	int64 first_newest = count - 1;
 	bool by_rows = judge->rule->partition == NIL;
 

@@ -2,6 +2,7 @@
 # pgbench reads and updates the table while a pass takes 50,000 rows a second
 
 RATE=50000
+ROWS=$((ROWS * 2 / 5))
 seconds=$((ROWS / 2 / RATE))
 seconds=$((seconds > 1 ? seconds : 1))
 
@@ -34,9 +35,7 @@ beside() {
 	calculate "$(<"$WORK/beside") / $alone" >>"$WORK/$1"
 }
 
-# purge [BATCH_ROWS]
 purge() {
-	sql -d copy -o /dev/null -c "SELECT retention_alter_policy('t', batch_rows => ${1-NULL})"
 	log_batches copy
 	require_done copy
 }
@@ -61,12 +60,10 @@ for ((run = 0; run < RUNS; run++)); do
 	require_rows copy $((ROWS / 2))
 	cut -d ' ' -f 2 "$WORK/batches" | percentile_99 >>"$WORK/longest"
 	beside control compute
-	beside small purge 250
-	require_rows copy $((ROWS / 2))
 done
 
 figure "pgbench's 99th percentile of latency, alone" "$(median_of alone) / 1000" ms
-figure 'The same beside a pass that takes 50,000 rows a second, against alone' "$(median_of pass)" times 1.2
-figure 'Beside such a pass with batch_rows of 250' "$(median_of small)" times
-figure 'Beside a backend that only computes, as long and as often as the first pass' "$(median_of control)" times
-figure "The 99th percentile of the first pass's batches" "$(median_of longest)" ms 250
+figure 'The same beside a pass that takes 50,000 rows a second, against alone' "$(median_of pass)" times
+figure 'Beside a backend that only computes, as long and as often as the pass' "$(median_of control)" times
+figure 'Beside the pass, against beside that backend' "$(median_of pass) / $(median_of control)" times 1.1
+figure "The 99th percentile of the pass's batches" "$(median_of longest)" ms 250

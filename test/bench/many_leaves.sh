@@ -1,11 +1,18 @@
 # shellcheck shell=bash
-# Half of 2,000 leaves expire, under the default max_locks_per_transaction
+# Ten times the leaves to drop, under the default max_locks_per_transaction
 
-count=$((ROWS / 2000))
-count=$((count * 2))
-load 'CREATE TABLE t (id bigint, ts timestamptz, day text, tenant integer, payload text) PARTITION BY RANGE (ts)' \
-	'CREATE INDEX ON t (ts)' "CALL bench.add_leaves($count)" "INSERT INTO t SELECT * FROM events($count * 10)"
-policy "$BY_AGE"
-watch_pass original
-require_rows original $((count * 5))
-figure "Dropping half of $(with_commas "$count") leaves, with the default lock limit" "$MILLISECONDS / 1000" s
+# prepare COUNT: as many leaves again stay.
+prepare() {
+	load 'CREATE TABLE t (id bigint, ts timestamptz, day text, tenant integer, payload text) PARTITION BY RANGE (ts)' \
+		'CREATE INDEX ON t (ts)' "CALL bench.add_leaves($1 * 2)" "INSERT INTO t SELECT * FROM events($1 * 20)"
+	policy "$BY_AGE$options"
+}
+
+verify() {
+	require_rows original $(($1 * 10))
+}
+
+count=$((ROWS / 2000 > 20 ? ROWS / 20000 * 10 : 20))
+options='' tenfold 'Dropping %s leaves' "$count"
+options=", partition_by => 'ts'" tenfold 'Dropping %s leaves under partition_by' "$count"
+options=', keep_last => 5' tenfold 'Dropping %s leaves under keep_last' "$count"

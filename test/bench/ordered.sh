@@ -3,5 +3,5 @@
 
 load_events
 policy "$BY_AGE"
-further_loops
-compare 1.05 'one DELETE' "$DELETE"
+further_loop
+compare 1.0 'one DELETE' "$DELETE"

@@ -5,7 +5,7 @@
 purge_once() {
 	local early="CALL retention_apply_batched('t', as_of => '2025-01-01Z')" run idle=()
 	copy_database template1 original
-	load_events
+	create_events
 	policy "$BY_AGE"
 	sql -d original -c 'CALL bench.prewarm()'
 	for run in {1..9}; do
@@ -16,6 +16,7 @@ purge_once() {
 	require_rows original $((ROWS / 2))
 }
 
+ROWS=$((ROWS / 4))
 purge_once
 small=$MILLISECONDS small_idle=$IDLE
 ROWS=$((ROWS * 10))

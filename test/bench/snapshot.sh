@@ -9,5 +9,5 @@ before_timing() {
 
 load_events
 policy "$BY_AGE"
-further_loops
-compare 1.1 'one DELETE' "$DELETE"
+further_loop
+compare 1.05 'one DELETE' "$DELETE"

@@ -1,4 +1,4 @@
--- The data, the usual DELETE loops and the checks that the cases share.
+-- The data, the DELETE loop and the checks that the cases share.
 
 CREATE SCHEMA bench;
 CREATE EXTENSION pg_prewarm SCHEMA bench;
@@ -28,24 +28,34 @@ BEGIN
 END
 $$;
 
-CREATE PROCEDURE bench.delete_by_id(cutoff timestamptz) LANGUAGE plpgsql AS $$
+-- Each batch is a range of the time's index, and starts where the last one ended.
+CREATE PROCEDURE bench.delete_by_keyset(cutoff timestamptz) LANGUAGE plpgsql AS $$
+DECLARE
+	done timestamptz := '-infinity';
+	next timestamptz;
 BEGIN
-	LOOP
-		DELETE FROM t WHERE id IN (SELECT id FROM t WHERE ts <= cutoff LIMIT 10000);
-		EXIT WHEN NOT FOUND;
+	WHILE done < cutoff LOOP
+		next := least((SELECT ts FROM t WHERE ts > done ORDER BY ts OFFSET 9999 LIMIT 1), cutoff);
+		DELETE FROM t WHERE ts > done AND ts <= next;
+		done := next;
 		COMMIT;
 	END LOOP;
 END
 $$;
 
-CREATE PROCEDURE bench.delete_by_ctid(cutoff timestamptz) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE bench.keep_committing() LANGUAGE plpgsql AS $$
 BEGIN
 	LOOP
-		DELETE FROM t WHERE ctid = ANY (ARRAY(SELECT ctid FROM t WHERE ts <= cutoff LIMIT 10000));
-		EXIT WHEN NOT FOUND;
+		PERFORM pg_current_xact_id();
 		COMMIT;
+		PERFORM pg_sleep(0.01);
 	END LOOP;
 END
+$$;
+
+-- What this backend has used so far.
+CREATE FUNCTION bench.cpu_milliseconds() RETURNS numeric LANGUAGE sql AS $$
+	SELECT split_part(pg_read_file('/proc/self/schedstat'), ' ', 1)::numeric / 1000000
 $$;
 
 CREATE PROCEDURE bench.prewarm() LANGUAGE sql AS $$

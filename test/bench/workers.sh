@@ -3,4 +3,4 @@
 
 load_events
 policy "$BY_AGE, workers => 2"
-compare 0.8 'one DELETE' "$DELETE"
+compare 0.7 'one DELETE' "$DELETE"

@@ -1,5 +1,5 @@
-# A pass that runs out of temporary space or of time fails cleanly, and no batch reads again what an
-# earlier one passed.
+# A pass that runs out of temporary space plans less, one that runs out of time fails cleanly, and no
+# batch reads again what an earlier one passed.
 
 use strict;
 use warnings;
@@ -15,26 +15,28 @@ sql(q{CREATE TABLE runs AS SELECT n AS run FROM generate_series(1, 20000) n;
 my $EXACT = q{SELECT (SELECT count(*) FROM runs) + coalesce(sum(row_count), 0),
 	(SELECT count(*) FROM pg_ls_tmpdir()) FROM retention_audit};
 
+my $LAST_PASS = 'SELECT row_count, status, method FROM retention_passes ORDER BY pass_id DESC LIMIT 1';
+
 for my $limit (qw(0 100kB 600kB))
 {
-	for my $statement (
-		q{CALL retention_apply_batched('runs')},
-		q{SELECT retention_apply('runs')},
-		q{SELECT retention_apply()},
-		q{SELECT count(*) FROM retention_preview('runs')})
+	for my $case (
+		[ q{CALL retention_apply_batched('runs', row_limit => 10)}, qr/\|more\|/ ],
+		[ q{SELECT status FROM retention_apply('runs', row_limit => 10)}, qr/^more$/m ],
+		[ q{SELECT status FROM retention_apply(row_limit => 10)}, qr/^more$/m ],
+		[ q{SELECT count(*) FROM retention_preview('runs')}, qr/temp_file_limit/ ])
 	{
+		my ($statement, $outcome) = @$case;
 		my (undef, $output, $error) = $node->psql(
 			'postgres',
 			"SET work_mem = '64kB'; SET temp_file_limit = '$limit'; $statement; $EXACT",
 			on_error_stop => 0);
 
-		like("$error\n$output", qr/temp_file_limit.*^20000\|0\z/ms,
-			"$statement fails at $limit, and leaves the audit exact and no file");
+		like($output, qr/^20000\|0\z/m, "$statement at $limit leaves the audit exact and no file");
+		like($statement =~ /^CALL/ ? sql($LAST_PASS) : "$error\n$output", $outcome, 'and ends as it should');
 		unlike($error, qr/leak|not closed|AbortTransaction|FATAL/, 'and cleanly');
 	}
 }
-like(sql('SELECT status, detail FROM retention_passes ORDER BY pass_id DESC LIMIT 1'),
-	qr/^failed\|.*temp_file_limit/, 'the cause is recorded');
+like(sql($LAST_PASS), qr/^10\|more\|.*temporary space/, 'the pass got somewhere, and says how');
 is(sql(qq{SET work_mem = '64kB'; CALL retention_apply_batched('runs'); $EXACT; TABLE runs; RESET work_mem}),
 	"20000|0\n20000", 'with room, the same plan goes through files and commits');
 

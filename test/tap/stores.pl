@@ -71,7 +71,7 @@ subtest 'temp_tablespaces' => sub {
 	is(run_sql($node, 'SELECT count(*) FROM loads'), 3000, 'and does its work');
 
 	my (undef, $after, $error) = $node->psql(
-		'postgres', qq{$SPILL SET temp_file_limit = 0; SELECT retention_apply('loads');
+		'postgres', qq{$SPILL SET temp_file_limit = 0; SELECT count(*) FROM retention_preview('loads');
 		SET temp_file_limit = -1; CREATE TABLE later AS SELECT 1; SELECT pg_relation_filepath('later')},
 		on_error_stop => 0);
 	like($error, qr/temp_file_limit/, 'a write may fail');
