@@ -136,7 +136,7 @@ before_timing() {
 
 fresh_copy() {
 	copy_database original copy
-	sql -d copy -c 'CALL bench.prewarm()'
+	sql -d copy -o /dev/null -c 'SELECT retention_resume()' -c 'CALL bench.prewarm()'
 	before_timing
 }
 

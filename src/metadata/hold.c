@@ -128,15 +128,18 @@ hold_find(int64 id)
 	return rows->count > 0 ? read_hold(rows, 0) : NULL;
 }
 
-/* The id of an unreleased hold with the same terms, or 0. */
+/* The id of an unreleased hold with the same terms, or 0.  Only hold_terms_idx fits the query. */
 int64
 hold_find_same(const Hold *hold)
 {
 	return rows_int(
-		catalog_query("SELECT min(id) FROM _retention.hold WHERE relation = $1 AND "
-					  "released_at IS NULL AND reason = $2 AND "
-					  "condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4",
-					  "ottz", hold->relid, hold->reason, hold->condition, hold->until),
+		catalog_query(
+			"SELECT min(id) FROM _retention.hold WHERE "
+			"hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint) = "
+			"hashtextextended($2 || coalesce($3, ''), $1::bigint) AND "
+			"relation::oid::bigint = $1::bigint AND released_at IS NULL AND reason = $2 AND "
+			"condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4",
+			"ottz", hold->relid, hold->reason, hold->condition, hold->until),
 		0, 0);
 }
 

@@ -150,6 +150,8 @@ CREATE TABLE _retention.hold (
 	released_at timestamptz
 );
 CREATE INDEX ON _retention.hold (relation) WHERE released_at IS NULL;
+CREATE INDEX hold_terms_idx ON _retention.hold
+	(pg_catalog.hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint)) WHERE released_at IS NULL;
 
 -- Not dumped.
 CREATE TABLE _retention.hold_binding (

@@ -176,6 +176,8 @@ CREATE EVENT TRIGGER retention_artifacts_on_ddl ON ddl_command_end
 ALTER EVENT TRIGGER retention_artifacts_on_ddl ENABLE ALWAYS;
 
 ALTER TABLE _retention.pass ADD summary text;
+CREATE INDEX hold_terms_idx ON _retention.hold
+	(pg_catalog.hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint)) WHERE released_at IS NULL;
 CREATE INDEX audit_prune_idx ON _retention.audit (owner) WHERE action = 'prune';
 
 CREATE OR REPLACE VIEW retention_audit WITH (security_barrier) AS
