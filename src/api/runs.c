@@ -14,6 +14,7 @@
 #include "base/srf.h"
 #include "metadata/locks.h"
 #include "metadata/visibility.h"
+#include "plan/exports.h"
 #include "plan/overrides.h"
 #include "plan/rule_bind.h"
 #include "plan/rule_sql.h"
@@ -21,9 +22,17 @@
 #include "policy/keys.h"
 #include "policy/manage.h"
 
+/* What retention_runs reads from a policy's table. */
+typedef struct Listing
+{
+	FunctionCallInfo fcinfo;
+	Store *(*list)(const Rule *rule);
+} Listing;
+
 PG_FUNCTION_INFO_V1(retention_record_run);
 PG_FUNCTION_INFO_V1(retention_mark_exported);
 PG_FUNCTION_INFO_V1(retention_unseen_runs);
+PG_FUNCTION_INFO_V1(retention_exported_runs);
 
 /*
  * The partition policy that the first argument names.  It cannot be removed until this transaction
@@ -69,20 +78,21 @@ retention_record_run(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-static bool
-partition_has_rows(const Rule *rule, const RunKey *key)
+static int64
+partition_digest(const Rule *rule, const RunKey *key)
 {
 	RoleSwitch role;
 	char *match;
-	bool found;
+	int64 digest;
 
 	policy_enter(rule->policy, &role);
 	match = key_match_sql(rule->keys, list_concat(key_values(rule->dataset, key->dataset),
 												  key_values(rule->partition, key->partition)));
-	found = statement_int(NULL, psprintf("SELECT 1 FROM %s t WHERE %s LIMIT 1", rule->table,
-										 sql_and(match, rule_sql_scope(rule)))) > 0;
+	digest = statement_int(NULL, psprintf("SELECT coalesce(sum(%s), 0) FROM %s t WHERE %s",
+										  exports_digest_sql(rule), rule->table,
+										  sql_and(match, rule_sql_scope(rule))));
 	role_leave(&role);
-	return found;
+	return digest;
 }
 
 /* A mark on a partition that does not exist would doom whatever is later written there. */
@@ -98,7 +108,7 @@ retention_mark_exported(PG_FUNCTION_ARGS)
 				errmsg("policy \"%s\" is not export_only", name),
 				errdetail("A mark would have no effect on when its partitions go."),
 				errhint("Add a policy with export_only => true."));
-	if (!run_mark_exported(name, &key, partition_has_rows(rule, &key)))
+	if (!run_mark_exported(name, &key, partition_digest(rule, &key)))
 		ereport(
 			ERROR, errcode(ERRCODE_NO_DATA_FOUND),
 			errmsg("partition %s%s%s does not exist in policy \"%s\"", key.partition,
@@ -130,31 +140,27 @@ list_unseen(const Rule *rule)
 }
 
 static void
-put_unseen(void *arg)
+put_listing(void *arg)
 {
-	FunctionCallInfo fcinfo = arg;
-	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
+	const Listing *listing = arg;
+	Policy *policy = policy_require(argument_text(listing->fcinfo, 0));
 	StoreMark mark = store_mark();
 	RoleSwitch role;
-	Store *unseen;
+	Store *rows;
 
-	if (policy == NULL)
-		return;
 	relation_lock(policy->relid, AccessShareLock);
 	policy_enter(policy, &role);
-	unseen = list_unseen(rule_bind_approved(policy, &(RuleTerms){.as_of = GetCurrentTimestamp()}));
+	rows = listing->list(rule_bind_approved(policy, &(RuleTerms){.as_of = GetCurrentTimestamp()}));
 	role_leave(&role);
-	while (store_next(unseen))
-		srf_put(fcinfo, unseen->row->tts_values, unseen->row->tts_isnull);
+	while (store_next(rows))
+		srf_put(listing->fcinfo, rows->row->tts_values, rows->row->tts_isnull);
 	store_close_since(mark);
 }
 
-/*
- * _retention.unseen_runs(policy): the partitions of an export_only policy that no pass has seen
- * yet.  They are marked for deletion all the same.  One broken policy does not fail the view.
+/* For the export_only policy that the first argument names.  A broken one does not fail the view.
  */
-Datum
-retention_unseen_runs(PG_FUNCTION_ARGS)
+static Datum
+return_listing(FunctionCallInfo fcinfo, Store *(*list)(const Rule *rule), const char *what)
 {
 	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	ErrorData *error;
@@ -162,10 +168,23 @@ retention_unseen_runs(PG_FUNCTION_ARGS)
 	srf_begin(fcinfo);
 	if (policy == NULL || !policy_has(policy, OPT_EXPORT_ONLY))
 		return (Datum) 0;
-	error = attempt(put_unseen, fcinfo);
+	error = attempt(put_listing, &(Listing){fcinfo, list});
 	if (error != NULL)
-		ereport(WARNING,
-				errmsg("the newest partitions of policy \"%s\" are not listed", policy->name),
+		ereport(WARNING, errmsg("the %s of policy \"%s\" are not listed", what, policy->name),
 				errdetail("%s", error_text(error)));
 	return (Datum) 0;
+}
+
+/* _retention.unseen_runs(policy): the partitions that no pass has seen yet. */
+Datum
+retention_unseen_runs(PG_FUNCTION_ARGS)
+{
+	return return_listing(fcinfo, list_unseen, "newest partitions");
+}
+
+/* _retention.exported_runs(policy): the ids of the runs whose marks stand. */
+Datum
+retention_exported_runs(PG_FUNCTION_ARGS)
+{
+	return return_listing(fcinfo, exports_standing, "export marks");
 }

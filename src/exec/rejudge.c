@@ -204,14 +204,37 @@ is_timed_by_run(const Rule *rule, const Unit *unit)
 	return unit->run != 0 && (unit->rows == 0 || policy_has(rule->policy, OPT_BY_ARRIVAL));
 }
 
-static bool
-goes_by_run(const Rule *rule, const Unit *unit)
+/* A partition that this pass has begun lacks rows; the queue watches the rest of it for writes. */
+static void
+check_exports(const List *units)
 {
-	return is_timed_by_run(rule, unit) || unit->reason == REASON_EXPORT_ONLY;
+	List *ids = NIL;
+	List *digests = NIL;
+	List *checksums = NIL;
+	Rows *standing;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		const Pending *pending = lfirst(cell);
+
+		ids = lappend(ids, psprintf(INT64_FORMAT, pending->unit.run));
+		digests =
+			lappend(digests, pending->under_way ? NULL : psprintf(INT64_FORMAT, pending->digest));
+		checksums = lappend(checksums, psprintf(INT64_FORMAT, pending->checksum));
+	}
+	standing = runs_still_exported(ids, digests, checksums);
+	foreach(cell, units)
+	{
+		Unit *unit = &((Pending *) lfirst(cell))->unit;
+
+		if (unit->reason == REASON_EXPORT_ONLY && rows_search(standing, unit->run) < 0)
+			unit->reason = REASON_NOT_EXPIRED;
+	}
 }
 
 /*
- * A run that has been recorded again is newer, and no longer exported; one that is gone has nothing
+ * A run that has been recorded again is newer; one that is gone has nothing
  * left to remove.
  */
 static void
@@ -225,23 +248,22 @@ check_runs(const Rule *rule, const List *units)
 	foreach(cell, units)
 	{
 		const Unit *unit = &((Pending *) lfirst(cell))->unit;
-		bool dated = unit->dated && is_timed_by_run(rule, unit);
 
-		if (!goes_by_run(rule, unit))
+		if (!is_timed_by_run(rule, unit))
 			continue;
 		ids = lappend(ids, psprintf(INT64_FORMAT, unit->run));
-		times = lappend(times,
-						DatumGetCString(DirectFunctionCall1(
-							timestamptz_out, TimestampTzGetDatum(dated ? unit->time : DT_NOEND))));
+		times = lappend(
+			times, DatumGetCString(DirectFunctionCall1(
+					   timestamptz_out, TimestampTzGetDatum(unit->dated ? unit->time : DT_NOEND))));
 	}
 	if (ids == NIL)
 		return;
-	standing = runs_not_after(ids, times, policy_has(rule->policy, OPT_EXPORT_ONLY));
+	standing = runs_not_after(ids, times);
 	foreach(cell, units)
 	{
 		Unit *unit = &((Pending *) lfirst(cell))->unit;
 
-		if (goes_by_run(rule, unit) && rows_search(standing, unit->run) < 0)
+		if (is_timed_by_run(rule, unit) && rows_search(standing, unit->run) < 0)
 			unit->reason = REASON_NOT_EXPIRED;
 	}
 }
@@ -255,6 +277,8 @@ rejudge(const Work *work, const PassPlan *plan, const List *units)
 {
 	const Rule *rule = work->rule;
 
+	if (policy_has(rule->policy, OPT_EXPORT_ONLY))
+		check_exports(units);
 	if (rule->partition != NIL)
 		check_runs(rule, units);
 	else if (rule->reads_other_rows || rule->overridden != NULL ||

@@ -9,15 +9,25 @@
 #include "metadata/run.h"
 
 /*
- * Columns: id, key (dataset and partition columns in one object), at, recorded, exported,
+ * Columns: id, key (dataset and partition columns in one object), at, recorded,
  * verdict_reason, verdict_checksum.
  */
 Store *
 runs_store(const char *policy)
 {
-	return catalog_store("SELECT id, dataset_key || partition_key AS key, at, recorded, exported, "
+	return catalog_store("SELECT id, dataset_key || partition_key AS key, at, recorded, "
 						 "verdict_reason, verdict_checksum FROM _retention.run WHERE policy = $1",
 						 "t", policy);
+}
+
+/* Columns: id, key and export_digest of the runs that are marked as exported. */
+Store *
+runs_marked(const char *policy)
+{
+	return catalog_store(
+		"SELECT id, dataset_key || partition_key AS key, export_digest FROM _retention.run "
+		"WHERE policy = $1 AND exported AND export_digest IS NOT NULL",
+		"t", policy);
 }
 
 RunUse
@@ -57,17 +67,28 @@ runs_delete(const List *ids)
 		catalog_query("DELETE FROM _retention.run WHERE id = ANY ($1::bigint[])", "T", ids);
 }
 
-/*
- * The ids, in order, of those runs that exist and whose time is not after the one given for each;
- * with "exported", only of those that are still marked so.
+/* The ids, in order, of those runs that exist and whose time is not after the one given for each.
  */
 Rows *
-runs_not_after(const List *ids, const List *times, bool exported)
+runs_not_after(const List *ids, const List *times)
 {
 	return catalog_query("SELECT r.id FROM unnest($1::bigint[], $2::timestamptz[]) g (id, at) "
-						 "JOIN _retention.run r ON r.id = g.id AND r.at <= g.at "
-						 "WHERE r.exported OR NOT $3 ORDER BY 1",
-						 "TTb", ids, times, exported);
+						 "JOIN _retention.run r ON r.id = g.id AND r.at <= g.at ORDER BY 1",
+						 "TT", ids, times);
+}
+
+/*
+ * The ids, in order, of those runs whose marks stand for rows with the given digest; or, once a run
+ * is partly purged, for the rest with the given checksum.  A NULL digest is not compared.
+ */
+Rows *
+runs_still_exported(const List *ids, const List *digests, const List *checksums)
+{
+	return catalog_query(
+		"SELECT r.id FROM unnest($1::bigint[], $2::bigint[], $3::bigint[]) g (id, digest, checksum) "
+		"JOIN _retention.run r ON r.id = g.id AND r.exported WHERE g.digest IS NULL OR "
+		"g.digest = r.export_digest OR g.checksum = r.verdict_checksum ORDER BY 1",
+		"TTT", ids, digests, checksums);
 }
 
 /* Record that a partition's removal takes more than this batch.  Returns the run's id. */
@@ -139,18 +160,19 @@ run_record(const char *policy, const RunKey *key, TimestampTz at)
 		"tttz", policy, key->dataset, key->partition, at);
 }
 
-/* Returns false if the partition has neither rows nor a recorded run. */
+/* "digest" is 0 without rows.  Returns false if the partition has neither rows nor a recorded run.
+ */
 bool
-run_mark_exported(const char *policy, const RunKey *key, bool has_rows)
+run_mark_exported(const char *policy, const RunKey *key, int64 digest)
 {
 	return catalog_query(
-			   "INSERT INTO _retention.run (policy, dataset_key, partition_key, at, exported) "
-			   "SELECT $1, d, p, clock_timestamp(), true "
+			   "INSERT INTO _retention.run (policy, dataset_key, partition_key, at, exported, export_digest) "
+			   "SELECT $1, d, p, clock_timestamp(), true, $4 "
 			   "FROM (VALUES (coalesce($2::jsonb, '{}'), $3::jsonb)) k (d, p) "
-			   "WHERE $4 OR EXISTS (SELECT FROM _retention.run WHERE policy = $1 AND recorded AND "
+			   "WHERE $4 <> 0 OR EXISTS (SELECT FROM _retention.run WHERE policy = $1 AND recorded AND "
 			   "_retention.key_digest(dataset_key, partition_key) = _retention.key_digest(d, p)) "
 			   "ON CONFLICT (policy, _retention.key_digest(dataset_key, partition_key)) DO UPDATE "
-			   "SET exported = true",
-			   "tttb", policy, key->dataset, key->partition, has_rows)
+			   "SET exported = true, export_digest = $4, verdict_reason = NULL, verdict_checksum = NULL",
+			   "ttti", policy, key->dataset, key->partition, digest)
 			   ->processed > 0;
 }

@@ -22,11 +22,13 @@ typedef struct RunUse
 } RunUse;
 
 extern Store *runs_store(const char *policy);
+extern Store *runs_marked(const char *policy);
 extern RunUse runs_in_use(const char *policy);
 extern void runs_note_arrivals(const char *policy, Store *keys);
 extern void runs_forget(Store *ids);
 extern void runs_delete(const List *ids);
-extern Rows *runs_not_after(const List *ids, const List *times, bool exported);
+extern Rows *runs_not_after(const List *ids, const List *times);
+extern Rows *runs_still_exported(const List *ids, const List *digests, const List *checksums);
 
 extern int64 run_start_purge(const char *policy, const RunKey *key, const char *reason,
 							 int64 checksum);
@@ -36,6 +38,6 @@ extern void runs_stop_purges(const char *policy, const char *dataset);
 extern bool runs_delete_all(const char *policy);
 
 extern void run_record(const char *policy, const RunKey *key, TimestampTz at);
-extern bool run_mark_exported(const char *policy, const RunKey *key, bool has_rows);
+extern bool run_mark_exported(const char *policy, const RunKey *key, int64 digest);
 
 #endif

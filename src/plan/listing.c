@@ -8,6 +8,7 @@
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
+#include "plan/exports.h"
 #include "plan/listing.h"
 #include "plan/overrides.h"
 #include "plan/rule_archive.h"
@@ -221,7 +222,7 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
  * The stored partitions "u", with what their runs add.  "stored" is false for a run without rows.
  */
 static Store *
-merge_runs(const Rule *rule, Store *stored)
+merge_runs(const Rule *rule, Store *stored, Store *exported)
 {
 	Statement *statement = statement_create();
 	Store *runs = runs_store(rule->policy->name);
@@ -239,11 +240,11 @@ merge_runs(const Rule *rule, Store *stored)
 			"bool_or(recorded) AS recorded, max(verdict) AS verdict, max(checksum) AS checksum, %s "
 			"FROM (SELECT true, time, flags, rows, weight, NULL::bigint, NULL::timestamptz, false, "
 			"NULL::text, NULL::bigint, %s FROM %s UNION ALL "
-			"SELECT false, NULL, r.exported::int * %d, NULL, NULL, r.id, r.at, r.recorded, "
+			"SELECT false, NULL, (r.id IN (SELECT id FROM %s))::int * %d, NULL, NULL, r.id, r.at, r.recorded, "
 			"r.verdict_reason, r.verdict_checksum, %s FROM %s r, %s%s) "
 			"a (stored, time, flags, rows, weight, run, at, recorded, verdict, checksum, %s) GROUP BY %s",
-			keys, keys, statement_source(statement, stored), FLAG_EXPORTED,
-			strings_join(values, ", "), statement_source(statement, runs), record,
+			keys, keys, statement_source(statement, stored), statement_source(statement, exported),
+			FLAG_EXPORTED, strings_join(values, ", "), statement_source(statement, runs), record,
 			scope == NULL ? "" : psprintf(" WHERE (SELECT %s FROM (SELECT k.*) t)", scope), keys,
 			keys));
 
@@ -306,14 +307,16 @@ listing_partitions(const Rule *rule, PassPlan *plan, bool count)
 	if (runs.any || policy_notes_arrivals(rule->policy))
 	{
 		Store *stored = source;
+		Store *exported = exports_standing(rule);
 
-		source = merge_runs(rule, stored);
+		source = merge_runs(rule, stored, exported);
 		if (plan->purpose == PLAN_TO_APPLY && update_runs(rule, source))
 		{
 			store_close(source);
-			source = merge_runs(rule, stored);
+			source = merge_runs(rule, stored, exported);
 		}
 		store_close(stored);
+		store_close(exported);
 		sql = with_runs_sql(rule, statement_source(statement, source));
 	}
 	else

@@ -129,7 +129,8 @@ CREATE TABLE _retention.run (
 	-- While the verdict of a partly purged run stands: its reason, and a checksum of the row
 	-- versions that are left.
 	verdict_reason text,
-	verdict_checksum bigint
+	verdict_checksum bigint,
+	export_digest bigint			-- of the rows that were exported; without it, a mark is void
 );
 CREATE UNIQUE INDEX ON _retention.run (policy, _retention.key_digest(dataset_key, partition_key));
 

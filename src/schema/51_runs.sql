@@ -20,10 +20,18 @@ CREATE FUNCTION _retention.unseen_runs(policy text)
 	RETURNS TABLE (dataset_key jsonb, partition_key jsonb)
 	LANGUAGE c STRICT ROWS 10 AS 'MODULE_PATHNAME', 'retention_unseen_runs';
 
+CREATE FUNCTION _retention.row_digest(record) RETURNS integer
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_row_digest';
+
+CREATE FUNCTION _retention.exported_runs(policy text) RETURNS TABLE (id bigint, row_count bigint)
+	LANGUAGE c STRICT ROWS 10 AS 'MODULE_PATHNAME', 'retention_exported_runs';
+
 CREATE VIEW retention_runs WITH (security_barrier) AS
 	SELECT p.name AS policy, nullif(r.dataset_key, '{}') AS dataset_key, r.partition_key, r.at,
 		CASE WHEN r.partly_purged THEN 'partly purged'
-			 WHEN p.export_only AND r.exported THEN 'exported'
+			 WHEN p.export_only AND r.exported AND r.id IN
+				(SELECT e.id FROM _retention.policy x, _retention.exported_runs(x.name) e WHERE x.export_only)
+				THEN 'exported'
 			 WHEN p.export_only THEN 'marked for deletion'
 			 ELSE 'recorded' END AS state
 	FROM _retention.policy p

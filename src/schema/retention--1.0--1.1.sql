@@ -634,3 +634,32 @@ BEGIN
 	END LOOP;
 END
 $$;
+
+-- A mark of 1.0 does not say what was exported, so it is void, and so is a purge that it began.
+ALTER TABLE _retention.run ADD export_digest bigint;
+UPDATE _retention.run SET verdict_reason = NULL, verdict_checksum = NULL WHERE verdict_reason = 'export_only';
+
+CREATE FUNCTION _retention.row_digest(record) RETURNS integer
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_row_digest';
+
+CREATE FUNCTION _retention.exported_runs(policy text) RETURNS TABLE (id bigint, row_count bigint)
+	LANGUAGE c STRICT ROWS 10 AS 'MODULE_PATHNAME', 'retention_exported_runs';
+
+GRANT EXECUTE ON FUNCTION _retention.row_digest, _retention.exported_runs TO PUBLIC;
+
+CREATE OR REPLACE VIEW retention_runs WITH (security_barrier) AS
+	SELECT p.name AS policy, nullif(r.dataset_key, '{}') AS dataset_key, r.partition_key, r.at,
+		CASE WHEN r.partly_purged THEN 'partly purged'
+			 WHEN p.export_only AND r.exported AND r.id IN
+				(SELECT e.id FROM _retention.policy x, _retention.exported_runs(x.name) e WHERE x.export_only)
+				THEN 'exported'
+			 WHEN p.export_only THEN 'marked for deletion'
+			 ELSE 'recorded' END AS state
+	FROM _retention.policy p
+	JOIN pg_catalog.pg_class c ON c.oid = p.relation
+	JOIN _retention.run r ON r.policy = p.name
+	WHERE _retention.may_see(c.relowner)
+	UNION ALL
+	SELECT p.name, u.dataset_key, u.partition_key, NULL, 'marked for deletion'
+	FROM _retention.policy p, _retention.unseen_runs(p.name) u
+	WHERE p.export_only;

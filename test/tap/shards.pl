@@ -134,6 +134,11 @@ subtest 'a partition that lies on one shard awaits its export' => sub {
 		"1|marked for deletion\n2|exported\n3|marked for deletion", 'retention_runs reads the shards');
 	sql($main, q{CALL retention_apply_batched('events')});
 	is(join(' ', map { sql($_, $RUNS_LEFT) } @shards), '1 3', 'only the exported one goes');
+	sql($main, q{INSERT INTO events (id, shard, run) VALUES (4, 1, 4), (5, 2, 4);
+		SELECT retention_mark_exported('events', jsonb_build_object('run', run)) FROM generate_series(3, 4) run});
+	sql($shards[1], 'UPDATE events SET id = 6 WHERE run = 3');
+	sql($main, q{CALL retention_apply_batched('events')});
+	is(join(' ', map { sql($_, $RUNS_LEFT) } @shards), '1 3', 'a write on a shard voids a mark; one over both shards stands');
 };
 
 done_testing();

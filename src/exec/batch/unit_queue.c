@@ -20,6 +20,7 @@
 #include "exec/batch/unit_queue.h"
 #include "exec/recheck.h"
 #include "exec/rejudge.h"
+#include "plan/exports.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
@@ -163,7 +164,7 @@ keep_for_flags(const UnitQueue *queue, Pending *pending, int64 flags)
 		pending->unit.reason = Min(pending->unit.reason, reason);
 }
 
-/* Columns: the unit's number, tableoid, xmin, ctid, flags. */
+/* Columns: the unit's number, tableoid, xmin, ctid, flags, digest. */
 static void
 receive_row(TupleTableSlot *row, void *arg)
 {
@@ -175,6 +176,7 @@ receive_row(TupleTableSlot *row, void *arg)
 
 	while (pending->unit.number != DatumGetInt64(values[0]))
 		pending = list_nth(queue->pending, ++queue->cursor);
+	pending->digest += DatumGetInt32(values[5]);
 	if (flags != 0)
 		keep_for_flags(queue, pending, flags);
 	if ((flags & FLAG_AT_TARGET) != 0)
@@ -266,11 +268,20 @@ take_slice(UnitQueue *queue)
 		tied = plan_ties(queue->plan, pending->unit.number, pending->unit.number + 1);
 		unload(pending);
 		pending->expected = pending->checksum;
-		pending->unit.rows = pending->unread = pending->checksum = 0;
+		pending->unit.rows = pending->unread = pending->checksum = pending->digest = 0;
 		store_put_row(slice, ExecStoreMinimalTuple(pending->planned, slice->row, false));
 	}
 	ExecClearTuple(slice->row);
 	return slice;
+}
+
+/* Does any write stop a partition that is under way?  An archive takes new rows, unless unexported.
+ */
+static bool
+stops_at_writes(const Rule *rule)
+{
+	return rule->assignments == NIL ||
+		   (policy_has(rule->policy, OPT_EXPORT_ONLY) && !rule->repeats);
 }
 
 static void
@@ -280,7 +291,8 @@ fetch(UnitQueue *queue)
 
 	Store *slice = take_slice(queue);
 	Statement *statement = statement_create();
-	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s", unit_queue_flags_sql(rule));
+	char *list = psprintf("u.number, t.tableoid, t.xmin, t.ctid, %s, %s",
+						  unit_queue_flags_sql(rule), exports_digest_sql(rule));
 	char *source =
 		psprintf("(SELECT * FROM %s ORDER BY number)", statement_source(statement, slice));
 
@@ -299,7 +311,7 @@ fetch(UnitQueue *queue)
 		read_keys(queue, slice);
 	}
 	store_close(slice);
-	for (int i = 0; i < queue->judged && rule->assignments == NIL; i++)
+	for (int i = 0; i < queue->judged && stops_at_writes(rule); i++)
 	{
 		Pending *pending = list_nth(queue->pending, i);
 

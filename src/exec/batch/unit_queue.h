@@ -22,6 +22,7 @@ typedef struct Pending
 	int64 passed;	/* rows that it has, but that this round has gone past */
 	int64 checksum; /* of the rows that are left */
 	int64 expected; /* the checksum before the latest look */
+	int64 digest;	/* of all its rows at the latest look; see exports.c */
 	bool chunked;	/* it is too large for one batch */
 	bool rewritten; /* it is under way, and the rest has changed */
 	bool rehearsed; /* each of its chunks has been tried and undone */

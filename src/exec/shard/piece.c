@@ -21,6 +21,7 @@
 #include "exec/shard/remote_change.h"
 #include "exec/shard/remote_query.h"
 #include "exec/shard/remote_sql.h"
+#include "plan/exports.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
 
@@ -38,7 +39,8 @@ enum
 	LOOK_FLAGS,
 	LOOK_REFRESHED,
 	LOOK_TIMES,
-	LOOK_TARGET
+	LOOK_TARGET,
+	LOOK_DIGEST
 };
 
 typedef struct Change
@@ -50,6 +52,7 @@ typedef struct Change
 	int64 reading;	 /* the microseconds that it took */
 	char *target;	 /* an archive's new key */
 	List *servers;	 /* those to change, with InvalidOid for this one */
+	int64 digest;	 /* of their rows */
 	bool keep;
 } Change;
 
@@ -188,9 +191,10 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 		target = psprintf("min(%s::text) FILTER (WHERE %s)", rule_target_key_sql(rule), goes);
 	return statement_rows(
 		NULL, psprintf("SELECT t.tableoid, count(*) FILTER (WHERE %s), count(*) FILTER (WHERE %s), "
-					   "count(*) FILTER (WHERE %s), %s, %s, %s::text, %s::text "
+					   "count(*) FILTER (WHERE %s), %s, %s, %s::text, %s::text, sum(%s) "
 					   "FROM %s GROUP BY 1 ORDER BY 1",
 					   goes, pending, held, rule_sql_merge_flags(flags), refreshed, times, target,
+					   exports_digest_sql(rule),
 					   rule_sql_fetched_rows(rule, sql_and(selection, scope_sql(rule)))));
 }
 
@@ -220,6 +224,22 @@ is_refilled(const Change *change)
 			return true;
 	}
 	return false;
+}
+
+/* The digest of the piece's rows: all that are ahead, or those on the servers that are to change.
+ */
+static int64
+digest_of(const Change *change, bool changing)
+{
+	int64 digest = 0;
+
+	for (int i = 0; i < change->heaps->count; i++)
+	{
+		if (is_ahead(change, i) &&
+			(!changing || list_member_oid(change->servers, server_at(change, i))))
+			digest += rows_int(change->heaps, i, LOOK_DIGEST);
+	}
+	return digest;
 }
 
 /* As rule_sql_merge_flags() does. */
@@ -276,7 +296,8 @@ judge(Change *change)
 {
 	Work *work = change->context->work;
 	const Piece *piece = change->piece;
-	Pending recorded = {.unit = piece->unit};
+	Pending recorded = {.unit = piece->unit,
+						.digest = piece->taken_digest + digest_of(change, false)};
 	bool refreshed = false;
 	int64 flags = add_up(change, &refreshed);
 
@@ -426,6 +447,7 @@ run(void *arg)
 		}
 	}
 	change->keep = piece->extent != EXTENT_REHEARSED;
+	change->digest = digest_of(change, true);
 	if (change->keep)
 		record(change);
 }
@@ -444,8 +466,11 @@ piece_attempt(PieceContext *context, Piece *piece)
 	piece->found = piece->held = piece->changed = 0;
 	error = ledger_attempt(context->work->ledger, run, &change, &change.keep);
 	if (error == NULL && change.keep)
+	{
+		piece->taken_digest += change.digest;
 		context->written =
 			list_concat_unique_oid(context->written, list_delete_oid(change.servers, InvalidOid));
+	}
 	Assert(!context->work->batched || list_length(context->written) <= 1);
 	return error;
 }

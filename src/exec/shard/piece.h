@@ -40,9 +40,10 @@ typedef struct Piece
 
 	/* For a partition, which takes a batch for each of its foreign servers. */
 	RunKey audit_key;
-	bool rehearsed; /* all of them together have let it go */
-	List *served;	/* those that have committed their part */
-	int64 taken;	/* the rows of those parts */
+	bool rehearsed;		/* all of them together have let it go */
+	List *served;		/* those that have committed their part */
+	int64 taken;		/* the rows of those parts */
+	int64 taken_digest; /* and their digest; see exports.c */
 
 	/* What came of the last attempt. */
 	Reason verdict; /* why it stays, or REASON_NONE */
