@@ -5,8 +5,9 @@ place() {
 	echo "SELECT FROM generate_series(1, $1) n, retention_hold('t', 'dispute ' || n, 'id = ' || n * 5)"
 }
 
-count=$((ROWS / 2000 * 10))
+count=$((ROWS / 200))
 
+# shellcheck disable=SC2034 # tenfold runs PASS
 # prepare COUNT
 prepare() {
 	ROWS=$(($1 * 20)) create_events

@@ -5,14 +5,14 @@
 prepare() {
 	load 'CREATE TABLE t (id bigint, ts timestamptz, day text, tenant integer, payload text) PARTITION BY RANGE (ts)' \
 		'CREATE INDEX ON t (ts)' "CALL bench.add_leaves($1 * 2)" "INSERT INTO t SELECT * FROM events($1 * 20)"
-	policy "$BY_AGE$options"
+	policy "$BY_AGE$OPTIONS"
 }
 
 verify() {
 	require_rows original $(($1 * 10))
 }
 
-count=$((ROWS / 2000 > 20 ? ROWS / 20000 * 10 : 20))
-options='' tenfold 'Dropping %s leaves' "$count"
-options=", partition_by => 'ts'" tenfold 'Dropping %s leaves under partition_by' "$count"
-options=', keep_last => 5' tenfold 'Dropping %s leaves under keep_last' "$count"
+count=$((ROWS / 2000 > 20 ? ROWS / 2000 : 20))
+OPTIONS='' tenfold 'Dropping %s leaves' "$count"
+OPTIONS=", partition_by => 'ts'" tenfold 'Dropping %s leaves under partition_by' "$count"
+OPTIONS=', keep_last => 5' tenfold 'Dropping %s leaves under keep_last' "$count"

@@ -22,7 +22,7 @@ count_ids() {
 	echo $(($(sql -c "$next") - before))
 }
 
-count=$((ROWS / 10000 * 10))
+count=$((ROWS / 1000))
 tenfold 'A pass in which %s rows are refused' "$count"
 prepare "$count"
 first=$(count_ids)

@@ -17,4 +17,4 @@ verify() {
 	[[ $(grep -c 'never run' "$WORK/timing") == "$1" ]] || die "$CASE: retention_health does not show $1 new policies"
 }
 
-tenfold 'retention_health over %s tenants' $((ROWS / 10000 * 10))
+tenfold 'retention_health over %s tenants' $((ROWS / 1000))
