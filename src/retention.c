@@ -14,6 +14,7 @@
 #include "base/period.h"
 #include "base/restore_marks.h"
 #include "base/settings.h"
+#include "enforce/enforce.h"
 #include "exec/hold_guard.h"
 #include "worker/launcher.h"
 
@@ -126,6 +127,7 @@ _PG_init(void)
 {
 	setting_preloaded = process_shared_preload_libraries_in_progress;
 	hold_guard_install();
+	enforce_install();
 	define_pass_settings();
 	define_worker_settings();
 	MarkGUCPrefixReserved("retention");

@@ -12,21 +12,26 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "base/statement.h"
+#include "enforce/enforce.h"
 #include "metadata/audit.h"
+#include "metadata/hold_cascade.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
 #include "plan/holds.h"
+#include "policy/minimum_period.h"
 
 PG_FUNCTION_INFO_V1(retention_hold);
+PG_FUNCTION_INFO_V1(retention_keep_at_least);
 PG_FUNCTION_INFO_V1(retention_release);
 
 static void
 audit_hold(const Hold *hold, const char *action)
 {
 	audit_event(NULL, sql_relation(hold->relid), relation_owner(hold->relid), action, hold->reason,
-				psprintf("hold " INT64_FORMAT " on %s", hold->id,
+				psprintf("hold " INT64_FORMAT " on %s%s%s", hold->id,
 						 hold->condition != NULL ? psprintf("rows where %s", hold->condition)
-												 : "the whole table"));
+												 : "the whole table",
+						 hold->cascade ? ", with cascade" : "", hold->enforce ? ", enforced" : ""));
 }
 
 static void
@@ -43,33 +48,88 @@ check_condition(Hold *hold)
 	hold->fingerprint = condition->fingerprint;
 }
 
+static void
+take_table(Hold *hold, FunctionCallInfo fcinfo)
+{
+	argument_require(fcinfo, 0, "relation");
+	hold->relid = PG_GETARG_OID(0);
+	relation_require_table(hold->relid, "relation");
+	relation_require_owner(hold->relid);
+}
+
+static char *
+take_reason(FunctionCallInfo fcinfo, int number)
+{
+	char *reason = string_trim(argument_required_text(fcinfo, number, "reason"));
+
+	if (reason[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("reason is empty"),
+				errhint("Say why the rows are held; the audit shows it."));
+	return reason;
+}
+
+static bool
+take_flag(FunctionCallInfo fcinfo, int number, const char *name)
+{
+	argument_require(fcinfo, number, name);
+	return PG_GETARG_BOOL(number);
+}
+
+/* Lock all that the hold will bind, and take its settings from the session. */
+static void
+prepare(Hold *hold)
+{
+	List *bound = lcons(hold, holds_cascaded(list_make1(hold)));
+	ListCell *cell;
+
+	/* Before the tables' locks, which a batch that drops a leaf would wait for. */
+	foreach(cell, bound)
+	{
+		relation_require_owner(((Hold *) lfirst(cell))->relid);
+		lock_for_placing_hold(((Hold *) lfirst(cell))->relid);
+	}
+	foreach(cell, hold->enforce ? bound : NIL)
+		enforce_lock_tables(lfirst(cell));
+
+	/* Two who set a minimum period take turns. */
+	relation_lock(hold->relid, hold->period != NULL ? ShareUpdateExclusiveLock : AccessShareLock);
+	hold->owner = relation_owner(hold->relid);
+	hold->search_path = search_path_extend(NULL);
+	hold->time_zone = pstrdup(pg_get_timezone_name(session_timezone));
+	hold->table_name = get_rel_name(hold->relid);
+}
+
+/* It has been stored. */
+static int64
+put_in_force(Hold *hold)
+{
+	hold_approve(hold);
+	if (hold->enforce)
+		enforce_add_triggers(lcons(hold, holds_cascaded(list_make1(hold))));
+	audit_hold(hold, "hold");
+	return hold->id;
+}
+
 Datum
 retention_hold(PG_FUNCTION_ARGS)
 {
-	Hold hold = {.relid = PG_GETARG_OID(0), .until = NO_TIME, .fingerprint = ""};
+	Hold hold = {.until = NO_TIME, .fingerprint = ""};
 
 	PreventCommandIfReadOnly("retention_hold()");
-	argument_require(fcinfo, 0, "relation");
-	relation_require_table(hold.relid, "relation");
-	relation_require_owner(hold.relid);
-	hold.reason = string_trim(argument_required_text(fcinfo, 1, "reason"));
-	if (hold.reason[0] == '\0')
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("reason is empty"),
-				errhint("Say why the rows are held; the audit shows it."));
+	if (!extension_fits_library())
+		extension_report_misfit(ERROR);
+	take_table(&hold, fcinfo);
+	hold.reason = take_reason(fcinfo, 1);
 	hold.condition = PG_ARGISNULL(2) ? NULL : string_trim(argument_text(fcinfo, 2));
 	if (!PG_ARGISNULL(3))
 		hold.until = PG_GETARG_TIMESTAMPTZ(3);
 	if (!PG_ARGISNULL(3) && hold.until == DT_NOBEGIN)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("until must not be -infinity"));
+	hold.cascade = take_flag(fcinfo, 4, "cascade");
+	hold.enforce = take_flag(fcinfo, 5, "enforce");
 
-	/* Before the table's lock, which a batch that drops a leaf would wait for. */
-	lock_for_placing_hold(hold.relid);
-	relation_lock(hold.relid, AccessShareLock);
-	hold.owner = relation_owner(hold.relid);
-	hold.search_path = search_path_extend(NULL);
-	hold.time_zone = pstrdup(pg_get_timezone_name(session_timezone));
-	hold.table_name = get_rel_name(hold.relid);
+	prepare(&hold);
 	if (hold.condition != NULL)
 		check_condition(&hold);
 	if (hold.until != NO_TIME && hold.until <= GetCurrentTimestamp())
@@ -79,9 +139,41 @@ retention_hold(PG_FUNCTION_ARGS)
 	if (hold.id != 0)
 		PG_RETURN_INT64(hold.id);
 	hold.id = hold_insert(&hold);
-	hold_approve(&hold);
-	audit_hold(&hold, "hold");
-	PG_RETURN_INT64(hold.id);
+	PG_RETURN_INT64(put_in_force(&hold));
+}
+
+Datum
+retention_keep_at_least(PG_FUNCTION_ARGS)
+{
+	Hold hold = {.until = NO_TIME, .fingerprint = ""};
+	char *time_column = string_trim(argument_required_text(fcinfo, 2, "time_column"));
+	Hold *earlier;
+
+	PreventCommandIfReadOnly("retention_keep_at_least()");
+	take_table(&hold, fcinfo);
+	argument_require(fcinfo, 1, "period");
+	hold.period = PG_GETARG_INTERVAL_P(1);
+	hold.reason = PG_ARGISNULL(4) ? "minimum period" : take_reason(fcinfo, 4);
+	hold.enforce = take_flag(fcinfo, 5, "enforce");
+
+	prepare(&hold);
+	earlier = minimum_period_define(&hold, time_column,
+									PG_ARGISNULL(3) ? NULL : argument_text(fcinfo, 3));
+	check_condition(&hold);
+	if (earlier == NULL)
+	{
+		hold.id = hold_insert(&hold);
+		PG_RETURN_INT64(put_in_force(&hold));
+	}
+	hold.id = earlier->id;
+	if (PG_ARGISNULL(4))
+		hold.reason = earlier->reason;
+	if (strcmp(hold.condition, earlier->condition) == 0 && hold.enforce == earlier->enforce &&
+		strcmp(hold.reason, earlier->reason) == 0 && hold.owner == earlier->owner &&
+		strcmp(hold.fingerprint, sql_or_else(earlier->fingerprint, hold.fingerprint)) == 0)
+		PG_RETURN_INT64(hold.id);
+	hold_update(&hold);
+	PG_RETURN_INT64(put_in_force(&hold));
 }
 
 Datum
@@ -102,6 +194,8 @@ retention_release(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 	}
 	hold_release(hold->id);
+	if (hold->enforce)
+		enforce_remove_triggers();
 	audit_hold(hold, "release");
 	PG_RETURN_VOID();
 }

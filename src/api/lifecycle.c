@@ -12,6 +12,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "enforce/enforce.h"
 #include "metadata/audit.h"
 #include "metadata/locks.h"
 #include "metadata/period_count.h"
@@ -42,6 +43,7 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 	}
 	policy = policy_require_for_change(name);
 	name = policy->name;
+	enforce_check_unrelating(name, InvalidOid);
 	if (masks_columns(policy->relid, name) != NIL)
 		ereport(
 			WARNING, errmsg("the masks of policy \"%s\" stay", name),

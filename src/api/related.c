@@ -10,6 +10,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "enforce/enforce.h"
 #include "plan/foreignkeys.h"
 #include "plan/swap.h"
 #include "policy/definition.h"
@@ -241,6 +242,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 		list_concat_copy(manage_bind(policy)->fingerprint, swap_names(policy, policy->fingerprint));
 	policy->revision++;
 	manage_store(policy, "related table added", definition_of_related(policy, related));
+	enforce_follow_related();
 	PG_RETURN_VOID();
 }
 
@@ -268,6 +270,7 @@ retention_remove_related(PG_FUNCTION_ARGS)
 						   sql_relation(related->relid)),
 					errhint("Remove that one first."));
 	}
+	enforce_check_unrelating(policy->name, related->relid);
 	related_delete(policy->name, related->relid);
 	forget_meanings(policy, related->relid);
 	policy->revision++;

@@ -107,6 +107,15 @@ replace_as_of(Node *node, void *scope)
 	return expression_tree_mutator(node, replace_as_of, scope);
 }
 
+/* The one that minimum periods call reads only its arguments. */
+static bool
+is_users_function(Oid function)
+{
+	return function >= FirstNormalObjectId &&
+		   (strcmp(get_func_name(function), "time_of") != 0 ||
+			strcmp(get_namespace_name(get_func_namespace(function)), "_retention") != 0);
+}
+
 /* Any function of a user's that is not immutable may run queries. */
 static bool
 function_looks_around(Oid function, void *arg)
@@ -115,7 +124,7 @@ function_looks_around(Oid function, void *arg)
 
 	(void) arg;
 	return volatility == PROVOLATILE_VOLATILE ||
-		   (volatility == PROVOLATILE_STABLE && function >= FirstNormalObjectId);
+		   (volatility == PROVOLATILE_STABLE && is_users_function(function));
 }
 
 static bool
@@ -123,7 +132,7 @@ note_users_function(Oid function, void *arg)
 {
 	Expression *expression = arg;
 
-	if (function >= FirstNormalObjectId)
+	if (is_users_function(function))
 		expression->functions = list_append_unique_oid(expression->functions, function);
 	return false;
 }

@@ -27,14 +27,6 @@
 PG_FUNCTION_INFO_V1(retention_artifacts_on_ddl);
 PG_FUNCTION_INFO_V1(retention_artifacts_on_drop);
 
-/* Every script of pg_dump and pg_restore starts by making these three settings. */
-static bool
-is_restoring(void)
-{
-	return IsBinaryUpgrade ||
-		   (!check_function_bodies && !row_security && namespace_search_path[0] == '\0');
-}
-
 /* A leaf lives by its parent's TTL, or not by any: its rows are the parent's. */
 static void
 table_created(Oid relid)
@@ -65,7 +57,7 @@ tables_created(void)
 
 	foreach(cell, relids)
 	{
-		if (is_restoring())
+		if (event_is_restoring())
 			references_adopt(lfirst_oid(cell));
 		else
 			table_created(lfirst_oid(cell));
@@ -131,7 +123,7 @@ table_altered(const AlterTableStmt *statement)
 	parents = lcons_oid(parent, relation_ancestors(parent));
 	if (command->subtype != AT_AttachPartition)
 		clocks_stop(parents, relation_family(partition));
-	else if (!is_restoring())
+	else if (!event_is_restoring())
 	{
 		clocks_restart(parents, relation_family(partition));
 		end_ttl_from_schema(partition, "attached as a partition");
@@ -141,7 +133,7 @@ table_altered(const AlterTableStmt *statement)
 static void
 follow_ddl(Node *statement)
 {
-	if (!creating_extension && !is_restoring())
+	if (!creating_extension && !event_is_restoring())
 		holds_follow_ddl(statement);
 	switch (nodeTag(statement))
 	{

@@ -67,9 +67,12 @@ place(Hold *hold, const char *why)
 	audit_carried(hold, why);
 }
 
-/* "parent" and the tables above it no longer cover the rows of "relid". */
+/*
+ * "parent" and the tables above it no longer cover the rows of "relid".  Unless writers could go on
+ * meanwhile, an enforced hold has let it go only because it has no held rows.
+ */
 static void
-take_along(Oid parent, Oid relid)
+take_along(Oid parent, Oid relid, bool concurrent)
 {
 	ListCell *cell;
 
@@ -78,7 +81,8 @@ take_along(Oid parent, Oid relid)
 		const Hold *hold = lfirst(cell);
 		Hold *own;
 
-		if (hold->implied || !relation_is_within(parent, hold->relid))
+		if (hold->implied || (hold->enforce && !concurrent) ||
+			!relation_is_within(parent, hold->relid))
 			continue;
 		own = carried_to(hold, relid);
 		if (hold_find_same(own) != 0)
@@ -104,10 +108,12 @@ follow_detach(const AlterTableStmt *statement)
 		if (command->subtype == AT_DetachPartition ||
 			command->subtype == AT_DetachPartitionFinalize)
 			take_along(RangeVarGetRelid(statement->relation, NoLock, true),
-					   RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true));
+					   RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true),
+					   command->subtype == AT_DetachPartitionFinalize ||
+						   castNode(PartitionCmd, command->def)->concurrent);
 		else if (command->subtype == AT_DropInherit)
 			take_along(RangeVarGetRelid(castNode(RangeVar, command->def), NoLock, true),
-					   RangeVarGetRelid(statement->relation, NoLock, true));
+					   RangeVarGetRelid(statement->relation, NoLock, true), false);
 	}
 }
 
@@ -132,6 +138,8 @@ bind_successor(Hold *hold, Oid relid)
 		carried->condition = NULL;
 		carried->fingerprint = "";
 		carried->owner = new_owner;
+		carried->cascade = carried->enforce = false;
+		carried->period = NULL;
 	}
 	if (hold_find_same(carried) != 0)
 		return;
@@ -271,7 +279,7 @@ holds_report_leaf_drop(Node *statement)
 		{
 			const Hold *hold = lfirst(each);
 
-			if (!hold->implied && list_member_oid(above, hold->relid) &&
+			if (!hold->implied && !hold->enforce && list_member_oid(above, hold->relid) &&
 				!list_member_oid(relids, hold->relid))
 				report_leaf(relid, hold);
 		}

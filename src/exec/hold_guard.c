@@ -68,6 +68,16 @@ refuse(Oid relid, int64 hold)
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, cause_of_hold(hold)));
 }
 
+/* Is it that error, or the one that an enforced hold raises first? */
+bool
+error_is_held_row(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_HELD_ROW ||
+		   (error->sqlerrcode == ERRCODE_RESTRICT_VIOLATION && error->table_name == NULL &&
+			error->constraint_name != NULL &&
+			strncmp(error->constraint_name, "hold ", strlen("hold ")) == 0);
+}
+
 static bool
 may_have_changed_rows(const QueryDesc *query)
 {

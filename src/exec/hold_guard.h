@@ -9,6 +9,7 @@
 /* The error's constraint_name names the hold. */
 #define ERRCODE_HELD_ROW MAKE_SQLSTATE('2', '3', 'R', 'H', '0')
 
+extern bool error_is_held_row(const ErrorData *error);
 extern void hold_guard_install(void);
 typedef struct HoldGuard HoldGuard;
 

@@ -275,7 +275,8 @@ judge_by_plan(Removal *removal)
 	return goes;
 }
 
-/* A hold without a condition is on the table itself, so it keeps even a leaf that has no rows. */
+/* A hold without a condition is on the table itself, so it keeps even a leaf that has no rows.  So
+ * does an enforced one on the leaf. */
 static bool
 is_held_whole(Oid relid)
 {
@@ -283,7 +284,9 @@ is_held_whole(Oid relid)
 
 	foreach(cell, holds_on(holds_in_force(), relid))
 	{
-		if (((Hold *) lfirst(cell))->condition == NULL)
+		const Hold *hold = lfirst(cell);
+
+		if (hold->condition == NULL || (hold->enforce && relation_is_within(hold->relid, relid)))
 			return true;
 	}
 	return false;
@@ -526,7 +529,7 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 	if (error != NULL && on_purge_raised(error))
 		ReThrowError(error);
 	/* A sink would change a held row for some of its rows. */
-	if (error != NULL && error->sqlerrcode == ERRCODE_HELD_ROW)
+	if (error != NULL && error_is_held_row(error))
 		error = NULL;
 	if (error != NULL && error_is_lock_conflict(error))
 	{

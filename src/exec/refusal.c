@@ -53,7 +53,7 @@ refusal_reason(const Rule *rule, ErrorData *error)
 		ReThrowError(error);
 	if (error_is_lock_conflict(error))
 		return REASON_LOCKED;
-	if (error->sqlerrcode == ERRCODE_HELD_ROW)
+	if (error_is_held_row(error))
 		return REASON_HOLD;
 	if (is_triggers_exception(rule, error))
 		return REASON_REFUSED;

@@ -4,8 +4,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "commands/event_trigger.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/rls.h"
 
 #include "base/role.h"
 #include "metadata/event_trigger.h"
@@ -53,4 +57,12 @@ event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
 	}
 	PG_END_TRY();
 	PG_RETURN_VOID();
+}
+
+/* Every script of pg_dump and pg_restore starts by making these three settings. */
+bool
+event_is_restoring(void)
+{
+	return IsBinaryUpgrade ||
+		   (!check_function_bodies && !row_security && namespace_search_path[0] == '\0');
 }

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "nodes/parsenodes.h"
 
+extern bool event_is_restoring(void);
 extern Datum event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement));
 
 #endif

@@ -6,17 +6,19 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 
 #include "base/expression.h"
 #include "base/relation.h"
 #include "metadata/hold.h"
+#include "metadata/hold_cascade.h"
 #include "metadata/hold_reads.h"
 #include "metadata/private.h"
 
 #define SELECT_HOLDS                                                                               \
 	"SELECT id, relation, reason, condition, until, owner, search_path, time_zone, table_name, "   \
 	"coalesce(fingerprint, CASE WHEN s.hold_id IS NULL THEN '" FINGERPRINT_UNFIT "' END), "        \
-	"released_at IS NOT NULL FROM _retention.hold "                                                \
+	"released_at IS NOT NULL, cascade, enforce, period::interval FROM _retention.hold "            \
 	"LEFT JOIN _retention.hold_binding b ON b.hold_id = id "                                       \
 	"LEFT JOIN _retention.sound_hold s ON s.hold_id = id "
 
@@ -36,6 +38,10 @@ read_hold(const Rows *rows, int i)
 	hold->table_name = rows_text(rows, i, 8);
 	hold->fingerprint = rows_text(rows, i, 9);
 	hold->released = rows_bool(rows, i, 10);
+	hold->cascade = rows_bool(rows, i, 11);
+	hold->enforce = rows_bool(rows, i, 12);
+	if (!rows_null(rows, i, 13))
+		hold->period = DatumGetIntervalP(rows_datum(rows, i, 13, &(bool){false}));
 	return hold;
 }
 
@@ -60,8 +66,46 @@ read_holds(const Rows *rows)
 static List *
 implied_holds(void)
 {
-	return holds_on_tables_read(
-		read_holds(catalog_query(SELECT_HOLDS IN_FORCE "AND " HOLD_MAY_READ " ORDER BY id", "")));
+	return list_concat(holds_on_tables_read(read_holds(catalog_query(
+						   SELECT_HOLDS IN_FORCE "AND " HOLD_MAY_READ " ORDER BY id", ""))),
+					   holds_cascaded(read_holds(
+						   catalog_query(SELECT_HOLDS IN_FORCE "AND cascade ORDER BY id", ""))));
+}
+
+static List *
+read_enforced(EnforcedHolds which)
+{
+	List *holds = read_holds(
+		which == ENFORCED_ALL
+			? catalog_query(SELECT_HOLDS IN_FORCE "AND enforce ORDER BY id", "")
+			: catalog_query(
+				  SELECT_HOLDS
+				  "WHERE id = ANY (ARRAY(SELECT min(id) FROM _retention.hold " IN_FORCE
+				  "AND enforce AND ($1 OR id IN (SELECT hold_id FROM _retention.hold_binding)) "
+				  "GROUP BY relation::oid, cascade)) ORDER BY id",
+				  "b", which == ENFORCED_TABLES));
+
+	return list_concat(holds, holds_cascaded(holds));
+}
+
+/* The enforced holds in force, and their cascades: all that are committed, at any isolation level.
+ */
+List *
+holds_enforced(EnforcedHolds which)
+{
+	bool previous = catalog_read_latest(true);
+	List *volatile holds = NIL;
+
+	PG_TRY();
+	{
+		holds = read_enforced(which);
+	}
+	PG_FINALLY();
+	{
+		(void) catalog_read_latest(previous);
+	}
+	PG_END_TRY();
+	return holds;
 }
 
 /* Every hold that binds now, by the real clock, and those that they imply. */
@@ -138,9 +182,35 @@ hold_find_same(const Hold *hold)
 			"hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint) = "
 			"hashtextextended($2 || coalesce($3, ''), $1::bigint) AND "
 			"relation::oid::bigint = $1::bigint AND released_at IS NULL AND reason = $2 AND "
-			"condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4",
-			"ottz", hold->relid, hold->reason, hold->condition, hold->until),
+			"condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4 AND "
+			"cascade = $5 AND enforce = $6",
+			"ottzbb", hold->relid, hold->reason, hold->condition, hold->until, hold->cascade,
+			hold->enforce),
 		0, 0);
+}
+
+/* The table's longest minimum period whose condition has this start, locked; or NULL. */
+Hold *
+hold_find_period(Oid relid, const char *start)
+{
+	Rows *rows =
+		catalog_query(SELECT_HOLDS IN_FORCE
+					  "AND relation = $1 AND period IS NOT NULL AND starts_with(condition, $2) "
+					  "ORDER BY period::interval DESC LIMIT 1 FOR UPDATE OF hold",
+					  "ot", relid, start);
+
+	return rows->count > 0 ? read_hold(rows, 0) : NULL;
+}
+
+/* Store a minimum period's new terms.  The caller does as for hold_insert(). */
+void
+hold_update(const Hold *hold)
+{
+	catalog_query(
+		"UPDATE _retention.hold SET reason = $2, condition = $3, period = $4, enforce = $5, "
+		"search_path = $6, table_name = $7 WHERE id = $1",
+		"ittpbtt", hold->id, hold->reason, hold->condition, hold->period, hold->enforce,
+		hold->search_path, hold->table_name);
 }
 
 /* The caller holds lock_for_placing_hold(), and calls hold_approve() next. */
@@ -148,12 +218,13 @@ int64
 hold_insert(const Hold *hold)
 {
 	return rows_int(
-		catalog_query("INSERT INTO _retention.hold (relation, reason, condition, until, owner, "
-					  "search_path, time_zone, table_name, placed_by, placed_at) "
-					  "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp()) RETURNING id",
-					  "ottzotttt", hold->relid, hold->reason, hold->condition, hold->until,
-					  hold->owner, hold->search_path, hold->time_zone, hold->table_name,
-					  GetUserNameFromId(GetUserId(), false)),
+		catalog_query(
+			"INSERT INTO _retention.hold (relation, reason, condition, until, owner, "
+			"search_path, time_zone, table_name, placed_by, placed_at, cascade, enforce, period) "
+			"VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, clock_timestamp(), $10, $11, $12) RETURNING id",
+			"ottzottttbbp", hold->relid, hold->reason, hold->condition, hold->until, hold->owner,
+			hold->search_path, hold->time_zone, hold->table_name,
+			GetUserNameFromId(GetUserId(), false), hold->cascade, hold->enforce, hold->period),
 		0, 0);
 }
 

@@ -13,6 +13,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "plan/cascade_sql.h"
 #include "plan/hold_sets.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
@@ -97,8 +98,8 @@ copy_condition(const Expression *condition)
 }
 
 /* NULL if it can no longer be bound. */
-static Expression *
-try_to_bind(const Hold *hold, TimestampTz as_of)
+Expression *
+hold_try_to_bind(const Hold *hold, TimestampTz as_of)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "retention hold", ALLOCSET_DEFAULT_SIZES);
@@ -124,7 +125,7 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 		relation_owner(relid) != role ||
 		strings_contain(rule->terms.failed_holds, psprintf(INT64_FORMAT, hold->id)))
 		return NULL;
-	condition = try_to_bind(hold, rule->terms.as_of);
+	condition = hold_try_to_bind(hold, rule->terms.as_of);
 	if (condition == NULL || !hold_is_unchanged(hold, condition))
 		return NULL;
 
@@ -186,6 +187,37 @@ add_hold(HeldSql *held, Hold *hold)
 				  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
 }
 
+/* The rows that lead to held rows.  If the role cannot follow them, all are held. */
+static void
+add_cascade(HeldSql *held, Hold *hold)
+{
+	const Cascade *cascade = hold->reached_by;
+	Rule *rule = held->rule;
+	char *held_by;
+	char *origin_held;
+	char *ids;
+
+	if (rule->foreign || !cascade_is_readable(hold, GetUserId()))
+	{
+		rule->widened_holds = lappend(rule->widened_holds, hold);
+		add_condition(held, hold, NULL,
+					  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
+		return;
+	}
+	origin_held = holds_bind(rule, cascade->holds, cascade->origin, held->tests, &held_by);
+	ids = cascade_holds_sql(hold, origin_held, held_by);
+	rule->relations = list_concat_unique_oid(rule->relations, cascade_tables_read(hold));
+	rule->reads_other_rows = true;
+
+	/* The key may be on a child that has more columns than this table. */
+	if (!relation_is_within(held->relid, hold->relid))
+		ids = psprintf("SELECT h.id FROM (SELECT t.tableoid AS heap, t.ctid AS tid) r, LATERAL "
+					   "(SELECT h.id FROM %s t, LATERAL (%s) h WHERE t.ctid = r.tid AND "
+					   "t.tableoid = r.heap) h",
+					   sql_relation(hold->relid), ids);
+	add_condition(held, hold, psprintf("EXISTS (%s)", ids), psprintf("(%s LIMIT 1)", ids));
+}
+
 /* False if they must be added one by one.  Another server is sent each condition by itself. */
 static bool
 add_set(HeldSql *held, const List *set)
@@ -223,7 +255,8 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests, char **held_b
 		if (add_set(&held, lfirst(set)))
 			continue;
 		foreach(cell, (List *) lfirst(set))
-			add_hold(&held, lfirst(cell));
+			(((Hold *) lfirst(cell))->reached_by != NULL ? add_cascade : add_hold)(&held,
+																				   lfirst(cell));
 	}
 	if (held.conditions == NIL)
 		return NULL;

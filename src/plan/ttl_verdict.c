@@ -62,7 +62,8 @@ search_rows(void *arg)
 	search->found = statement_rows(NULL, search->sql)->count > 0;
 }
 
-/* A hold on the whole table keeps it even if it is empty, and so does one that fails. */
+/* A hold on the whole table keeps it even if it is empty, and so does one that fails or is
+ * enforced. */
 static bool
 is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 {
@@ -74,6 +75,8 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 	/* A hold below it keeps that table, and so this one. */
 	if (!relation_is_within(table->relid, hold->relid))
 		return false;
+	if (hold->enforce && hold->relid == table->relid)
+		return true;
 	if (tests == NIL || table->partitioned)
 		return tests == NIL;
 	search.sql =

@@ -148,7 +148,10 @@ CREATE TABLE _retention.hold (
 	table_name text NOT NULL,
 	placed_by text NOT NULL,
 	placed_at timestamptz NOT NULL,
-	released_at timestamptz
+	released_at timestamptz,
+	cascade boolean NOT NULL DEFAULT false,
+	enforce boolean NOT NULL DEFAULT false,
+	period retention_period			-- of retention_keep_at_least, which writes the condition
 );
 CREATE INDEX ON _retention.hold (relation) WHERE released_at IS NULL;
 CREATE INDEX hold_terms_idx ON _retention.hold

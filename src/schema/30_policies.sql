@@ -102,7 +102,7 @@ CREATE FUNCTION retention_remove_related(policy text, relation regclass)
 COMMENT ON FUNCTION retention_remove_related IS 'take a related table out of a policy';
 
 CREATE FUNCTION retention_hold(relation regclass, reason text, condition text DEFAULT NULL,
-	until timestamptz DEFAULT NULL)
+	until timestamptz DEFAULT NULL, cascade boolean DEFAULT false, enforce boolean DEFAULT false)
 	RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_hold IS 'keep a table, or some of its rows, from every policy; returns the hold''s id';
 

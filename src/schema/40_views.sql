@@ -70,7 +70,8 @@ COMMENT ON VIEW retention_related IS 'the tables whose rows go with those of a p
 CREATE VIEW retention_holds WITH (security_barrier) AS
 	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
 		h.until IS NULL OR h.until > pg_catalog.clock_timestamp()
-			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force
+			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force,
+		h.cascade, h.enforce, h.period::interval
 	FROM _retention.hold h
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation
 	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);

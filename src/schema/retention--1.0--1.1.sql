@@ -16,6 +16,8 @@ CREATE FUNCTION _retention.may_read(policy text, at timestamptz DEFAULT 'infinit
 	LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'retention_may_read';
 GRANT EXECUTE ON FUNCTION _retention.may_see, _retention.may_monitor, _retention.may_read TO PUBLIC;
 
+ALTER TABLE _retention.hold ADD cascade boolean NOT NULL DEFAULT false,
+	ADD enforce boolean NOT NULL DEFAULT false, ADD period retention_period;
 ALTER TABLE _retention.pass ADD method text, ADD cutoff timestamptz;
 ALTER TABLE _retention.policy_status ADD period_count bigint NOT NULL DEFAULT 0;
 
@@ -508,7 +510,8 @@ CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 CREATE OR REPLACE VIEW retention_holds WITH (security_barrier) AS
 	SELECT h.id AS hold_id, h.relation::regclass, h.reason, h.condition, h.until, h.placed_at, h.placed_by,
 		h.until IS NULL OR h.until > pg_catalog.clock_timestamp()
-			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force
+			OR (h.until > (TABLE _retention.clock_doubt)) IS TRUE AS in_force,
+		h.cascade, h.enforce, h.period::interval
 	FROM _retention.hold h
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation
 	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
@@ -663,3 +666,26 @@ CREATE OR REPLACE VIEW retention_runs WITH (security_barrier) AS
 	SELECT p.name, u.dataset_key, u.partition_key, NULL, 'marked for deletion'
 	FROM _retention.policy p, _retention.unseen_runs(p.name) u
 	WHERE p.export_only;
+
+DROP FUNCTION retention_hold;
+CREATE FUNCTION retention_hold(relation regclass, reason text, condition text DEFAULT NULL,
+	until timestamptz DEFAULT NULL, cascade boolean DEFAULT false, enforce boolean DEFAULT false)
+	RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_hold IS 'keep a table, or some of its rows, from every policy; returns the hold''s id';
+
+CREATE FUNCTION retention_keep_at_least(relation regclass, period retention_period, time_column text,
+	time_format text DEFAULT NULL, reason text DEFAULT NULL, enforce boolean DEFAULT true)
+	RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_keep_at_least IS 'hold the rows of a table that are younger than a period; returns the hold''s id';
+
+CREATE FUNCTION _retention.enforce() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce';
+
+-- Event triggers fire in the order of their names.  The second must see the holds that others move.
+CREATE FUNCTION _retention.enforce_on_ddl() RETURNS event_trigger
+	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce_on_ddl';
+CREATE EVENT TRIGGER retention_before_ddl ON ddl_command_start EXECUTE FUNCTION _retention.enforce_on_ddl();
+ALTER EVENT TRIGGER retention_before_ddl ENABLE ALWAYS;
+CREATE EVENT TRIGGER retention_enforce_on_ddl ON ddl_command_end EXECUTE FUNCTION _retention.enforce_on_ddl();
+ALTER EVENT TRIGGER retention_enforce_on_ddl ENABLE ALWAYS;
+
+GRANT EXECUTE ON FUNCTION retention_hold, retention_keep_at_least, _retention.enforce, _retention.enforce_on_ddl TO PUBLIC;

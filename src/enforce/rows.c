@@ -1,0 +1,337 @@
+/*
+ * The trigger that keeps rows under enforced holds, and the backend's cache of their tests.
+ *
+ * Rows are judged after they are written, when no other trigger can alter them any more.  Placing a
+ * hold waits for the table's writers, and later ones learn of it when they lock the table.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "utils/datum.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "base/column.h"
+#include "base/relation.h"
+#include "base/role.h"
+#include "base/sqltext.h"
+#include "enforce/enforce.h"
+#include "enforce/row_test.h"
+#include "metadata/dumped_tables.h"
+#include "metadata/private.h"
+#include "plan/causes.h"
+
+/* A constant such as 'today' is read when a condition is bound. */
+#define REBIND_MILLISECONDS 1000
+
+typedef struct TableTests
+{
+	Oid relid;
+	MemoryContext memory; /* NULL until it is built */
+	bool valid;
+	TimestampTz valid_until;
+	List *tests;
+	List *watched; /* the OIDs of the tables whose change outdates them */
+	ExprContext *context;
+} TableTests;
+
+static HTAB *cache = NULL;
+static uint64 changes = 0;
+
+PG_FUNCTION_INFO_V1(retention_enforce);
+
+/* "what" follows "cannot".  The hold's reason is for the table's owner only. */
+void
+enforce_refuse(int64 hold, const char *what)
+{
+	ereport(ERROR, errcode(ERRCODE_RESTRICT_VIOLATION),
+			errmsg("cannot %s, because of hold " INT64_FORMAT, what, hold),
+			errhint("The hold is enforced until the owner of its table ends it with "
+					"retention_release(" INT64_FORMAT ").  See retention_holds.",
+					hold),
+			err_generic_string(PG_DIAG_CONSTRAINT_NAME, cause_of_hold(hold)));
+}
+
+static void
+on_table_change(Datum arg, Oid relid)
+{
+	HASH_SEQ_STATUS scan;
+	TableTests *entry;
+
+	changes++;
+	hash_seq_init(&scan, cache);
+	while ((entry = hash_seq_search(&scan)) != NULL)
+		entry->valid = entry->valid && OidIsValid(relid) && !list_member_oid(entry->watched, relid);
+}
+
+static void
+on_name_change(Datum arg, int cache_id, uint32 hash)
+{
+	on_table_change(arg, InvalidOid);
+}
+
+static void
+note_lifetime(TableTests *entry, const List *holds)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz soon = TimestampTzPlusMilliseconds(now, REBIND_MILLISECONDS);
+	ListCell *cell;
+
+	/* catalog_announce_change() invalidates the table of policies. */
+	entry->watched = list_concat(list_make2_oid(entry->relid, private_relation("policy")),
+								 relation_ancestors(entry->relid));
+	entry->valid_until = DT_NOEND;
+	foreach(cell, holds)
+	{
+		TimestampTz until = ((Hold *) lfirst(cell))->until;
+
+		/* While the clock is in doubt, a hold outlasts its end. */
+		if (until != NO_TIME)
+			entry->valid_until = Min(entry->valid_until, until > now ? until : soon);
+	}
+	foreach(cell, entry->tests)
+	{
+		const RowTest *test = lfirst(cell);
+
+		entry->watched = list_concat_unique_oid(entry->watched, test->relations);
+		if (test->widened || (!test->immutable && test->hold->period == NULL))
+			entry->valid_until = Min(entry->valid_until, soon);
+	}
+}
+
+/* A test that is running may have led here, so the old ones last until the transaction ends. */
+static void
+build(TableTests *entry, Relation table)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "retention enforcement",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	TableTests built = {.relid = entry->relid, .memory = memory};
+	uint64 before = changes;
+	List *holds = holds_enforced(ENFORCED_ALL);
+
+	built.tests = row_tests_build(table, holds);
+	built.context = CreateStandaloneExprContext();
+	note_lifetime(&built, holds);
+	built.valid = changes == before;
+	MemoryContextSwitchTo(caller);
+	MemoryContextSetParent(memory, CacheMemoryContext);
+	if (entry->memory != NULL)
+		MemoryContextSetParent(entry->memory, TopTransactionContext);
+	*entry = built;
+}
+
+static const TableTests *
+tests_of(Relation table)
+{
+	TableTests *entry;
+	bool found;
+
+	if (cache == NULL)
+	{
+		cache = hash_create("retention enforced tables", 16,
+							&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(TableTests)},
+							HASH_ELEM | HASH_BLOBS);
+		CacheRegisterRelcacheCallback(on_table_change, (Datum) 0);
+		CacheRegisterSyscacheCallback(PROCOID, on_name_change, (Datum) 0);
+	}
+	entry = hash_search(cache, &table->rd_id, HASH_ENTER, &found);
+	if (!found)
+		*entry = (TableTests){.relid = table->rd_id};
+	if (!entry->valid ||
+		(entry->valid_until != DT_NOEND && entry->valid_until <= GetCurrentTimestamp()))
+		build(entry, table);
+	return entry;
+}
+
+/* Refuse to take all rows out of a held table, or out of a leaf that has held rows. */
+void
+enforce_check_emptying(Oid relid, const char *verb)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	ListCell *cell;
+
+	foreach(cell, tests_of(table)->tests)
+	{
+		const RowTest *test = lfirst(cell);
+		int64 hold = test->bound_table == relid ? test->hold->id : row_test_search(test, relid);
+
+		if (hold != 0)
+			enforce_refuse(hold, psprintf("%s table %s", verb, sql_relation(relid)));
+	}
+	table_close(table, NoLock);
+}
+
+/* Refuse to drop, retype or rename a column that says which rows are held. */
+void
+enforce_check_column(Oid relid, const char *column, bool is_rename)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	AttrNumber number = get_attnum(relid, column);
+	ListCell *cell;
+
+	foreach(cell, number > 0 ? tests_of(table)->tests : NIL)
+	{
+		const RowTest *test = lfirst(cell);
+
+		/* A key follows a rename. */
+		if (is_rename
+				? test->bound_table == test->hold->relid && bms_is_member(number, test->columns)
+				: bms_is_member(number, test->columns) || bms_is_member(number, test->pinned))
+			enforce_refuse(test->hold->id, psprintf("change column \"%s\" of table %s", column,
+													sql_relation(relid)));
+	}
+	table_close(table, NoLock);
+}
+
+static bool
+columns_differ(const Bitmapset *columns, TupleTableSlot *old, TupleTableSlot *new)
+{
+	for (int number = -1; (number = bms_next_member(columns, number)) >= 0;)
+	{
+		Form_pg_attribute column = TupleDescAttr(old->tts_tupleDescriptor, number - 1);
+		bool old_null;
+		bool new_null;
+		Datum was = slot_getattr(old, number, &old_null);
+		Datum is = slot_getattr(new, number, &new_null);
+
+		if (old_null != new_null ||
+			(!old_null && !datum_image_eq(was, is, column->attbyval, column->attlen)))
+			return true;
+	}
+	return false;
+}
+
+static bool
+ids_contain(const List *ids, int64 id)
+{
+	ListCell *cell;
+
+	foreach(cell, ids)
+	{
+		if (*(int64 *) lfirst(cell) == id)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * An update that moves a row to another leaf ends as a delete, without the new row.  So it is
+ * judged beforehand, if the hold covers every leaf and needs no column that is yet to be generated.
+ */
+static bool
+judges_moves_beforehand(const RowTest *test, Relation leaf)
+{
+	if (test->bound_table == leaf->rd_id || get_rel_relispartition(test->bound_table))
+		return false;
+	for (int i = 0; i < leaf->rd_att->natts; i++)
+	{
+		if (TupleDescAttr(leaf->rd_att, i)->attgenerated != '\0' &&
+			(test->any_column || bms_is_member(i + 1, test->columns) ||
+			 bms_is_member(i + 1, test->pinned)))
+			return false;
+	}
+	return true;
+}
+
+static void
+check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
+{
+	bool orphans = columns_differ(test->pinned, trigger->tg_trigslot, trigger->tg_newslot);
+	List *before;
+	List *after;
+	ListCell *cell;
+
+	if (!orphans && !test->any_column &&
+		!columns_differ(test->columns, trigger->tg_trigslot, trigger->tg_newslot))
+		return;
+	before = row_test_run(test, context, trigger->tg_trigslot, command);
+	after = before == NIL || orphans
+				? NIL
+				: row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
+	foreach(cell, before)
+	{
+		if (!ids_contain(after, *(int64 *) lfirst(cell)))
+			enforce_refuse(*(int64 *) lfirst(cell),
+						   psprintf(orphans ? "change the key of a held row of table %s"
+											: "update a row of table %s so that it is not held",
+									sql_relation(trigger->tg_relation->rd_id)));
+	}
+}
+
+static void
+check_delete(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
+{
+	bool moved = HeapTupleHeaderIndicatesMovedPartitions(trigger->tg_trigtuple->t_data);
+	List *ids;
+
+	if (moved && judges_moves_beforehand(test, trigger->tg_relation))
+		return;
+	ids = row_test_run(test, context, trigger->tg_trigslot, command);
+	if (ids != NIL)
+		enforce_refuse(*(int64 *) linitial(ids),
+					   psprintf(moved ? "move a row out of table %s" : "delete a row of table %s",
+								sql_relation(trigger->tg_relation->rd_id)));
+}
+
+static void
+name_hold(void *arg)
+{
+	const RowTest *const *test = arg;
+
+	if (geterrcode() != ERRCODE_RESTRICT_VIOLATION)
+		errcontext("testing a row for enforced hold " INT64_FORMAT, (*test)->hold->id);
+}
+
+static void
+check_row(const TriggerData *trigger)
+{
+	const TableTests *table = tests_of(trigger->tg_relation);
+	ExprContext *context = table->context;
+	bool before = TRIGGER_FIRED_BEFORE(trigger->tg_event);
+	CommandId command =
+		before ? InvalidCommandId : HeapTupleHeaderGetCmax(trigger->tg_trigtuple->t_data);
+	RowTest *test = NULL;
+	ErrorContextCallback naming = {error_context_stack, name_hold, &test};
+	ListCell *cell;
+
+	error_context_stack = &naming;
+	foreach(cell, table->tests)
+	{
+		test = lfirst(cell);
+		if (TRIGGER_FIRED_BY_DELETE(trigger->tg_event))
+			check_delete(test, context, trigger, command);
+		else if (!before || judges_moves_beforehand(test, trigger->tg_relation))
+			check_update(test, context, trigger, command);
+	}
+	error_context_stack = naming.previous;
+}
+
+/* _retention.enforce(), for each of the triggers in triggers.c. */
+Datum
+retention_enforce(PG_FUNCTION_ARGS)
+{
+	const TriggerData *trigger = (TriggerData *) fcinfo->context;
+
+	if (CALLED_AS_TRIGGER(fcinfo) && TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event))
+	{
+		enforce_check_emptying(trigger->tg_relation->rd_id, "truncate");
+		return PointerGetDatum(NULL);
+	}
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		trigger->tg_relation->rd_rel->relkind != RELKIND_RELATION ||
+		!(TRIGGER_FIRED_BY_UPDATE(trigger->tg_event) ||
+		  (TRIGGER_FIRED_BY_DELETE(trigger->tg_event) && TRIGGER_FIRED_AFTER(trigger->tg_event))))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function is for the triggers of enforced holds"));
+	check_row(trigger);
+	return PointerGetDatum(trigger->tg_newtuple);
+}

@@ -1,0 +1,152 @@
+/*
+ * Following a row up to the held rows that it leads to.
+ *
+ * The walk goes from child to parent, so it uses the parents' unique indexes, and reads each row
+ * once, whatever cycles and diamonds the keys form.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/timestamp.h"
+
+#include "base/attempt.h"
+#include "base/compat.h"
+#include "base/expression.h"
+#include "base/relation.h"
+#include "base/role.h"
+#include "base/sqltext.h"
+#include "plan/cascade_sql.h"
+
+#define IS_WALKED_ROW "t.ctid = up.tid AND t.tableoid = up.heap"
+
+typedef struct Filter
+{
+	const CascadeStep *step;
+	char *sql;
+} Filter;
+
+/* The OIDs of the tables that cascade_holds_sql() names. */
+List *
+cascade_tables_read(const Hold *reached)
+{
+	List *tables = NIL;
+	ListCell *cell;
+
+	foreach(cell, cascade_steps_above(reached->reached_by, reached->relid))
+	{
+		tables = list_append_unique_oid(tables, ((CascadeStep *) lfirst(cell))->parent);
+		tables = list_append_unique_oid(tables, ((CascadeStep *) lfirst(cell))->source);
+	}
+	return tables;
+}
+
+bool
+cascade_is_readable(const Hold *reached, Oid role)
+{
+	ListCell *cell;
+
+	foreach(cell, cascade_tables_read(reached))
+	{
+		Oid relid = lfirst_oid(cell);
+
+		if (pg_class_aclcheck(relid, role, ACL_SELECT) != ACLCHECK_OK ||
+			schema_aclcheck(get_rel_namespace(relid), role, ACL_USAGE) != ACLCHECK_OK ||
+			(!has_privs_of_role(role, relation_owner(relid)) &&
+			 check_enable_rls(relid, role, true) == RLS_ENABLED))
+			return false;
+	}
+	return true;
+}
+
+static void
+bind_filter(void *arg)
+{
+	Filter *filter = arg;
+	const CascadeStep *step = filter->step;
+	Scope scope = {step->child, step->table_name, "only_where", GetCurrentTimestamp()};
+	RoleSwitch role;
+	Expression *condition;
+
+	role_enter(&role, step->owner, step->search_path, step->time_zone);
+	condition = expression_condition(&scope, step->only_where);
+	role_leave(&role);
+	if (condition->immutable && !condition->users_code && !expression_may_fail(condition))
+		filter->sql = condition->sql;
+}
+
+/*
+ * Is "t" a child of "p"?  A column that is gone is left out, and so is an only_where that is more
+ * than a plain test of the row.  Either way more is held.
+ */
+static const char *
+join_sql(const CascadeStep *step)
+{
+	Filter filter = {.step = step};
+	char *join = NULL;
+
+	for (int i = 0; i < list_length(step->child_columns); i++)
+	{
+		Column *parent = column_by_name(step->source, list_nth(step->parent_columns, i));
+		Column *child = column_by_name(step->child, list_nth(step->child_columns, i));
+		char *left;
+		char *right;
+
+		if (parent == NULL || child == NULL)
+			continue;
+		left = column_sql("p", parent);
+		right = column_sql("t", child);
+		if (OidIsValid(child->collation) && child->collation != parent->collation)
+			right = psprintf("(%s)", sql_collate(right, parent->collation));
+		join = sql_and(join, step->operators != NIL ? sql_operator(left, parent->type,
+																   list_nth_oid(step->operators, i),
+																   right, child->type)
+							 : getBaseType(child->type) == getBaseType(parent->type)
+								 ? column_equals_sql(parent, left, right)
+								 : psprintf("%s = %s", left, right));
+	}
+	if (step->only_where != NULL)
+		(void) attempt_unless_locked(bind_filter, &filter);
+	return sql_or_else(sql_and(join, filter.sql), "true");
+}
+
+/*
+ * A query for the ids of the holds that cover the row "t" of a table which a cascade reaches.
+ * "held" and "held_by" are over a row of the cascade's origin.
+ */
+char *
+cascade_holds_sql(const Hold *reached, const char *held, const char *held_by)
+{
+	const Cascade *cascade = reached->reached_by;
+	List *steps = cascade_steps_above(cascade, reached->relid);
+	List *tables = cascade_tables_read(reached);
+	List *first = NIL;
+	List *further = NIL;
+	ListCell *cell;
+
+	foreach(cell, steps)
+	{
+		const CascadeStep *step = lfirst(cell);
+		char *parents = psprintf("SELECT %u::oid, p.tableoid, p.ctid FROM %s p", step->parent,
+								 sql_relation(step->source));
+		const char *join = join_sql(step);
+
+		if (step->child == reached->relid)
+			first = lappend(first, psprintf("%s WHERE %s", parents, join));
+		if (list_member_oid(tables, step->child))
+			further =
+				lappend(further, psprintf("(%s, %s t WHERE up.relation = %u::oid AND " IS_WALKED_ROW
+										  " AND %s OFFSET 0)",
+										  parents, sql_relation(step->child), step->child, join));
+	}
+	return psprintf(
+		"WITH RECURSIVE up (relation, heap, tid) AS ((%s)%s) SELECT h.id FROM up, LATERAL "
+		"(SELECT %s AS id FROM %s t WHERE " IS_WALKED_ROW " AND %s OFFSET 0) h "
+		"WHERE up.relation = %u::oid",
+		strings_join(first, " UNION ALL "),
+		further == NIL ? ""
+					   : psprintf(" UNION SELECT n.* FROM up, LATERAL (%s) n",
+								  strings_join(further, " UNION ALL ")),
+		held_by, sql_relation(cascade->origin), held, cascade->origin);
+}

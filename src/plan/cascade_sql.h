@@ -1,0 +1,13 @@
+/*
+ * Following a row up to the held rows that it leads to.
+ */
+#ifndef RETENTION_CASCADE_SQL_H
+#define RETENTION_CASCADE_SQL_H
+
+#include "metadata/hold_cascade.h"
+
+extern List *cascade_tables_read(const Hold *reached);
+extern bool cascade_is_readable(const Hold *reached, Oid role);
+extern char *cascade_holds_sql(const Hold *reached, const char *held, const char *held_by);
+
+#endif

@@ -1,0 +1,156 @@
+-- Holds that cascade, holds that bind everyone, and minimum periods, for a plain owner.
+SELECT no_plan();
+CREATE ROLE enforce_owner;
+CREATE ROLE enforce_other;
+GRANT CREATE ON SCHEMA public TO enforce_owner, enforce_other;
+SET client_min_messages = error;
+
+CREATE FUNCTION barred(statement text) RETURNS text LANGUAGE sql AS
+$$ SELECT throws_ok(statement, '23001', NULL, 'refused: ' || statement) $$;
+CREATE FUNCTION works(statement text) RETURNS text LANGUAGE sql AS $$ SELECT lives_ok(statement, statement) $$;
+CREATE FUNCTION ids(relation regclass) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE result text;
+BEGIN
+	EXECUTE format('SELECT string_agg(id::text, '' '' ORDER BY id) FROM %s', relation) INTO result;
+	RETURN result;
+END $$;
+CREATE FUNCTION pass(relation regclass, period text) RETURNS integer LANGUAGE sql AS $$
+SELECT row_count::integer FROM retention_apply(retention_add_policy(relation, time_column => 'at', expire_after => period)) $$;
+CREATE VIEW guards AS SELECT tgrelid::regclass FROM pg_trigger WHERE tgfoid = '_retention.enforce()'::regprocedure;
+GRANT SELECT ON guards TO PUBLIC;
+SET ROLE enforce_owner;
+
+-- One table.
+CREATE TABLE boxes (id int PRIMARY KEY);
+CREATE TABLE docs (id int PRIMARY KEY, box int REFERENCES boxes ON DELETE CASCADE, client int, body text);
+INSERT INTO boxes VALUES (1), (2);
+INSERT INTO docs VALUES (1, 1, 1), (2, 2, 2), (3, 2, 3), (4, 2, 4);
+SELECT retention_hold('docs', 'case', 'client = 1', enforce => true) AS hold \gset
+SELECT retention_hold('docs', 'case', 'client = 3', enforce => true) AS second \gset
+SELECT throws_like('DELETE FROM docs WHERE id = 1', '%hold ' || :hold, 'the error names the hold');
+SELECT barred(s) FROM unnest(ARRAY[
+	'DELETE FROM boxes WHERE id = 1', 'UPDATE docs SET client = NULL', 'UPDATE docs SET client = 3 WHERE id = 1',
+	'INSERT INTO docs VALUES (1) ON CONFLICT (id) DO UPDATE SET client = 9',
+	'TRUNCATE boxes CASCADE', 'DROP TABLE docs', 'DROP OWNED BY enforce_owner',
+	'ALTER TABLE docs DISABLE TRIGGER USER', 'ALTER TABLE docs DISABLE TRIGGER retention_hold_truncate',
+	'ALTER TABLE docs ENABLE REPLICA TRIGGER retention_hold', 'DROP TRIGGER retention_hold ON docs',
+	'ALTER TRIGGER retention_hold ON docs RENAME TO other',
+	'CREATE OR REPLACE TRIGGER retention_hold AFTER DELETE ON docs FOR EACH ROW WHEN (false) EXECUTE FUNCTION _retention.enforce()',
+	'ALTER TABLE docs DROP client', 'ALTER TABLE docs RENAME client TO c', 'ALTER TABLE docs ALTER client TYPE int USING 0']) s;
+SELECT barred('MERGE INTO docs USING boxes b ON b.id = box WHEN MATCHED THEN DELETE')
+WHERE current_setting('server_version_num')::int >= 150000;
+SELECT works(s) FROM unnest(ARRAY[
+	'UPDATE docs SET body = ''edited''', 'DELETE FROM docs WHERE id = 4', 'ALTER TABLE docs DROP body, ADD note text',
+	'ALTER TABLE docs ALTER box TYPE bigint', 'ALTER TABLE docs ENABLE TRIGGER USER', 'CLUSTER docs USING docs_pkey']) s;
+RESET ROLE;
+SET session_replication_role = replica;
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM docs', 'TRUNCATE docs', 'DROP TABLE docs', 'DROP EXTENSION retention CASCADE']) s;
+RESET session_replication_role;
+SET ROLE enforce_owner;
+SELECT results_eq('SELECT cascade, enforce, period IS NULL FROM retention_holds LIMIT 1', 'VALUES (false, true, true)', 'the view');
+SELECT retention_release(:hold) \gset
+SELECT works('DELETE FROM docs WHERE id = 1');
+SELECT barred('DELETE FROM docs');
+SELECT retention_release(:second) \gset
+SELECT is_empty('TABLE guards', 'the triggers go with the last hold');
+
+-- Sets of holds, and conditions that read tables.
+INSERT INTO docs SELECT i, 2, i, 'n' || i FROM generate_series(10, 40) i;
+CREATE TABLE wanted (id) AS VALUES (35);
+SELECT count(retention_hold('docs', 'set', 'client = ' || i, enforce => true)),
+	count(retention_hold('docs', 'pairs', format('id = %s AND note = ''n%1$s''', i + 10), enforce => true)) FROM generate_series(10, 19) i \gset
+SELECT retention_hold('docs', 'list', 'id IN (TABLE wanted)', enforce => true),
+	retention_hold('docs', 'newest', 'id = (SELECT max(id) FROM docs)', enforce => true) AS newest \gset
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM docs WHERE id = 15', 'UPDATE docs SET client = 16 WHERE id = 15',
+	'DELETE FROM docs WHERE id = 25', 'DELETE FROM docs WHERE id = 35', 'DELETE FROM docs WHERE id = 40']) s;
+SELECT works('DELETE FROM docs WHERE id BETWEEN 30 AND 34');
+SELECT works('INSERT INTO wanted VALUES (36); DELETE FROM wanted WHERE id = 35');
+SELECT count(retention_release(hold_id)) FROM retention_holds \gset
+SELECT retention_hold('docs', 'over', until => now() - interval '1 s', enforce => true) \gset
+SELECT works('DROP TABLE docs');
+
+-- A cascade: a tree, a cycle, a related table, and tables that come later.
+CREATE TABLE tenants (id int PRIMARY KEY);
+CREATE TABLE tickets (id int PRIMARY KEY, tenant int REFERENCES tenants ON UPDATE CASCADE, parent int REFERENCES tickets, title text);
+CREATE TABLE tags (id int, kind text, target int, at timestamptz DEFAULT '2020-01-01');
+INSERT INTO tenants VALUES (1), (2);
+INSERT INTO tickets VALUES (1, 1, 4), (2, 2, NULL), (3, NULL, 1), (4, NULL, 3), (5, NULL, 5);
+INSERT INTO tags VALUES (1, 'ticket', 4), (2, 'ticket', 2), (3, 'other', 4);
+SELECT retention_hold('tenants', 'lawsuit', 'id = 1', cascade => true, enforce => true) AS hold \gset
+SELECT retention_add_policy('tickets'), retention_add_related('tickets', 'tags', 'target = id', 'kind = ''ticket''') \gset
+CREATE TABLE replies (id int, ticket int REFERENCES tickets, at timestamptz DEFAULT '2020-01-01') PARTITION BY LIST (id);
+CREATE TABLE replies_all PARTITION OF replies DEFAULT;
+INSERT INTO replies VALUES (1, 4), (2, 2), (3, 5), (4, NULL);
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM replies WHERE id = 1', 'DELETE FROM tags WHERE id = 1',
+	'UPDATE tags SET kind = ''other''', 'UPDATE tickets SET tenant = 2 WHERE id = 1', 'UPDATE replies SET ticket = 2',
+	'TRUNCATE replies', 'DROP TABLE replies', 'DROP TABLE replies_all', 'ALTER TABLE replies DROP CONSTRAINT replies_ticket_fkey',
+	'ALTER TABLE tickets DROP CONSTRAINT tickets_pkey CASCADE', 'ALTER TABLE replies DETACH PARTITION replies_all',
+	'SELECT retention_remove_related(''tickets'', ''tags'')', 'SELECT retention_remove_policy(''tickets'')']) s;
+SELECT works('UPDATE tickets SET title = ''edited''; UPDATE replies SET ticket = 3 WHERE id = 1');
+SELECT is(pass('replies', '1 year'), 3, 'a pass takes the rows that lead to no held row');
+SELECT is(pass('tags', '1 year'), 2, 'also of a related table');
+SELECT is(ids('replies') || '/' || ids('tags'), '1/1', 'and leaves the others');
+SELECT matches(detail, 'hold ' || :hold, 'naming the hold') FROM retention_passes WHERE policy = 'replies';
+SELECT retention_release(:hold), retention_hold('tenants', 'quiet', cascade => true) AS hold \gset
+SELECT is(pass('replies', '1 year'), 0, 'a cascade that is not enforced binds passes');
+SELECT works('DELETE FROM replies');
+SELECT retention_release(:hold) \gset
+
+-- A minimum period on a partitioned table.
+CREATE TABLE bills (id int, at timestamptz) PARTITION BY RANGE (at);
+CREATE TABLE bills_old PARTITION OF bills FOR VALUES FROM ('1990-01-01') TO ('2000-01-01');
+CREATE TABLE bills_older PARTITION OF bills FOR VALUES FROM ('1980-01-01') TO ('1990-01-01');
+SELECT retention_keep_at_least('bills', '5 years', 'AT ') AS hold \gset
+CREATE TABLE bills_new PARTITION OF bills FOR VALUES FROM ('2000-01-01') TO ('2500-01-01');
+CREATE TABLE bills_rest (at timestamptz, id int);
+ALTER TABLE bills ATTACH PARTITION bills_rest DEFAULT;
+INSERT INTO bills VALUES (1, '1995-01-01'), (2, now() - interval '7 years'), (3, now() - interval '2 years'), (4, NULL),
+	(5, '1970-01-01 00:00Z'), (6, now() - interval '12 years'), (7, '1985-01-01'), (8, now());
+SELECT is(retention_keep_at_least('bills', '10 years', 'at'), :hold::bigint, 'it may be lengthened');
+SELECT is(period::text, '10 years', 'and the view says so') FROM retention_holds;
+SELECT throws_like($$SELECT retention_keep_at_least('bills', '9 years', 'at')$$, '%shorter%', 'but not shortened');
+SELECT throws_like($$SELECT retention_keep_at_least('bills', '10 years', 'at', enforce => false)$$, '%is enforced%', 'or relaxed');
+SELECT throws_like($$SELECT retention_keep_at_least('bills', '1 year', 'nope')$$, '%nope%', 'an unknown column');
+SELECT throws_like($$SELECT retention_keep_at_least('bills', '1 year', 'id', 'epoch')$$, '%does not hold epoch%', 'a wrong unit');
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM bills WHERE id = 2', 'DELETE FROM bills_rest WHERE id = 4', 'DELETE FROM bills WHERE id = 5',
+	'UPDATE bills SET at = ''1995-01-01'' WHERE id = 3', 'UPDATE bills SET at = ''2001-01-01'' WHERE id = 3',
+	'TRUNCATE bills_new', 'DROP TABLE bills_new', 'DROP TABLE bills', 'ALTER TABLE bills DETACH PARTITION bills_rest']) s;
+SELECT works(s) FROM unnest(ARRAY['UPDATE bills SET at = NULL WHERE id = 8',
+	'ALTER TABLE bills DETACH PARTITION bills_older; DROP TABLE bills_older']) s;
+SELECT is(pass('bills', '1 year'), 2, 'a pass takes what is past the minimum');
+SELECT is(ids('bills'), '2 3 4 5 8', 'and no more');
+SELECT is(to_regclass('bills_old'), NULL, 'it drops a leaf without held rows');
+SELECT matches(method, 'sweep', 'and sweeps the rest') FROM retention_passes WHERE policy = 'bills';
+
+-- A swap by rename.
+CREATE TABLE bills_copy AS TABLE bills;
+ALTER TABLE bills RENAME TO bills_before;
+ALTER TABLE bills_copy RENAME TO bills;
+SELECT barred('DELETE FROM bills');
+SELECT barred('DELETE FROM bills_before');
+SELECT is(count(*), 2::bigint, 'both have the period') FROM retention_holds WHERE enforce AND period IS NOT NULL;
+
+-- A trigger that a pass sets off.
+CREATE TABLE jobs (id int, at timestamptz);
+INSERT INTO jobs VALUES (3, '2020-01-01'), (9, '2020-01-01');
+CREATE FUNCTION drop_bill() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN DELETE FROM bills WHERE id = OLD.id; RETURN NULL; END $$;
+CREATE TRIGGER drop_bill AFTER DELETE ON jobs FOR EACH ROW EXECUTE FUNCTION drop_bill();
+SELECT is(pass('jobs', '1 year'), 1, 'a unit whose trigger would delete a held row stays');
+SELECT matches(detail, 'hold ' || :hold, 'as held') FROM retention_passes WHERE policy = 'jobs';
+
+-- Other roles.
+GRANT ALL ON bills, tenants TO enforce_other;
+SET ROLE enforce_other;
+SELECT barred('DELETE FROM bills');
+SELECT throws_ok($$SELECT retention_keep_at_least('bills', '20 years', 'at')$$, '42501', NULL, 'only the owner sets a period');
+CREATE TABLE theirs (tenant int REFERENCES tenants);
+SET ROLE enforce_owner;
+SELECT throws_like($$SELECT retention_hold('tenants', 'x', cascade => true)$$, '%owner of table public.theirs', 'or cascades to a table');
+
+SELECT count(retention_release(hold_id)) FROM retention_holds \gset
+RESET ROLE;
+SELECT retention_hold('bills', 'over', until => now() - interval '1 s', enforce => true) \gset
+DROP VIEW guards;
+DROP EXTENSION retention;
+SELECT is_empty($$SELECT FROM pg_trigger WHERE tgname ~ 'retention'$$, 'DROP EXTENSION leaves no trigger');
+SELECT * FROM finish();
