@@ -105,7 +105,7 @@ put_in_force(Hold *hold)
 {
 	hold_approve(hold);
 	if (hold->enforce)
-		enforce_add_triggers(lcons(hold, holds_cascaded(list_make1(hold))));
+		enforce_hold(hold);
 	audit_hold(hold, "hold");
 	return hold->id;
 }

@@ -8,7 +8,6 @@
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/objectaccess.h"
 #include "catalog/pg_constraint.h"
@@ -18,7 +17,6 @@
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -187,7 +185,7 @@ before_drop(const DropStmt *statement)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A table that has holds of its own keeps them, so only those from above are at stake. */
+/* Refuse it if the child has held rows, or an enforced hold of its own. */
 static void
 check_detach(Oid parent, Oid child, LOCKMODE mode)
 {
@@ -195,6 +193,9 @@ check_detach(Oid parent, Oid child, LOCKMODE mode)
 
 	if (!OidIsValid(parent) || !OidIsValid(child) || !relation_is_within(child, parent))
 		return;
+
+	/* The command's own lock.  A hold that is being placed commits first. */
+	LockRelationOid(get_rel_relispartition(child) ? parent : child, mode);
 	foreach(cell, holds_enforced(ENFORCED_TABLES))
 	{
 		const Hold *hold = lfirst(cell);
@@ -219,7 +220,7 @@ check_column(Oid relid, const char *column, bool is_rename)
 static void
 before_alter(const AlterTableStmt *statement)
 {
-	Oid relid = bound_table(statement->relation);
+	Oid relid = RangeVarGetRelid(statement->relation, NoLock, true);
 	ListCell *cell;
 
 	foreach(cell, relation_is_callers(relid) ? statement->cmds : NIL)
@@ -233,7 +234,8 @@ before_alter(const AlterTableStmt *statement)
 		else if (change->subtype == AT_DropInherit)
 			check_detach(RangeVarGetRelid(castNode(RangeVar, change->def), NoLock, true), relid,
 						 AccessExclusiveLock);
-		else if (change->subtype == AT_DropColumn || change->subtype == AT_AlterColumnType)
+		else if ((change->subtype == AT_DropColumn || change->subtype == AT_AlterColumnType) &&
+				 OidIsValid(bound_table(statement->relation)))
 			check_column(relid, change->name, false);
 	}
 }
@@ -278,7 +280,7 @@ follow_tables(void)
 	enforce_add_triggers(holds);
 	foreach(cell, holds)
 	{
-		if (((Hold *) lfirst(cell))->cascade && get_rel_relkind(((Hold *) lfirst(cell))->relid))
+		if (((Hold *) lfirst(cell))->cascade)
 		{
 			catalog_announce_change();
 			break;

@@ -15,6 +15,7 @@ extern void enforce_check_column(Oid relid, const char *column, bool is_rename);
 
 /* triggers.c */
 extern void enforce_lock_tables(const Hold *hold);
+extern void enforce_hold(Hold *hold);
 extern void enforce_add_triggers(const List *holds);
 extern void enforce_remove_triggers(void);
 extern bool enforce_triggers_work(Oid relid);

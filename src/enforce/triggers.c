@@ -36,6 +36,23 @@ static const TriggerKind kinds[] = {
 	{"~retention_hold_move", TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE, true},
 };
 
+/* An old snapshot would miss tables and triggers.  Event triggers have seen to this already. */
+static void
+on_latest(void (*body)(void *arg), void *arg)
+{
+	bool previous = catalog_read_latest(true);
+
+	PG_TRY();
+	{
+		body(arg);
+	}
+	PG_FINALLY();
+	{
+		(void) catalog_read_latest(previous);
+	}
+	PG_END_TRY();
+}
+
 /* Those of the tables that need this trigger and lack it.  "firing" lists values of tgenabled. */
 static List *
 lacking(const List *relids, const TriggerKind *kind, const char *firing)
@@ -146,12 +163,25 @@ tables_with_spare_triggers(void)
 					 0);
 }
 
+static void
+add_for_hold(void *hold)
+{
+	enforce_add_triggers(lcons(hold, holds_cascaded(list_make1(hold))));
+}
+
+/* For a hold that has been stored, under the locks of enforce_lock_tables(). */
+void
+enforce_hold(Hold *hold)
+{
+	on_latest(add_for_hold, hold);
+}
+
 /*
  * Drop those that no hold needs.  One on a table that is in use stays until the next time, since
  * waiting for its lock would stall the application, and a spare trigger refuses nothing.
  */
-void
-enforce_remove_triggers(void)
+static void
+remove_spare(void *arg)
 {
 	List *locked = NIL;
 	ListCell *cell;
@@ -172,11 +202,23 @@ enforce_remove_triggers(void)
 						PERFORM_DELETION_INTERNAL);
 }
 
+void
+enforce_remove_triggers(void)
+{
+	on_latest(remove_spare, NULL);
+}
+
+static void
+add_for_all(void *arg)
+{
+	enforce_add_triggers(holds_enforced(ENFORCED_TABLES));
+}
+
 /* Call it when a related table has been declared: a cascade may reach it. */
 void
 enforce_follow_related(void)
 {
-	enforce_add_triggers(holds_enforced(ENFORCED_TABLES));
+	on_latest(add_for_all, NULL);
 	catalog_announce_change();
 }
 

@@ -15,6 +15,7 @@
 #include "exec/ledger.h"
 #include "metadata/private.h"
 #include "plan/causes.h"
+#include "plan/holds.h"
 
 #define YEAR_9999 (INT64CONST(2921574) * USECS_PER_DAY) /* its start in any zone */
 #define MAX_NOTES 8
@@ -218,6 +219,28 @@ ledger_overdue(Ledger *ledger, const Rule *rule, const Tally *tally)
 		ledger_overdue_since(ledger, ledger->record->as_of);
 }
 
+/* Is each hold that has been named a minimum period?  The rows that those keep are not overdue. */
+static bool
+only_periods_hold(const Ledger *ledger, const Rule *rule)
+{
+	List *periods = NIL;
+	ListCell *cell;
+
+	foreach(cell, rule->graph->holds)
+	{
+		const Hold *hold = ((HoldTest *) lfirst(cell))->hold;
+
+		if (hold->period != NULL)
+			periods = lappend(periods, pstrdup(cause_of_hold(hold->id)));
+	}
+	foreach(cell, ledger->causes[REASON_HOLD])
+	{
+		if (!strings_contain(periods, lfirst(cell)))
+			return false;
+	}
+	return periods != NIL;
+}
+
 /* Units stay for this reason; count them if it is one that a DBA must hear of. */
 void
 ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally)
@@ -227,7 +250,8 @@ ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally)
 	ledger->totals.skipped[reason] += tally->rows;
 	if (reason == REASON_FUTURE)
 		ledger->future_is_ordinary = tally->oldest >= YEAR_9999;
-	else if (reason != REASON_UNDATED && reason != REASON_UNREADABLE && reason != REASON_CHANGED)
+	else if (reason != REASON_UNDATED && reason != REASON_UNREADABLE && reason != REASON_CHANGED &&
+			 (reason != REASON_HOLD || !only_periods_hold(ledger, rule)))
 		ledger_overdue(ledger, rule, tally);
 }
 

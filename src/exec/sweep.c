@@ -117,12 +117,12 @@ count_held(Work *work, TimestampTz cutoff)
 			graph_root(rule->graph)->held_by, rule_sql_time(rule), rule->table,
 			rule_sql_due_but_held(rule, cutoff)));
 
+	for (int i = 0; i < holds->count; i++)
+		ledger_name_cause(work->ledger, REASON_HOLD, cause_of_hold(rows_int(holds, i, 0)));
 	if (holds->count > 0)
 		ledger_skip(
 			work->ledger, rule, REASON_HOLD,
 			&(Tally){1, rows_int(holds, 0, 1), true, rows_int(holds, 0, 2), rows_int(holds, 0, 2)});
-	for (int i = 0; i < holds->count; i++)
-		ledger_name_cause(work->ledger, REASON_HOLD, cause_of_hold(rows_int(holds, i, 0)));
 }
 
 static void

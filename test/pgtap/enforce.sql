@@ -121,6 +121,11 @@ SELECT is(pass('bills', '1 year'), 2, 'a pass takes what is past the minimum');
 SELECT is(ids('bills'), '2 3 4 5 8', 'and no more');
 SELECT is(to_regclass('bills_old'), NULL, 'it drops a leaf without held rows');
 SELECT matches(method, 'sweep', 'and sweeps the rest') FROM retention_passes WHERE policy = 'bills';
+SELECT is(overdue_seconds, 0::bigint, 'kept rows are not overdue') FROM retention_health WHERE policy = 'bills';
+SET retention.fast_paths = off;
+SELECT count(*) FROM retention_apply('bills') \gset
+SELECT is(overdue_seconds, 0::bigint, 'nor in a planned pass') FROM retention_health WHERE policy = 'bills';
+RESET retention.fast_paths;
 
 -- A swap by rename.
 CREATE TABLE bills_copy AS TABLE bills;
