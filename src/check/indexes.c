@@ -119,7 +119,8 @@ static void
 check_rule_index(Check *check, const Rule *rule)
 {
 	WantedIndex index = {.relid = rule->relid, .heaps = rule->heaps};
-	char *time = time_key(rule);
+	/* With expire_if, rows of every age are read. */
+	char *time = rule->expire_if == NULL ? time_key(rule) : NULL;
 
 	/* The time may fail on rows outside only_where, so an index on it must leave them out. */
 	if (time != NULL && rule->time_needs_guard && rule->partition == NIL)
@@ -141,7 +142,8 @@ check_rule_index(Check *check, const Rule *rule)
 		index.method = "brin";
 	}
 	index.partial = rule->only_where != NULL && rule->partition == NIL;
-	want_index(check, &index, "each pass reads the whole table");
+	if (rule->expire_if == NULL || rule->partition != NIL)
+		want_index(check, &index, "each pass reads the whole table");
 }
 
 static void

@@ -130,7 +130,7 @@ rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 Reason
 rejudge_flags(const Work *work, int64 flags)
 {
-	if ((flags & FLAG_REWRITTEN) != 0)
+	if ((flags & (FLAG_REWRITTEN | FLAG_UNMET)) != 0)
 		return REASON_NOT_EXPIRED;
 	if ((flags & FLAG_KEPT) != 0)
 		return REASON_KEEP_IF;
@@ -154,6 +154,9 @@ judge_row(TupleTableSlot *row, void *arg)
 	BatchItem *item = &batch->items[DatumGetInt32(row->tts_values[0])];
 	int flags = DatumGetInt32(row->tts_values[3]);
 
+	if (item->pending->due != REASON_EXPIRE_IF)
+		flags &= ~FLAG_UNMET;
+
 	if (!DatumGetBool(row->tts_values[1]) ||
 		!is_as_old(&item->pending->unit, row->tts_values[2], row->tts_isnull[2]))
 		item->verdict = REASON_NOT_EXPIRED;
@@ -169,12 +172,13 @@ rejudge_items(Batch *batch)
 	Statement *statement = row_set_statement(rule);
 	RowSet picks = batch_row_set(batch, batch->count);
 	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
+	char *flags = rule_sql_flag(rule_sql_keep_flags(rule), rule_sql_unmet(rule), FLAG_UNMET);
 
 	statement_run(statement,
 				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
 						   sql_or_else(rule_sql_scope(rule), "true"),
 						   rule->time != NULL ? rule_sql_time(rule) : "'-infinity'::timestamptz",
-						   sql_or_else(rule_sql_keep_flags(rule), "0"), pick.table, pick.condition),
+						   sql_or_else(flags, "0"), pick.table, pick.condition),
 				  judge_row, batch);
 }
 

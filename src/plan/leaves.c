@@ -304,7 +304,8 @@ leaves_survey(const Rule *rule, bool explain)
 	bool whole = (policy->action->paths & PATH_LEAF) != 0 &&
 				 strcmp(policy_text(policy, OPT_LEAVES), "delete_rows") != 0;
 	Survey survey = {rule, leaves,
-					 whole && !rule->has_overrides && !policy_has(policy, OPT_MAX_TOTAL_ROWS)};
+					 whole && !rule->has_overrides && rule->expire_if == NULL &&
+						 !policy_has(policy, OPT_MAX_TOTAL_ROWS)};
 	const TimeFormat *format = rule->time_format;
 
 	leaves->detaches = leaves_are_detached(rule);

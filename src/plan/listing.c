@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "utils/timestamp.h"
 
 #include "base/sqltext.h"
@@ -17,10 +18,12 @@
 #include "plan/time_census.h"
 
 /* A foreign row has no identity, so a batch names it by the value that holds its time. */
-static bool
-lists_time_values(const Rule *rule)
+static char *
+time_value_sql(const Rule *rule)
 {
-	return rule->foreign && rule->time != NULL;
+	if (rule->time == NULL)
+		return pstrdup("NULL::boolean");
+	return psprintf("%s::%s", rule->time->sql, sql_type(rule->time_format->type, -1));
 }
 
 /* Of Column: the dataset's, those by which units are ordered within it, and any time value. */
@@ -35,12 +38,12 @@ listing_keys(const Rule *rule)
 	keys = list_copy(rule_judged_dataset(rule));
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->column);
-	if (lists_time_values(rule))
+	if (rule->foreign)
 	{
 		Column *value = palloc0(sizeof(Column));
 
-		value->type = rule->time_format->type;
-		value->collation = rule->time->collation;
+		value->type = rule->time != NULL ? rule->time_format->type : BOOLOID;
+		value->collation = rule->time != NULL ? rule->time->collation : InvalidOid;
 		keys = lappend(keys, value);
 	}
 	return keys;
@@ -87,30 +90,44 @@ listed_times_sql(const Rule *rule, TimestampTz cutoff)
 				  rule_sql_after(rule, rule->horizon));
 }
 
-/* May leave out the rows between "cutoff" and the far future, unless that is NO_TIME.  "subset" is
- * NULL, or from listing_subset_sql(). */
+/* The row has an archive's values already.  archive_set may fail on a row that is not due. */
+static char *
+due_at_target_sql(const Rule *rule)
+{
+	const char *old = "true";
+
+	if (rule_goes_by_condition(rule))
+		old = "false";
+	else if (rule->cutoff != NO_TIME && !rule->has_overrides &&
+			 !policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
+		old = rule_sql_expired(rule, rule->cutoff);
+	return psprintf(
+		"CASE WHEN %s THEN false WHEN %s THEN %s WHEN %s THEN false WHEN %s THEN %s END",
+		sql_or_else(rule_sql_kept(rule), "false"),
+		rule->expire_if != NULL ? rule->expire_if->sql : "false", rule_at_target_sql(rule),
+		sql_or_else(rule_sql_undated(rule), "false"), old, rule_at_target_sql(rule));
+}
+
+/*
+ * May leave out the rows between "cutoff" and the far future, unless that is NO_TIME.  With
+ * "only_met", leaves out those that do not meet expire_if, whose subquery can then be a join.
+ * "subset" is NULL, or from listing_subset_sql().
+ */
 char *
-listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool oldest_first)
+listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool only_met,
+				 bool oldest_first)
 {
 	const char *time = rule->time != NULL ? rule_sql_time(rule) : "NULL::timestamptz";
-	char *flags = rule_sql_keep_flags(rule);
+	char *flags = rule_sql_flag(rule_sql_keep_flags(rule), only_met ? NULL : rule_sql_unmet(rule),
+								FLAG_UNMET);
 	List *keys = NIL;
 	const char *order;
-	char *condition = rule_sql_scope_and(rule, listed_times_sql(rule, cutoff));
+	char *condition = only_met ? rule_sql_scope_met(rule)
+							   : rule_sql_scope_and(rule, listed_times_sql(rule, cutoff));
 	ListCell *cell;
 
-	/* archive_set may fail on a row that it is not meant for. */
 	if (rule->assignments != NIL)
-		flags = rule_sql_flag(
-			flags,
-			psprintf("CASE WHEN %s THEN false WHEN %s THEN %s END",
-					 sql_or_else(sql_or(rule_sql_kept(rule), rule_sql_undated(rule)), "false"),
-					 rule->cutoff != NO_TIME && !rule->has_overrides &&
-							 !policy_has(rule->policy, OPT_MAX_TOTAL_ROWS)
-						 ? rule_sql_expired(rule, rule->cutoff)
-						 : "true",
-					 rule_at_target_sql(rule)),
-			FLAG_AT_TARGET);
+		flags = rule_sql_flag(flags, due_at_target_sql(rule), FLAG_AT_TARGET);
 
 	foreach(cell, rule_judged_dataset(rule))
 		keys = lappend(keys, column_sql("t", lfirst(cell)));
@@ -118,9 +135,8 @@ listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool 
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->sql);
 	order = rows_order_sql(rule, keys, oldest_first);
 
-	if (lists_time_values(rule))
-		keys = lappend(keys,
-					   psprintf("%s::%s", rule->time->sql, sql_type(rule->time_format->type, -1)));
+	if (rule->foreign)
+		keys = lappend(keys, time_value_sql(rule));
 	if (rule->foreign)
 		return psprintf("SELECT %s, %s, t.tableoid, '0'::xid, '(0,0)'::tid%s%s FROM %s%s", time,
 						sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
@@ -155,6 +171,8 @@ group_sql(const Rule *rule, bool weigh)
 	if (!expression_reads_only(rule->time, rule->keys))
 		time = psprintf("CASE WHEN NOT bool_or(%s) THEN max(%s) END",
 						sql_or_else(rule_sql_undated(rule), "false"), rule_sql_known_time(rule));
+	if (!expression_reads_only(rule->expire_if, rule->keys))
+		flags = rule_sql_flag(flags, rule_sql_unmet(rule), FLAG_UNMET);
 	if (!expression_reads_only(rule->keep_if, rule->keys))
 		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	return psprintf(
@@ -178,6 +196,7 @@ keys_suffice(const Rule *rule)
 	return rule->terms.slice.condition == NULL && !rule->foreign &&
 		   graph_root(rule->graph)->forever == NULL &&
 		   expression_reads_only(rule->time, rule->keys) &&
+		   expression_reads_only(rule->expire_if, rule->keys) &&
 		   expression_reads_only(rule->only_where, rule->keys) &&
 		   ((rule_sql_held(rule) == NULL && expression_reads_only(rule->keep_if, rule->keys)) ||
 			(rule->graph->links == NIL && rule->assignments == NIL));
@@ -206,6 +225,8 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 			sql_where(rule_sql_scope(rule)));
 	if (rule->time != NULL && expression_reads_only(rule->time, rule->keys))
 		time = rule_sql_time(rule);
+	if (expression_reads_only(rule->expire_if, rule->keys))
+		flags = rule_sql_flag(flags, rule_sql_unmet(rule), FLAG_UNMET);
 	if (expression_reads_only(rule->keep_if, rule->keys))
 		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
 	listed = statement_store(
@@ -277,6 +298,7 @@ update_runs(const Rule *rule, Store *merged)
 	return arrivals;
 }
 
+/* No condition is true of a run that has no rows. */
 static char *
 with_runs_sql(const Rule *rule, const char *source)
 {
@@ -287,9 +309,9 @@ with_runs_sql(const Rule *rule, const char *source)
 	else if (rule->has_time)
 		time = "CASE WHEN stored THEN time ELSE at END";
 	return psprintf(
-		"SELECT %s AS time, flags | (weight <> checksum IS TRUE)::int * %d, "
+		"SELECT %s AS time, flags | (weight <> checksum IS TRUE)::int * %d | (NOT stored)::int * %d, "
 		"CASE WHEN stored THEN rows ELSE 0 END, run, verdict, %s FROM %s WHERE stored OR recorded",
-		time, FLAG_REWRITTEN, units_key_names(rule->keys), source);
+		time, FLAG_REWRITTEN, FLAG_UNMET, units_key_names(rule->keys), source);
 }
 
 /* Counts every partition's rows if "count" is set, and may if it is not: see plan->counted. */

@@ -29,7 +29,7 @@ enum
 extern List *listing_keys(const Rule *rule);
 extern bool listing_omits_undated(const Rule *rule, TimestampTz cutoff);
 extern char *listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff,
-							  bool oldest_first);
+							  bool only_met, bool oldest_first);
 extern Store *listing_partitions(const Rule *rule, PassPlan *plan, bool count);
 
 #endif

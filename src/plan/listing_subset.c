@@ -22,14 +22,14 @@ reads_columns(const Expression *expression)
 static bool
 suits(const Rule *rule)
 {
-	bool suits = rule->partition == NIL && rule->dataset != NIL && rule->cutoff != NO_TIME &&
-				 policy_has(rule->policy, OPT_KEEP_LAST) &&
-				 !policy_has(rule->policy, OPT_MAX_TOTAL_ROWS) && !rule->has_overrides &&
-				 !rule->foreign && rule->assignments == NIL && rule->time->column != NULL &&
-				 columns_position(rule->dataset, rule->time->column->name) < 0 &&
-				 rule_sql_time_is_ordered(rule) && !rule->reads_other_rows &&
-				 rule->terms.readable == NULL && reads_columns(rule->only_where) &&
-				 reads_columns(rule->keep_if);
+	bool suits =
+		rule->partition == NIL && rule->dataset != NIL && rule->cutoff != NO_TIME &&
+		policy_has(rule->policy, OPT_KEEP_LAST) && !policy_has(rule->policy, OPT_MAX_TOTAL_ROWS) &&
+		!rule->has_overrides && rule->expire_if == NULL && !rule->foreign &&
+		rule->assignments == NIL && rule->time->column != NULL &&
+		columns_position(rule->dataset, rule->time->column->name) < 0 &&
+		rule_sql_time_is_ordered(rule) && !rule->reads_other_rows && rule->terms.readable == NULL &&
+		reads_columns(rule->only_where) && reads_columns(rule->keep_if);
 	ListCell *cell;
 
 	foreach(cell, rule->graph->holds)

@@ -85,7 +85,8 @@ static TimestampTz
 latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
 {
 	TimestampTz latest = rule->cutoff;
-	bool all = plan->purpose == PLAN_TO_PREVIEW || rule_ranks(rule) || rule->time == NULL;
+	bool all = plan->purpose == PLAN_TO_PREVIEW || rule_ranks(rule) || rule->time == NULL ||
+			   rule->expire_if != NULL;
 
 	while (overrides != NULL && store_next(overrides))
 	{
@@ -137,10 +138,11 @@ judge_units(const Rule *rule, const Leaves *leaves, PassPlan *plan, bool limited
 		char *subset = plan->purpose != PLAN_TO_PREVIEW && setting_fast_paths
 						   ? listing_subset_sql(rule, statement)
 						   : NULL;
+		bool only_met = plan->purpose != PLAN_TO_PREVIEW && rule_goes_by_condition(rule);
 
 		plan->counted = true;
-		statement_run(statement, listing_rows_sql(rule, subset, cutoff, limited), judge_listed,
-					  judge);
+		statement_run(statement, listing_rows_sql(rule, subset, cutoff, only_met, limited),
+					  judge_listed, judge);
 		if (listing_omits_undated(rule, cutoff))
 			count_omitted(rule, plan, cutoff);
 	}

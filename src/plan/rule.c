@@ -49,6 +49,14 @@ bool
 rule_goes_by_own_age(const Rule *rule)
 {
 	return rule->partition == NIL && rule->cutoff != NO_TIME && !rule_ranks(rule) &&
-		   !rule->has_overrides && rule->terms.narrow == NULL &&
+		   rule->expire_if == NULL && !rule->has_overrides && rule->terms.narrow == NULL &&
 		   !policy_has(rule->policy, OPT_STOP_ABOVE_PERCENT);
+}
+
+/* Does nothing but expire_if expire a unit, so that its time does not matter? */
+bool
+rule_goes_by_condition(const Rule *rule)
+{
+	return rule->expire_if != NULL && rule->cutoff == NO_TIME && !rule_ranks(rule) &&
+		   !rule->has_overrides;
 }

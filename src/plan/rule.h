@@ -65,6 +65,7 @@ typedef struct Rule
 
 	Expression *only_where;
 	Expression *keep_if;
+	Expression *expire_if;
 	Expression *time; /* NULL if there is none, or if it is by arrival */
 	TimeFormat *time_format;
 	bool has_time;
@@ -98,5 +99,6 @@ extern bool rule_ranks(const Rule *rule);
 extern List *rule_judged_dataset(const Rule *rule);
 extern List *rule_unit_keys(const Rule *rule);
 extern bool rule_goes_by_own_age(const Rule *rule);
+extern bool rule_goes_by_condition(const Rule *rule);
 
 #endif

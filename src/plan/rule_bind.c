@@ -117,10 +117,10 @@ bind_order(Rule *rule)
 static Policy *
 without_rule(const Policy *policy)
 {
-	static const OptionId cleared[] = {
-		OPT_TIME_COLUMN,  OPT_TIME_FORMAT,	  OPT_BY_ARRIVAL,
-		OPT_EXPIRE_AFTER, OPT_MAX_TOTAL_ROWS, OPT_KEEP_LAST,
-		OPT_KEEP_IF,	  OPT_OVERRIDES_FROM, OPT_STOP_ABOVE_PERCENT};
+	static const OptionId cleared[] = {OPT_TIME_COLUMN,	 OPT_TIME_FORMAT,	 OPT_BY_ARRIVAL,
+									   OPT_EXPIRE_AFTER, OPT_MAX_TOTAL_ROWS, OPT_KEEP_LAST,
+									   OPT_KEEP_IF,		 OPT_OVERRIDES_FROM, OPT_STOP_ABOVE_PERCENT,
+									   OPT_EXPIRE_IF};
 	Policy *copy = palloc(sizeof(Policy));
 
 	*copy = *policy;
@@ -145,6 +145,7 @@ rule_bind(Policy *policy, const RuleTerms *terms)
 	bind_keys(rule);
 	rule->only_where = bind_condition(rule, OPT_ONLY_WHERE);
 	rule->keep_if = bind_condition(rule, OPT_KEEP_IF);
+	rule->expire_if = bind_condition(rule, OPT_EXPIRE_IF);
 	overrides_bind(rule);
 	rule_bind_time(rule);
 	if (rule->partition == NIL && rule_ranks(rule))

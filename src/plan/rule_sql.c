@@ -44,6 +44,21 @@ rule_sql_kept(const Rule *rule)
 	return rule->keep_if != NULL ? psprintf("(%s IS NOT FALSE)", rule->keep_if->sql) : NULL;
 }
 
+char *
+rule_sql_unmet(const Rule *rule)
+{
+	return rule->expire_if != NULL ? psprintf("(%s IS NOT TRUE)", rule->expire_if->sql) : NULL;
+}
+
+/* A row that the policy counts meets expire_if, which the rule has. */
+char *
+rule_sql_scope_met(const Rule *rule)
+{
+	bool needs_guard = rule->only_where != NULL && expression_may_fail(rule->expire_if);
+
+	return sql_and(guarded(rule, needs_guard, rule->expire_if->sql), rule_sql_scope(rule));
+}
+
 /* Never NULL in SQL.  Holds on other tables are found by related_rows.c. */
 char *
 rule_sql_held(const Rule *rule)

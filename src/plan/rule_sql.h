@@ -13,9 +13,10 @@
 #define FLAG_EXPORTED 0x08
 #define FLAG_REWRITTEN 0x10	 /* it has changed since it was judged */
 #define FLAG_OVERRIDDEN 0x20 /* so has its dataset's override */
+#define FLAG_UNMET 0x40		 /* expire_if is not true for it, or for one of its rows */
 
 /* With FLAG_HELD, the higher bits are the id of a hold; 0 for one that they cannot hold. */
-#define FLAG_BITS 6
+#define FLAG_BITS 7
 #define FOREVER_AS_HOLD (PG_INT32_MAX >> FLAG_BITS) /* stands for another policy's override */
 #define MAX_NAMED_HOLD (FOREVER_AS_HOLD - 1)
 #define flags_say_forever(flags) ((flags) >> FLAG_BITS == FOREVER_AS_HOLD)
@@ -24,6 +25,8 @@
 extern char *rule_sql_scope(const Rule *rule);
 extern char *rule_sql_scope_and(const Rule *rule, const char *condition);
 extern char *rule_sql_kept(const Rule *rule);
+extern char *rule_sql_unmet(const Rule *rule);
+extern char *rule_sql_scope_met(const Rule *rule);
 extern char *rule_sql_held(const Rule *rule);
 
 extern char *rule_sql_fetched_rows(const Rule *rule, const char *condition);

@@ -53,6 +53,10 @@ implied_column(const Rule *rule)
 static void
 refuse_timeless(const Rule *rule, const char *option)
 {
+	const char *instead =
+		(rule->only_where != NULL || rule->keep_if != NULL) && rule->expire_if == NULL
+			? "  To remove rows by a condition at any age, use expire_if instead."
+			: "";
 	List *likely = NIL;
 	ListCell *cell;
 
@@ -67,9 +71,11 @@ refuse_timeless(const Rule *rule, const char *option)
 				: errdetail("Table %s has no date or timestamp column; its columns are: %s.",
 							rule->table, columns_spelling(columns_of(rule->relid))),
 			likely != NIL
-				? errhint("Use time_column => %s.",
-						  quote_literal_cstr(column_spelling(((Column *) linitial(likely))->name)))
-				: errhint("Give time_column with time_format, such as 'epoch' or 'YYYYMMDD'."));
+				? errhint("Use time_column => %s.%s",
+						  quote_literal_cstr(column_spelling(((Column *) linitial(likely))->name)),
+						  instead)
+				: errhint("Give time_column with time_format, such as 'epoch' or 'YYYYMMDD'.%s",
+						  instead));
 }
 
 /* Values that sort as their times do are ordered as they are, so that an index can serve. */

@@ -21,7 +21,7 @@ const char *const reason_names[REASON_COUNT] = {
 	[REASON_LOCKED] = "locked",			  [REASON_CHANGED] = "changed",
 	[REASON_DEFERRED] = "referenced",	  [REASON_EXPIRE_AFTER] = "expire_after",
 	[REASON_EXPORT_ONLY] = "export_only", [REASON_MAX_TOTAL_ROWS] = "max_total_rows",
-	[REASON_NOT_KEPT] = "not kept",
+	[REASON_NOT_KEPT] = "not kept",		  [REASON_EXPIRE_IF] = "expire_if",
 };
 
 static const struct

@@ -145,6 +145,12 @@ started_reason(const TupleTableSlot *listed)
 	return reason;
 }
 
+static bool
+meets_condition(const Judge *judge, int flags)
+{
+	return judge->rule->expire_if != NULL && (flags & FLAG_UNMET) == 0;
+}
+
 /* What expires the unit, the size rule aside. */
 static Reason
 expired_by(const Judge *judge, const Unit *unit, int flags)
@@ -155,6 +161,8 @@ expired_by(const Judge *judge, const Unit *unit, int flags)
 		return REASON_EXPIRE_AFTER;
 	if (judge->export_only && (flags & FLAG_EXPORTED) != 0)
 		return REASON_EXPORT_ONLY;
+	if (meets_condition(judge, flags))
+		return REASON_EXPIRE_IF;
 	return dataset->all_expired ? REASON_NOT_KEPT : REASON_NOT_EXPIRED;
 }
 
@@ -198,6 +206,35 @@ is_continued(const Judge *judge, const TupleTableSlot *listed)
 {
 	return judge->rule->partition != NIL && !listed->tts_isnull[LISTED_VERDICT] &&
 		   (DatumGetInt32(listed->tts_values[LISTED_FLAGS]) & FLAG_REWRITTEN) == 0;
+}
+
+/*
+ * REASON_UNDATED or REASON_FUTURE if its time keeps the unit, or else REASON_NONE.  expire_if needs
+ * no time; but under keep_last, a unit in the far future may well be the newest.
+ */
+static Reason
+kept_by_time(const Judge *judge, const TupleTableSlot *listed, int flags)
+{
+	bool met = meets_condition(judge, flags);
+
+	if (rule_goes_by_condition(judge->rule))
+		return REASON_NONE;
+	if (is_undated(judge, listed))
+		return met ? REASON_NONE : REASON_UNDATED;
+	if (is_far_future(judge, listed))
+		return met && judge->dataset.keep_last == 0 ? REASON_NONE : REASON_FUTURE;
+	return REASON_NONE;
+}
+
+/* A verdict of an earlier pass stands, except one by a condition that is no longer true. */
+static Reason
+due_reason(const Judge *judge, const TupleTableSlot *listed, const Unit *unit, int flags)
+{
+	Reason started = is_continued(judge, listed) ? started_reason(listed) : REASON_NONE;
+
+	if (started == REASON_NONE || started == REASON_EXPIRE_IF)
+		return expired_by(judge, unit, flags);
+	return started;
 }
 
 static void
@@ -244,23 +281,21 @@ static void
 decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newest)
 {
 	int flags = DatumGetInt32(listed->tts_values[LISTED_FLAGS]);
+	Reason by_time = kept_by_time(judge, listed, flags);
 	Unit unit;
 
 	read_unit(judge, listed, &unit);
 	unit.number = ++judge->plan->numbered;
 	unit.newest = newest;
-	if (is_undated(judge, listed))
-		unit.reason = REASON_UNDATED;
-	else if (is_far_future(judge, listed))
-		unit.reason = REASON_FUTURE;
+	if (by_time != REASON_NONE)
+		unit.reason = by_time;
 	else if (judge->dataset.exempt != REASON_NONE)
 		unit.reason = judge->dataset.exempt;
 	else if (flags_say_forever(flags))
 		unit.reason = REASON_FOREVER;
 	else
 	{
-		unit.reason =
-			is_continued(judge, listed) ? started_reason(listed) : expired_by(judge, &unit, flags);
+		unit.reason = due_reason(judge, listed, &unit, flags);
 		unit.kept_by = kept_by(judge, &unit, flags, among_newest);
 		if (reason_is_due(unit.reason) && unit.kept_by != REASON_NONE)
 			unit.reason = unit.kept_by;

@@ -40,6 +40,10 @@ expiring_clauses(const Policy *policy, const char *time)
 					   period_text(policy_period(policy, OPT_EXPIRE_AFTER)));
 	if (own != NULL)
 		clauses = lappend(clauses, psprintf("once they are older than %s%s", own, basis));
+	if (policy_has(policy, OPT_EXPIRE_IF))
+		clauses = lappend(
+			clauses, psprintf("once %s is true%s", policy_text(policy, OPT_EXPIRE_IF),
+							  policy_has(policy, OPT_PARTITION_BY) ? " for all their rows" : ""));
 	if (policy_has(policy, OPT_EXPORT_ONLY))
 		clauses = lappend(clauses, "once they are marked exported");
 	if (policy_has(policy, OPT_MAX_TOTAL_ROWS))
@@ -157,7 +161,8 @@ leaf_remarks(const Rule *rule)
 		return list_make1(psprintf(
 			"A leaf such as %s, whose upper bound is not a valid time, stays and has its expired rows deleted.",
 			sql_relation(leaves->timeless)));
-	if (rule->has_overrides || policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
+	if (rule->has_overrides || rule->expire_if != NULL ||
+		policy_has(rule->policy, OPT_MAX_TOTAL_ROWS))
 		return NIL;
 	return list_make1(
 		"A leaf is dropped when all of it has expired, so rows live up to one leaf's range longer.");
@@ -186,6 +191,11 @@ describe_in_notice(const Rule *rule)
 	bool finishes = !rule->repeats || rule->only_where == NULL;
 	ListCell *cell;
 
+	if (rule->only_where != NULL && !policy_expires(policy) && !policy_keeps(policy) &&
+		!rule->has_overrides && !policy->action->updates)
+		remarks = lappend(
+			remarks,
+			"To remove the rows that meet a condition, give it as expire_if, not only_where.");
 	foreach(cell, rule->graph->cascading)
 		cascading = lappend(cascading, sql_relation(lfirst_oid(cell)));
 	if (cascading != NIL)

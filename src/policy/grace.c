@@ -92,6 +92,21 @@ compare_sizes(List *cuts, const Policy *before, const Policy *after)
 						  policy_int(after, OPT_MIN_DATASET_ROWS));
 }
 
+/* How much more a new condition takes cannot be told from its text. */
+static List *
+compare_conditions(List *cuts, const Policy *before, const Policy *after)
+{
+	if (dataset_period(before, NULL) == &no_period ||
+		option_equal(OPT_EXPIRE_IF, before->options[OPT_EXPIRE_IF], after->options[OPT_EXPIRE_IF]))
+		return cuts;
+	if (policy_has(after, OPT_EXPIRE_IF))
+		return lappend(cuts, psprintf("expire_if is %s",
+									  policy_has(before, OPT_EXPIRE_IF) ? "changed" : "added"));
+	if (dataset_period(after, NULL) == &no_period)
+		return lappend(cuts, pstrdup("expire_if is dropped"));
+	return cuts;
+}
+
 static List *
 compare_rules(const Policy *before, const Policy *after)
 {
@@ -108,7 +123,7 @@ compare_rules(const Policy *before, const Policy *after)
 		if (policy_has(before, protections[i]) && !policy_has(after, protections[i]))
 			cuts = lappend(cuts, psprintf("%s is dropped", options[protections[i]].name));
 	}
-	return compare_sizes(cuts, before, after);
+	return compare_sizes(compare_conditions(cuts, before, after), before, after);
 }
 
 static List *

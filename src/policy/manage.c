@@ -151,6 +151,7 @@ manage_check_rights(const Rule *rule, Oid only)
 	policy_enter(rule->policy, &role);
 	check_expression("only_where", rule->only_where, rule->table);
 	check_expression("keep_if", rule->keep_if, rule->table);
+	check_expression("expire_if", rule->expire_if, rule->table);
 	check_expression("time_column", rule->time, rule->table);
 	if (policy_has(rule->policy, OPT_OVERRIDES_FROM))
 		check_sql("overrides_from", policy_text(rule->policy, OPT_OVERRIDES_FROM), false);

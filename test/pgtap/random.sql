@@ -13,7 +13,7 @@ SELECT is_empty('SELECT seed FROM stress.failures', 'the extension agrees with t
 SELECT diag(report, E'\n', script) FROM stress.failures ORDER BY length(script) LIMIT 1;
 SELECT set_has('SELECT unnest(reasons) FROM stress.outcome',
                $$SELECT unnest('{undated,override,not expired,keep_last,keep_if,hold,referenced,archived,
-                                 expire_after,max_total_rows,not kept}'::text[])$$,
+                                 expire_after,expire_if,max_total_rows,not kept}'::text[])$$,
                'the cases reach the verdicts');
 SELECT is_empty('SELECT path, fast_paths FROM stress.paths WHERE passes = 0', 'and each path');
 SELECT ok(sum(rows_blocked) > 0 AND sum(rows_chained) > 0 AND sum(rows_cascaded) > 0, 'and triggers, chains and cascades')

@@ -16,6 +16,7 @@ CREATE UNLOGGED TABLE stress.spec (
     partition_by text[],
     only_where boolean,             -- the condition is the column "active"
     keep_if boolean,                -- the condition is the column "pinned"
+    expire_if boolean,              -- the condition is that "pinned" is false, and id is not a multiple of 7
     time_zone text,
     expire_after interval,
     keep_last integer,

@@ -73,7 +73,8 @@ BEGIN
         SELECT NULL, NULL, NULL, NULL, NULL, false
         INTO s.partition_by, s.keep_last, s.max_total_rows, s.shrink_to, s.min_dataset_rows, s.overrides_from;
     END IF;
-    IF s.partition_by IS NULL AND num_nonnulls(s.expire_after, s.keep_last, s.max_total_rows) = 0 THEN
+    s.expire_if := s.aim IS NULL AND hashint4(s.seed) % 5 = 0;
+    IF s.partition_by IS NULL AND NOT s.expire_if AND num_nonnulls(s.expire_after, s.keep_last, s.max_total_rows) = 0 THEN
         s.keep_last := stress.roll(1, 6);
     END IF;
     IF s.action = 'archive' AND s.partition_by IS NULL THEN
@@ -85,6 +86,7 @@ BEGIN
     END IF;
     IF s.action = 'purge' AND s.layout LIKE 'by time%' AND s.expire_after IS NOT NULL THEN
         s.leaves := stress.pick(NULL, NULL, 'drop', 'detach', 'delete_rows');
+        s.expire_if := s.expire_if AND s.leaves IS DISTINCT FROM 'detach';
     END IF;
     s.stop_above_percent := stress.maybe(0.05, stress.roll(10, 90));
     s.batch_rows := stress.pick(NULL, 1, 2, 3, 7, 20) * (1 + row_count / 100);
@@ -534,6 +536,8 @@ BEGIN
         'expire_after', s.expire_after::text,
         'keep_last', s.keep_last::text,
         'keep_if', CASE WHEN s.keep_if THEN stress.pick('pinned', 'pinned OR id < 0', '(SELECT main.pinned)') END,
+        'expire_if', CASE WHEN s.expire_if THEN CASE WHEN s.seed % 2 = 0 THEN 'NOT pinned AND id % 7 > 0'
+                                                     ELSE '(SELECT NOT main.pinned AND main.id % 7 > 0)' END END,
         'max_total_rows', s.max_total_rows::text,
         'shrink_to', s.shrink_to::text,
         'min_dataset_rows', s.min_dataset_rows::text,

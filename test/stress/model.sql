@@ -26,6 +26,7 @@ CREATE UNLOGGED TABLE stress.unit (
     moment timestamptz,
     row_count integer,
     pinned boolean,
+    met boolean,                    -- expire_if is true for all its rows
     age integer,                    -- 1 for the newest of the table; ties are equal
     place integer,                  -- the same within its dataset
     expired text,                   -- what expires it
@@ -99,10 +100,11 @@ BEGIN
           WHERE relation = 'main' AND (NOT s.only_where OR fields -> 'active' = 'true')) grouped
     WHERE item.id = grouped.id;
 
-    INSERT INTO stress.unit (id, dataset_key, partition_key, moment, row_count, pinned)
+    INSERT INTO stress.unit (id, dataset_key, partition_key, moment, row_count, pinned, met)
     SELECT i.unit, stress.key_of(head.fields, s.dataset_by), stress.key_of(head.fields, s.partition_by),
            CASE WHEN bool_and(i.fields ->> 'moment' IS NOT NULL) THEN max((i.fields ->> 'moment')::timestamptz) END,
-           count(*), s.keep_if AND bool_or(i.fields -> 'pinned' <> 'false')
+           count(*), s.keep_if AND bool_or(i.fields -> 'pinned' <> 'false'),
+           s.expire_if AND bool_and(i.fields -> 'pinned' = 'false' AND (i.fields -> 'id')::integer % 7 > 0)
     FROM stress.item i JOIN stress.item head ON head.id = i.unit
     GROUP BY i.unit, head.id;
 
@@ -189,7 +191,7 @@ CREATE FUNCTION stress.drops_leaves(s stress.spec) RETURNS boolean LANGUAGE sql 
 $$;
 
 CREATE FUNCTION stress.leaves_wait(s stress.spec) RETURNS boolean LANGUAGE sql STABLE AS $$
-    SELECT stress.drops_leaves(s) AND s.max_total_rows IS NULL AND NOT s.overrides_from
+    SELECT stress.drops_leaves(s) AND s.max_total_rows IS NULL AND NOT s.expire_if AND NOT s.overrides_from
        AND NOT EXISTS (TABLE stress.override)
 $$;
 
@@ -244,17 +246,21 @@ END $$;
 CREATE FUNCTION stress.judge(s stress.spec, u stress.unit) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     terms record := stress.terms(s, u.dataset_key);
-    expiring boolean := terms.expire_after IS NOT NULL OR s.max_total_rows IS NOT NULL OR s.overrides_from;
+    expiring boolean := terms.expire_after IS NOT NULL OR s.max_total_rows IS NOT NULL OR s.overrides_from OR s.expire_if;
+    timeless boolean := s.expire_if AND num_nonnulls(s.expire_after, s.keep_last, s.max_total_rows) = 0 AND NOT s.overrides_from
+                        AND NOT EXISTS (SELECT FROM stress.override WHERE by_call);
 BEGIN
     u.expired := CASE
         WHEN u.moment <= s.as_of - terms.expire_after THEN 'expire_after'
+        WHEN u.met THEN 'expire_if'
         WHEN NOT expiring AND (terms.keep_last > 0 OR s.keep_if OR s.action = 'archive') THEN 'not kept'
     END;
     u.kept := CASE
-        WHEN s.clock IS NOT NULL AND u.moment IS NULL THEN
+        WHEN s.clock IS NOT NULL AND u.moment IS NULL AND NOT u.met AND NOT timeless THEN
             CASE WHEN s.action = 'archive' AND s.partition_by IS NOT NULL AND stress.archive_obstacle(s, u) = 'archived'
                  THEN 'archived' ELSE 'undated' END
-        WHEN stress.is_far(u.moment) AND (isfinite(u.moment) OR u.expired IS NOT NULL OR s.keep_last > 0 OR s.max_total_rows > 0
+        WHEN stress.is_far(u.moment) AND NOT timeless AND (NOT u.met OR terms.keep_last > 0)
+                                     AND (isfinite(u.moment) OR u.expired IS NOT NULL OR s.keep_last > 0 OR s.max_total_rows > 0
                                           OR EXISTS (SELECT FROM stress.override WHERE keep_last > 0)) THEN 'far future'
         WHEN terms.forever OR stress.is_kept_by_other(u.id) THEN 'override'
         WHEN u.place <= terms.keep_last THEN 'keep_last'
@@ -263,7 +269,7 @@ BEGIN
         WHEN stress.waits(s, u) THEN 'leaf waits'
         WHEN s.action = 'archive' THEN stress.archive_obstacle(s, u)
     END;
-    IF s.clock IS NOT NULL AND u.moment IS NULL AND u.kept = 'archived' THEN
+    IF s.clock IS NOT NULL AND u.moment IS NULL AND u.kept = 'archived' AND NOT timeless THEN
         u.expired := 'not kept';
     END IF;
     UPDATE stress.unit SET expired = u.expired, kept = u.kept, goes = u.expired IS NOT NULL AND u.kept IS NULL

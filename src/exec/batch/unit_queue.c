@@ -206,9 +206,17 @@ unit_queue_flags_sql(const Rule *rule)
 	flags = rule_sql_flag(flags, rule->overridden, FLAG_OVERRIDDEN);
 	if (!is_settled_by_key(rule, rule->keep_if))
 		flags = rule_sql_flag(flags, rule_sql_kept(rule), FLAG_KEPT);
-	if (!is_settled_by_key(rule, rule->time))
-		flags = rule_sql_flag(flags, psprintf("(%s <= u.time) IS NOT TRUE", rule_sql_time(rule)),
-							  FLAG_REWRITTEN);
+	if (!is_settled_by_key(rule, rule->expire_if))
+		flags = rule_sql_flag(
+			flags, psprintf("u.reason = %d AND %s", REASON_EXPIRE_IF, rule_sql_unmet(rule)),
+			FLAG_UNMET);
+
+	/* Only expire_if makes an undated unit due. */
+	if (!is_settled_by_key(rule, rule->time) && !rule_goes_by_condition(rule))
+		flags = rule_sql_flag(
+			flags,
+			psprintf("u.time IS NOT NULL AND (%s <= u.time) IS NOT TRUE", rule_sql_time(rule)),
+			FLAG_REWRITTEN);
 	if (rule->assignments != NIL && !rule_archives_by_key(rule))
 		flags = rule_sql_flag(flags, rule_at_target_sql(rule), FLAG_AT_TARGET);
 	return pstrdup(sql_or_else(flags, "0"));

@@ -146,32 +146,65 @@ piece_keepers_exist(PieceContext *context, int64 dataset)
 	return true;
 }
 
+/* What expire_if must say of the piece's rows, or NULL.  Age takes a row whatever it says. */
+static char *
+condition_sql(const Rule *rule, const Piece *piece)
+{
+	char *met = rule->expire_if != NULL ? remote_expression_sql(rule, rule->expire_if) : NULL;
+
+	if (met == NULL || piece->unit.reason == REASON_EXPIRE_IF)
+		return met;
+	if (rule->partition == NIL && piece->unit.reason == REASON_MAX_TOTAL_ROWS)
+		return psprintf("(NOT %s OR %s IS NULL)", met, met);
+	return NULL;
+}
+
+/* The row has the time value of one of the piece's ties. */
+static char *
+ties_sql(const Rule *rule, const Piece *piece)
+{
+	List *values = NIL;
+	char *is_null = NULL;
+	ListCell *cell;
+
+	if (rule->time == NULL)
+		return NULL;
+	foreach(cell, piece->ties)
+	{
+		if (strcmp(((Tie *) lfirst(cell))->value, TIE_NULL) != 0)
+			values = lappend(values, ((Tie *) lfirst(cell))->value);
+		else
+			is_null = psprintf("%s IS NULL", remote_expression_sql(rule, rule->time));
+	}
+	if (values == NIL)
+		return is_null;
+	return sql_or(remote_time_in_sql(rule, psprintf("ARRAY[%s]", strings_join(values, ", "))),
+				  is_null);
+}
+
 static char *
 selection_sql(const Rule *rule, const Piece *piece)
 {
-	List *values = NIL;
-	ListCell *cell;
-
 	if (rule->partition != NIL)
 		return piece->key;
-	foreach(cell, piece->ties)
-		values = lappend(values, ((Tie *) lfirst(cell))->value);
-	return sql_and(piece->key,
-				   remote_time_in_sql(rule, psprintf("ARRAY[%s]", strings_join(values, ", "))));
+	return sql_and(sql_and(piece->key, ties_sql(rule, piece)), condition_sql(rule, piece));
 }
 
-/* Can a partition grow newer while its key stays the same? */
+/* Can the partition grow newer while its key stays the same? */
 static bool
-has_own_time(const Rule *rule)
+has_own_time(const Rule *rule, const Piece *piece)
 {
-	return rule->partition != NIL && !expression_reads_only(rule->time, rule->keys);
+	return rule->partition != NIL && piece->unit.dated && !rule_goes_by_condition(rule) &&
+		   !expression_reads_only(rule->time, rule->keys);
 }
 
 /* The piece as it is now.  OFFSET keeps the aggregates here, under the policy's settings. */
 static Rows *
 look(const Rule *rule, const Piece *piece, const char *selection)
 {
-	const char *flags = sql_or_else(rule_sql_keep_flags(rule), "0");
+	const char *unmet = piece->unit.reason == REASON_EXPIRE_IF ? rule_sql_unmet(rule) : NULL;
+	const char *flags =
+		sql_or_else(rule_sql_flag(rule_sql_keep_flags(rule), unmet, FLAG_UNMET), "0");
 	const char *pending = sql_or_else(remote_pending_sql(rule), "true");
 	const char *goes = psprintf("CASE WHEN %s = 0 THEN %s END", flags, pending);
 	const char *held =
@@ -180,7 +213,7 @@ look(const Rule *rule, const Piece *piece, const char *selection)
 	const char *times = "NULL";
 	const char *target = "NULL";
 
-	if (has_own_time(rule))
+	if (has_own_time(rule, piece))
 	{
 		refreshed = psprintf("bool_or((%s <= %s) IS NOT TRUE)", rule_sql_time(rule),
 							 sql_time(piece->unit.time));
@@ -347,9 +380,9 @@ choose_servers(Change *change)
 
 /* No row of the partition is undated, or newer than those that were just judged. */
 static char *
-not_refreshed_sql(const Rule *rule, const char *times)
+not_refreshed_sql(const Rule *rule, const Piece *piece, const char *times)
 {
-	if (!has_own_time(rule))
+	if (!has_own_time(rule, piece))
 		return NULL;
 	if (!rule_sql_time_is_ordered(rule))
 		return remote_time_in_sql(rule, quote_literal_cstr(times));
@@ -407,8 +440,10 @@ change_server(const Change *change, Oid server)
 
 		if (rows == 0 || server_at(change, i) != server)
 			continue;
-		condition = sql_and(change->selection, not_refreshed_sql(context->work->rule,
+		condition = sql_and(change->selection, not_refreshed_sql(context->work->rule, change->piece,
 																 rows_text(heaps, i, LOOK_TIMES)));
+		if (context->work->rule->partition != NIL)
+			condition = sql_and(condition, condition_sql(context->work->rule, change->piece));
 		if (!remote_change_heap(&target, rows_oid(heaps, i, LOOK_HEAP), condition, rows,
 								change->reading * WRITE_FACTOR + rows * ROW_MICROSECONDS))
 			return false;

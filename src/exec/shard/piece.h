@@ -14,6 +14,8 @@ typedef struct Tie
 	int64 rows;
 } Tie;
 
+#define TIE_NULL "NULL" /* the value of rows that have none */
+
 /* How much of a piece an attempt has taken. */
 typedef enum Extent
 {

@@ -111,6 +111,7 @@ check_options(const Rule *rule)
 	check_reads_columns(rule, OPT_TIME_COLUMN, rule->time);
 	check_reads_columns(rule, OPT_ONLY_WHERE, rule->only_where);
 	check_reads_columns(rule, OPT_KEEP_IF, rule->keep_if);
+	check_reads_columns(rule, OPT_EXPIRE_IF, rule->expire_if);
 	foreach(cell, rule->assignments)
 		check_reads_columns(rule, OPT_ARCHIVE_SET, ((Assignment *) lfirst(cell))->value);
 }
@@ -168,7 +169,7 @@ static List *
 selections(const Rule *rule)
 {
 	const List *columns = rule_unit_keys(rule);
-	Guard *guards = palloc(sizeof(Guard) * (list_length(columns) + 1));
+	Guard *guards = palloc(sizeof(Guard) * (list_length(columns) + 2));
 	List *found = NIL;
 	ListCell *cell;
 
@@ -179,6 +180,12 @@ selections(const Rule *rule)
 		*guards = (Guard){
 			psprintf("key column \"%s\" of type %s", column->name, format_type_be(column->type)),
 			column_has_sql(column, unknown_sql(column->type))};
+		found = lappend(found, guards++);
+	}
+	if (rule->expire_if != NULL)
+	{
+		*guards = (Guard){psprintf("expire_if \"%s\"", policy_text(rule->policy, OPT_EXPIRE_IF)),
+						  remote_expression_sql(rule, rule->expire_if)};
 		found = lappend(found, guards++);
 	}
 	if (rule->time == NULL ||

@@ -182,7 +182,9 @@ static void
 deal_tie(ShardPass *shard, const Unit *unit)
 {
 	const Datum *end = shard->due->row->tts_values + shard->due->desc->natts;
-	char *value = sql_literal(end[-TIE_VALUE], shard->work->rule->time_format->type);
+	char *value = shard->due->row->tts_isnull[shard->due->desc->natts - TIE_VALUE]
+					  ? pstrdup(TIE_NULL)
+					  : sql_literal(end[-TIE_VALUE], shard->work->rule->time_format->type);
 	ArrayType *heaps = DatumGetArrayTypeP(end[-TIE_HEAPS]);
 	const int64 *rows = (int64 *) ARR_DATA_PTR(DatumGetArrayTypeP(end[-TIE_HEAP_ROWS]));
 
