@@ -119,6 +119,7 @@ approve(Policy *policy, const Policy *before)
 	respell_column(policy, OPT_TIME_COLUMN, rule->time);
 	respell_column(policy, OPT_ONLY_WHERE, rule->only_where);
 	respell_column(policy, OPT_KEEP_IF, rule->keep_if);
+	respell_column(policy, OPT_EXPIRE_IF, rule->expire_if);
 	if (policy_has(policy, OPT_TIME_FORMAT))
 		policy_set_text(policy, OPT_TIME_FORMAT, rule->time_format->name);
 

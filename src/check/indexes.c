@@ -151,7 +151,7 @@ want_join_index(Check *check, Oid relid, List *heaps, const List *columns, const
 {
 	want_index(check,
 			   &(WantedIndex){relid, heaps, column_keys(relid, columns), list_length(columns),
-							  "hash", false},
+							  "hash", false, NULL},
 			   consequence);
 }
 

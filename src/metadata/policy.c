@@ -448,7 +448,8 @@ bool
 policy_expires(const Policy *policy)
 {
 	return policy_has(policy, OPT_EXPIRE_AFTER) || policy_has(policy, OPT_MAX_TOTAL_ROWS) ||
-		   policy_has(policy, OPT_EXPORT_ONLY) || policy_has(policy, OPT_OVERRIDES_FROM);
+		   policy_has(policy, OPT_EXPORT_ONLY) || policy_has(policy, OPT_OVERRIDES_FROM) ||
+		   policy_has(policy, OPT_EXPIRE_IF);
 }
 
 /* Does it have a keep option? */

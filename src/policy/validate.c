@@ -44,6 +44,7 @@ static const Pair excludes[] = {
 	{OPT_EXPORT_ONLY, OPT_EXPIRE_AFTER, "export_only takes no other expiring option."},
 	{OPT_EXPORT_ONLY, OPT_MAX_TOTAL_ROWS, "export_only takes no other expiring option."},
 	{OPT_EXPORT_ONLY, OPT_OVERRIDES_FROM, "export_only takes no other expiring option."},
+	{OPT_EXPORT_ONLY, OPT_EXPIRE_IF, "export_only takes no other expiring option."},
 	{OPT_MASK_FIRST, OPT_ARCHIVE_SET, "mask_first is for a purge."},
 	{OPT_MASK_FIRST, OPT_MOVE_TO, "mask_first is for a purge."},
 	{OPT_UNDO_FOR, OPT_ARCHIVE_SET, "undo_for is for a purge; an archive keeps its rows."},
@@ -173,8 +174,12 @@ validate_options(Policy *policy)
 		check_leaves(policy);
 	if (policy_has(policy, OPT_KEEP_IF) && !policy_has(policy, OPT_PARTITION_BY) &&
 		!policy_expires(policy) && !policy_has(policy, OPT_KEEP_LAST))
-		refuse("keep_if alone would remove every other row at once, however new",
-			   "Add expire_after; to mean every age, say expire_after => '0 seconds'.");
+		refuse(
+			"keep_if alone would remove every other row at once, however new",
+			"Add expire_after, where '0 seconds' means every age; or say which rows go with expire_if.");
+	if (policy_has(policy, OPT_EXPIRE_IF) && strcmp(policy_text(policy, OPT_LEAVES), "detach") == 0)
+		refuse("expire_if cannot be combined with leaves => 'detach'",
+			   "Such a policy deletes no row.  Give expire_if a policy of its own.");
 	for (OptionId id = 0; id < OPTION_COUNT && policy_is_ttl(policy); id++)
 	{
 		if (policy_has(policy, id) && (options[id].flags & OPTION_FOR_TTL) == 0)

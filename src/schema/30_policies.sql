@@ -33,7 +33,8 @@ CREATE FUNCTION retention_add_policy(
 	replace boolean DEFAULT false,
 	search_path text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
-	undo_for retention_period DEFAULT NULL
+	undo_for retention_period DEFAULT NULL,
+	expire_if text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -68,7 +69,8 @@ CREATE FUNCTION retention_alter_policy(
 	artifact_type text DEFAULT NULL,
 	reset text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
-	undo_for retention_period DEFAULT NULL
+	undo_for retention_period DEFAULT NULL,
+	expire_if text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 

@@ -11,6 +11,8 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 			p.export_only, p.max_total_rows,
 			CASE WHEN p.keep_if IS NULL OR _retention.may_read(p.name) THEN p.keep_if
 				 ELSE 'a condition holds' END AS keep_if,
+			CASE WHEN p.expire_if IS NULL OR _retention.may_read(p.name) THEN p.expire_if
+				 ELSE 'a condition holds' END AS expire_if,
 			p.overrides_from IS NOT NULL AS by_query,
 			coalesce(o.keep_last, p.keep_last) AS keep_last,
 			coalesce(o.expire_after, p.expire_after, p.ttl) AS period
@@ -41,6 +43,7 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 				nullif(pg_catalog.concat_ws(', ',
 					r.action || ' after ' || coalesce(_retention.period(r.period)::text,
 						CASE WHEN r.by_query THEN 'each dataset''s period' END),
+					r.action || ' if ' || r.expire_if,
 					r.action || ' above ' || r.max_total_rows::text || ' rows',
 					'keep last ' || nullif(r.keep_last, 0)::text), ''),
 				'keep if ' || r.keep_if,

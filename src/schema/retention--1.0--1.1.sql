@@ -66,6 +66,7 @@ GRANT EXECUTE ON FUNCTION _retention.dump_rows, _retention.restore_row, _retenti
 
 ALTER TABLE _retention.policy ADD on_purge text;
 ALTER TABLE _retention.policy ADD undo_for interval;
+ALTER TABLE _retention.policy ADD expire_if text;
 ALTER TABLE _retention.related ADD on_purge text;
 
 DROP FUNCTION retention_add_policy;
@@ -103,7 +104,8 @@ CREATE FUNCTION retention_add_policy(
 	replace boolean DEFAULT false,
 	search_path text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
-	undo_for retention_period DEFAULT NULL
+	undo_for retention_period DEFAULT NULL,
+	expire_if text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -139,7 +141,8 @@ CREATE FUNCTION retention_alter_policy(
 	artifact_type text DEFAULT NULL,
 	reset text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
-	undo_for retention_period DEFAULT NULL
+	undo_for retention_period DEFAULT NULL,
+	expire_if text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 
@@ -158,7 +161,7 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 		p.min_dataset_rows, p.export_only, p.keep_last, p.keep_if, p.overrides_from, p.archive_set,
 		p.move_to, p.leaves, p.stop_above_percent, p.mask_first, p.run_every, p.manual, p.after_write,
 		p.batch_rows, p.rows_per_second, p.workers, p.artifact_type, c.relowner AS table_owner,
-		p.on_purge, p.undo_for
+		p.on_purge, p.undo_for, p.expire_if
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
@@ -233,6 +236,8 @@ CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
 			p.export_only, p.max_total_rows,
 			CASE WHEN p.keep_if IS NULL OR _retention.may_read(p.name) THEN p.keep_if
 				 ELSE 'a condition holds' END AS keep_if,
+			CASE WHEN p.expire_if IS NULL OR _retention.may_read(p.name) THEN p.expire_if
+				 ELSE 'a condition holds' END AS expire_if,
 			p.overrides_from IS NOT NULL AS by_query,
 			coalesce(o.keep_last, p.keep_last) AS keep_last,
 			coalesce(o.expire_after, p.expire_after, p.ttl) AS period
@@ -263,6 +268,7 @@ CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
 				nullif(pg_catalog.concat_ws(', ',
 					r.action || ' after ' || coalesce(_retention.period(r.period)::text,
 						CASE WHEN r.by_query THEN 'each dataset''s period' END),
+					r.action || ' if ' || r.expire_if,
 					r.action || ' above ' || r.max_total_rows::text || ' rows',
 					'keep last ' || nullif(r.keep_last, 0)::text), ''),
 				'keep if ' || r.keep_if,
@@ -503,7 +509,7 @@ CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if
 	FROM _retention.own_policy p
 	JOIN _retention.standing g ON g.policy = p.name;
 
