@@ -14,6 +14,7 @@
 #include "base/period.h"
 #include "base/restore_marks.h"
 #include "base/settings.h"
+#include "base/window.h"
 #include "enforce/enforce.h"
 #include "exec/hold_guard.h"
 #include "worker/launcher.h"
@@ -27,6 +28,7 @@ int setting_lock_timeout = 200;
 int setting_mask_wait = 30000;
 int setting_max_replica_lag = 0;
 char *setting_grace = NULL;
+char *setting_run_between = NULL;
 bool setting_enabled = true;
 int setting_naptime = 10000;
 int setting_max_workers = 3;
@@ -77,9 +79,26 @@ check_grace(char **value, void **extra, GucSource source)
 	return false;
 }
 
+static bool
+check_windows(char **value, void **extra, GucSource source)
+{
+	const char *problem = (*value)[0] != '\0' ? window_problem(*value) : NULL;
+
+	if (problem == NULL)
+		return true;
+	GUC_check_errdetail("%s", problem);
+	GUC_check_errhint(WINDOW_HINT);
+	return false;
+}
+
 static void
 define_pass_settings(void)
 {
+	DefineCustomStringVariable(
+		"retention.run_between",
+		"Sets when scheduled passes may run, for policies without run_between.",
+		"An empty string allows any time.", &setting_run_between, "", PGC_USERSET, 0, check_windows,
+		NULL, NULL);
 	DefineCustomStringVariable(
 		"retention.grace", "Sets how long a policy waits after a change that lets much more go.",
 		"0 turns this off.", &setting_grace, "24 hours", PGC_USERSET, 0, check_grace, NULL, NULL);

@@ -19,6 +19,7 @@
 #include "base/sqlstate.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "metadata/pattern.h"
 #include "metadata/prune.h"
 #include "metadata/schedule.h"
 #include "metadata/standing.h"
@@ -52,7 +53,7 @@ read_request(FunctionCallInfo fcinfo, const char *name, int position)
 {
 	PassRequest request = PASS_REQUEST_DEFAULTS;
 
-	request.named = strcmp(name, ALL_POLICIES) != 0;
+	request.named = !pattern_is_meant(name);
 	request.unattended = !request.named;
 	request.as_of = argument_as_of(fcinfo, position);
 	if (PG_ARGISNULL(position + 1))
@@ -147,7 +148,8 @@ retention_apply(PG_FUNCTION_ARGS)
 	char *name = argument_required_text(fcinfo, 0, "policy");
 	PassRequest request = read_request(fcinfo, name, 2);
 	Application application = {NULL, &request, argument_flag(fcinfo, 1, "dry_run"), NULL};
-	List *names = request.named ? list_make1(policy_require(name)->name) : policy_names(true);
+	List *names =
+		request.named ? list_make1(policy_require(name)->name) : pattern_policies(name, true);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "retention apply", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
@@ -203,14 +205,15 @@ report(const PassRecord *record, bool named)
 static List *
 batched_policies(const char *name, const PassRequest *request, bool due_only)
 {
-	name = request->named ? policy_require(name)->name : NULL;
+	List *names =
+		request->named ? list_make1(policy_require(name)->name) : pattern_policies(name, true);
+
+	name = request->named ? linitial(names) : NULL;
 	if (!XactReadOnly)
 		standing_settle(name);
 	if (due_only)
 		standing_warn_of_clock(name);
-	if (!request->named)
-		return due_only ? schedule_due_policies() : policy_names(true);
-	return !due_only || schedule_is_due(name) ? list_make1(pstrdup(name)) : NIL;
+	return due_only || request->deadline != NO_TIME ? schedule_queue(names, due_only) : names;
 }
 
 static TimestampTz
@@ -250,7 +253,7 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 	char *name = argument_required_text(fcinfo, 0, "policy");
 	PassRequest request = read_request(fcinfo, name, 1);
 	bool due_only = argument_flag(fcinfo, 4, "due_only");
-	List *names = batched_policies(name, &request, due_only);
+	List *names;
 	MemoryContext caller = CurrentMemoryContext;
 	MemoryContext context =
 		AllocSetContextCreate(caller, "retention apply", ALLOCSET_DEFAULT_SIZES);
@@ -267,15 +270,19 @@ retention_apply_batched(PG_FUNCTION_ARGS)
 				"Send the CALL as a statement of its own, or use SELECT * FROM retention_apply(...)."));
 	request.deadline = read_deadline(fcinfo, 3);
 	request.unattended |= due_only;
+	names = batched_policies(name, &request, due_only);
 	foreach(cell, names)
 	{
 		ErrorData *error = NULL;
-		PassRecord *record;
+		PassRecord *record = NULL;
 
 		MemoryContextReset(context);
 		MemoryContextSwitchTo(context);
 		require_real_pass(&request);
-		record = pass_apply_batched(lfirst(cell), &request, &error);
+		if (due_only)
+			request.window_closes = schedule_window_closes(lfirst(cell));
+		if (request.window_closes != NO_TIME)
+			record = pass_apply_batched(lfirst(cell), &request, &error);
 		if (error != NULL && request.named)
 			ReThrowError(error);
 		if (error != NULL)

@@ -15,6 +15,7 @@
 #include "enforce/enforce.h"
 #include "metadata/audit.h"
 #include "metadata/locks.h"
+#include "metadata/pattern.h"
 #include "metadata/period_count.h"
 #include "metadata/related.h"
 #include "metadata/run.h"
@@ -62,11 +63,11 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 static List *
 for_each_policy(const char *name, void (*change)(Policy *, bool named))
 {
-	bool named = strcmp(name, ALL_POLICIES) != 0;
+	bool named = !pattern_is_meant(name);
 	List *inactive = NIL;
 	ListCell *cell;
 
-	foreach(cell, named ? list_make1(policy_require(name)->name) : policy_names(false))
+	foreach(cell, named ? list_make1(policy_require(name)->name) : pattern_policies(name, false))
 	{
 		Policy *policy;
 
@@ -225,7 +226,7 @@ retention_resume(PG_FUNCTION_ARGS)
 		ereport(NOTICE, errmsg("these policies stay paused: %s", strings_join(paused, ", ")),
 				errdetail("They were paused by name, added paused, or have a new owner."),
 				errhint("Resume each by its name."));
-	if (strcmp(name, ALL_POLICIES) == 0)
+	if (pattern_is_meant(name))
 		standing_warn_of_clock(NULL);
 	PG_RETURN_VOID();
 }

@@ -186,6 +186,10 @@ store_change(const Policy *before, const Rule *rule, const char *reason)
 		policy->revision++;
 		runs_stop_purges(policy->name, NULL);
 	}
+	/* A running pass knows only the window that it began in. */
+	if (!option_equal(OPT_RUN_BETWEEN, before->options[OPT_RUN_BETWEEN],
+					  policy->options[OPT_RUN_BETWEEN]))
+		policy->revision++;
 	if (differences(before, policy, OPTION_COLUMNS) != NIL && runs_delete_all(policy->name))
 		ereport(NOTICE,
 				errmsg("policy \"%s\" has new key columns, so its stored runs are forgotten",

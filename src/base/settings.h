@@ -15,6 +15,7 @@ extern int setting_lock_timeout;	/* milliseconds */
 extern int setting_mask_wait;		/* milliseconds */
 extern int setting_max_replica_lag; /* milliseconds; 0 is off */
 extern char *setting_grace;			/* a period; empty or 0 is off */
+extern char *setting_run_between;	/* windows; empty is any time */
 
 extern bool setting_enabled;
 extern int setting_naptime; /* milliseconds */

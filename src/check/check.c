@@ -21,6 +21,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "check/check.h"
+#include "metadata/pattern.h"
 #include "metadata/private.h"
 #include "metadata/standing.h"
 #include "metadata/visibility.h"
@@ -295,13 +296,13 @@ put_findings(FunctionCallInfo fcinfo, const Check *check)
 
 /* To a monitor, no rows for a policy would read as all clear. */
 static void
-put_unchecked(FunctionCallInfo fcinfo)
+put_unchecked(FunctionCallInfo fcinfo, const char *pattern)
 {
 	Rows *rows = catalog_query(
 		"SELECT p.name, 'warning', format('the policy was not checked, since only members of role %I may check it', "
 		"pg_get_userbyid(c.relowner)), format('SELECT state, problem FROM %s.retention_health WHERE policy = %L;', $2, p.name) "
-		"FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation WHERE NOT pg_has_role($1, c.relowner, 'USAGE') ORDER BY 1",
-		"ot", GetUserId(), extension_schema());
+		"FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation WHERE NOT pg_has_role($1, c.relowner, 'USAGE') AND p.name LIKE $3 ORDER BY 1",
+		"ott", GetUserId(), extension_schema(), pattern_as_like(pattern));
 
 	for (int i = 0; i < rows->count; i++)
 	{
@@ -317,8 +318,8 @@ Datum
 retention_check(PG_FUNCTION_ARGS)
 {
 	char *name = argument_required_text(fcinfo, 0, "policy");
-	bool all = strcmp(name, ALL_POLICIES) == 0;
-	List *names = all ? policy_names(false) : list_make1(name);
+	bool all = pattern_is_meant(name);
+	List *names = all ? pattern_policies(name, false) : list_make1(name);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "retention check", ALLOCSET_SMALL_SIZES);
 	ListCell *cell;
@@ -327,7 +328,7 @@ retention_check(PG_FUNCTION_ARGS)
 	foreach(cell, names)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(scratch);
-		Check check = {all ? policy_find(lfirst(cell)) : policy_require(name), NIL};
+		Check check = {.policy = all ? policy_find(lfirst(cell)) : policy_require(name)};
 
 		if (check.policy != NULL)
 			check_policy(&check);
@@ -336,6 +337,6 @@ retention_check(PG_FUNCTION_ARGS)
 		MemoryContextReset(scratch);
 	}
 	if (all && caller_monitors())
-		put_unchecked(fcinfo);
+		put_unchecked(fcinfo, name);
 	return (Datum) 0;
 }

@@ -33,6 +33,7 @@ cron_applies(const Policy *policy)
 			   "SELECT FROM cron.job WHERE active AND database = current_database() AND "
 			   "command ~* 'retention_apply' AND command !~* 'dry_run\\s*(=>|:=)\\s*true' AND "
 			   "(strpos(command, quote_literal($1)) > 0 OR "
+			   "$1 LIKE replace(substring(command, '''([^'']*[*][^'']*)'''), '*', '%') OR "
 			   "command !~* '(retention_apply\\w*\\s*\\(|policy\\s*(=>|:=))\\s*''(?!\\*'')')",
 			   "t", policy->name)
 				   ->count > 0;
@@ -44,7 +45,7 @@ ran_lately(const Policy *policy)
 	return catalog_query(
 			   "SELECT FROM _retention.policy_status JOIN _retention.schedule USING (policy) "
 			   "WHERE policy = $1 AND "
-			   "_retention.after(last_started_at, period * 3) > clock_timestamp()",
+			   "_retention.third_run(last_started_at, period, windows, time_zone) > clock_timestamp()",
 			   "t", policy->name)
 			   ->count > 0;
 }
@@ -119,9 +120,9 @@ void
 check_runner(Check *check)
 {
 	const Policy *policy = check->policy;
-	const char *manual = policy_has(policy, OPT_AFTER_WRITE)
-							 ? ", manual => true, after_write => false"
-							 : ", manual => true";
+	const char *manual = psprintf(
+		", manual => true%s%s", policy_has(policy, OPT_AFTER_WRITE) ? ", after_write => false" : "",
+		policy_has(policy, OPT_RUN_BETWEEN) ? ", reset => 'run_between'" : "");
 	const char *cause = setting_preloaded ? "retention.enabled is off"
 										  : "retention is not in shared_preload_libraries";
 

@@ -267,18 +267,6 @@ policy_require_for_change(const char *name)
 	return policy_require(policy->name);
 }
 
-/* The policies that the caller may manage, in order of name. */
-List *
-policy_names(bool automatic_only)
-{
-	return rows_texts(
-		catalog_query(
-			"SELECT p.name FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation "
-			"WHERE pg_has_role($1, c.relowner, 'USAGE') AND NOT ($2 AND p.manual IS TRUE) ORDER BY 1",
-			"ob", GetUserId(), automatic_only),
-		0);
-}
-
 List *
 policy_names_of_table(Oid relid)
 {

@@ -48,7 +48,6 @@ extern Policy *policy_find_own(const char *name);
 extern Policy *policy_find_typed(const char *typed);
 extern Policy *policy_require(const char *name);
 extern Policy *policy_require_for_change(const char *name);
-extern List *policy_names(bool automatic_only);
 extern List *policy_names_of_table(Oid relid);
 extern void policy_save(Policy *policy);
 extern void policy_revise(const char *name);

@@ -3,33 +3,51 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
+#include "utils/timestamp.h"
 
 #include "base/relation.h"
+#include "base/window.h"
 #include "metadata/private.h"
 #include "metadata/schedule.h"
 
-#define DUE                                                                                        \
-	"SELECT policy FROM _retention.schedule WHERE NOT running AND next_run - slack <= clock_timestamp()"
 #define APPOINTMENTS                                                                               \
 	"SELECT policy, relation, next_run, running, owner FROM _retention.schedule WHERE next_run IS NOT NULL"
 
 void (*schedule_change_hook)(void) = NULL;
 
-/* The names of the due policies that the caller may manage, the most overdue first. */
+/*
+ * Of these policies, all or only the due ones, with the one that has waited longest first.  Those
+ * come last that had their turn and left work: after a time_limit, the others got one batch at
+ * most.
+ */
 List *
-schedule_due_policies(void)
+schedule_queue(const List *policies, bool due_only)
 {
-	Rows *rows = catalog_query(DUE " AND pg_has_role($1, owner, 'USAGE') ORDER BY next_run, policy",
-							   "o", GetUserId());
-
-	return rows_texts(rows, 0);
+	return rows_texts(
+		catalog_query(
+			"SELECT d.policy FROM _retention.schedule d LEFT JOIN _retention.policy_status s USING (policy) "
+			"WHERE d.policy IN (SELECT unnest($1)) AND (NOT $2 OR NOT d.running AND d.due_at - d.slack <= clock_timestamp()) "
+			"ORDER BY (SELECT bool_or(p.status = 'more' AND p.batch_count > 1) FROM _retention.pass p "
+			"WHERE p.policy = s.policy AND p.started_at = s.last_started_at) IS TRUE, "
+			"CASE WHEN $2 THEN d.due_at ELSE s.last_started_at END NULLS FIRST, d.policy",
+			"Tb", policies, due_only),
+		0);
 }
 
-bool
-schedule_is_due(const char *policy)
+/* When a scheduled pass that starts now must end: DT_NOEND for never, NO_TIME if it may not start.
+ */
+TimestampTz
+schedule_window_closes(const char *policy)
 {
-	return catalog_query(DUE " AND policy = $1", "t", policy)->count > 0;
+	Rows *rows = catalog_query(
+		"SELECT windows, time_zone FROM _retention.schedule WHERE policy = $1 AND windows IS NOT NULL",
+		"t", policy);
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz closes = rows->count > 0
+							 ? window_closes(rows_text(rows, 0, 0), rows_text(rows, 0, 1), now)
+							 : DT_NOEND;
+
+	return closes > now ? closes : NO_TIME;
 }
 
 static Appointment *
@@ -43,11 +61,11 @@ read_appointment(const Rows *rows, int row)
 	return appointment;
 }
 
-/* An Appointment for every policy that has a next run, the earliest first. */
+/* An Appointment for every policy that has a next run, the longest due first. */
 List *
 schedule_appointments(void)
 {
-	Rows *rows = catalog_query(APPOINTMENTS " ORDER BY next_run, policy", "");
+	Rows *rows = catalog_query(APPOINTMENTS " ORDER BY due_at, policy", "");
 	List *appointments = NIL;
 
 	for (int i = 0; i < rows->count; i++)

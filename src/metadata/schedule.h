@@ -19,8 +19,8 @@ typedef struct Appointment
 /* Set where the worker runs. */
 extern void (*schedule_change_hook)(void);
 
-extern List *schedule_due_policies(void);
-extern bool schedule_is_due(const char *policy);
+extern List *schedule_queue(const List *policies, bool due_only);
+extern TimestampTz schedule_window_closes(const char *policy);
 extern List *schedule_appointments(void);
 extern Appointment *schedule_appointment(const char *policy);
 extern int64 schedule_fruitless_time(const char *policy);

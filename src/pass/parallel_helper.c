@@ -193,8 +193,7 @@ work_until_done(Helper *helper)
 		HelperOrder order = read_order(shared);
 
 		CHECK_FOR_INTERRUPTS();
-		if (order == HELPERS_STOP ||
-			(shared->deadline != NO_TIME && GetCurrentTimestamp() >= shared->deadline))
+		if (order == HELPERS_STOP || GetCurrentTimestamp() >= shared->deadline)
 			return false;
 		if (sweep_has_work(helper->sweep))
 		{

@@ -22,6 +22,7 @@
 #include "base/process.h"
 #include "base/settings.h"
 #include "pass/parallel_sweep.h"
+#include "pass/throttle.h"
 
 #define POLL_MILLISECONDS 10
 #define ABORT_WAIT (5 * USECS_PER_SEC)
@@ -121,7 +122,7 @@ create_shared(void *arg)
 							  .created_at = pass->created_at,
 							  .revision = pass->work.rule->policy->revision,
 							  .as_of = record->as_of,
-							  .deadline = pass->request->deadline,
+							  .deadline = throttle_deadline(pass->request),
 							  .budget = pass->work.budget,
 							  .lock_timeout = setting_lock_timeout};
 	SpinLockInit(&shared->mutex);

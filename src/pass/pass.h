@@ -11,9 +11,10 @@ typedef struct PassRequest
 {
 	TimestampTz as_of; /* NO_TIME for the moment at which the pass starts */
 	int64 row_limit;
-	TimestampTz deadline; /* NO_TIME for none */
-	bool named;			  /* the caller asked for this policy, so even "paused" is worth a record */
-	bool unattended;	  /* the worker, due_only or '*', which leave a waiting policy alone */
+	TimestampTz deadline;	   /* NO_TIME for none */
+	TimestampTz window_closes; /* DT_NOEND for never */
+	bool named;		 /* the caller asked for this policy, so even "paused" is worth a record */
+	bool unattended; /* the worker, due_only or '*', which leave a waiting policy alone */
 	const char *supersede; /* see RuleTerms */
 
 	/*
@@ -27,7 +28,7 @@ typedef struct PassRequest
 
 #define PASS_REQUEST_DEFAULTS                                                                      \
 	{                                                                                              \
-		.as_of = NO_TIME, .row_limit = NO_LIMIT, .deadline = NO_TIME                               \
+		.as_of = NO_TIME, .row_limit = NO_LIMIT, .deadline = NO_TIME, .window_closes = DT_NOEND    \
 	}
 
 /* Gets a bound rule, as the table's owner, with a snapshot active, in a short-lived context. */

@@ -23,10 +23,17 @@ has_done_batch(const Pass *pass)
 	return pass->work.ledger->record->counts.batches > 0;
 }
 
+/* When the request's time_limit or its window ends; DT_NOEND for never. */
+TimestampTz
+throttle_deadline(const PassRequest *request)
+{
+	return Min(request->window_closes, request->deadline != NO_TIME ? request->deadline : DT_NOEND);
+}
+
 static bool
 time_is_up(const Pass *pass)
 {
-	return pass->request->deadline != NO_TIME && GetCurrentTimestamp() >= pass->request->deadline;
+	return GetCurrentTimestamp() >= throttle_deadline(pass->request);
 }
 
 /*
@@ -37,7 +44,9 @@ const char *
 throttle_why_stop(const Throttle *throttle, const Pass *pass)
 {
 	if (time_is_up(pass) && has_done_batch(pass))
-		return "time_limit was reached";
+		return throttle_deadline(pass->request) == pass->request->deadline
+				   ? "time_limit was reached"
+				   : "the window of run_between has closed";
 	return locks_are_wanted(pass->session_locks) ? "the pass gave way to an ingest"
 												 : throttle->stop;
 }

@@ -18,6 +18,7 @@ typedef struct Throttle
 	const char *stop;  /* what the request's must_stop said, or NULL */
 } Throttle;
 
+extern TimestampTz throttle_deadline(const PassRequest *request);
 extern void throttle_between_batches(Throttle *throttle, Pass *pass);
 extern const char *throttle_why_stop(const Throttle *throttle, const Pass *pass);
 

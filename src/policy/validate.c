@@ -14,6 +14,7 @@
 #include "base/attempt.h"
 #include "base/period.h"
 #include "base/sqltext.h"
+#include "base/window.h"
 #include "exec/shard/rule_check.h"
 #include "plan/leaves.h"
 #include "plan/rule_archive.h"
@@ -49,6 +50,8 @@ static const Pair excludes[] = {
 	{OPT_MASK_FIRST, OPT_MOVE_TO, "mask_first is for a purge."},
 	{OPT_UNDO_FOR, OPT_ARCHIVE_SET, "undo_for is for a purge; an archive keeps its rows."},
 	{OPT_UNDO_FOR, OPT_MOVE_TO, "undo_for is for a purge; a move keeps its rows in the target."},
+	{OPT_MANUAL, OPT_RUN_BETWEEN,
+	 "run_between confines the worker and due_only, which do not apply a manual policy."},
 	{OPT_MANUAL, OPT_AFTER_WRITE,
 	 "The worker does not apply a manual policy; leave out one of them."},
 };
@@ -163,6 +166,15 @@ check_leaves(Policy *policy)
 		   "Use leaves => 'drop', 'detach' or 'delete_rows'.");
 }
 
+static void
+check_windows(const Policy *policy)
+{
+	const char *problem = window_problem(policy_text(policy, OPT_RUN_BETWEEN));
+
+	if (problem != NULL)
+		refuse(psprintf("invalid run_between: %s", problem), WINDOW_HINT);
+}
+
 /* What can be checked without the table.  Also gives words their usual spelling. */
 void
 validate_options(Policy *policy)
@@ -172,6 +184,8 @@ validate_options(Policy *policy)
 	check_time_zone(policy);
 	if (policy_has(policy, OPT_LEAVES))
 		check_leaves(policy);
+	if (policy_has(policy, OPT_RUN_BETWEEN))
+		check_windows(policy);
 	if (policy_has(policy, OPT_KEEP_IF) && !policy_has(policy, OPT_PARTITION_BY) &&
 		!policy_expires(policy) && !policy_has(policy, OPT_KEEP_LAST))
 		refuse(

@@ -44,6 +44,7 @@ CREATE TABLE _retention.policy (
 	artifact_type text,
 	on_purge text,
 	undo_for interval,
+	run_between text,
 	expire_if text,
 	paused_with_all boolean NOT NULL DEFAULT false,	-- not by name, and not added paused
 	waiting_since timestamptz,		-- the change that started its last wait

@@ -34,7 +34,8 @@ CREATE FUNCTION retention_add_policy(
 	search_path text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
 	undo_for retention_period DEFAULT NULL,
-	expire_if text DEFAULT NULL
+	expire_if text DEFAULT NULL,
+	run_between text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -70,7 +71,8 @@ CREATE FUNCTION retention_alter_policy(
 	reset text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
 	undo_for retention_period DEFAULT NULL,
-	expire_if text DEFAULT NULL
+	expire_if text DEFAULT NULL,
+	run_between text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 

@@ -11,7 +11,7 @@ CREATE VIEW _retention.own_policy AS
 		p.min_dataset_rows, p.export_only, p.keep_last, p.keep_if, p.overrides_from, p.archive_set,
 		p.move_to, p.leaves, p.stop_above_percent, p.mask_first, p.run_every, p.manual, p.after_write,
 		p.batch_rows, p.rows_per_second, p.workers, p.artifact_type, c.relowner AS table_owner,
-		p.on_purge, p.undo_for, p.expire_if
+		p.on_purge, p.undo_for, p.expire_if, p.run_between
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
@@ -27,7 +27,7 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between
 	FROM _retention.own_policy p
 	JOIN _retention.standing g ON g.policy = p.name;
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';

@@ -59,7 +59,7 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 					WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN g.clock_problem
 					WHEN v.state <> 'behind' THEN NULL
 					WHEN p.manual AND p.run_every IS NULL THEN 'no pass has begun in three times the usual gap'
-					ELSE 'no pass has completed in three periods'
+					ELSE 'no pass has completed in three periods' || coalesce(' of the windows ' || d.windows, '')
 				END,
 				CASE WHEN v.state = 'behind' AND p.manual THEN 'the policy is manual, so look at its job' END,
 				t.problem,
@@ -100,7 +100,8 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 		WHEN s.last_status = 'stopped' THEN 'stopped'
 		WHEN pg_catalog.clock_timestamp() > CASE
 			WHEN p.manual AND p.run_every IS NULL THEN _retention.job_overdue_at(s.recent_starts)
-			ELSE _retention.after(greatest(coalesce(s.last_success, p.created_at), g.waiting_until), d.period * 3)
+			ELSE _retention.third_run(greatest(coalesce(s.last_success, p.created_at), g.waiting_until),
+				d.period, d.windows, d.time_zone)
 		END THEN 'behind'
 		WHEN s.last_finished_at IS NULL THEN 'never run'
 		ELSE 'ok'

@@ -66,6 +66,7 @@ GRANT EXECUTE ON FUNCTION _retention.dump_rows, _retention.restore_row, _retenti
 
 ALTER TABLE _retention.policy ADD on_purge text;
 ALTER TABLE _retention.policy ADD undo_for interval;
+ALTER TABLE _retention.policy ADD run_between text;
 ALTER TABLE _retention.policy ADD expire_if text;
 ALTER TABLE _retention.related ADD on_purge text;
 
@@ -105,7 +106,8 @@ CREATE FUNCTION retention_add_policy(
 	search_path text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
 	undo_for retention_period DEFAULT NULL,
-	expire_if text DEFAULT NULL
+	expire_if text DEFAULT NULL,
+	run_between text DEFAULT NULL
 ) RETURNS text LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_policy IS 'declare how long a table''s data lives; returns the policy''s name';
 
@@ -142,7 +144,8 @@ CREATE FUNCTION retention_alter_policy(
 	reset text DEFAULT NULL,
 	on_purge text DEFAULT NULL,
 	undo_for retention_period DEFAULT NULL,
-	expire_if text DEFAULT NULL
+	expire_if text DEFAULT NULL,
+	run_between text DEFAULT NULL
 ) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a policy, and clear those listed in reset';
 
@@ -161,7 +164,7 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 		p.min_dataset_rows, p.export_only, p.keep_last, p.keep_if, p.overrides_from, p.archive_set,
 		p.move_to, p.leaves, p.stop_above_percent, p.mask_first, p.run_every, p.manual, p.after_write,
 		p.batch_rows, p.rows_per_second, p.workers, p.artifact_type, c.relowner AS table_owner,
-		p.on_purge, p.undo_for, p.expire_if
+		p.on_purge, p.undo_for, p.expire_if, p.run_between
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
@@ -509,7 +512,7 @@ CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between
 	FROM _retention.own_policy p
 	JOIN _retention.standing g ON g.policy = p.name;
 
@@ -522,21 +525,32 @@ CREATE OR REPLACE VIEW retention_holds WITH (security_barrier) AS
 	JOIN pg_catalog.pg_class c ON c.oid = h.relation
 	WHERE h.released_at IS NULL AND _retention.may_see(c.relowner);
 
+-- The first instant from "since" on that is inside the windows, which are in "zone" unless they name one.
+CREATE FUNCTION _retention.window_opens(windows text, zone text, since timestamptz) RETURNS timestamptz
+	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_window_opens';
+
+-- When the third pass after one at "since" is due.  "windows" may be NULL.
+CREATE FUNCTION _retention.third_run(since timestamptz, period interval, windows text, zone text)
+	RETURNS timestamptz LANGUAGE sql STABLE PARALLEL SAFE
+	RETURN coalesce(
+		_retention.window_opens(windows, zone, _retention.after(
+		_retention.window_opens(windows, zone, _retention.after(
+		_retention.window_opens(windows, zone, _retention.after(since, period)), period)), period)),
+		_retention.after(since, period * 3));
+GRANT EXECUTE ON FUNCTION _retention.window_opens, _retention.third_run TO PUBLIC;
+
 CREATE OR REPLACE VIEW _retention.schedule AS
 	SELECT p.name AS policy, p.relation, c.relowner AS owner, f.period, f.running, f.unfinished,
 		CASE
-			WHEN p.manual OR p.paused OR p.owner <> c.relowner OR g.restored_from IS NOT NULL
-				OR g.clock_limit < pg_catalog.clock_timestamp() THEN NULL
-			WHEN w.policy IS NULL THEN greatest(g.waiting_until, n.again,
-				_retention.after(least(p.created_at, b.confirmed_at), f.period))
-			WHEN s.consecutive_failures > 0 OR w.written_at < s.last_started_at THEN
-				greatest(g.waiting_until, n.again)
-			ELSE greatest(g.waiting_until, least(n.again, w.written_at))
+			WHEN f.windows IS NULL OR d.due_at IS NULL THEN d.due_at
+			WHEN d.due_at <= d.now AND _retention.window_opens(f.windows, p.time_zone, d.now) = d.now THEN d.due_at
+			ELSE _retention.window_opens(f.windows, p.time_zone, greatest(d.due_at, d.now))
 		END AS next_run,
 		-- A job that comes once a period must not miss the policy by a moment.
 		CASE WHEN s.last_status = 'done' AND NOT f.unfinished
 				AND (g.waiting_until > pg_catalog.clock_timestamp()) IS NOT TRUE
-			THEN least(f.period / 20, '30 s') ELSE '0' END AS slack
+			THEN least(f.period / 20, '30 s') ELSE '0' END AS slack,
+		d.due_at, f.windows, p.time_zone
 	FROM _retention.policy p
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	JOIN _retention.standing g ON g.policy = p.name
@@ -545,6 +559,8 @@ CREATE OR REPLACE VIEW _retention.schedule AS
 	LEFT JOIN _retention.policy_write w ON w.policy = p.name AND p.after_write,
 	LATERAL (SELECT
 		coalesce(p.run_every, '1 hour') AS period,
+		CASE WHEN p.manual IS NOT TRUE THEN coalesce(p.run_between,
+			nullif(pg_catalog.current_setting('retention.run_between', true), '')) END AS windows,
 		coalesce(s.last_started_at > coalesce(s.last_finished_at, '-infinity'), false) AS unfinished,
 		EXISTS (SELECT FROM _retention.pass r
 				WHERE r.policy = p.name AND r.status = 'running' AND _retention.pass_is_alive(r.id))
@@ -561,7 +577,17 @@ CREATE OR REPLACE VIEW _retention.schedule AS
 				least(least(f.period, '10 s') * 2 ^ least(s.consecutive_failures - 1, 12),
 					  f.period * 32, '1 hour'))
 		ELSE _retention.after(s.last_started_at, f.period)
-	END AS again) n;
+	END AS again) n,
+	LATERAL (SELECT CASE
+		WHEN p.manual OR p.paused OR p.owner <> c.relowner OR g.restored_from IS NOT NULL
+			OR g.clock_limit < pg_catalog.clock_timestamp() THEN NULL
+		WHEN w.policy IS NULL THEN greatest(g.waiting_until, n.again,
+			_retention.after(least(p.created_at, b.confirmed_at), f.period))
+		WHEN s.consecutive_failures > 0 OR w.written_at < s.last_started_at THEN
+			greatest(g.waiting_until, n.again)
+		ELSE greatest(g.waiting_until, least(n.again, w.written_at))
+	END AS due_at,
+	pg_catalog.clock_timestamp() AS now OFFSET 0) d;
 
 CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, v.state,
@@ -579,7 +605,7 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 					WHEN g.clock_limit < pg_catalog.clock_timestamp() THEN g.clock_problem
 					WHEN v.state <> 'behind' THEN NULL
 					WHEN p.manual AND p.run_every IS NULL THEN 'no pass has begun in three times the usual gap'
-					ELSE 'no pass has completed in three periods'
+					ELSE 'no pass has completed in three periods' || coalesce(' of the windows ' || d.windows, '')
 				END,
 				CASE WHEN v.state = 'behind' AND p.manual THEN 'the policy is manual, so look at its job' END,
 				t.problem,
@@ -620,7 +646,8 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 		WHEN s.last_status = 'stopped' THEN 'stopped'
 		WHEN pg_catalog.clock_timestamp() > CASE
 			WHEN p.manual AND p.run_every IS NULL THEN _retention.job_overdue_at(s.recent_starts)
-			ELSE _retention.after(greatest(coalesce(s.last_success, p.created_at), g.waiting_until), d.period * 3)
+			ELSE _retention.third_run(greatest(coalesce(s.last_success, p.created_at), g.waiting_until),
+				d.period, d.windows, d.time_zone)
 		END THEN 'behind'
 		WHEN s.last_finished_at IS NULL THEN 'never run'
 		ELSE 'ok'

@@ -41,6 +41,9 @@
 /* And this many times as long as a pass that did no batch, so that a slow one ends at last. */
 #define TURN_GROWTH 2
 
+/* Nothing tells when ALTER DATABASE changes retention.run_between, so it looks every few naps. */
+#define NAPS_PER_LOOK 6
+
 #define POLL_MILLISECONDS 20
 
 #define NOTE_DISABLED "retention.enabled was turned off"
@@ -241,6 +244,9 @@ apply_policy(void)
 	ErrorData *error = NULL;
 	PassRecord *pass;
 
+	request.window_closes = schedule_window_closes(run.current->policy);
+	if (request.window_closes == NO_TIME)
+		return;
 	pgstat_report_activity(STATE_RUNNING,
 						   psprintf("retention: applying policy \"%s\"", run.current->policy));
 	run.pass_started = GetCurrentTimestamp();
@@ -401,6 +407,10 @@ serve_database(void)
 	if (run.written != NIL)
 		(void) run_step(note_writes);
 	(void) run_step(read_schedule);
+	if (setting_run_between[0] != '\0' && run.appointments != NIL)
+		run.next_due =
+			Min(run.next_due,
+				TimestampTzPlusMilliseconds(run.started, (int64) setting_naptime * NAPS_PER_LOOK));
 	serve_due_policies();
 	if (!slot_is_extra())
 		prune_all();
