@@ -1,5 +1,5 @@
 /*
- * The actions that only destroy: a purge of rows, and a TTL's drop of tables.
+ * The actions that only destroy: a purge or an erasure of rows, and a TTL's drop of tables.
  */
 #include "postgres.h"
 
@@ -15,6 +15,13 @@ const Action purge_action = {
 	.name = "purge",
 	.verb = "purges",
 	.paths = PATH_SWEEP | PATH_BATCH | PATH_LEAF | PATH_SHARD,
+	.change_sql = purge_sql,
+};
+
+const Action erase_action = {
+	.name = "erase",
+	.verb = "erases",
+	.paths = PATH_BATCH,
 	.change_sql = purge_sql,
 };
 

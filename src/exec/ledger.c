@@ -127,6 +127,8 @@ audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 					 .rows = entry->rows};
 	if (entry->detached)
 		audit->action = "detach";
+	audit->action = sql_or_else(entry->action, audit->action);
+	audit->reason = sql_or_else(entry->request, audit->reason);
 	return audit;
 }
 

@@ -24,6 +24,10 @@ typedef struct LedgerEntry
 	bool detached; /* they are still in their leaf, which "target" names */
 	bool cascaded; /* a foreign key took them, and they are not declared as related */
 
+	/* For an erasure: what the audit has as the action, and as the reason. */
+	const char *action;
+	const char *request;
+
 	/* For a partition, or a table of a TTL. */
 	int64 unit; /* its number in the pass */
 	RunKey key;

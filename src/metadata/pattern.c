@@ -10,6 +10,7 @@
 #include "metadata/pattern.h"
 #include "metadata/policy.h"
 #include "metadata/private.h"
+#include "metadata/visibility.h"
 
 /* For LIKE.  Double quotes are left out, as they are from a policy's name. */
 char *
@@ -35,15 +36,14 @@ pattern_is_meant(const char *typed)
 	return strchr(typed, '*') != NULL && policy_find_typed(typed) == NULL;
 }
 
-/* The matching policies that the caller may manage, in order of name.  Only '*' may match none. */
-List *
-pattern_policies(const char *typed, bool automatic_only)
+static List *
+matching(const char *typed, bool automatic_only, bool of_anyone)
 {
 	Rows *rows = catalog_query(
 		"SELECT p.name, p.manual IS TRUE FROM _retention.policy p JOIN pg_class c ON c.oid = p.relation "
-		"WHERE pg_has_role($1, c.relowner, 'USAGE') AND (p.name LIKE $2 OR starts_with($2, 'public.') "
+		"WHERE ($3 OR pg_has_role($1, c.relowner, 'USAGE')) AND (p.name LIKE $2 OR starts_with($2, 'public.') "
 		"AND c.relnamespace = to_regnamespace('public') AND p.name LIKE substr($2, 8)) ORDER BY 1",
-		"ot", GetUserId(), pattern_as_like(typed));
+		"otb", GetUserId(), pattern_as_like(typed), of_anyone);
 	List *names = NIL;
 
 	if (rows->count == 0 && strcmp(string_trim(typed), ALL_POLICIES) != 0)
@@ -56,4 +56,18 @@ pattern_policies(const char *typed, bool automatic_only)
 			names = lappend(names, rows_text(rows, i, 0));
 	}
 	return names;
+}
+
+/* The matching policies that the caller may manage, in order of name.  Only '*' may match none. */
+List *
+pattern_policies(const char *typed, bool automatic_only)
+{
+	return matching(typed, automatic_only, false);
+}
+
+/* The same for those that the caller may see in full. */
+List *
+pattern_visible_policies(const char *typed)
+{
+	return matching(typed, false, caller_reads_all());
 }

@@ -9,5 +9,6 @@
 extern char *pattern_as_like(const char *typed);
 extern bool pattern_is_meant(const char *typed);
 extern List *pattern_policies(const char *typed, bool automatic_only);
+extern List *pattern_visible_policies(const char *typed);
 
 #endif

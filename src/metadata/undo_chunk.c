@@ -18,7 +18,8 @@
 /* A table that a restored dump lacks has no rows to give back. */
 #define SELECT_CHUNKS                                                                              \
 	"SELECT id, policy_relation::oid, relation::oid, table_number, columns, forms, roles, links, " \
-	"leaves, pg_char_to_encoding(encoding::name), row_count, format FROM _retention.undo "         \
+	"leaves, pg_char_to_encoding(encoding::name), row_count, format, policy, pass_id, batch "      \
+	"FROM _retention.undo "                                                                        \
 	"WHERE EXISTS (SELECT FROM pg_class c WHERE c.oid = relation) AND "
 
 int64
@@ -56,7 +57,10 @@ read_chunks(const Rows *rows)
 						   rows_text(rows, i, 11)),
 					errhint("Install the version of retention that purged them."));
 		*chunk = (Chunk){.id = rows_int(rows, i, 0),
+						 .policy = rows_text(rows, i, 12),
 						 .root = rows_oid(rows, i, 1),
+						 .pass_id = rows_int(rows, i, 13),
+						 .batch = rows_int(rows, i, 14),
 						 .relid = rows_oid(rows, i, 2),
 						 .number = (int) rows_int(rows, i, 3),
 						 .columns = rows_text_list(rows, i, 4),

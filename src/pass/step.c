@@ -40,6 +40,13 @@ halt(Pass *pass, PassStatus status, const char *why)
 	return false;
 }
 
+/* An erasure, like a pass that only reads, runs while its policy is paused, and never gives way. */
+static bool
+applies_rule(const Pass *pass)
+{
+	return !pass->read_only && !pass->terms.erases;
+}
+
 static void
 lock_all(const List *relids, LOCKMODE mode)
 {
@@ -101,7 +108,7 @@ policy_stands(Pass *pass, const Policy *policy)
 
 	if (policy == NULL || policy->relid != pass->relid || policy->created_at != pass->created_at)
 		return halt(pass, PASS_MORE, "the policy was removed during the pass");
-	if (!pass->read_only && (why = pass_why_held_back(pass, policy, &status)) != NULL)
+	if (applies_rule(pass) && (why = pass_why_held_back(pass, policy, &status)) != NULL)
 		return halt(pass, status, why);
 	if (work->rule != NULL && policy->revision != work->rule->policy->revision)
 		return halt(pass, PASS_MORE, "the policy was changed during the pass");
@@ -255,11 +262,11 @@ run(void *arg)
 	Pass *pass = step->pass;
 	int level = settings_push();
 
-	if (!pass->read_only)
+	if (applies_rule(pass))
 		settings_bound_waits();
 	settings_fire_triggers();
 	PushActiveSnapshot(GetTransactionSnapshot());
-	if (refresh(pass) && (pass->read_only || pass->claimed || claim_tables(pass)))
+	if (refresh(pass) && (!applies_rule(pass) || pass->claimed || claim_tables(pass)))
 		run_as_owner(step);
 	PopActiveSnapshot();
 	settings_pop(level);
@@ -275,13 +282,12 @@ run_enlisted(void *arg)
 	interrupt_delist(policy);
 }
 
-/* A pass that only reads may run while its policy is paused. */
 static void
 run_interruptible(void *arg)
 {
 	Pass *pass = ((const Step *) arg)->pass;
 
-	if (pass->read_only)
+	if (!applies_rule(pass))
 		run(arg);
 	else
 		cancel_run_interruptible(run_enlisted, arg, &pass->interrupted);

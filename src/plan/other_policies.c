@@ -94,7 +94,8 @@ other_policies_bind_forever(const Rule *rule, Table *table)
 		"Ot", relation_line(table->relid), rule->policy->name);
 	ListCell *cell;
 
-	foreach(cell, rows_texts(names, 0))
+	/* An erasure overrules every rule, and an override is part of one. */
+	foreach(cell, rule->terms.erases ? NIL : rows_texts(names, 0))
 	{
 		const Policy *policy = policy_find(lfirst(cell));
 

@@ -34,6 +34,8 @@ typedef struct RuleTerms
 	 */
 	const char *supersede;
 
+	bool erases; /* for an erasure: rows are deleted for good, whatever the action is */
+
 	const char *readable; /* a condition on "t" that leaves out the leaves which are locked */
 	SliceTerms slice;
 

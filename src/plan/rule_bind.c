@@ -129,12 +129,25 @@ without_rule(const Policy *policy)
 	return copy;
 }
 
+static Policy *
+for_erasure(const Policy *policy)
+{
+	Policy *copy = palloc(sizeof(Policy));
+
+	*copy = *policy;
+	copy->action = &erase_action;
+	copy->options[OPT_UNDO_FOR].isnull = true;
+	return copy;
+}
+
 /* Bind what the policy says now, whatever it meant before. */
 Rule *
 rule_bind(Policy *policy, const RuleTerms *terms)
 {
 	Rule *rule = palloc0(sizeof(Rule));
 
+	if (terms->erases)
+		policy = for_erasure(policy);
 	rule->policy = terms->supersede != NULL ? without_rule(policy) : policy;
 	rule->terms = *terms;
 	rule->relid = policy->relid;

@@ -438,6 +438,19 @@ $$;
 GRANT SELECT ON retention_undoable TO PUBLIC;
 GRANT EXECUTE ON FUNCTION retention_purged, retention_restore, retention_forget TO PUBLIC;
 
+CREATE FUNCTION retention_erase(policy text, key jsonb, request text, when_kept text DEFAULT NULL,
+	dry_run boolean DEFAULT false)
+	RETURNS TABLE (relation text, action text, row_count bigint, reason text)
+	LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_erase IS 'remove one person''s rows now, and return a receipt';
+
+CREATE FUNCTION retention_verify(policy text DEFAULT '*')
+	RETURNS TABLE (policy text, relation text, checked_at timestamptz, oldest timestamptz,
+		overdue_rows bigint, held_rows bigint, undated_rows bigint, compliant boolean)
+	LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_verify IS 'read the tables, and say whether any rows are overdue';
+GRANT EXECUTE ON FUNCTION retention_erase, retention_verify TO PUBLIC;
+
 -- This server and database, as src/metadata/origin.c tells them from their copies.
 CREATE FUNCTION _retention.origin() RETURNS text[]
 	LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'retention_origin';

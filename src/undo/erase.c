@@ -5,70 +5,96 @@
 
 #include "utils/memutils.h"
 
-#include "base/relation.h"
 #include "base/sqltext.h"
-#include "metadata/private.h"
+#include "metadata/hold.h"
 #include "undo/erase.h"
 #include "undo/group.h"
 
-static int64
-erase_from_group(UndoGroup *group, Oid relid, const List *tables, const char *condition)
+static bool
+has_chosen_rows(const Chunk *chunk, const UndoErasure *erasure)
 {
-	int64 count = 0;
+	for (int row = 0; row < chunk->count; row++)
+	{
+		if (erasure->choose(chunk, row, erasure->arg) == UNDO_ERASE)
+			return true;
+	}
+	return false;
+}
+
+/* Nobody has tested an unchosen row against its table's holds, so any of them keeps it. */
+static void
+settle_chunk(UndoGroup *group, const Chunk *chunk, const UndoErasure *erasure)
+{
+	List *holds = holds_of(chunk->relid);
+	bool *taken = group->taken + chunk->first;
+	int64 gone = 0;
+	int64 held = 0;
+
+	for (int row = 0; row < chunk->count; row++)
+	{
+		UndoChoice choice = taken[row] ? erasure->choose(chunk, row, erasure->arg) : UNDO_KEEP;
+
+		taken[row] = choice == UNDO_ERASE || (choice == UNDO_UNCHOSEN && holds == NIL);
+		gone += taken[row];
+		held += choice == UNDO_UNCHOSEN && holds != NIL;
+	}
+	if (gone > 0)
+		erasure->count(chunk->relid, gone, 0, erasure->arg);
+	if (held > 0)
+		erasure->count(chunk->relid, held, ((Hold *) linitial(holds))->id, erasure->arg);
+}
+
+static void
+erase_from_batch(List *chunks, const UndoErasure *erasure)
+{
+	UndoGroup *group = group_open(chunks, (Surroundings){search_path_extend(NULL), "UTC"});
 	ListCell *cell;
 
 	group_read_all(group);
-	foreach(cell, group->parts)
+	foreach(cell, chunks)
 	{
-		Part *part = lfirst(cell);
+		const Chunk *chunk = lfirst(cell);
 
-		if (list_member_oid(tables, part->like->relid) && !chunk_has_references(part->like))
-			units_pick(group, part, relid, condition);
+		for (int row = 0; row < chunk->count; row++)
+			group->taken[chunk->first + row] =
+				erasure->choose(chunk, row, erasure->arg) == UNDO_ERASE;
 	}
-	if (group->units == NULL)
-		return 0;
-	for (int row = 0; row < group->count; row++)
-		count += group->units[row] != NOT_PICKED;
-	if (count == 0)
-		return 0;
-	units_gather(group);
-	for (int row = 0; row < group->count; row++)
-		group->taken[row] = group->units[row] != NOT_PICKED;
-	group_remove_taken(group);
-	return count;
+	units_take_orphans(group);
+	foreach(cell, chunks)
+	{
+		if (!chunk_has_references(lfirst(cell)))
+			settle_chunk(group, lfirst(cell), erasure);
+	}
+	if (!erasure->dry_run)
+		group_remove_taken(group);
+	group_close(group);
 }
 
 /*
- * Delete the table's stored rows that meet a condition on "t", whichever policy purged them, and
- * the rows and references that went with them.  Returns the number of the former.  The condition
- * runs as the current role.  The caller has checked rights and holds, and has a snapshot active.
+ * Delete the chosen rows of these chunks, and the rows and references that went with them alone.
+ * The caller has checked rights and holds, holds chunks_lock(), and has a snapshot active.
  */
-int64
-undo_erase(Oid relid, const char *condition)
+void
+undo_erase(const List *chunks, const UndoErasure *erasure)
 {
-	char *bounds;
-	List *tables = tables_storing(relid, &bounds);
-	Rows *batches = catalog_query("SELECT DISTINCT policy_relation::oid, pass_id, batch FROM "
-								  "_retention.undo WHERE relation = ANY ($1) ORDER BY 1, 2, 3",
-								  "O", tables);
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "retention erase", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	int64 count = 0;
+	List *done = NIL;
+	ListCell *cell;
 
-	Assert(condition != NULL);
-	for (int i = 0; i < batches->count; i++)
+	foreach(cell, chunks)
 	{
-		UndoGroup *group;
+		const Chunk *chunk = lfirst(cell);
+		char *batch = psprintf(INT64_FORMAT " " INT64_FORMAT, chunk->pass_id, chunk->batch);
+		MemoryContext caller;
 
-		(void) chunks_lock(rows_oid(batches, i, 0), true);
-		group = group_open(chunks_of_batch(rows_int(batches, i, 1), rows_int(batches, i, 2)),
-						   (Surroundings){NULL, "UTC"});
-		count += erase_from_group(group, relid, tables, sql_and(bounds, condition));
-		group_close(group);
+		if (!has_chosen_rows(chunk, erasure) || strings_contain(done, batch))
+			continue;
+		done = lappend(done, batch);
+		caller = MemoryContextSwitchTo(scratch);
+		erase_from_batch(chunks_of_batch(chunk->pass_id, chunk->batch), erasure);
+		MemoryContextSwitchTo(caller);
 		MemoryContextReset(scratch);
 	}
-	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(scratch);
-	return count;
 }

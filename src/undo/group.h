@@ -55,6 +55,7 @@ extern List *tables_storing(Oid relid, char **condition);
 /* units.c */
 extern void units_pick(UndoGroup *group, Part *part, Oid relid, const char *condition);
 extern void units_gather(UndoGroup *group);
+extern void units_take_orphans(UndoGroup *group);
 extern void units_merge_referring(UndoGroup *group);
 extern bool units_refer(const UndoGroup *group);
 extern int units_find(const UndoGroup *group, int row);

@@ -271,6 +271,48 @@ units_gather(UndoGroup *group)
 	unite_partitions(group);
 }
 
+/* Take the children of each run whose parents are all taken.  False if there is none. */
+static bool
+take_orphans(UndoGroup *group, Store *runs)
+{
+	const Datum *values = runs->row->tts_values;
+	int64 run = -1;
+	bool orphaned = false;
+	bool took = false;
+
+	for (store_rewind(runs); store_next(runs);)
+	{
+		bool *taken = &group->taken[DatumGetInt32(values[0])];
+		bool is_child = DatumGetBool(values[1]);
+
+		if (DatumGetInt64(values[2]) != run)
+			orphaned = !is_child;
+		run = DatumGetInt64(values[2]);
+		if (!is_child)
+			orphaned &= *taken;
+		else if (orphaned && !*taken)
+			took = *taken = true;
+	}
+	return took;
+}
+
+/* Take the rows that went only with rows that are taken.  All parts must be read. */
+void
+units_take_orphans(UndoGroup *group)
+{
+	List *links = runs_of_links(group, LINK_FOLLOWS);
+	ListCell *cell;
+
+	for (bool again = true; again;)
+	{
+		again = false;
+		foreach(cell, links)
+			again |= take_orphans(group, lfirst(cell));
+	}
+	foreach(cell, links)
+		store_close(lfirst(cell));
+}
+
 /* May one unit need another? */
 bool
 units_refer(const UndoGroup *group)

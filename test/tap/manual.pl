@@ -30,7 +30,7 @@ is( $node->safe_psql(
 		'readme', 'SELECT count(*), (SELECT sum(row_count) FROM retention_audit) FROM events'),
 	'90|275',
 	"the README's example keeps 90 days");
-run_page("docs/$_.md", $_) for qw(applying archive artifacts holds leaves policies recipes related runs time ttl undo wrong_rows);
+run_page("docs/$_.md", $_) for qw(applying archive artifacts holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
 is($node->safe_psql('recipes', q{SELECT DISTINCT status FROM retention_apply()}),
 	'done', "every recipe's policy can be applied");
 

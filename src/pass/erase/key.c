@@ -1,0 +1,110 @@
+/*
+ * An erasure's key and when_kept, resolved against the policy's table.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "base/sqltext.h"
+#include "pass/erase/erasure.h"
+
+#define KEY_HINT "Name the person by columns of the policy's table, as in '{\"id\": 5}'."
+
+/* Many people may have a blank or a NULL, so neither names one. */
+static char *
+value_text(const Column *column, const JsonbValue *value)
+{
+	char *text;
+
+	if (value->type == jbvNumeric)
+		return DatumGetCString(
+			DirectFunctionCall1(numeric_out, NumericGetDatum(value->val.numeric)));
+	if (value->type == jbvBool)
+		return value->val.boolean ? "true" : "false";
+	if (value->type == jbvNull)
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+				errmsg("the key's value for column \"%s\" is NULL", column->name),
+				errhint(KEY_HINT));
+	if (value->type != jbvString)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the key's value for column \"%s\" is an array or an object", column->name),
+				errhint("Give one string, number or boolean, and erase each person by a call."));
+	text = pnstrdup(value->val.string.val, value->val.string.len);
+	if (string_trim(text)[0] == '\0')
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("the key's value for column \"%s\" is empty", column->name),
+				errhint(KEY_HINT));
+	return text;
+}
+
+/* Without the column's length or scale, which could cut the value down to somebody else's. */
+static void
+add_to_key(Erasure *erasure, const char *name, const JsonbValue *value)
+{
+	Column *column = column_by_name(erasure->rule->relid, name);
+	Oid type;
+
+	if (column == NULL)
+		column = column_require(erasure->rule->relid, name, "key");
+	if (columns_position(erasure->key_columns, column->name) >= 0)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("the key names column \"%s\" twice", column->name), errhint(KEY_HINT));
+	if (!OidIsValid(column_equality(column)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("the key's column \"%s\" has type %s, which has no equality", column->name,
+					   format_type_be(column->type)),
+				errhint(KEY_HINT));
+	type = getBaseType(column->type);
+	erasure->key_columns = lappend(erasure->key_columns, column);
+	erasure->key_values = lappend(
+		erasure->key_values, sql_literal(datum_from_text(value_text(column, value), type), type));
+}
+
+static void
+bind_key(Erasure *erasure)
+{
+	Jsonb *key = erasure->request->key;
+	JsonbIterator *iterator = JsonbIteratorInit(&key->root);
+	JsonbIteratorToken token;
+	JsonbValue item;
+	char *name = NULL;
+
+	if (!JB_ROOT_IS_OBJECT(key) || JB_ROOT_COUNT(key) == 0)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				JB_ROOT_IS_OBJECT(key) ? errmsg("the key is empty")
+									   : errmsg("the key must be a JSON object"),
+				errhint(KEY_HINT));
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		if (token == WJB_KEY)
+			name = pnstrdup(item.val.string.val, item.val.string.len);
+		else if (token == WJB_VALUE)
+			add_to_key(erasure, name, &item);
+	}
+}
+
+void
+erasure_bind(Erasure *erasure)
+{
+	const Rule *rule = erasure->rule;
+	Scope scope = {rule->relid, NULL, "when_kept", rule->terms.as_of};
+
+	bind_key(erasure);
+	if (erasure->request->when_kept != NULL)
+		erasure->assignments = expression_assignments(&scope, erasure->request->when_kept);
+}
+
+/* A row "t" of the policy's table matches the key. */
+char *
+erasure_key_sql(const Erasure *erasure)
+{
+	char *match = NULL;
+	ListCell *column;
+	ListCell *value;
+
+	Assert(erasure->key_columns != NIL);
+	forboth(column, erasure->key_columns, value, erasure->key_values)
+		match = sql_and(match, column_has_sql(lfirst(column), lfirst(value)));
+	return match;
+}

@@ -1,0 +1,168 @@
+-- retention_erase: all of one person goes, nobody else's row does, and the receipt says what stays.
+SELECT no_plan();
+SET client_min_messages = warning;
+
+CREATE FUNCTION erased(policy text, key jsonb, when_kept text DEFAULT NULL, dry_run boolean DEFAULT false) RETURNS text
+LANGUAGE sql AS $$
+	SELECT string_agg(format('%s %s %s', replace(relation, 'public.', ''), action, row_count), ', ')
+	FROM retention_erase(policy, key, 'request', when_kept, dry_run)
+$$;
+
+CREATE TABLE users (id int PRIMARY KEY, email varchar(20), invited_by int REFERENCES users ON DELETE CASCADE, at timestamptz, notes json);
+CREATE TABLE orders (id int PRIMARY KEY, user_id int REFERENCES users, at timestamptz);
+CREATE TABLE items (id int, order_id int REFERENCES orders ON DELETE CASCADE);
+CREATE TABLE comments (id int, owner_type text, owner_id int);
+CREATE TABLE reviews (id int, user_id int REFERENCES users ON DELETE SET NULL);
+CREATE TABLE contracts (id int, user_id int REFERENCES users);
+INSERT INTO users SELECT n, 'u' || n || '@example.org', NULL, now() FROM generate_series(1, 9) n;
+INSERT INTO orders SELECT id * 10 + n, id, now() FROM users, generate_series(1, 2) n;
+INSERT INTO items SELECT id, id FROM orders;
+INSERT INTO comments VALUES (1, 'user', 1), (2, 'team', 1);
+INSERT INTO reviews VALUES (1, 1), (4, 4);
+INSERT INTO contracts VALUES (3, 3);
+UPDATE users SET invited_by = 5 WHERE id = 6;
+SELECT retention_add_policy('users', time_column => 'at', expire_after => '1 year', keep_if => 'true',
+							only_where => 'id > 100', undo_for => '1 day', paused => true),
+	retention_add_related('users', 'orders'),
+	retention_add_related('users', 'comments', join_on => 'owner_id = id', only_where => $$owner_type = 'user'$$) \gset
+
+SELECT refuses(format('SELECT erased(''users'', %L)', key), pattern, 'refused: ' || coalesce(key, 'NULL'))
+FROM (VALUES ('{}', 'key is empty'), ('[1]', 'JSON object'), ('1', 'JSON object'), (NULL, 'key'), ('{"id": null}', '"id" is NULL'),
+			 ('{"email": " "}', '"email" is empty'), ('{"id": [1, 2]}', 'array'), ('{"idd": 1}', 'idd'), ('{"id": 1.4}', 'integer'),
+			 ('{"id": 1, "ID": 2}', 'twice'), ('{"notes": "1"}', 'no equality')) v (key, pattern);
+SELECT refuses($$SELECT retention_erase('users', '{"id": 1}', ' ')$$, 'request is empty', 'a request needs a name');
+SELECT refuses($$SELECT erased('users', '{"id": 1}', 'mail = NULL')$$, 'mail', 'when_kept is checked, though nothing is kept');
+CREATE ROLE erase_stranger IN ROLE pg_read_all_data;
+SET ROLE erase_stranger;
+SELECT refuses($$SELECT erased('users', '{"id": 1}', dry_run => true)$$, 'owner', 'only the owner erases');
+RESET ROLE;
+SELECT is(erased('users', '{"id": 1, "email": "u2@example.org"}'), NULL, 'every column must match');
+SELECT is(erased('users', '{"email": "u1@example.org      and more"}'), NULL, 'a value is not cut to fit');
+
+SELECT is(erased('users', '{"id": 1}', dry_run => true), 'comments erase 1, items erase 2, orders erase 2, users erase 1', 'a dry run');
+SELECT is(count(*), 9::bigint, 'none of that changed a row') FROM users;
+SELECT is(erased('users', '{"ID": "1"}'), 'comments erase 1, items erase 2, orders erase 2, users erase 1', 'no option of the rule keeps a row');
+SELECT is(remaining('comments') || '/' || remaining('reviews', 'user_id'), '2/4 NULL', 'only_where of a related table and SET NULL apply');
+SELECT is_empty('SELECT FROM retention_undoable', 'an erasure cannot be undone');
+SELECT set_eq($$SELECT relation, reason, row_count FROM retention_audit WHERE action = 'erase' AND row_count > 0$$,
+	$$VALUES ('public.users', 'request', 1::bigint), ('public.orders', 'request', 2), ('public.items', 'request', 2), ('public.comments', 'request', 1)$$,
+	'the audit has the request and the counts');
+
+SELECT retention_hold('items', 'dispute', 'id = 21') AS hold \gset
+SELECT results_eq($$SELECT * FROM retention_erase('users', '{"id": 2}', 'request', 'email = NULL')$$,
+	format($$VALUES ('public.items', 'erase', 1::bigint, NULL), ('public.items', 'keep', 1, 'hold %1$s'), ('public.orders', 'erase', 1, NULL),
+		('public.orders', 'keep', 1, 'hold %1$s, through foreign key "items_order_id_fkey"'),
+		('public.users', 'anonymise', 1, 'hold %1$s, through foreign key "orders_user_id_fkey"')$$, :hold),
+	'a held row keeps what it references, and nothing else');
+SELECT is(email, NULL, 'when_kept is applied') FROM users WHERE id = 2;
+SELECT retention_release(:hold) \gset
+SELECT is(erased('users', '{"id": 2}'), 'items erase 1, orders erase 1, users erase 1', 'a second call finishes');
+
+SELECT results_eq($$SELECT relation, reason FROM retention_erase('users', '{"id": 3}', 'request') WHERE action = 'keep'$$,
+	$$VALUES ('public.users', 'foreign key "contracts_user_id_fkey"')$$, 'an undeclared key keeps its parent');
+SELECT retention_hold('reviews', 'libel', 'id = 4'), retention_hold('users', 'fraud', 'id = 7') \gset
+SELECT is(erased('users', '{"id": 4}'), 'items erase 2, orders erase 2, users keep 1', 'SET NULL does not change a held row');
+SELECT is(erased('users', '{"id": 5}'), 'items erase 2, orders erase 2, users keep 1', 'no cascade takes another person');
+SELECT is(erased('users', '{"id": 7}', 'email = NULL'), 'items erase 2, orders erase 2, users keep 1', 'a held row is not anonymised');
+SELECT retention_hold('users', 'lawsuit', 'id = 6', cascade => true, enforce => true) AS hold \gset
+SELECT is(erased('users', '{"id": 6}', 'email = NULL'), 'items keep 2, orders keep 2, users keep 1', 'a hold that cascades keeps all');
+SELECT retention_release(:hold) \gset
+
+CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER soft_delete BEFORE DELETE ON orders FOR EACH ROW EXECUTE FUNCTION skip();
+SELECT refuses($$SELECT erased('users', '{"id": 8}')$$, 'soft_delete.*orders', 'a row that a trigger keeps is not called erased');
+DROP TRIGGER soft_delete ON orders;
+CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql
+	AS 'BEGIN UPDATE users SET at = now() WHERE id IN (OLD.user_id, TG_ARGV[0]::int); RETURN OLD; END';
+CREATE TRIGGER touch BEFORE DELETE ON orders FOR EACH ROW EXECUTE FUNCTION touch(7);
+SELECT refuses($$SELECT erased('users', '{"id": 8}')$$, 'users that are under hold', 'no trigger changes a held row');
+CREATE OR REPLACE TRIGGER touch BEFORE DELETE ON orders FOR EACH ROW EXECUTE FUNCTION touch(0);
+SELECT is(erased('users', '{"id": 8}'), 'items erase 2, orders erase 2, users erase 1', 'a trigger may update the parent');
+SELECT is(remaining('users') || '/' || remaining('items'), '3 4 5 6 7 9/61 62 91 92', 'the others are all there');
+
+-- A row that two people share goes with the last of them.  A plain owner, and partitions.
+CREATE ROLE erase_owner;
+GRANT CREATE ON SCHEMA public TO erase_owner;
+SET ROLE erase_owner;
+CREATE TABLE tenants (id int PRIMARY KEY, flat int) PARTITION BY HASH (id);
+CREATE TABLE tenants_0 PARTITION OF tenants FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE tenants_1 PARTITION OF tenants FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+CREATE TABLE flats (id int PRIMARY KEY);
+CREATE TABLE outbox (id int);
+ALTER TABLE tenants ADD FOREIGN KEY (flat) REFERENCES flats DEFERRABLE INITIALLY DEFERRED;
+INSERT INTO flats VALUES (1), (2);
+INSERT INTO tenants VALUES (1, 1), (2, 1), (3, 2);
+SELECT retention_add_policy('tenants'),
+	retention_add_related('tenants', 'flats', join_on => 'id = flat', on_purge => 'INSERT INTO outbox SELECT id FROM purged') \gset
+SELECT is(erased('tenants', '{"id": 1}'), 'tenants erase 1', 'a shared row stays');
+SELECT is(erased('tenants', '{"id": 2}'), 'flats erase 1, tenants erase 1', 'until its last parent goes');
+SELECT is(remaining('outbox') || '/' || remaining('tenants'), '1/3', 'on_purge sees it go');
+RESET ROLE;
+
+-- Where earlier passes have put rows.
+CREATE TABLE people (id int PRIMARY KEY, email text, left_at timestamptz);
+CREATE TABLE visits (id int PRIMARY KEY, person int, at timestamptz);
+CREATE TABLE clicks (visit int REFERENCES visits ON DELETE CASCADE);
+CREATE TABLE bills (id int PRIMARY KEY, person int, at timestamptz);
+CREATE TABLE lines (bill int);
+CREATE TABLE old_bills (id bigint PRIMARY KEY, person int, at timestamptz);
+CREATE TABLE refunds (bill bigint REFERENCES old_bills ON DELETE CASCADE);
+INSERT INTO people SELECT n, 'p' || n || '@example.org', CASE WHEN n IN (2, 5) THEN timestamptz '2020-01-01' END FROM generate_series(1, 6) n;
+INSERT INTO visits SELECT id, id, '2020-01-01' FROM people;
+INSERT INTO clicks SELECT id FROM visits;
+INSERT INTO bills TABLE visits;
+INSERT INTO lines SELECT id FROM bills;
+SELECT retention_add_policy('visits', partition_by => 'person', time_column => 'at', expire_after => '1 year', undo_for => '1 day'),
+	retention_add_policy('bills', time_column => 'at', expire_after => '1 year', move_to => 'old_bills'),
+	retention_add_policy('people', partition_by => 'email', time_column => 'left_at', expire_after => '1 year', undo_for => '1 day'),
+	retention_add_related('people', 'visits', join_on => 'person = id'), retention_add_related('people', 'bills', join_on => 'person = id'),
+	retention_add_related('people', 'lines', via => 'bills', join_on => 'bill = id') \gset
+SELECT purged('visits'), purged('bills'), purged('people') \gset
+INSERT INTO refunds VALUES (3);
+INSERT INTO people VALUES (5, 'new@example.org');
+DELETE FROM people WHERE id = 6;
+SELECT retention_hold('visits', 'inquiry', 'id = 4') \gset
+
+SELECT retention_hold('people', 'lawsuit', 'id = 1', cascade => true) AS hold \gset
+SELECT is(erased('people', '{"id": 1}'), 'clicks keep 1, lines keep 1, old_bills keep 1, people keep 1, visits keep 1',
+	'a hold that cascades reaches them, and rows below them');
+SELECT retention_release(:hold) \gset
+SELECT is(erased('people', '{"id": 1}', dry_run => true), 'clicks erase 1, lines erase 1, old_bills erase 1, people erase 1, visits erase 1', 'a dry run finds copies');
+SELECT is(erased('people', '{"id": 1}'), 'clicks erase 1, lines erase 1, old_bills erase 1, people erase 1, visits erase 1', 'stored and moved rows go');
+SELECT is(erased('people', '{"email": "p2@example.org"}'), 'clicks erase 1, lines erase 1, old_bills erase 1, people erase 1, visits erase 1',
+	'also of a person who is only in the undo store');
+SELECT is(erased('people', '{"id": 3}'), 'clicks erase 1, lines erase 1, old_bills keep 1, people keep 1, visits erase 1', 'a key keeps a moved row');
+SELECT is(erased('people', '{"id": 4}'), 'clicks erase 1, lines erase 1, old_bills erase 1, people keep 1, visits keep 1', 'a hold keeps a stored row');
+SELECT is(erased('people', '{"email": "p5@example.org"}'), 'people erase 1', 'an id that is in use again leads nowhere');
+SELECT is(erased('people', '{"id": 6}'), 'clicks erase 1, lines erase 1, old_bills erase 1, visits erase 1', 'the key finds the copies of a deleted person');
+SELECT is(concat_ws('/', remaining('retention_purged(NULL::visits)'), remaining('retention_purged(NULL::clicks)', 'visit'),
+					remaining('retention_purged(NULL::people)'), remaining('old_bills'), remaining('people')),
+	'4 5/5//3 5/3 4 5', 'and nothing else has gone');
+SELECT is(remaining('retention_audit', 'partition_key::text'), '{"person": 5} NULL', 'the audit names none of them');
+SELECT is(sum(restored), 3::numeric, 'what is left can be restored') FROM retention_restore('visits');
+
+CREATE TABLE quotes (LIKE bills);
+SELECT retention_add_policy('quotes', time_column => 'at', expire_after => '1 year', move_to => 'old_bills') \gset
+SELECT refuses($$SELECT erased('people', '{"id": 5}')$$, 'old_bills.*quotes', 'a move_to table that has the rows of two tables is refused');
+
+-- Given indexes, it reads only that person's rows.
+CREATE TABLE accounts (id int PRIMARY KEY);
+CREATE TABLE posts (id int PRIMARY KEY, account int REFERENCES accounts);
+CREATE TABLE likes (post int);
+INSERT INTO accounts SELECT generate_series(1, 5000);
+INSERT INTO posts SELECT n, n % 5000 + 1 FROM generate_series(1, 15000) n;
+INSERT INTO likes SELECT id FROM posts;
+CREATE INDEX ON posts (account);
+CREATE INDEX ON likes (post);
+ANALYZE accounts, posts, likes;
+SELECT retention_add_policy('accounts'), retention_add_related('accounts', 'posts'),
+	retention_add_related('accounts', 'likes', via => 'posts', join_on => 'post = id'), retention_hold('posts', 'case', 'id = 1') \gset
+CREATE VIEW rows_read AS
+	SELECT sum(seq_tup_read + idx_tup_fetch) AS rows FROM pg_stat_xact_user_tables WHERE relname IN ('accounts', 'posts', 'likes');
+BEGIN;
+SELECT rows AS before FROM rows_read \gset
+SELECT is(erased('accounts', '{"id": 7}'), 'accounts erase 1, likes erase 3, posts erase 3', 'one of many goes');
+SELECT cmp_ok(rows - :before, '<', 100::numeric, 'and the others are not read') FROM rows_read;
+COMMIT;
+
+SELECT * FROM finish();
