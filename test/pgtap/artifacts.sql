@@ -69,6 +69,30 @@ SELECT results_eq($$SELECT policy, dataset_key ->> 'tenant', type, min_keep_coun
                            ('h', NULL, 'table', NULL, NULL, 'archive')$$,
                   'a row per policy and per override');
 
+CREATE TABLE parts (run int);
+SELECT retention_add_related('b', 'parts', join_on => 'run') \gset
+SELECT results_eq($$SELECT policy, type, retention FROM retention_artifacts WHERE name = 'parts'$$,
+                  $$VALUES ('b', 'table', 'keep last 5')$$, 'a related table has its parent''s policy');
+
+-- Reading any of these would fail.
+CREATE VIEW link AS SELECT 1 / (random() * 0)::int AS id, now() AS at;
+CREATE MATERIALIZED VIEW unfilled AS SELECT 1 AS n WITH NO DATA;
+SELECT count(retention_add_policy(r, artifact_type => 'Data Link', name => 'label ' || r)) FROM unnest('{link, unfilled, abroad}'::regclass[]) r \gset
+SELECT is(remaining($$retention_artifacts WHERE type = 'Data Link' AND retention = 'never'$$, 'name'), 'abroad link unfilled',
+          'a policy with no rule labels views and any foreign table');
+SELECT results_eq($$SELECT status, row_count FROM retention_policies p, (VALUES (true), (false)) d (dry), retention_apply(p.policy, dry_run => dry)
+                    WHERE p.policy ~ '^label'$$, $$SELECT 'done', 0::bigint FROM generate_series(1, 6)$$, 'passes do not read them');
+SELECT is_empty($$SELECT v.* FROM retention_policies p, retention_preview(p.policy) v WHERE p.policy ~ '^label'$$, 'nor does a preview');
+SELECT is_empty($$SELECT * FROM retention_check() WHERE policy ~ '^label' AND severity = 'error'$$, 'and they are sound');
+SELECT is(remaining($$retention_health WHERE policy ~ '^label'$$, 'state'), 'ok', 'and healthy');
+SELECT refuses($$SELECT retention_alter_policy('label link', time_column => 'at', expire_after => '1 day')$$, 'is a view.*time_column', 'a view gets no rule later');
+SELECT refuses($$SELECT retention_add_related('label link', 'parts', join_on => 'run = id')$$, 'is a view.*related table', 'and no related table');
+ALTER FOREIGN TABLE abroad ADD at date;
+SELECT refuses($$SELECT retention_alter_policy('label abroad', time_column => 'at', expire_after => '1 day')$$, 'postgres_fdw', 'nor does such a foreign table');
+DROP VIEW link;
+DROP MATERIALIZED VIEW unfilled;
+SELECT is(remaining($$_retention.policy WHERE name ~ '^label'$$, 'name'), 'label abroad', 'a label goes with its view');
+
 SELECT count(*) AS everything FROM retention_artifacts \gset
 CREATE ROLE analyst;
 ALTER TABLE cold OWNER TO analyst;

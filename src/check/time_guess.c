@@ -1,0 +1,123 @@
+/*
+ * Finding the column that best tells the age of a table's rows, by its type, name and statistics.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_attribute.h"
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "base/sqltext.h"
+#include "check/time_guess.h"
+#include "check/time_names.h"
+
+#define SCORE_OWN_UUID 66 /* below a time of creation, above one of the last change */
+#define SCORE_OTHER_UUID 20
+#define BONUS_INDEX 7
+#define BONUS_RANGE_KEY 100
+
+/* What is assumed of a column that has no statistics and allows NULL. */
+#define LIKELY_DATED_SHARE 0.85
+
+static bool
+may_hold_time(Oid type)
+{
+	return (time_type_is_number(type) && type != INT2OID) || type == UUIDOID || type == TEXTOID ||
+		   type == VARCHAROID || type == BPCHAROID;
+}
+
+static bool
+is_recent(TimestampTz time)
+{
+	TimestampTz now = GetCurrentStatementStartTimestamp();
+
+	return time > now - 366 * USECS_PER_DAY && time < now + 2 * USECS_PER_DAY;
+}
+
+/*
+ * Any large number is a date in some unit.  So it counts if its name says that it is a time, or if
+ * its values end about now.  Ticks and snowflake ids look like nanoseconds, whatever their name.
+ */
+static bool
+is_credible(const TimeGuess *guess, const TimeName *name)
+{
+	const TimeSpread *spread = &guess->spread;
+	const TimeFormat *format = guess->format;
+
+	if (format->kind == TIME_NATIVE)
+		return true;
+	if (spread->dated <= 4 * spread->unreadable)
+		return false;
+	if (format->kind == TIME_UUIDV7 || (format->kind == TIME_ISO && !name->names_other))
+		return true;
+	if (format->kind != TIME_EPOCH)
+		return name->names_time || (!name->names_other && is_recent(spread->newest));
+	if (name->names_other)
+		return false;
+	return (name->names_time && format->unit->per_second <= USECS_PER_SEC) ||
+		   (is_recent(spread->newest) && spread->ancient == 0);
+}
+
+/* A UUID that is not the row's own has the age of the row that it refers to. */
+static double
+score_of(const GuessTable *table, const FormData_pg_attribute *column, const TimeGuess *guess,
+		 const TimeName *name)
+{
+	const TimeSpread *spread = &guess->spread;
+	double score = name->score;
+	double share = column->attnotnull ? 1 : LIKELY_DATED_SHARE;
+
+	if (guess->format->kind == TIME_UUIDV7)
+		score = column->attnum == 1 || pg_strcasecmp(guess->column, "id") == 0 ? SCORE_OWN_UUID
+																			   : SCORE_OTHER_UUID;
+	if (spread->rows > 0)
+		share = (spread->dated - spread->ancient) / spread->rows;
+	return (score + (guess->indexed ? BONUS_INDEX : 0)) * (0.1 + 0.9 * share) +
+		   (column->attnum == table->range_key ? BONUS_RANGE_KEY : 0);
+}
+
+/* The score is 0 if the column is no time to purge by. */
+static TimeGuess
+judge_column(const GuessTable *table, const FormData_pg_attribute *column)
+{
+	Oid type = getBaseType(column->atttypid);
+	TimeGuess guess = {.column = pstrdup(NameStr(column->attname))};
+	TimeName name;
+
+	if (time_type_is_native(type))
+		guess.format = time_format_make(NULL, type, "");
+	else if (may_hold_time(type))
+		guess.format = time_spread_find_format(table->heaps, guess.column, type);
+	if (guess.format == NULL)
+		return guess;
+	name = time_name_judge(guess.column, table->name);
+	guess.spread = time_spread_read(table->heaps, guess.column, guess.format, table->cutoff);
+	guess.indexed = strings_contain(table->indexed, guess.column);
+	if (name.score > 0 && is_credible(&guess, &name))
+		guess.score = score_of(table, column, &guess, &name);
+	return guess;
+}
+
+/* Of two columns that are as good, the earlier is taken. */
+TimeGuess
+time_guess(const GuessTable *table)
+{
+	TimeGuess best = {0};
+
+	for (int number = 1; number <= table->column_count; number++)
+	{
+		HeapTuple tuple = SearchSysCacheAttNum(table->relid, (AttrNumber) number);
+		TimeGuess guess;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		guess = judge_column(table, (Form_pg_attribute) GETSTRUCT(tuple));
+		ReleaseSysCache(tuple);
+		if (guess.score > best.score * 1.001)
+			best = guess;
+	}
+	return best;
+}
