@@ -39,7 +39,7 @@ sub start_repack
 	my ($command) = @_;
 	my $job = { name => 'pg_repack', output => q{}, timer => IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default) };
 
-	local @ENV{qw(PGHOST PGPORT PGDATABASE)} = ($node->host, $node->port, 'postgres');
+	local @ENV{qw(PGHOST PGPORT PGDATABASE PGAPPNAME)} = ($node->host, $node->port, 'postgres', 'pg_repack');
 	$job->{run} = IPC::Run::start([ 'sh', '-c', $command ], '<', \undef, '>&', \$job->{output}, $job->{timer});
 	return $job;
 }
@@ -79,7 +79,7 @@ sub repack_beside_pass
 	close_gate($batch);
 	my $pass = launch_pass();
 	await_gate($pass);
-	my $repack = start_repack("pg_repack --no-kill-backend --no-analyze --order-by='$order DESC' --table=$shape.$table");
+	my $repack = start_repack("pg_repack --no-kill-backend --wait-timeout=10 --no-analyze --order-by='$order DESC' --table=$shape.$table");
 	while (sql($rewritten) eq 'f' && $repack->{run}->pumpable)
 	{
 		await_repack($repack);
