@@ -87,11 +87,10 @@ sub repack_beside_pass
 		sql('SELECT pg_advisory_unlock(' . $batch++ . ')');
 		await_blocked($pass, 'advisory') or last;
 	}
-	note "$shape: the swap came before batch $batch; the pass is " . last_pass('status');
+	is(sql($rewritten) . q{ } . last_pass('status'), 't running', "$shape: $table was rewritten in mid-pass");
 	open_gate();
-	is(finish($pass) =~ s/^(?!ERROR|WARNING).*\n?//gmrx, q{}, "$shape, $table: the pass raises nothing");
+	is(finish($pass) =~ s/^(?!ERROR|WARNING).*\n?//gmrx, q{}, 'the pass raises nothing');
 	unlike(finish($repack), qr/ERROR|WARNING/x, 'nor does pg_repack');
-	is(sql($rewritten), 't', 'the table was rewritten');
 	is(sql('SELECT soundness(), old_runs()'), 'sound|9', 'all that was due went, and nothing else');
 	is(sql($RULES), $rules, 'policies and holds are the same');
 	is(sql("SELECT state FROM retention_health WHERE policy = '$shape'"), 'ok', 'and healthy');
