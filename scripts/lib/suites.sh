@@ -13,7 +13,8 @@ prepare_suites() {
 	local major=$MACHINE_MAJOR
 	if [[ $PG_CONFIG == "$DEBIAN_PREFIX"/* ]]; then
 		major=$PG_MAJOR
-		packages+=("postgresql-$major-cron" "postgresql-$major-partman" "postgresql-$major-wal2json")
+		packages+=("postgresql-$major-cron" "postgresql-$major-partman" "postgresql-$major-wal2json"
+			"postgresql-$major-repack")
 	fi
 	install_debian_server "$major"
 	ensure_packages "${packages[@]}" "postgresql-$major-pgtap" "postgresql-server-dev-$major"

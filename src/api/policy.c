@@ -17,6 +17,7 @@
 #include "metadata/locks.h"
 #include "metadata/run.h"
 #include "metadata/standing.h"
+#include "plan/label.h"
 #include "plan/plan.h"
 #include "plan/swap.h"
 #include "policy/definition.h"
@@ -296,7 +297,7 @@ retention_add_policy(PG_FUNCTION_ARGS)
 	bool moves;
 
 	argument_require(fcinfo, 0, "relation");
-	relation_require_table(relid, "relation");
+	label_require_relation(relid);
 	relation_require_owner(relid);
 	relation_lock(relid, AccessShareLock);
 	policy = policy_create(relid, read_name(fcinfo, relid));

@@ -11,6 +11,7 @@
 #include "base/srf.h"
 #include "exec/row_engine.h"
 #include "metadata/hold.h"
+#include "plan/label.h"
 #include "plan/ttl.h"
 
 enum
@@ -103,8 +104,11 @@ show_tables(Work *work, void *fcinfo)
 static void
 show(Work *work, void *fcinfo)
 {
-	PassPlan *plan = row_engine_plan(work->rule, PLAN_TO_PREVIEW, false);
+	PassPlan *plan;
 
+	if (label_check(work->rule->policy))
+		return;
+	plan = row_engine_plan(work->rule, PLAN_TO_PREVIEW, false);
 	if (plan->stopped != NULL)
 		ereport(NOTICE, errmsg("a pass would stop and change nothing: %s", plan->stopped));
 	if (work->rule->partition == NIL)

@@ -21,7 +21,7 @@ follow_drop(Node *statement)
 {
 	Rows *tables = catalog_query(
 		"SELECT objid, object_identity FROM pg_event_trigger_dropped_objects() "
-		"WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND NOT is_temporary AND object_type LIKE '%table'",
+		"WHERE classid = 'pg_class'::regclass AND objsubid = 0 AND NOT is_temporary AND object_type ~ '(table|view)$'",
 		"");
 	List *relids = rows_oids(tables, 0);
 	Rows *policies;

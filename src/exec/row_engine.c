@@ -30,6 +30,7 @@
 #include "metadata/hold.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
+#include "plan/label.h"
 #include "plan/override_changes.h"
 
 #define MAX_IDLE_ROUNDS 10
@@ -193,9 +194,11 @@ predict_other_tables(Work *work, const PassPlan *plan)
 static void
 predict(Work *work)
 {
-	PassPlan *plan =
-		row_engine_plan(work->rule, PLAN_TO_PREDICT, work->ledger->row_limit != NO_LIMIT);
+	PassPlan *plan;
 
+	if (label_check(work->rule->policy))
+		return;
+	plan = row_engine_plan(work->rule, PLAN_TO_PREDICT, work->ledger->row_limit != NO_LIMIT);
 	count_skipped(work, plan);
 	if (plan->stopped != NULL)
 	{
@@ -348,6 +351,8 @@ survey(Work *work, Round *round)
 	const Rule *rule = work->rule;
 	MemoryContext step;
 
+	if (label_check(rule->policy))
+		return PHASE_END;
 	check_rule(rule);
 	if (round->shortage != NULL && !shortage_choose_slice(work, round->shortage))
 		return PHASE_END;

@@ -18,6 +18,7 @@
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "plan/graph_build.h"
+#include "plan/label.h"
 #include "plan/overrides.h"
 #include "plan/rule.h"
 #include "plan/rule_bind.h"
@@ -152,7 +153,7 @@ rule_bind(Policy *policy, const RuleTerms *terms)
 	rule->terms = *terms;
 	rule->relid = policy->relid;
 	rule->table = sql_relation(rule->relid);
-	rule->heaps = relation_heaps(rule->relid);
+	rule->heaps = label_check(policy) ? NIL : relation_heaps(rule->relid);
 	rule->foreign = heaps_foreign(rule->heaps) != NIL;
 
 	bind_keys(rule);

@@ -22,6 +22,7 @@
 #include "base/statement.h"
 #include "exec/shard/rule_check.h"
 #include "metadata/audit.h"
+#include "plan/label.h"
 #include "plan/rule_bind.h"
 #include "plan/swap.h"
 #include "policy/manage.h"
@@ -146,6 +147,8 @@ manage_check_rights(const Rule *rule, Oid only)
 	RoleSwitch role;
 	ListCell *cell;
 
+	if (label_check(rule->policy))
+		return;
 	remote_check_wrappers(rule);
 	expression_check_date_order(rule->ambiguous_date);
 	policy_enter(rule->policy, &role);

@@ -4,7 +4,8 @@ CREATE FUNCTION _retention.total_bytes(relation regclass) RETURNS bigint
 
 CREATE VIEW retention_artifacts WITH (security_barrier) AS
 	WITH rule AS NOT MATERIALIZED (
-		SELECT p.relation, p.name, p.artifact_type, p.action, o.forever,
+		SELECT t.relation, p.name, CASE WHEN NOT t.is_related THEN p.artifact_type END AS artifact_type,
+			p.action, o.forever,
 			CASE WHEN o.dataset_key IS NOT NULL AND _retention.may_read(p.name) THEN o.dataset_key END AS dataset_key,
 			CASE WHEN o.dataset_key IS NOT NULL AND NOT _retention.may_read(p.name)
 				 THEN ' (for one dataset)' ELSE '' END AS scope,
@@ -21,12 +22,16 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 			  UNION ALL
 			  SELECT policy, dataset_key, keep_last, expire_after, forever FROM _retention.override
 		) o (policy, dataset_key, keep_last, expire_after, forever) ON o.policy = p.name
+		JOIN (SELECT name, relation::oid, false FROM _retention.policy
+			  UNION
+			  SELECT policy, relation::oid, true FROM _retention.related
+		) t (policy, relation, is_related) ON t.policy = p.name
 	)
 	SELECT c.oid::regclass AS relation,
 		c.relname::text COLLATE "default" AS name,
 		coalesce(r.artifact_type,
 				 CASE c.relkind WHEN 'p' THEN 'partitioned table' WHEN 'm' THEN 'materialized view'
-								WHEN 'f' THEN 'foreign table' ELSE 'table' END) AS type,
+								WHEN 'f' THEN 'foreign table' WHEN 'v' THEN 'view' ELSE 'table' END) AS type,
 		pg_catalog.pg_get_userbyid(c.relowner)::text COLLATE "default" AS owner,
 		born.created_at,
 		r.name AS policy,
@@ -55,7 +60,7 @@ CREATE VIEW retention_artifacts WITH (security_barrier) AS
 	LEFT JOIN rule r ON r.relation = c.oid
 	LEFT JOIN (SELECT relation, min(created_at) AS created_at FROM _retention.creation GROUP BY 1)
 		born ON born.relation = c.oid
-	WHERE c.relkind IN ('r', 'p', 'm', 'f') AND c.relpersistence <> 't'
+	WHERE (c.relkind IN ('r', 'p', 'm', 'f') OR r.name IS NOT NULL) AND c.relpersistence <> 't'
 		AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 		AND (r.name IS NOT NULL OR NOT c.relispartition AND c.oid NOT IN (
 			SELECT d.objid FROM pg_catalog.pg_depend d

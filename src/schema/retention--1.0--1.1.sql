@@ -232,7 +232,8 @@ CREATE OR REPLACE VIEW retention_schema_ttls WITH (security_barrier) AS
 
 CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
 	WITH rule AS NOT MATERIALIZED (
-		SELECT p.relation, p.name, p.artifact_type, p.action, o.forever,
+		SELECT t.relation, p.name, CASE WHEN NOT t.is_related THEN p.artifact_type END AS artifact_type,
+			p.action, o.forever,
 			CASE WHEN o.dataset_key IS NOT NULL AND _retention.may_read(p.name) THEN o.dataset_key END AS dataset_key,
 			CASE WHEN o.dataset_key IS NOT NULL AND NOT _retention.may_read(p.name)
 				 THEN ' (for one dataset)' ELSE '' END AS scope,
@@ -249,12 +250,16 @@ CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
 			  UNION ALL
 			  SELECT policy, dataset_key, keep_last, expire_after, forever FROM _retention.override
 		) o (policy, dataset_key, keep_last, expire_after, forever) ON o.policy = p.name
+		JOIN (SELECT name, relation::oid, false FROM _retention.policy
+			  UNION
+			  SELECT policy, relation::oid, true FROM _retention.related
+		) t (policy, relation, is_related) ON t.policy = p.name
 	)
 	SELECT c.oid::regclass AS relation,
 		c.relname::text COLLATE "default" AS name,
 		coalesce(r.artifact_type,
 				 CASE c.relkind WHEN 'p' THEN 'partitioned table' WHEN 'm' THEN 'materialized view'
-								WHEN 'f' THEN 'foreign table' ELSE 'table' END) AS type,
+								WHEN 'f' THEN 'foreign table' WHEN 'v' THEN 'view' ELSE 'table' END) AS type,
 		pg_catalog.pg_get_userbyid(c.relowner)::text COLLATE "default" AS owner,
 		born.created_at,
 		r.name AS policy,
@@ -283,7 +288,7 @@ CREATE OR REPLACE VIEW retention_artifacts WITH (security_barrier) AS
 	LEFT JOIN rule r ON r.relation = c.oid
 	LEFT JOIN (SELECT relation, min(created_at) AS created_at FROM _retention.creation GROUP BY 1)
 		born ON born.relation = c.oid
-	WHERE c.relkind IN ('r', 'p', 'm', 'f') AND c.relpersistence <> 't'
+	WHERE (c.relkind IN ('r', 'p', 'm', 'f') OR r.name IS NOT NULL) AND c.relpersistence <> 't'
 		AND n.nspname NOT IN ('pg_catalog', 'information_schema')
 		AND (r.name IS NOT NULL OR NOT c.relispartition AND c.oid NOT IN (
 			SELECT d.objid FROM pg_catalog.pg_depend d
@@ -668,6 +673,88 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 	WHERE _retention.may_monitor(d.owner);
 
 GRANT EXECUTE ON FUNCTION _retention.origin, _retention.restored_from, _retention.job_overdue_at TO PUBLIC;
+
+CREATE FUNCTION retention_suggest(expire_after retention_period DEFAULT '1 year')
+	RETURNS TABLE (relation regclass, total_bytes bigint, row_estimate bigint, time_column text, time_format text,
+				   oldest timestamptz, indexed boolean, due_rows bigint, due_bytes bigint, call text)
+	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_suggest';
+COMMENT ON FUNCTION retention_suggest IS
+	'each table without a policy, largest first, with its likeliest time and SQL that adds a paused policy';
+
+CREATE FUNCTION _retention.reclaimable(relation regclass, OUT bytes bigint, OUT deleted_by xid)
+	LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'retention_reclaimable';
+
+-- What keeps vacuum from removing rows in this database that were deleted by "oldest" or later.
+CREATE VIEW _retention.vacuum_horizon (oldest, holder) AS
+	SELECT x.xmin, CASE WHEN a.datid IS NULL THEN 'the standby that is served by process '
+						ELSE 'the transaction of process ' END || a.pid::text
+	FROM pg_catalog.pg_stat_activity a, LATERAL (VALUES (a.backend_xmin), (a.backend_xid)) x (xmin)
+	WHERE (a.datid IS NULL OR a.datname = pg_catalog.current_database()) AND a.pid <> pg_catalog.pg_backend_pid()
+		AND a.pid NOT IN (SELECT pid FROM pg_catalog.pg_stat_progress_vacuum)
+	UNION ALL
+	SELECT transaction, 'prepared transaction ' || pg_catalog.quote_literal(gid)
+	FROM pg_catalog.pg_prepared_xacts WHERE database = pg_catalog.current_database()
+	UNION ALL
+	SELECT xmin, 'replication slot ' || slot_name::text FROM pg_catalog.pg_replication_slots;
+
+CREATE FUNCTION _retention.shell_word(word text) RETURNS text
+	LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
+	RETURN CASE WHEN word ~ '^[A-Za-z0-9_.]+$' THEN word
+				ELSE '''' || pg_catalog.replace(word, '''', $$'"'"'$$) || '''' END;
+
+CREATE VIEW retention_space WITH (security_barrier) AS
+	WITH RECURSIVE step (parent, child, is_key) AS (
+		SELECT inhparent, inhrelid, false FROM pg_catalog.pg_inherits
+		UNION ALL
+		SELECT confrelid, conrelid, true FROM pg_catalog.pg_constraint WHERE contype = 'f' AND confdeltype = 'c'
+	), reached (id, deletes, as_part) AS (
+		SELECT relation::oid, action <> 'archive', false FROM _retention.policy
+		UNION
+		SELECT r.relation::oid, p.action <> 'archive', false
+		FROM _retention.related r JOIN _retention.policy p ON p.name = r.policy
+		UNION
+		SELECT child, deletes, true FROM reached JOIN step ON parent = id AND (deletes OR NOT is_key)
+	), listed AS MATERIALIZED (
+		SELECT c.oid, c.relkind, pg_catalog.format('%I.%I', n.nspname, c.relname) COLLATE "default" AS name,
+			_retention.total_bytes(c.oid) AS total_bytes
+		FROM pg_catalog.pg_class c
+		JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+		JOIN (SELECT id, pg_catalog.bool_and(as_part) AS as_part FROM reached GROUP BY id) r ON r.id = c.oid
+		WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND _retention.may_monitor(c.relowner)
+			AND NOT (r.as_part AND EXISTS (SELECT FROM pg_catalog.pg_inherits
+				WHERE c.relispartition AND inhrelid = c.oid AND inhparent IN (SELECT id FROM reached)))
+	)
+	SELECT t.oid::regclass AS relation, t.total_bytes, e.bytes AS reclaimable_bytes,
+		CASE WHEN e.bytes IS NULL THEN 'an exclusive lock on the table'
+			 WHEN e.deleted_by IS NOT NULL THEN (
+				SELECT h.holder COLLATE "default" FROM _retention.vacuum_horizon h
+				WHERE pg_catalog.age(h.oldest) >= pg_catalog.age(e.deleted_by)
+				ORDER BY pg_catalog.age(h.oldest) DESC, 1 LIMIT 1) END AS blocked_by,
+		CASE WHEN e.bytes IS NULL OR e.bytes < greatest(t.total_bytes / 10, 65536) THEN NULL
+			 WHEN EXISTS (SELECT FROM pg_catalog.pg_extension WHERE extname = 'pg_repack')
+				AND EXISTS (SELECT FROM pg_catalog.pg_index WHERE indrelid = t.oid AND indisprimary)
+			 THEN pg_catalog.format('pg_repack --no-kill-backend --dbname=%s --%s=%s',
+				_retention.shell_word(pg_catalog.current_database()::text COLLATE "default"),
+				CASE t.relkind WHEN 'p' THEN 'parent-table' ELSE 'table' END, _retention.shell_word(t.name))
+			 ELSE 'VACUUM (FULL, ANALYZE) ' || t.name || ';' END AS fix
+	FROM listed t, _retention.reclaimable(t.oid) e;
+COMMENT ON VIEW retention_space IS
+	'what a rewrite would give back of each table that a policy reaches, and the command for it';
+
+GRANT EXECUTE ON FUNCTION retention_suggest, _retention.reclaimable, _retention.shell_word TO PUBLIC;
+DO $$
+DECLARE
+	grantee oid;
+BEGIN
+	FOR grantee IN SELECT DISTINCT a.grantee FROM pg_class c, aclexplode(c.relacl) a
+		WHERE c.oid = 'retention_space'::regclass AND a.grantee <> c.relowner
+	LOOP
+		EXECUTE format('REVOKE ALL ON retention_space FROM %s',
+					   CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END);
+	END LOOP;
+END
+$$;
+GRANT SELECT ON retention_space TO PUBLIC;
 
 -- Undo whatever ALTER DEFAULT PRIVILEGES granted on the new private views.
 DO $$
