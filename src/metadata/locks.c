@@ -152,7 +152,7 @@ lock_table_for_pass(Oid relid, bool for_session, List **held)
 	return try_for((HeldLock){lock_tag(LOCK_PASS, relid), ExclusiveLock, for_session}, held);
 }
 
-/* For an ingest that replaces runs: keep passes out until commit, but not other such ingests. */
+/* For an erasure, or an ingest that replaces runs: keep passes out until commit. */
 void
 lock_wait_for_passes(Oid relid)
 {
@@ -163,7 +163,14 @@ lock_wait_for_passes(Oid relid)
 	wait_for(LOCK_PASS, relid, ShareLock);
 }
 
-/* Does an ingest wait for one of these? */
+/* Two erasures take turns, or each would leave a row that their people share to the other. */
+void
+lock_erasures(Oid relid)
+{
+	wait_for(LOCK_ERASE, relid, ExclusiveLock);
+}
+
+/* Does an ingest or an erasure wait for one of these? */
 bool
 locks_are_wanted(const List *held)
 {

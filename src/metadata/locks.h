@@ -21,7 +21,8 @@ typedef enum LockKind
 	LOCK_OVERLAP,  /* on a query node: a view's routes */
 	LOCK_ON_PURGE, /* the workers of a pass run its statement in turn */
 	LOCK_UNDO,	   /* on the undo store of a table's policies */
-	LOCK_STEP	   /* shows who is in a step of a policy's pass; nobody waits for it */
+	LOCK_ERASE,
+	LOCK_STEP /* shows who is in a step of a policy's pass; nobody waits for it */
 } LockKind;
 
 extern LOCKTAG lock_tag(LockKind kind, uint32 object);
@@ -36,6 +37,7 @@ extern List *lock_roots(List *roots, Oid relid);
 
 extern bool lock_table_for_pass(Oid relid, bool for_session, List **held);
 extern void lock_wait_for_passes(Oid relid);
+extern void lock_erasures(Oid relid);
 extern bool locks_are_wanted(const List *held);
 extern void lock_pass_alive(int64 pass_id, List **held);
 extern void locks_release(List **held);

@@ -97,7 +97,18 @@ SELECT retention_add_policy('tenants'),
 SELECT is(erased('tenants', '{"id": 1}'), 'tenants erase 1', 'a shared row stays');
 SELECT is(erased('tenants', '{"id": 2}'), 'flats erase 1, tenants erase 1', 'until its last parent goes');
 SELECT is(remaining('outbox') || '/' || remaining('tenants'), '1/3', 'on_purge sees it go');
+SELECT retention_hold('flats', 'survey') \gset
+SELECT is(erased('tenants', '{"id": 3}'), 'flats keep 1, tenants erase 1', 'a held row does not keep one that references it');
 RESET ROLE;
+
+CREATE TABLE mails (sender text, at timestamptz);
+SELECT retention_add_policy('mails', dataset_by => 'sender', time_column => 'at', expire_after => '1 year') \gset
+SELECT count(retention_set_override('mails', jsonb_build_object('sender', sender), forever => true))
+FROM unnest(ARRAY['o''neil', 'o''neill']) sender \gset
+INSERT INTO mails VALUES ('o''neil', now()), ('o''neill', now());
+SELECT is(erased('mails', '{"sender": "o''neil"}'), 'mails erase 1', 'an override keeps no row');
+SELECT is(array_agg(substring(detail FROM 'neil+') ORDER BY at), '{NULL,neill}', 'and its entry in the audit loses the key')
+FROM retention_audit WHERE reason = 'override set';
 
 -- Where earlier passes have put rows.
 CREATE TABLE people (id int PRIMARY KEY, email text, left_at timestamptz);

@@ -185,6 +185,7 @@ wait_for_passes(const Policy *policy)
 {
 	ListCell *cell;
 
+	lock_erasures(policy->relid);
 	lock_wait_for_passes(policy->relid);
 	foreach(cell, related_load(policy->name))
 		lock_wait_for_passes(((Related *) lfirst(cell))->relid);

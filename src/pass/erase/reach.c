@@ -365,6 +365,24 @@ tie(Match *match)
 	store_close(pairs);
 }
 
+/* Is it the parent that references the related row, as a person does an address? */
+static bool
+points_down(const Graph *graph, const Link *link)
+{
+	ListCell *cell;
+
+	foreach(cell, link->kind == LINK_RELATED ? graph->keys : NIL)
+	{
+		const Link *key = lfirst(cell);
+
+		if (key->parent == link->child && key->child->relid == link->parent->relid &&
+			strcmp(columns_spelling(key->child_columns), columns_spelling(link->parent_columns)) ==
+				0)
+			return true;
+	}
+	return false;
+}
+
 /* Keys come last, so that a row's parents name a key before a join. */
 static void
 tie_all(Erasure *erasure)
@@ -375,7 +393,7 @@ tie_all(Erasure *erasure)
 
 	foreach(cell, list_concat_unique_ptr(list_copy(graph->all_links), graph->keys))
 	{
-		if (is_followed(graph, lfirst(cell)))
+		if (is_followed(graph, lfirst(cell)) && !points_down(graph, lfirst(cell)))
 			each_match(erasure, lfirst(cell), tie);
 	}
 	foreach(cell, erasure->places)

@@ -45,6 +45,19 @@ traces_erase_stored(Erasure *erasure)
 	undo_erase(chunks, &(UndoErasure){choose, count, erasure, erasure->request->dry_run});
 }
 
+/* The detail of such an entry has the key as text, perhaps within an SQL literal. */
+static void
+blank_overrides(const List *names, Store *keys)
+{
+	catalog_query_source(
+		keys,
+		"UPDATE _retention.audit a SET detail = NULL WHERE action = 'policy' AND relation = ANY ($1) "
+		"AND reason IN ('override set', 'override removed') AND EXISTS (SELECT FROM source, "
+		"translate(a.detail, $2, ',') d (detail) WHERE true = ALL (SELECT strpos(d.detail, "
+		"translate(format('%s: %s,', to_jsonb(key), value), $2, ',')) > 0 FROM jsonb_each(k)))",
+		"Tt", names, "}'\\");
+}
+
 /*
  * "keys" has objects "k" by the table's column names.  The keys in a pass's audit are those of its
  * policy's table; if the policy is gone, any pass that took from the table may be meant.
@@ -58,18 +71,18 @@ blank_keys(const Table *table, Store *keys)
 
 	foreach(cell, line)
 		names = lappend(names, sql_relation(lfirst_oid(cell)));
-	if (keys->count > 0)
-		catalog_query_source(
-			keys,
-			"UPDATE _retention.audit a SET dataset_key = NULL, partition_key = NULL, "
-			"target = CASE WHEN jsonb_typeof(target) <> 'object' THEN target END "
-			"WHERE (dataset_key IS NOT NULL OR partition_key IS NOT NULL) AND coalesce("
-			"(SELECT p.relation::oid = ANY ($1) FROM _retention.policy p "
-			"WHERE p.name = a.policy AND p.created_at <= a.at), "
-			"EXISTS (SELECT FROM _retention.audit b WHERE b.pass_id = a.pass_id AND b.relation = ANY ($2))) "
-			"AND (coalesce(dataset_key, '{}') || coalesce(partition_key, '{}') @> ANY (ARRAY(TABLE source)) "
-			"OR target @> ANY (ARRAY(TABLE source)))",
-			"OT", line, names);
+	blank_overrides(names, keys);
+	catalog_query_source(
+		keys,
+		"UPDATE _retention.audit a SET dataset_key = NULL, partition_key = NULL, "
+		"target = CASE WHEN jsonb_typeof(target) <> 'object' THEN target END "
+		"WHERE (dataset_key IS NOT NULL OR partition_key IS NOT NULL) AND coalesce("
+		"(SELECT p.relation::oid = ANY ($1) FROM _retention.policy p "
+		"WHERE p.name = a.policy AND p.created_at <= a.at), "
+		"EXISTS (SELECT FROM _retention.audit b WHERE b.pass_id = a.pass_id AND b.relation = ANY ($2))) "
+		"AND (coalesce(dataset_key, '{}') || coalesce(partition_key, '{}') @> ANY (ARRAY(TABLE source)) "
+		"OR target @> ANY (ARRAY(TABLE source)))",
+		"OT", line, names);
 	store_close(keys);
 }
 
