@@ -10,6 +10,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "pass/erase/erase.h"
+#include "plan/label.h"
 
 PG_FUNCTION_INFO_V1(retention_erase);
 
@@ -68,6 +69,11 @@ retention_erase(PG_FUNCTION_ARGS)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("request is empty"),
 			errhint("Give what the audit should call this erasure, such as a ticket's number."));
+	if (label_check(policy))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("policy \"%s\" only labels %s, whose rows it cannot erase", policy->name,
+					   sql_relation(policy->relid)),
+				errhint("Erase them through a policy on the table that holds them."));
 	if (!request.dry_run)
 		require_real_pass(&(PassRequest) PASS_REQUEST_DEFAULTS);
 	srf_begin(fcinfo);

@@ -18,6 +18,7 @@
 #include "metadata/pattern.h"
 #include "metadata/visibility.h"
 #include "pass/pass.h"
+#include "plan/label.h"
 #include "plan/rule_sql.h"
 #include "plan/ttl.h"
 
@@ -144,7 +145,7 @@ static void
 put_policy(FunctionCallInfo fcinfo, Policy *policy, bool named)
 {
 	Verification result = {.policy = policy, .checked_at = GetCurrentTimestamp()};
-	ErrorData *error = attempt(verify, &result);
+	ErrorData *error = label_check(policy) ? NULL : attempt(verify, &result);
 	bool failed = error != NULL;
 
 	if (failed && named)

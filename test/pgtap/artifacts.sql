@@ -87,6 +87,8 @@ SELECT is_empty($$SELECT * FROM retention_check() WHERE policy ~ '^label' AND se
 SELECT is(remaining($$retention_health WHERE policy ~ '^label'$$, 'state'), 'ok', 'and healthy');
 SELECT refuses($$SELECT retention_alter_policy('label link', time_column => 'at', expire_after => '1 day')$$, 'is a view.*time_column', 'a view gets no rule later');
 SELECT refuses($$SELECT retention_add_related('label link', 'parts', join_on => 'run = id')$$, 'is a view.*related table', 'and no related table');
+SELECT is(count(*) FILTER (WHERE compliant), 3::bigint, 'labels are compliant') FROM retention_verify('label *');
+SELECT refuses($$SELECT retention_erase('label link', '{"id": 1}', 'ticket')$$, 'only labels', 'and erase nothing');
 ALTER FOREIGN TABLE abroad ADD at date;
 SELECT refuses($$SELECT retention_alter_policy('label abroad', time_column => 'at', expire_after => '1 day')$$, 'postgres_fdw', 'nor does such a foreign table');
 DROP VIEW link;

@@ -66,10 +66,11 @@ sub await_repack
 sub repack_beside_pass
 {
 	my ($shape, $table, $order) = @_;
+	my $enforce = $shape eq 'ranked' ? 'true' : 'false';
 
 	load($shape);
 	sql('ALTER TABLE notes ADD PRIMARY KEY (event)') if $table eq 'notes';
-	sql(q{SELECT retention_hold('events', 'a case', 'run = 9')});
+	sql("SELECT retention_hold('events', 'a case', 'run = 9', enforce => $enforce)");
 	sql("SELECT retention_alter_policy('$shape', batch_rows => 4)");
 	my $rules = sql($RULES);
 	my $file = sql("SELECT pg_relation_filenode('$table')");
@@ -91,6 +92,9 @@ sub repack_beside_pass
 	open_gate();
 	is(finish($pass) =~ s/^(?!ERROR|WARNING).*\n?//gmrx, q{}, 'the pass raises nothing');
 	unlike(finish($repack), qr/ERROR|WARNING/x, 'nor does pg_repack');
+
+	# Its rows have new versions, so a partition that was half gone is judged again by the next pass.
+	finish(launch_pass()) if sql(q{SELECT count(*) FROM retention_runs WHERE state = 'partly purged'}) > 0;
 	is(sql('SELECT soundness(), old_runs()'), 'sound|9', 'all that was due went, and nothing else');
 	is(sql($RULES), $rules, 'policies and holds are the same');
 	is(sql("SELECT state FROM retention_health WHERE policy = '$shape'"), 'ok', 'and healthy');
@@ -108,6 +112,7 @@ SKIP:
 	is(sql($FIX), q{}, 'which a shell runs as printed');
 
 	repack_beside_pass($_, 'events', 'id') for qw(blocks ranked big_partitions);
+	like(finish(launch('writer', 'DELETE FROM ranked.events WHERE run = 9')), qr/ERROR.*hold/x, 'an enforced hold still binds');
 	repack_beside_pass('leaves', 'events_2', 'id');
 	repack_beside_pass('moved', 'notes', 'event');
 }
