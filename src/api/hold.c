@@ -17,6 +17,7 @@
 #include "metadata/hold_cascade.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
+#include "plan/hold_zone.h"
 #include "plan/holds.h"
 #include "policy/minimum_period.h"
 
@@ -99,6 +100,29 @@ prepare(Hold *hold)
 	hold->table_name = get_rel_name(hold->relid);
 }
 
+/* The same words from another time zone are the same hold only if they mean the same there. */
+static int64
+find_same(const Hold *hold)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	int64 id = hold_find_same(hold);
+	Hold elsewhere = *hold;
+	Expression *condition;
+
+	if (id != 0 || hold->condition == NULL)
+		return id;
+	elsewhere.time_zone = NULL;
+	id = hold_find_same(&elsewhere);
+	if (id == 0)
+		return 0;
+	elsewhere.time_zone = hold_find(id)->time_zone;
+	condition = hold_bind_condition(hold, now);
+	return !condition_may_read_zone(condition) &&
+				   equal(condition->node, hold_bind_condition(&elsewhere, now)->node)
+			   ? id
+			   : 0;
+}
+
 /* It has been stored. */
 static int64
 put_in_force(Hold *hold)
@@ -135,7 +159,7 @@ retention_hold(PG_FUNCTION_ARGS)
 	if (hold.until != NO_TIME && hold.until <= GetCurrentTimestamp())
 		ereport(WARNING, errmsg("until has passed, so this hold keeps nothing"));
 
-	hold.id = hold_find_same(&hold);
+	hold.id = find_same(&hold);
 	if (hold.id != 0)
 		PG_RETURN_INT64(hold.id);
 	hold.id = hold_insert(&hold);

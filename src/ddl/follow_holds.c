@@ -195,6 +195,45 @@ may_affect_holds(void)
 	return !InSecurityRestrictedOperation() && holds_exist();
 }
 
+/* For follow_names().  The tables are "relid", or those of "schema". */
+static void
+note_names(Oid relid, Oid schema)
+{
+	Rows *unknown = catalog_query(
+		"SELECT h.id FROM _retention.hold h JOIN pg_class c ON c.oid = h.relation "
+		"JOIN pg_namespace n ON n.oid = c.relnamespace WHERE (c.oid = $1 OR n.oid = $2) "
+		"AND h.released_at IS NULL AND (h.until IS NULL OR h.until > clock_timestamp()) "
+		"AND (h.id::text, format('%I.%I', n.nspname, c.relname)) NOT IN "
+		"(SELECT split_part(detail, ' ', 2), relation FROM _retention.audit "
+		"WHERE policy IS NULL AND action = 'hold' AND detail IS NOT NULL) ORDER BY 1",
+		"oo", relid, schema);
+
+	for (int i = 0; i < unknown->count; i++)
+		audit_carried(hold_find(rows_int(unknown, i, 0)),
+					  "its table gives up this name, which another may take");
+}
+
+/*
+ * At the start of a statement.  A name is noted when a table gives it up and not when it gets it,
+ * so that the name of a backup never draws the hold away from the table in use.
+ */
+void
+holds_note_names(Node *statement)
+{
+	const RenameStmt *rename = IsA(statement, RenameStmt) ? (RenameStmt *) statement : NULL;
+	const RangeVar *table = NULL;
+
+	if (IsA(statement, AlterObjectSchemaStmt))
+		table = ((AlterObjectSchemaStmt *) statement)->relation;
+	else if (rename != NULL &&
+			 (rename->renameType == OBJECT_TABLE || rename->renameType == OBJECT_FOREIGN_TABLE))
+		table = rename->relation;
+	if (table != NULL && may_affect_holds())
+		note_names(RangeVarGetRelid(table, NoLock, true), InvalidOid);
+	else if (rename != NULL && rename->renameType == OBJECT_SCHEMA && may_affect_holds())
+		note_names(InvalidOid, get_namespace_oid(rename->subname, true));
+}
+
 /* At the end of a statement. */
 void
 holds_follow_ddl(Node *statement)
@@ -209,7 +248,8 @@ holds_follow_ddl(Node *statement)
 		case T_RenameStmt:
 			if (((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
 				follow_names(((RenameStmt *) statement)->newname);
-			else if (((RenameStmt *) statement)->renameType == OBJECT_TABLE)
+			else if (((RenameStmt *) statement)->renameType == OBJECT_TABLE ||
+					 ((RenameStmt *) statement)->renameType == OBJECT_FOREIGN_TABLE)
 				follow_names(NULL);
 			break;
 		case T_AlterObjectSchemaStmt:

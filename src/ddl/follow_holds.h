@@ -6,6 +6,7 @@
 
 #include "nodes/pg_list.h"
 
+extern void holds_note_names(Node *statement);
 extern void holds_follow_ddl(Node *statement);
 extern void holds_report_leaf_drop(Node *statement);
 extern void holds_report_drop(const List *relids, const List *names);

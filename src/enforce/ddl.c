@@ -23,6 +23,7 @@
 #include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
+#include "ddl/follow_holds.h"
 #include "enforce/enforce.h"
 #include "metadata/event_trigger.h"
 #include "metadata/hold_cascade.h"
@@ -351,5 +352,6 @@ retention_enforce_on_ddl(PG_FUNCTION_ARGS)
 		return event_handle(fcinfo, after_command);
 	forget_command(XACT_EVENT_COMMIT, NULL);
 	command.started = true;
+	(void) event_handle(fcinfo, holds_note_names);
 	return event_handle(fcinfo, before_command);
 }

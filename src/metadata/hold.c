@@ -172,7 +172,10 @@ hold_find(int64 id)
 	return rows->count > 0 ? read_hold(rows, 0) : NULL;
 }
 
-/* The id of an unreleased hold with the same terms, or 0.  Only hold_terms_idx fits the query. */
+/*
+ * The id of an unreleased hold with the same terms, or 0.  A NULL time_zone matches any.  Only
+ * hold_terms_idx fits the query.
+ */
 int64
 hold_find_same(const Hold *hold)
 {
@@ -183,9 +186,9 @@ hold_find_same(const Hold *hold)
 			"hashtextextended($2 || coalesce($3, ''), $1::bigint) AND "
 			"relation::oid::bigint = $1::bigint AND released_at IS NULL AND reason = $2 AND "
 			"condition IS NOT DISTINCT FROM $3 AND until IS NOT DISTINCT FROM $4 AND "
-			"cascade = $5 AND enforce = $6",
-			"ottzbb", hold->relid, hold->reason, hold->condition, hold->until, hold->cascade,
-			hold->enforce),
+			"cascade = $5 AND enforce = $6 AND ($3 IS NULL OR $7 IS NULL OR time_zone = $7)",
+			"ottzbbt", hold->relid, hold->reason, hold->condition, hold->until, hold->cascade,
+			hold->enforce, hold->time_zone),
 		0, 0);
 }
 

@@ -15,6 +15,7 @@
 #include "base/statement.h"
 #include "plan/cascade_sql.h"
 #include "plan/hold_sets.h"
+#include "plan/hold_zone.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
 
@@ -132,6 +133,7 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 	/* A foreign row has no system columns, and cannot be looked up in another table. */
 	if (rule->foreign && !expression_reads_only(condition, columns_of(relid)))
 		return NULL;
+	condition->sql = hold_sql_in_zone(hold, condition);
 	return condition;
 }
 

@@ -1,7 +1,10 @@
--- Functions that generated SQL calls.  None reads a table.
+-- Functions that generated SQL calls.  None reads a table of its own accord.
 
 CREATE FUNCTION _retention.time_of(value anyelement, format text) RETURNS timestamptz
 	LANGUAGE c STABLE STRICT PARALLEL SAFE AS 'MODULE_PATHNAME', 'retention_time_of';
+
+CREATE FUNCTION _retention.test_in_zone(zone text, query text, VARIADIC parameters "any") RETURNS boolean
+	LANGUAGE c STABLE COST 100 AS 'MODULE_PATHNAME', 'retention_test_in_zone';
 
 CREATE FUNCTION retention_as_of() RETURNS timestamptz
 	LANGUAGE c STABLE PARALLEL RESTRICTED AS 'MODULE_PATHNAME', 'retention_as_of';

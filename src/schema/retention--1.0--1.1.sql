@@ -821,4 +821,7 @@ ALTER EVENT TRIGGER retention_before_ddl ENABLE ALWAYS;
 CREATE EVENT TRIGGER retention_enforce_on_ddl ON ddl_command_end EXECUTE FUNCTION _retention.enforce_on_ddl();
 ALTER EVENT TRIGGER retention_enforce_on_ddl ENABLE ALWAYS;
 
+CREATE FUNCTION _retention.test_in_zone(zone text, query text, VARIADIC parameters "any") RETURNS boolean
+	LANGUAGE c STABLE COST 100 AS 'MODULE_PATHNAME', 'retention_test_in_zone';
+GRANT EXECUTE ON FUNCTION _retention.test_in_zone TO PUBLIC;
 GRANT EXECUTE ON FUNCTION retention_hold, retention_keep_at_least, _retention.enforce, _retention.enforce_on_ddl TO PUBLIC;

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/relation.h"
+#include "base/role.h"
 #include "base/sqltext.h"
 #include "exec/shard/remote_sql.h"
 #include "plan/holds.h"
@@ -165,10 +166,14 @@ not_held_sql(const Rule *rule, const Hold *hold)
 	{
 		const HoldTest *test = lfirst(cell);
 		char *held;
+		int level;
 
 		if (test->hold->id != hold->id)
 			continue;
+		level = settings_push();
+		settings_set("TimeZone", hold->time_zone);
 		held = portable_sql(test->condition, hold->relid);
+		settings_pop(level);
 		return psprintf("(NOT %s OR %s IS NULL)", held, held);
 	}
 	return "false";
