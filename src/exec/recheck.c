@@ -52,8 +52,8 @@ recheck_begin(Work *work, Recheck *recheck, bool inserts_matter)
 	if (recheck->microseconds > 0 && work_is_quiet(work, recheck->stamp))
 		return false;
 	recheck->stamp = work->stamp_before;
-	recheck->watched = setting_fast_paths && recheck->microseconds > COSTLY_MICROSECONDS &&
-					   work_is_quiet(work, work->stamp_after);
+	recheck->watched =
+		setting_fast_paths && recheck->costly && work_is_quiet(work, work->stamp_after);
 	if (recheck->watched)
 	{
 		WalCounts counts = poll_once(work);
@@ -70,4 +70,5 @@ void
 recheck_end(Recheck *recheck)
 {
 	recheck->microseconds = Max(GetCurrentTimestamp() - recheck->started_at, 1);
+	recheck->costly = recheck->microseconds > COSTLY_MICROSECONDS;
 }

@@ -9,6 +9,7 @@
 /* One question that is asked before each batch.  Starts as zeros. */
 typedef struct Recheck
 {
+	bool costly;  /* set it if the first look is known to be */
 	bool watched; /* the next three are of the last look */
 	uint64 stamp;
 	uint64 changes;

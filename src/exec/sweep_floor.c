@@ -18,8 +18,10 @@
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
-/* Only for instants does the microsecond before a row's time divide the rows as their order does.
- */
+/* Counting this many rows again takes longer than watching the WAL. */
+#define COSTLY_ROWS 50000
+
+/* Only an instant has a microsecond before it that divides the rows as their order does. */
 bool
 sweep_floor_suits(const Rule *rule)
 {
@@ -76,6 +78,8 @@ TimestampTz
 sweep_floor_cutoff(Work *work, SweepFloor *floor)
 {
 	Assert(sweep_floor_suits(work->rule));
+	if (!floor->found)
+		floor->recheck.costly = policy_int(work->rule->policy, OPT_KEEP_LAST) > COSTLY_ROWS;
 	if ((!floor->found || floor->cutoff != NO_TIME) && recheck_begin(work, &floor->recheck, false))
 	{
 		find_floor(work->rule, floor);

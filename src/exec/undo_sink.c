@@ -22,7 +22,7 @@
 #include "plan/related_rows.h"
 #include "plan/rule_undo.h"
 
-#define CHUNK_BYTES (1024 * 1024)
+#define CHUNK_BYTES (240 * 1024) /* larger buffers cost more in page faults than they save */
 #define LEAF_BLOCKS_AT_ONCE 128
 
 /* Can the rows of one unit leave in several batches? */
