@@ -15,6 +15,7 @@
 #include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
+#include "policy/swap_move.h"
 
 PG_FUNCTION_INFO_V1(retention_add_related);
 PG_FUNCTION_INFO_V1(retention_remove_related);
@@ -271,6 +272,7 @@ retention_remove_related(PG_FUNCTION_ARGS)
 					errhint("Remove that one first."));
 	}
 	enforce_check_unrelating(policy->name, related->relid);
+	swap_move_stored(policy, related->relid);
 	related_delete(policy->name, related->relid);
 	forget_meanings(policy, related->relid);
 	policy->revision++;

@@ -19,7 +19,7 @@
 #include "metadata/locks.h"
 #include "metadata/private.h"
 #include "metadata/standing.h"
-#include "metadata/undo_chunk.h"
+#include "metadata/undo_follow.h"
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
 
@@ -92,6 +92,18 @@ rename_column(Oid relid, const char *from, const char *to)
 		"Ott", family, from, to);
 }
 
+static void
+rename_table(const char *from)
+{
+	Rows *renamed = catalog_query(
+		"SELECT c.oid FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = objid "
+		"WHERE classid = 'pg_class'::regclass AND relispartition AND relkind = 'p' AND relpersistence <> 't'",
+		"");
+
+	if (renamed->count > 0)
+		undo_rename_partition(rows_oid(renamed, 0, 0), from);
+}
+
 /* The table, or for a composite type, the tables that are made of it. */
 static List *
 tables_named_by(Oid relid)
@@ -141,6 +153,8 @@ follow_alter(Node *statement)
 	alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
 	foreach(cell, alter != NULL ? alter->cmds : NIL)
 		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
+	if (rename != NULL && rename->renameType == OBJECT_TABLE)
+		rename_table(rename->relation->relname);
 	if (!new_owner && (rename == NULL || (rename->renameType != OBJECT_COLUMN &&
 										  rename->renameType != OBJECT_ATTRIBUTE)))
 		return;
@@ -149,6 +163,8 @@ follow_alter(Node *statement)
 		return;
 	if (rename == NULL)
 		pause_for_new_owner(relid);
+	else if (get_rel_relkind(relid) == RELKIND_COMPOSITE_TYPE)
+		undo_rename_column(list_make1_oid(relid), rename->subname, rename->newname);
 	foreach(cell, rename != NULL ? tables_named_by(relid) : NIL)
 		rename_column(lfirst_oid(cell), rename->subname, rename->newname);
 }

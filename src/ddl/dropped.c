@@ -1,5 +1,5 @@
 /*
- * Forgetting tables that are dropped, before their OIDs are used again.
+ * Forgetting tables and columns that are dropped, before their OIDs or names are used again.
  */
 #include "postgres.h"
 
@@ -11,10 +11,22 @@
 #include "metadata/event_trigger.h"
 #include "metadata/private.h"
 #include "metadata/related.h"
-#include "metadata/undo_chunk.h"
+#include "metadata/undo_follow.h"
 #include "policy/swap_move.h"
 
 PG_FUNCTION_INFO_V1(retention_on_drop);
+
+static void
+follow_dropped_columns(void)
+{
+	Rows *columns =
+		catalog_query("SELECT objid, address_names[3] FROM pg_event_trigger_dropped_objects() "
+					  "WHERE classid = 'pg_class'::regclass AND objsubid > 0 AND NOT is_temporary",
+					  "");
+
+	for (int i = 0; i < columns->count; i++)
+		undo_drop_column(rows_oid(columns, i, 0), rows_text(columns, i, 1));
+}
 
 static void
 follow_drop(Node *statement)
@@ -26,6 +38,7 @@ follow_drop(Node *statement)
 	List *relids = rows_oids(tables, 0);
 	Rows *policies;
 
+	follow_dropped_columns();
 	if (relids == NIL)
 		return;
 	holds_report_drop(relids, rows_texts(tables, 1));

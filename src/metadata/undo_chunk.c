@@ -1,5 +1,5 @@
 /*
- * Reading and writing _retention.undo, and keeping it in step with its tables.
+ * Reading and writing _retention.undo.
  */
 #include "postgres.h"
 
@@ -152,23 +152,6 @@ chunks_lock(Oid root, bool wait)
 	LOCKTAG tag = lock_tag(LOCK_UNDO, root);
 
 	return LockAcquire(&tag, ExclusiveLock, false, !wait) != LOCKACQUIRE_NOT_AVAIL;
-}
-
-/* A dropped column that had the new name loses it. */
-void
-undo_rename_column(const List *family, const char *from, const char *to)
-{
-	catalog_query("UPDATE _retention.undo SET columns = array_replace(array_replace(columns, $3, "
-				  "''), $2, $3) WHERE relation = ANY ($1) AND $2 = ANY (columns)",
-				  "Ott", family, from, to);
-}
-
-void
-undo_forget_tables(const List *relids)
-{
-	catalog_query(
-		"DELETE FROM _retention.undo WHERE relation = ANY ($1) OR policy_relation = ANY ($1)", "O",
-		relids);
 }
 
 #define BATCHES_AT_ONCE 100

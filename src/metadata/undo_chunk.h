@@ -58,8 +58,6 @@ extern void chunk_delete(const Chunk *chunk);
 extern bool chunk_has_references(const Chunk *chunk);
 extern bool chunks_lock(Oid root, bool wait);
 
-extern void undo_rename_column(const List *family, const char *from, const char *to);
-extern void undo_forget_tables(const List *relids);
 extern bool undo_expire(void);
 
 #endif

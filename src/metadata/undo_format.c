@@ -16,6 +16,7 @@
 #include "base/compat.h"
 #include "base/role.h"
 #include "base/sqltext.h"
+#include "metadata/undo_fields.h"
 #include "metadata/undo_format.h"
 
 static const struct
@@ -50,9 +51,11 @@ damaged(void)
 Oid
 format_type_of_form(const char *form)
 {
+	char *name = pnstrdup(form, strcspn(form, "("));
+
 	for (size_t i = 0; i < lengthof(forms); i++)
 	{
-		if (strcmp(forms[i].name, form) == 0)
+		if (strcmp(forms[i].name, name) == 0)
 			return forms[i].type;
 	}
 	damaged();
@@ -64,7 +67,8 @@ format_begin_writing(ValueWriter *writer, Oid type)
 	Oid base = getBaseType(type);
 	Oid output;
 
-	*writer = (ValueWriter){.form = "text", .raw = base == VARCHAROID || base == BPCHAROID};
+	*writer = (ValueWriter){.form = psprintf("text%s", fields_describe(base)),
+							.raw = base == VARCHAROID || base == BPCHAROID};
 	for (size_t i = 0; i < lengthof(forms); i++)
 	{
 		if (forms[i].type != base)
@@ -129,6 +133,8 @@ format_begin_reading(ValueReader *reader, const char *form, int encoding, const 
 
 	reader->form = format_type_of_form(form);
 	reader->encoding = encoding;
+	reader->type = column->type;
+	reader->fields = fields_if_changed(form + strcspn(form, "("), column->type);
 	reader->typmod = column->typmod;
 	reader->is_domain = base != column->type;
 	reader->receives = reader->form == base && base != TEXTOID;
@@ -172,7 +178,9 @@ as_text(ValueReader *reader)
 	Oid parameter;
 
 	if (reader->form == TEXTOID)
-		return pg_any_to_server(reader->buffer.data, reader->buffer.len, reader->encoding);
+		return fields_rearrange(
+			pg_any_to_server(reader->buffer.data, reader->buffer.len, reader->encoding),
+			reader->fields, reader->type);
 	getTypeBinaryInputInfo(reader->form, &receive, &parameter);
 	return datum_to_text(OidReceiveFunctionCall(receive, &reader->buffer, parameter, -1),
 						 reader->form);

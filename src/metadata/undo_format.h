@@ -26,6 +26,8 @@ typedef struct ValueReader
 {
 	Oid form; /* the type that they are spelt in */
 	int encoding;
+	Oid type;
+	List *fields; /* as stored, if the type has others by now */
 	int32 typmod;
 	bool is_domain;
 	bool receives; /* "input" takes the binary form */

@@ -5,6 +5,8 @@
 
 #include "catalog/namespace.h"
 #include "commands/defrem.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -43,6 +45,89 @@ leaves_describe(Oid root, Oid leaf)
 	return description;
 }
 
+#define BEFORE_KEY "CREATE TABLE t () PARTITION BY "
+
+typedef struct Mentions
+{
+	const char *column;
+	Bitmapset *places;
+} Mentions;
+
+static bool
+find_mentions(Node *node, void *arg)
+{
+	Mentions *mentions = arg;
+	Node *name =
+		node != NULL && IsA(node, ColumnRef) ? linitial(((ColumnRef *) node)->fields) : NULL;
+
+	if (name != NULL && IsA(name, String) && strcmp(strVal(name), mentions->column) == 0)
+		mentions->places = bms_add_member(mentions->places, ((ColumnRef *) node)->location);
+	return raw_expression_tree_walker(node, find_mentions, arg);
+}
+
+/* The offsets in BEFORE_KEY and a key at which the column is named. */
+static Bitmapset *
+places_of_column(const char *sql, const char *column)
+{
+	RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
+	Mentions mentions = {.column = column};
+	ListCell *cell;
+
+	foreach(cell, castNode(CreateStmt, raw->stmt)->partspec->partParams)
+	{
+		const PartitionElem *part = lfirst(cell);
+
+		if (part->name != NULL && strcmp(part->name, column) == 0)
+			mentions.places = bms_add_member(mentions.places, part->location);
+		(void) find_mentions(part->expr, &mentions);
+	}
+	return mentions.places;
+}
+
+/* The length of the name where "sql" starts with it, quoted or not. */
+static int
+spelt_length(const char *sql, const char *name)
+{
+	int length = sql[0] == '"' ? 2 : 0;
+
+	for (; *name != '\0'; name++)
+		length += *name == '"' ? 2 : 1;
+	return length;
+}
+
+/* An empty "to" drops the column, and a leaf that was divided by it becomes one plain table. */
+List *
+leaves_rename_column(const List *description, const char *from, const char *to)
+{
+	List *renamed = list_copy(description);
+
+	for (int i = LEAF_KEY; i < list_length(renamed); i += LEAF_FIELDS)
+	{
+		char *key = list_nth(renamed, i);
+		char *sql = psprintf(BEFORE_KEY "%s", key);
+		Bitmapset *places = key[0] != '\0' ? places_of_column(sql, from) : NULL;
+
+		if (places != NULL && to[0] == '\0')
+			return lappend(list_truncate(renamed, LEAF_KEY), "");
+		for (int at = -1; (at = bms_prev_member(places, at)) >= 0;)
+			sql = psprintf("%s%s%s", pnstrdup(sql, at), quote_identifier(to),
+						   sql + at + spelt_length(sql + at, from));
+		lfirst(list_nth_cell(renamed, i)) = sql + strlen(BEFORE_KEY);
+	}
+	return renamed;
+}
+
+/* After a swap, the name of a stored parent may be that of another table's partition. */
+static bool
+is_foreign_parent(Oid root, const char *parent)
+{
+	Oid relid = parent[0] != '\0'
+					? rows_oid(catalog_query("SELECT to_regclass($1)::oid", "t", parent), 0, 0)
+					: InvalidOid;
+
+	return OidIsValid(relid) && !relation_is_within(relid, root);
+}
+
 static void
 run_ddl(void *sql)
 {
@@ -61,7 +146,8 @@ make_leaf(Oid root, char **fields)
 	if (!OidIsValid(schema))
 		schema = get_rel_namespace(root);
 	existing = get_relname_relid(name, schema);
-	if (OidIsValid(existing) && relation_is_within(existing, root))
+	if ((OidIsValid(existing) && relation_is_within(existing, root)) ||
+		is_foreign_parent(root, fields[LEAF_PARENT]))
 		return false;
 	if (OidIsValid(existing))
 		name = ChooseRelationName(name, NULL, "restored", schema, false);

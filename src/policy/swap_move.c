@@ -7,9 +7,21 @@
 #include "metadata/private.h"
 #include "metadata/related.h"
 #include "metadata/run.h"
+#include "metadata/undo_follow.h"
 #include "metadata/write_triggers.h"
 #include "plan/swap.h"
 #include "policy/swap_move.h"
+
+/* Give the stored rows of a related table to the one that has taken its name, if that is the
+ * caller's. */
+void
+swap_move_stored(const Policy *policy, Oid related)
+{
+	Oid to = swap_successor(policy, related);
+
+	if (OidIsValid(to) && relation_is_callers(to) && relation_is_callers(related))
+		undo_follow_swap(policy->name, related, to);
+}
 
 static void
 move_related(const Policy *policy, Oid from)
@@ -38,9 +50,11 @@ swap_move_policy(Policy *policy, Oid relid)
 	relation_require_owner(old);
 	foreach(cell, related_load(policy->name))
 	{
+		swap_move_stored(policy, ((Related *) lfirst(cell))->relid);
 		move_related(policy, ((Related *) lfirst(cell))->relid);
 		move_related(policy, ((Related *) lfirst(cell))->move_to);
 	}
+	undo_follow_swap(policy->name, old, relid);
 	policy->relid = relid;
 	policy->owner = relation_owner(relid);
 	policy->revision++;
@@ -50,6 +64,25 @@ swap_move_policy(Policy *policy, Oid relid)
 	write_triggers_remove(old);
 }
 
+/* Nor may dropping the backup of a policy's table, or of a related one, end its stored rows. */
+static void
+keep_stored(const List *dropped)
+{
+	Rows *swaps = catalog_query(
+		"SELECT p.name, d.relid, c.oid FROM _retention.policy p, _retention.policy_binding b, "
+		"unnest(b.fingerprint) entry, unnest($1) d (relid), pg_class c WHERE b.policy = p.name AND "
+		"c.oid = CASE WHEN starts_with(entry, CASE d.relid WHEN p.relation::oid THEN '" OWN_NAME_LABEL
+		"#' "
+		"ELSE 'name of table#' || d.relid || '=' END) "
+		"THEN to_regclass(substr(entry, strpos(entry, '=') + 1)) END AND "
+		"c.relkind IN ('r', 'p') AND c.relowner = p.owner::oid AND "
+		"EXISTS (SELECT FROM _retention.undo u WHERE u.policy = p.name)",
+		"O", dropped);
+
+	for (int i = 0; i < swaps->count; i++)
+		undo_follow_swap(rows_text(swaps, i, 0), rows_oid(swaps, i, 1), rows_oid(swaps, i, 2));
+}
+
 /*
  * Dropping the backup after a swap must not silently end the retention of the table in use.  Its
  * policies pass to that table, and stay broken there until someone confirms them.
@@ -57,7 +90,10 @@ swap_move_policy(Policy *policy, Oid relid)
 void
 swap_keep_policies(const List *dropped)
 {
-	Rows *kept = catalog_query(
+	Rows *kept;
+
+	keep_stored(dropped);
+	kept = catalog_query(
 		"UPDATE _retention.policy p SET relation = c.oid "
 		"FROM _retention.policy_binding b, unnest(b.fingerprint) entry, pg_class c "
 		"WHERE p.relation::oid = ANY ($1) AND p.action <> 'drop' AND b.policy = p.name AND "
@@ -66,7 +102,6 @@ swap_keep_policies(const List *dropped)
 		"c.relkind IN ('r', 'p', 'f') AND c.relowner = p.owner::oid "
 		"RETURNING p.name, c.oid::regclass::text",
 		"O", dropped);
-
 	for (int i = 0; i < kept->count; i++)
 		ereport(WARNING,
 				errmsg("retention policy \"%s\" is now on %s, which has taken its table's name",

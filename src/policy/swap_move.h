@@ -7,6 +7,7 @@
 #include "metadata/policy.h"
 
 extern void swap_move_policy(Policy *policy, Oid relid);
+extern void swap_move_stored(const Policy *policy, Oid related);
 extern void swap_keep_policies(const List *dropped);
 
 #endif

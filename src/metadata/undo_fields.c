@@ -1,0 +1,288 @@
+/*
+ * The fields of stored composite values, which match by name as columns do.
+ *
+ * The text of such a value has no names, so they are stored beside it, as in ("a","b"("c")).
+ * Arrays, domains and ranges have the fields of what they are made of.  A dropped field's name is
+ * empty.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "metadata/undo_fields.h"
+
+typedef struct Field
+{
+	const char *name;
+	List *fields;
+	Oid type; /* not stored */
+} Field;
+
+/* The composite type that values of this one hold, or InvalidOid. */
+static Oid
+composite_within(Oid type)
+{
+	Oid base = getBaseType(type);
+	Oid inner = type_is_range(base)		   ? get_range_subtype(base)
+				: type_is_multirange(base) ? get_multirange_range(base)
+										   : get_element_type(base);
+
+	if (OidIsValid(inner))
+		return composite_within(inner);
+	return OidIsValid(get_typ_typrelid(base)) ? base : InvalidOid;
+}
+
+static List *
+fields_of(Oid type)
+{
+	Oid composite = composite_within(type);
+	TupleDesc desc = OidIsValid(composite) ? lookup_rowtype_tupdesc_copy(composite, -1) : NULL;
+	List *fields = NIL;
+
+	check_stack_depth();
+	for (int i = 0; desc != NULL && i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		Field *field;
+
+		if (attribute->attisdropped)
+			continue;
+		field = palloc(sizeof(Field));
+		*field = (Field){.name = NameStr(attribute->attname),
+						 .fields = fields_of(attribute->atttypid),
+						 .type = attribute->atttypid};
+		fields = lappend(fields, field);
+	}
+	return fields;
+}
+
+static Field *
+field_named(const List *fields, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, fields)
+	{
+		if (strcmp(((Field *) lfirst(cell))->name, name) == 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* Names and values are quoted as the server quotes the fields of a record. */
+static void
+append_quoted(StringInfo out, const char *text)
+{
+	appendStringInfoChar(out, '"');
+	for (; *text != '\0'; text++)
+	{
+		if (*text == '"' || *text == '\\')
+			appendStringInfoChar(out, *text);
+		appendStringInfoChar(out, *text);
+	}
+	appendStringInfoChar(out, '"');
+}
+
+/* Read up to a comma or a parenthesis outside quotes.  NULL if there is nothing before it. */
+static char *
+read_quoted(const char **cursor)
+{
+	const char *start = *cursor;
+	const char *at = start;
+	bool quoted = false;
+	StringInfoData text;
+
+	initStringInfo(&text);
+	for (; *at != '\0' && (quoted || strchr(",()", *at) == NULL); at++)
+	{
+		if (quoted && (*at == '"' || *at == '\\') && at[1] == *at)
+			appendStringInfoChar(&text, *at++);
+		else if (*at == '"')
+			quoted = !quoted;
+		else
+			appendStringInfoChar(&text, *at);
+	}
+	*cursor = at;
+	return at > start ? text.data : NULL;
+}
+
+static char *
+spell(const List *fields)
+{
+	StringInfoData out;
+	ListCell *cell;
+
+	initStringInfo(&out);
+	foreach(cell, fields)
+	{
+		appendStringInfoChar(&out, out.len == 0 ? '(' : ',');
+		append_quoted(&out, ((Field *) lfirst(cell))->name);
+		appendStringInfoString(&out, spell(((Field *) lfirst(cell))->fields));
+	}
+	if (fields != NIL)
+		appendStringInfoChar(&out, ')');
+	return out.data;
+}
+
+static List *
+parse(const char **cursor)
+{
+	List *fields = NIL;
+
+	check_stack_depth();
+	while (**cursor == (fields == NIL ? '(' : ','))
+	{
+		Field *field = palloc0(sizeof(Field));
+		char *name;
+
+		++*cursor;
+		name = read_quoted(cursor);
+		field->name = name != NULL ? name : "";
+		field->fields = parse(cursor);
+		fields = lappend(fields, field);
+	}
+	if (fields != NIL && **cursor == ')')
+		++*cursor;
+	return fields;
+}
+
+/* Empty for a type without fields. */
+char *
+fields_describe(Oid type)
+{
+	return spell(fields_of(type));
+}
+
+static void
+rename_within(List *stored, Oid type, const List *relids, const char *from, const char *to)
+{
+	Oid composite = composite_within(type);
+	Field *renamed = field_named(stored, from);
+	List *present = fields_of(type);
+	ListCell *cell;
+
+	if (renamed != NULL && list_member_oid(relids, get_typ_typrelid(composite)))
+		renamed->name = to;
+	foreach(cell, stored)
+	{
+		Field *field = lfirst(cell);
+		const Field *now = field_named(present, field->name);
+
+		if (now != NULL)
+			rename_within(field->fields, now->type, relids, from, to);
+	}
+}
+
+/* The description of a column of "type", after a field of the relations' row types was renamed. */
+char *
+fields_rename(const char *description, Oid type, const List *relids, const char *from,
+			  const char *to)
+{
+	List *stored = parse(&description);
+
+	rename_within(stored, type, relids, from, to);
+	return spell(stored);
+}
+
+/* The stored fields for fields_rearrange(), or NIL if the type can read values as they are. */
+List *
+fields_if_changed(const char *description, Oid type)
+{
+	return strcmp(description, fields_describe(type)) != 0 ? parse(&description) : NIL;
+}
+
+static void
+refuse(Oid type, const char *why)
+{
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("a stored value does not fit type %s: %s", format_type_be(type), why),
+			errhint("Change the column's type to text, restore, and change it back."));
+}
+
+static char *
+rearrange_record(const char *value, const List *stored, Oid type)
+{
+	List *present = fields_of(type);
+	List *values = NIL;
+	StringInfoData out;
+	ListCell *cell;
+
+	foreach(cell, stored)
+	{
+		const char *name = ((Field *) lfirst(cell))->name;
+
+		if (name[0] != '\0' && field_named(present, name) == NULL)
+			refuse(type, psprintf("it has a field \"%s\"", name));
+		if (*value++ != (values == NIL ? '(' : ','))
+			refuse(type, "it is not a single record");
+		values = lappend(values, read_quoted(&value));
+	}
+	initStringInfo(&out);
+	foreach(cell, present)
+	{
+		const Field *field = lfirst(cell);
+		ListCell *old;
+		ListCell *text;
+
+		appendStringInfoChar(&out, out.len == 0 ? '(' : ',');
+		forboth(old, stored, text, values)
+		{
+			const Field *was = lfirst(old);
+
+			if (lfirst(text) != NULL && strcmp(was->name, field->name) == 0)
+				append_quoted(&out, fields_rearrange(lfirst(text), was->fields, field->type));
+		}
+	}
+	appendStringInfoChar(&out, ')');
+	return out.data;
+}
+
+static char *
+rearrange_array(char *value, const List *stored, Oid element)
+{
+	ArrayType *array = DatumGetArrayTypeP(OidInputFunctionCall(F_ARRAY_IN, value, TEXTOID, -1));
+	Datum *items;
+	bool *nulls;
+	int count;
+
+	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &items, &nulls, &count);
+	for (int i = 0; i < count; i++)
+	{
+		if (!nulls[i])
+			items[i] = CStringGetTextDatum(
+				fields_rearrange(TextDatumGetCString(items[i]), stored, element));
+	}
+	array = construct_md_array(items, nulls, ARR_NDIM(array), ARR_DIMS(array), ARR_LBOUND(array),
+							   TEXTOID, -1, false, TYPALIGN_INT);
+	return OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
+}
+
+/*
+ * The text of a value with the fields that the type has now.  A dropped one is left out, and an
+ * added one is NULL.  Fails if a stored field has no place, though it was not dropped.
+ */
+char *
+fields_rearrange(char *value, const List *stored, Oid type)
+{
+	Oid base;
+	List *present;
+
+	if (stored == NIL || (present = fields_of(type)) == NIL)
+		return value;
+	base = getBaseType(type);
+	if (type_is_array(base))
+		return rearrange_array(value, stored, get_element_type(base));
+	if (type_is_rowtype(base))
+		return rearrange_record(value, stored, base);
+	/* Other fields may give the bounds of a range another order. */
+	if (strcmp(spell(stored), spell(present)) != 0)
+		refuse(base, "the fields of its bounds have changed");
+	return value;
+}

@@ -1,0 +1,15 @@
+/*
+ * Keeping the undo store in step with its tables.
+ */
+#ifndef RETENTION_UNDO_FOLLOW_H
+#define RETENTION_UNDO_FOLLOW_H
+
+#include "nodes/pg_list.h"
+
+extern void undo_rename_column(const List *relids, const char *from, const char *to);
+extern void undo_drop_column(Oid relid, const char *name);
+extern void undo_rename_partition(Oid relid, const char *from);
+extern void undo_follow_swap(const char *policy, Oid from, Oid to);
+extern void undo_forget_tables(const List *relids);
+
+#endif
