@@ -99,4 +99,15 @@ $node->command_ok([ qw(pg_restore --exit-on-error -d steps), @$_, $file ], "is r
   for ['--schema-only'], [qw(--data-only --disable-triggers)];
 is(state_for('postgres', 'steps'), state_for('postgres', 'shop'), 'and all is carried');
 
+new_database($_) for qw(store store_copy);
+$node->safe_psql(
+	'store', q{SET ROLE alice; CREATE TYPE pair AS (a text, b text);
+	CREATE TABLE notes (gone integer, day date, body pair); INSERT INTO notes VALUES (1, '2020-01-01', ('A', 'B'));
+	SELECT retention_add_policy('notes', time_column => 'day', expire_after => '1 day', undo_for => '1 day');
+	SELECT retention_apply('notes'); ALTER TABLE notes DROP gone; ALTER TYPE pair DROP ATTRIBUTE a});
+$node->command_ok([ qw(pg_dump -U alice --no-comments -f), $file, 'store' ], 'the owner dumps an undo store');
+$node->command_checks_all([ @RESTORE, $file, qw(-U alice -d store_copy) ], 0, [], [qr/^$/], 'and restores it');
+$node->safe_psql('store_copy', q{SET ROLE alice; SELECT retention_restore('notes')});
+is($node->safe_psql('store_copy', 'TABLE notes'), '2020-01-01|(B)', 'its rows can be put back');
+
 done_testing();
