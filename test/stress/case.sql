@@ -56,7 +56,7 @@ CREATE UNLOGGED TABLE stress.refusal (
     condition text
 );
 
-CREATE UNLOGGED TABLE stress.hold (relation text, condition text, lapsed boolean);
+CREATE UNLOGGED TABLE stress.hold (relation text, condition text, lapsed boolean, cascades boolean);
 
 CREATE UNLOGGED TABLE stress.override (
     dataset_key jsonb,

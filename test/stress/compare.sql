@@ -168,7 +168,7 @@ BEGIN
                EXISTS (SELECT FROM pg_inherits WHERE inhrelid = to_regclass('c.' || name)) AS attached,
                stress.drops_leaves(s) AND upper <= s.as_of - s.expire_after AND upper < max(upper) OVER ()
                    AND NOT EXISTS (SELECT FROM stress.item WHERE starts_with(leaf, name) AND fate IS NULL) AS removable,
-               EXISTS (SELECT FROM stress.hold WHERE NOT lapsed AND relation IN ('main', name)) AS under_hold,
+               EXISTS (SELECT FROM stress.hold WHERE NOT lapsed AND (cascades OR relation IN ('main', name))) AS under_hold,
                -- Under a limit, a leaf that holds only part of a partition is emptied; the next pass drops it.
                s.row_limit IS NOT NULL AND s.leaves IS DISTINCT FROM 'detach'
                    AND EXISTS (SELECT FROM stress.item a JOIN stress.item b USING (unit)
@@ -376,6 +376,7 @@ DECLARE
     plan_decided boolean;
     scratch regclass;
 BEGIN
+    PERFORM retention_release(hold_id) FROM retention_holds WHERE enforce;
     DROP SCHEMA IF EXISTS c CASCADE;
     PERFORM stress.set_caller(false);
     FOR scratch IN SELECT oid FROM pg_class WHERE relnamespace = 'stress'::regnamespace AND relkind = 'r' AND relpersistence = 'u' LOOP

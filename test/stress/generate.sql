@@ -590,10 +590,22 @@ BEGIN
                                                           || CASE WHEN s.layout <> 'plain' THEN '{main_1}'::text[] END));
     h.condition := stress.pick('disputed', 'disputed', 'disputed', 'id % 11 = 0', 'ds = ''b'' AND run > 2', NULL);
     h.lapsed := stress.chance(0.1);
+    h.cascades := stress.chance(0.3);
     INSERT INTO stress.hold VALUES (h.*);
     PERFORM stress.emit(CASE WHEN h.lapsed THEN 'SELECT retention_release(%s)' ELSE 'SELECT %s' END,
                         format('retention_hold(''c.%s'', ''case %s''%s)', h.relation, number,
-                               stress.named('condition', h.condition, 'until', stress.maybe(0.2, '2999-01-01Z'))));
+                               stress.named('condition', h.condition, 'until', stress.maybe(0.2, '2999-01-01Z'),
+                                            'cascade', h.cascades::text, 'enforce', stress.chance(0.3)::text)));
+END $$;
+
+-- The period ends far from any row's time, since it goes by the real clock.
+CREATE FUNCTION stress.add_minimum_period(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff timestamptz := s.as_of - make_interval(days => stress.roll(5, 60), mins => 17);
+BEGIN
+    INSERT INTO stress.hold VALUES ('main', format('moment IS NULL OR moment > %L', cutoff), false, false);
+    PERFORM stress.emit('SELECT retention_keep_at_least(''c.main'', make_interval(secs => extract(epoch FROM now() - %L)), '
+                        '''moment'', enforce => %L)', cutoff::text, stress.chance(0.5)::text);
 END $$;
 
 -- A hold on another table, whose condition reads one of the case's, holds all of that one.
@@ -657,6 +669,7 @@ BEGIN
     END IF;
     PERFORM stress.add_hold(s, n) FROM generate_series(1, stress.pick(0, 0, 0, 1, 1, 2)) n;
     PERFORM stress.add_hold(s, 3, child) FROM stress.link WHERE child = 'side' AND stress.chance(0.7);
+    PERFORM stress.add_minimum_period(s) WHERE stress.chance(0.08);
     PERFORM stress.add_reading_hold() WHERE stress.chance(0.05);
     PERFORM stress.add_child_policy(child)
     FROM (SELECT child FROM stress.link WHERE s.action = 'purge' AND on_delete = 'CASCADE' AND NOT related AND child <> 'main'

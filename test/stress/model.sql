@@ -86,6 +86,13 @@ BEGIN
     )
     INSERT INTO stress.edge
     SELECT children.id, parents.id, (l).child_columns, on_delete, related FROM children JOIN parents USING (l, key);
+
+    FOR hold IN SELECT * FROM stress.hold WHERE cascades AND NOT lapsed LOOP
+        EXECUTE format('WITH RECURSIVE reached AS (SELECT id FROM c.%I WHERE %s UNION '
+                       'SELECT child FROM stress.edge JOIN reached ON id = parent WHERE related OR on_delete !~ ''TRIGGER'') '
+                       'UPDATE stress.item SET held = true WHERE id IN (TABLE reached)',
+                       hold.relation, coalesce(hold.condition, 'true'));
+    END LOOP;
 END $$;
 
 CREATE FUNCTION stress.is_far(moment timestamptz) RETURNS boolean LANGUAGE sql STABLE
