@@ -15,7 +15,7 @@
 #include "base/restore_marks.h"
 #include "base/settings.h"
 #include "base/window.h"
-#include "enforce/enforce.h"
+#include "ddl/enforced_holds.h"
 #include "exec/hold_guard.h"
 #include "worker/launcher.h"
 

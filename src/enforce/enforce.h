@@ -23,7 +23,4 @@ extern List *enforce_triggers_of(const List *relids);
 extern void enforce_follow_related(void);
 extern void enforce_check_unrelating(const char *policy, Oid relid);
 
-/* ddl.c */
-extern void enforce_install(void);
-
 #endif

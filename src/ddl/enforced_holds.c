@@ -23,6 +23,7 @@
 #include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
+#include "ddl/enforced_holds.h"
 #include "ddl/follow_holds.h"
 #include "enforce/enforce.h"
 #include "metadata/event_trigger.h"
