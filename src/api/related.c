@@ -11,96 +11,28 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "enforce/enforce.h"
-#include "plan/foreignkeys.h"
 #include "plan/swap.h"
 #include "policy/definition.h"
+#include "policy/join_on.h"
 #include "policy/manage.h"
 #include "policy/swap_move.h"
 
 PG_FUNCTION_INFO_V1(retention_add_related);
 PG_FUNCTION_INFO_V1(retention_remove_related);
 
-static void
-add_pair(Related *related, const Column *own, const Column *parent)
+/* Is the table "relid", or one that it is reached via, the table "above"? */
+static bool
+leads_to(const List *links, Oid relid, Oid above)
 {
-	related->columns = lappend(related->columns, own->name);
-	related->parent_columns = lappend(related->parent_columns, parent->name);
-}
-
-static void
-parse_join(Related *related, Oid parent, const char *typed)
-{
-	List *pairs = list_split(typed, ',', "join_on");
+	List *reached = list_make1_oid(relid);
 	ListCell *cell;
 
-	if (list_length(pairs) > MAX_KEY_COLUMNS)
-		ereport(ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
-				errmsg("join_on has %d columns, but the limit is %d key columns",
-					   list_length(pairs), MAX_KEY_COLUMNS));
-	foreach(cell, pairs)
+	for (int i = 0; i < list_length(reached); i++)
 	{
-		List *sides = list_split(lfirst(cell), '=', "join_on");
-		Column *own;
-
-		if (list_length(sides) > 2)
-			ereport(
-				ERROR, errcode(ERRCODE_SYNTAX_ERROR),
-				errmsg("invalid join_on item \"%s\"", (char *) lfirst(cell)),
-				errhint(
-					"List \"column\" or \"related_column = parent_column\", separated by commas."));
-		own = column_require(related->relid, linitial(sides), "join_on");
-		if (strings_contain(related->columns, own->name))
-			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-					errmsg("join_on names column \"%s\" twice", own->name));
-		add_pair(related, own, column_require(parent, llast(sides), "join_on"));
+		foreach(cell, related_links_of(links, list_nth_oid(reached, i)))
+			reached = list_append_unique_oid(reached, ((Related *) lfirst(cell))->via);
 	}
-}
-
-/* The one foreign key from the related table to its parent, else the policy's key columns. */
-static void
-default_join(Related *related, Oid parent, const Policy *policy)
-{
-	List *keys = list_concat(
-		columns_parse(policy->relid, policy_text(policy, OPT_DATASET_BY), "dataset_by"),
-		columns_parse(policy->relid, policy_text(policy, OPT_PARTITION_BY), "partition_by"));
-	List *joins = NIL;
-	ListCell *cell;
-
-	foreach(cell, foreign_keys_to(relation_family(parent)))
-	{
-		const ForeignKey *key = lfirst(cell);
-
-		/* A PERIOD is matched by overlap, which join_on cannot say. */
-		if (key->child != related->relid || key->parent != parent || key->temporal)
-			continue;
-		related->columns = key->child_columns;
-		related->parent_columns = key->parent_columns;
-		if (!strings_contain(joins, quote_literal_cstr(related_join_text(related))))
-			joins = lappend(joins, quote_literal_cstr(related_join_text(related)));
-	}
-	if (list_length(joins) > 1)
-		ereport(ERROR, errcode(ERRCODE_AMBIGUOUS_COLUMN),
-				errmsg("the join is ambiguous: %s has several foreign keys to %s",
-					   sql_relation(related->relid), sql_relation(parent)),
-				errhint("Use join_on => %s.", strings_join(joins, " or ")));
-	foreach(cell, joins == NIL && policy_has(policy, OPT_PARTITION_BY) ? keys : NIL)
-	{
-		const char *name = ((Column *) lfirst(cell))->name;
-
-		if (column_by_name(related->relid, name) == NULL || column_by_name(parent, name) == NULL)
-			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-					errmsg("%s has no foreign key to %s, and they do not both have column \"%s\"",
-						   sql_relation(related->relid), sql_relation(parent), name),
-					errhint("Give join_on, as in 'related_column = parent_column'."));
-		add_pair(related, lfirst(cell), lfirst(cell));
-	}
-	if (related->columns == NIL)
-		ereport(
-			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-			errmsg("%s has no foreign key to %s", sql_relation(related->relid),
-				   sql_relation(parent)),
-			errhint(
-				"Give join_on, as in 'related_column = parent_column', or via for another parent."));
+	return list_member_oid(reached, above);
 }
 
 static void
@@ -112,8 +44,13 @@ check_table(const Policy *policy, const Related *related, const List *others)
 	foreach(cell, others)
 	{
 		if (((Related *) lfirst(cell))->relid != related->relid)
-			taken = lappend_oid(taken, ((Related *) lfirst(cell))->relid);
+			taken = list_append_unique_oid(taken, ((Related *) lfirst(cell))->relid);
 	}
+	if (leads_to(others, related->via, related->relid))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("related table %s cannot be reached via itself", sql_relation(related->relid)),
+			errhint("For a tree or a cycle, use a foreign key with ON DELETE CASCADE."));
 	if (list_length(taken) > MAX_RELATED_TABLES)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("policy \"%s\" has reached the limit of %d related tables", policy->name,
@@ -176,40 +113,120 @@ read_related(FunctionCallInfo fcinfo, Policy *policy)
 
 /* The policy's other names keep their approved meaning, so a policy that is broken stays so. */
 static void
-forget_meanings(Policy *policy, Oid relid)
+forget_meanings(Policy *policy, const char *label)
 {
-	char *label = psprintf("table#%u=", relid);
+	char *ending = psprintf("%s=", label);
 	List *fingerprint = NIL;
 	ListCell *cell;
 
 	foreach(cell, policy->fingerprint)
 	{
-		if (strstr(lfirst(cell), label) == NULL)
+		if (strstr(lfirst(cell), ending) == NULL)
 			fingerprint = lappend(fingerprint, lfirst(cell));
 	}
 	policy->fingerprint = fingerprint;
 }
 
 static void
-check_same(const Policy *policy, const Related *stored, const Related *related)
+forget_link(Policy *policy, const Related *related)
+{
+	forget_meanings(policy, related_label(related, "join_on"));
+	forget_meanings(policy, related_label(related, "only_where"));
+}
+
+/* The stored link that has its via and its join, or NULL.  Gives "related" its number. */
+static Related *
+place_among(Related *related, const List *links)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+	{
+		Related *link = lfirst(cell);
+
+		if (link->via == related->via && join_on_is_same(link, related))
+		{
+			related->number = link->number;
+			related->columns = link->columns;
+			related->parent_columns = link->parent_columns;
+			related->expressions = link->expressions;
+			related->parent_expressions = link->parent_expressions;
+			return link;
+		}
+		related->number = Max(related->number, link->number + 1);
+	}
+	return NULL;
+}
+
+/* What becomes of a table's rows need be said for only one of its links. */
+static void
+inherit_fate(Related *related, const Related *other)
+{
+	if (!related->moves && !related->discard)
+	{
+		related->moves = other->moves;
+		related->move_to = other->move_to;
+		related->discard = other->discard;
+	}
+	if (related->on_purge == NULL)
+		related->on_purge = other->on_purge;
+}
+
+static bool
+is_same(const Policy *policy, const Related *a, const Related *b)
+{
+	return strcmp(definition_of_related(policy, a), definition_of_related(policy, b)) == 0;
+}
+
+/* "stored" is the same link as "related", or else another of its table. */
+static void
+check_agrees(const Policy *policy, const Related *stored, const Related *related)
 {
 	Related settled = *stored;
 
 	/* A move is refused until each related table says where its rows go; that may come later. */
 	if (!stored->discard && !OidIsValid(stored->move_to))
 	{
-		settled.moves = related->moves;
-		settled.move_to = related->move_to;
-		settled.discard = related->discard;
+		settled.moves = false;
+		inherit_fate(&settled, related);
+		settled.on_purge = stored->on_purge;
 	}
-	if (strcmp(definition_of_related(policy, &settled), definition_of_related(policy, related)) !=
-		0)
+	if (stored->number != related->number)
+	{
+		Related link = *related;
+
+		link.moves = link.discard = false;
+		link.on_purge = settled.on_purge;
+		inherit_fate(&link, &settled);
+		inherit_fate(&link, related);
+		settled = link;
+	}
+	if (!is_same(policy, &settled, related))
 		ereport(
 			ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 			errmsg("%s is a related table of policy \"%s\" already, with a different definition",
 				   sql_relation(related->relid), policy->name),
 			errdetail("%s", definition_of_related(policy, stored)),
-			errhint("To replace it, call retention_remove_related() first."));
+			errhint(
+				"To change it, give replace => true, or call retention_remove_related() first."));
+}
+
+static void
+store_link(Policy *policy, const Related *related, const char *reason)
+{
+	Policy trial;
+
+	if (related_has_sql(related))
+		policy->search_path = search_path_extend(policy->search_path);
+	related_save(policy->name, related);
+	trial = *policy;
+	manage_check_rights(manage_bind_anew(&trial), related->relid);
+	forget_link(policy, related);
+	policy->fingerprint =
+		list_concat_copy(manage_bind(policy)->fingerprint, swap_names(policy, policy->fingerprint));
+	policy->revision++;
+	manage_store(policy, reason, definition_of_related(policy, related));
+	enforce_follow_related();
 }
 
 Datum
@@ -217,65 +234,108 @@ retention_add_related(PG_FUNCTION_ARGS)
 {
 	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
 	Related *related = read_related(fcinfo, policy);
+	bool replace = argument_flag(fcinfo, 8, "replace");
+	bool gives_on_purge = related->on_purge != NULL;
 	List *others = related_load(policy->name);
-	Related *stored = related_find(others, related->relid);
-	Oid parent = OidIsValid(related->via) ? related->via : policy->relid;
-	Policy trial;
+	List *links = related_links_of(others, related->relid);
+	Related *stored;
 
 	check_action(policy, related);
 	check_table(policy, related, others);
-	if (PG_ARGISNULL(2))
-		default_join(related, parent, policy);
-	else
-		parse_join(related, parent, argument_text(fcinfo, 2));
-	if (stored != NULL)
-		check_same(policy, stored, related);
-	if (stored != NULL &&
-		strcmp(definition_of_related(policy, stored), definition_of_related(policy, related)) == 0)
+	join_on_read(related, policy, PG_ARGISNULL(2) ? NULL : argument_text(fcinfo, 2));
+	stored = place_among(related, links);
+	if (list_length(links) > (stored != NULL))
+		inherit_fate(related, linitial(links));
+	if (links != NIL && !replace)
+		check_agrees(policy, stored != NULL ? stored : linitial(links), related);
+	if (stored != NULL && is_same(policy, stored, related))
 		PG_RETURN_VOID();
-
-	if (related->only_where != NULL || related->on_purge != NULL)
-		policy->search_path = search_path_extend(policy->search_path);
-	related_save(policy->name, related);
-	trial = *policy;
-	manage_check_rights(manage_bind_anew(&trial), related->relid);
-	policy->fingerprint =
-		list_concat_copy(manage_bind(policy)->fingerprint, swap_names(policy, policy->fingerprint));
-	policy->revision++;
-	manage_store(policy, "related table added", definition_of_related(policy, related));
-	enforce_follow_related();
+	if (stored != NULL && related->only_where != NULL &&
+		strcmp(related->only_where, sql_or_else(stored->only_where, "")) != 0)
+		enforce_check_unrelating(policy->name, related->relid);
+	if (gives_on_purge)
+		forget_meanings(policy, psprintf("on_purge of a related table#%u", related->relid));
+	store_link(policy, related,
+			   stored != NULL && replace ? "related table replaced" : "related table added");
+	if (stored == NULL && links != NIL)
+		ereport(
+			NOTICE,
+			errmsg("%s now has %d links in policy \"%s\", and a row goes when any of them takes it",
+				   sql_relation(related->relid), list_length(links) + 1, policy->name));
 	PG_RETURN_VOID();
+}
+
+/* Those of the table's links that have the via and the join_on of the call, where it gives them. */
+static List *
+chosen_links(FunctionCallInfo fcinfo, const Policy *policy, const List *links)
+{
+	List *chosen = NIL;
+	ListCell *cell;
+
+	foreach(cell, links)
+	{
+		Related *link = lfirst(cell);
+		Oid parent = OidIsValid(link->via) ? link->via : policy->relid;
+
+		if ((PG_ARGISNULL(2) || PG_GETARG_OID(2) == parent) &&
+			(PG_ARGISNULL(3) || join_on_names(link, policy, argument_text(fcinfo, 3))))
+			chosen = lappend(chosen, link);
+	}
+	return chosen;
+}
+
+static void
+check_is_no_parent(const List *all, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, all)
+	{
+		if (((Related *) lfirst(cell))->via == relid)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("related table %s is reached via %s",
+						   sql_relation(((Related *) lfirst(cell))->relid), sql_relation(relid)),
+					errhint("Remove that one first."));
+	}
 }
 
 Datum
 retention_remove_related(PG_FUNCTION_ARGS)
 {
 	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
+	bool if_exists = argument_flag(fcinfo, 4, "if_exists");
 	List *all = related_load(policy->name);
-	Related *related;
+	List *links;
+	List *chosen;
+	Oid relid;
 	ListCell *cell;
 
 	argument_require(fcinfo, 1, "relation");
-	related = related_find(all, PG_GETARG_OID(1));
-	if (related == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-				errmsg("%s is not a related table of policy \"%s\"", sql_relation(PG_GETARG_OID(1)),
-					   policy->name),
-				errhint("SELECT * FROM retention_related;"));
-	foreach(cell, all)
+	relid = PG_GETARG_OID(1);
+	links = related_links_of(all, relid);
+	chosen = chosen_links(fcinfo, policy, links);
+	if (chosen == NIL)
 	{
-		if (((Related *) lfirst(cell))->via == related->relid)
-			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
-					errmsg("related table %s is reached via %s",
-						   sql_relation(((Related *) lfirst(cell))->relid),
-						   sql_relation(related->relid)),
-					errhint("Remove that one first."));
+		ereport(if_exists ? NOTICE : ERROR, if_exists ? 0 : errcode(ERRCODE_UNDEFINED_OBJECT),
+				errmsg("%s is not a related table of policy \"%s\"%s%s", sql_relation(relid),
+					   policy->name, links != NIL ? " by that via and join_on" : "",
+					   if_exists ? ", skipping" : ""),
+				if_exists ? 0 : errhint("SELECT * FROM retention_related;"));
+		PG_RETURN_VOID();
 	}
-	enforce_check_unrelating(policy->name, related->relid);
-	swap_move_stored(policy, related->relid);
-	related_delete(policy->name, related->relid);
-	forget_meanings(policy, related->relid);
+	enforce_check_unrelating(policy->name, relid);
+	if (list_length(chosen) == list_length(links))
+	{
+		check_is_no_parent(all, relid);
+		swap_move_stored(policy, relid);
+		forget_meanings(policy, psprintf("table#%u", relid));
+	}
 	policy->revision++;
-	manage_store(policy, "related table removed", definition_of_related(policy, related));
+	foreach(cell, chosen)
+	{
+		related_delete(policy->name, lfirst(cell));
+		forget_link(policy, lfirst(cell));
+		manage_store(policy, "related table removed", definition_of_related(policy, lfirst(cell)));
+	}
 	PG_RETURN_VOID();
 }

@@ -46,7 +46,7 @@ column_by_number(Oid relid, AttrNumber number)
 	if (!HeapTupleIsValid(tuple))
 		return NULL;
 	form = (Form_pg_attribute) GETSTRUCT(tuple);
-	column = palloc(sizeof(Column));
+	column = palloc0(sizeof(Column));
 	column->name = pstrdup(NameStr(form->attname));
 	column->quoted = quote_identifier(column->name);
 	column->number = number;
@@ -158,6 +158,9 @@ column_less_than(const Column *column)
 char *
 column_sql(const char *alias, const Column *column)
 {
+	Assert(column->computed == NULL || strcmp(alias, "t") == 0);
+	if (column->computed != NULL)
+		return pstrdup(column->computed);
 	return psprintf("%s.%s", alias, column->quoted);
 }
 

@@ -21,6 +21,7 @@ typedef struct Column
 	bool not_null;	   /* and no row has one */
 	bool generated;
 	bool always_identity;
+	const char *computed; /* if it stands for an expression: that, over "t"; "number" is then 0 */
 } Column;
 
 extern Column *column_by_number(Oid relid, AttrNumber number);

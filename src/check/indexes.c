@@ -89,7 +89,8 @@ column_keys(Oid relid, const List *columns)
 	{
 		const Column *column = lfirst(cell);
 
-		if (is_virtual(relid, column) || !OidIsValid(column_less_than(column)))
+		if ((column->computed != NULL ? column->quoted == NULL : is_virtual(relid, column)) ||
+			!OidIsValid(column_less_than(column)))
 			break;
 		keys = lappend(keys, pstrdup(column->quoted));
 	}

@@ -240,7 +240,7 @@ cascade_test(const Term *term, const Hold *reached, Relation table)
 		if (step->child != reached->relid)
 			continue;
 		test->columns = add_columns(test->columns, table, step->child_columns);
-		test->any_column |= step->only_where != NULL;
+		test->any_column |= step->only_where != NULL || strings_contain(step->child_columns, "");
 	}
 	prepare_query(test, table);
 	return test;
@@ -264,7 +264,7 @@ pinned_columns(const List *holds, Oid origin, Relation table)
 			const CascadeStep *step = lfirst(each);
 
 			if (step->orphans && relation_is_within(table->rd_id, step->source))
-				pinned = add_columns(pinned, table, step->parent_columns);
+				pinned = add_columns(pinned, table, cascade_parent_columns(step));
 		}
 		break;
 	}

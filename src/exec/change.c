@@ -87,6 +87,9 @@ removed_list(const Change *change, const Table *table, const char *unit, const c
 			items = lappend(items, psprintf("%s AS v%d", column_sql("t", lfirst(cell)),
 											foreach_current_index(cell) + 1));
 	}
+	foreach(cell, table->computed)
+		items = lappend(items, psprintf("%s AS x%d", column_sql("t", lfirst(cell)),
+										foreach_current_index(cell) + 1));
 	return strings_join(items, ", ");
 }
 

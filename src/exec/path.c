@@ -97,6 +97,8 @@ graph_obstacle(const Rule *rule)
 	{
 		const Table *table = graph_table(graph, i);
 
+		if (table->several_links)
+			return psprintf("%s is related several times", table->name);
 		if (!key_deletes_from(rule, table))
 			return psprintf("related table %s has a condition, a hold or no foreign key",
 							table->name);

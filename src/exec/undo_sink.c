@@ -59,21 +59,29 @@ begin_batch(const Rule *rule)
 static void
 add_column(Chunk *chunk, const Column *column, char role)
 {
-	chunk->columns = lappend(chunk->columns, column->name);
+	chunk->columns = lappend(chunk->columns, column->computed != NULL ? "" : column->name);
 	chunk->roles = psprintf("%s%c", sql_or_else(chunk->roles, ""), role);
+}
+
+/* A computed one is stored without a name, and so read back as one that has been dropped. */
+static List *
+stored_columns(const Table *table)
+{
+	return list_concat(columns_of(table->relid), table->computed);
 }
 
 /* "columns" are the chunk's. */
 static void
 add_link(Chunk *chunk, const List *columns, const Link *link)
 {
-	List *parents = columns_of(link->parent->relid);
+	List *parents = stored_columns(link->parent);
 	bool follows = link->child->number > 0 && link->kind != LINK_RESTRICT;
 	char *text = psprintf("%c %d", follows ? LINK_FOLLOWS : LINK_REFERS, link->parent->number);
 	ListCell *parent;
 	ListCell *child;
 
-	forboth(parent, link->parent_columns, child, link->child_columns)
+	forboth(parent, link->parent_columns, child,
+			link->related != NULL ? link->stored_columns : link->child_columns)
 	{
 		int theirs = columns_position(parents, ((Column *) lfirst(parent))->name);
 		int ours = columns_position(columns, ((Column *) lfirst(child))->name);
@@ -88,7 +96,7 @@ add_link(Chunk *chunk, const List *columns, const Link *link)
 static void
 describe_rows(Chunk *chunk, const Rule *rule, const Table *table)
 {
-	List *columns = columns_of(table->relid);
+	List *columns = stored_columns(table);
 	List *unit = table->number == 0 && rule->partition != NIL ? rule->keys : NIL;
 	ListCell *cell;
 

@@ -21,9 +21,10 @@
 	"SELECT confrelid, conrelid, " NAMES("confrelid", "confkey") ", " NAMES("conrelid", "conkey") ", " \
 	"conpfeqop::text[], oid, confupdtype IN ('n', 'd') FROM pg_constraint " \
 	"WHERE contype = 'f' AND conparentid = 0 AND confrelid = ANY ($1)) " \
-	"SELECT *, NULL, NULL, NULL, NULL, NULL, NULL::oid FROM keys UNION ALL " \
+	"SELECT *, NULL, NULL, NULL, NULL, NULL, NULL::oid, NULL::text[], NULL::text[], NULL FROM keys UNION ALL " \
 	"SELECT a.oid, c.oid, r.parent_columns, r.columns, '{}', NULL, true, p.name, r.only_where, " \
-	"r.table_name, p.search_path, p.time_zone, p.owner::oid " \
+	"r.table_name, p.search_path, p.time_zone, p.owner::oid, r.expressions, r.parent_expressions, " \
+	"coalesce((SELECT min(v.table_name) FROM _retention.related v WHERE v.policy = p.name AND v.relation = r.via), p.table_name) " \
 	"FROM _retention.related r JOIN _retention.policy p ON p.name = r.policy " \
 	"JOIN pg_class c ON c.oid = r.relation JOIN pg_class a ON a.oid = coalesce(r.via, p.relation) " \
 	"WHERE a.oid = ANY ($1) AND NOT EXISTS (SELECT FROM keys k WHERE k.parent = a.oid AND k.child = c.oid AND " \
@@ -52,6 +53,9 @@ read_step(const Rows *rows, int i, Oid parent)
 	step->search_path = rows_text(rows, i, 10);
 	step->time_zone = rows_text(rows, i, 11);
 	step->owner = rows_oid(rows, i, 12);
+	step->expressions = rows_text_list(rows, i, 13);
+	step->parent_expressions = rows_text_list(rows, i, 14);
+	step->parent_name = rows_text(rows, i, 15);
 	return step;
 }
 

@@ -22,6 +22,9 @@ typedef struct CascadeStep
 	char *policy;
 	char *only_where;
 	char *table_name;
+	char *parent_name;
+	List *expressions; /* as in Related */
+	List *parent_expressions;
 	char *search_path;
 	char *time_zone;
 	Oid owner;

@@ -8,13 +8,49 @@
 #include "metadata/private.h"
 #include "metadata/related.h"
 
-/* Each comes after its parent. */
+/* Is a parent of these links still among "waiting"? */
+static bool
+waits(const List *links, const List *waiting)
+{
+	ListCell *cell;
+
+	foreach(cell, links)
+	{
+		Oid via = ((Related *) lfirst(cell))->via;
+
+		if (OidIsValid(via) && related_links_of(waiting, via) != NIL)
+			return true;
+	}
+	return false;
+}
+
+/* Only a damaged policy has a cycle, whose links are left at the end. */
+static List *
+parents_first(List *waiting)
+{
+	List *ordered = NIL;
+
+	for (int i = 0; i < list_length(waiting); i++)
+	{
+		List *links = related_links_of(waiting, ((Related *) list_nth(waiting, i))->relid);
+
+		if (waits(links, waiting))
+			continue;
+		ordered = list_concat(ordered, links);
+		waiting = list_difference_ptr(waiting, links);
+		i = -1;
+	}
+	return list_concat(ordered, waiting);
+}
+
+/* The links of a table stand together, after those of all its parents. */
 List *
 related_load(const char *policy)
 {
 	Rows *rows =
 		catalog_query("SELECT relation, via, columns, parent_columns, only_where, table_name, "
-					  "move_to, discard, on_purge FROM _retention.related WHERE policy = $1 "
+					  "move_to, discard, on_purge, link, expressions, parent_expressions "
+					  "FROM _retention.related WHERE policy = $1 "
 					  "ORDER BY position",
 					  "t", policy);
 	List *list = NIL;
@@ -33,55 +69,108 @@ related_load(const char *policy)
 		related->move_to = rows_oid(rows, i, 6);
 		related->discard = rows_bool(rows, i, 7);
 		related->on_purge = rows_text(rows, i, 8);
+		related->number = rows_null(rows, i, 9) ? 0 : (int) rows_int(rows, i, 9);
+		related->expressions = rows_text_list(rows, i, 10);
+		related->parent_expressions = rows_text_list(rows, i, 11);
 		list = lappend(list, related);
 	}
-	return list;
+	return parents_first(list);
 }
 
-Related *
-related_find(const List *related, Oid relid)
+List *
+related_links_of(const List *related, Oid relid)
 {
+	List *links = NIL;
 	ListCell *cell;
 
 	foreach(cell, related)
 	{
 		if (((Related *) lfirst(cell))->relid == relid)
-			return lfirst(cell);
+			links = lappend(links, lfirst(cell));
 	}
-	return NULL;
+	return links;
 }
 
-/* Insert it last, or replace it in its place. */
+#define THE_LINK "policy = $1 AND relation = $2 AND coalesce(link, 0) = $3"
+
+/* Insert it last, or replace the link of its number.  The table's other links follow its move_to,
+ * discard and on_purge. */
 void
 related_save(const char *policy, const Related *related)
 {
-	catalog_query("INSERT INTO _retention.related SELECT $1, $2, coalesce(max(position), 0) + 1, "
-				  "$3, $4, $5, $6, $7, $8, $9, $10 FROM _retention.related WHERE policy = $1 "
-				  "ON CONFLICT (policy, relation) DO UPDATE SET "
-				  "(columns, parent_columns, only_where, table_name, move_to, discard) = "
-				  "($4, $5, $6, $7, $8, $9)",
-				  "tooTTttobt", policy, related->relid, related->via, related->columns,
-				  related->parent_columns, related->only_where, related->table_name,
-				  related->move_to, related->discard, related->on_purge);
+	catalog_query(
+		"INSERT INTO _retention.related (policy, relation, link, position, via, columns, parent_columns, "
+		"only_where, table_name, discard, expressions, parent_expressions) "
+		"SELECT $1, $2, $3, coalesce(min(position) FILTER (WHERE " THE_LINK
+		"), max(position) + 1, 1), "
+		"$4, $5, $6, $7, $8, false, $9, $10 FROM _retention.related WHERE policy = $1 "
+		"ON CONFLICT (policy, position) DO UPDATE SET "
+		"(columns, parent_columns, only_where, table_name, expressions, parent_expressions) = "
+		"($5, $6, $7, $8, $9, $10)",
+		"tonoTTttTT", policy, related->relid, related->number, related->via, related->columns,
+		related->parent_columns, related->only_where, related->table_name, related->expressions,
+		related->parent_expressions);
+	catalog_query(
+		"UPDATE _retention.related SET (move_to, discard, on_purge) = "
+		"(CASE WHEN $3 THEN coalesce($4, 0::oid) END, $5, $6) WHERE policy = $1 AND relation = $2",
+		"tobobt", policy, related->relid, related->moves, related->move_to, related->discard,
+		related->on_purge);
 }
 
 void
-related_delete(const char *policy, Oid relid)
+related_delete(const char *policy, const Related *related)
 {
-	catalog_query("DELETE FROM _retention.related WHERE policy = $1 AND relation = $2", "to",
-				  policy, relid);
+	catalog_query("DELETE FROM _retention.related WHERE " THE_LINK, "ton", policy, related->relid,
+				  related->number);
 }
 
-/* Take these tables, and those reached via them, out of the policy; or with NULL, out of all. */
+/* Take these tables, and the links that then lead nowhere, out of the policy; or with NULL, out of
+ * all. */
 void
 related_forget_tables(const char *policy, const List *relids)
 {
-	catalog_query(
-		"WITH RECURSIVE gone AS (SELECT policy, relation FROM _retention.related WHERE relation = ANY ($1) AND (policy = $2) IS NOT FALSE "
-		"UNION SELECT r.policy, r.relation FROM gone g JOIN _retention.related r "
-		"ON r.policy = g.policy AND r.via = g.relation) "
-		"DELETE FROM _retention.related WHERE (policy, relation) IN (TABLE gone)",
-		"Ot", relids, policy);
+	Rows *gone = catalog_query("DELETE FROM _retention.related WHERE relation = ANY ($1) AND "
+							   "(policy = $2) IS NOT FALSE RETURNING policy",
+							   "Ot", relids, policy);
+
+	while (gone->count > 0)
+		gone = catalog_query(
+			"DELETE FROM _retention.related r WHERE via IS NOT NULL AND (policy = $1) IS NOT FALSE AND NOT EXISTS "
+			"(SELECT FROM _retention.related p WHERE p.policy = r.policy AND p.relation = r.via) RETURNING policy",
+			"t", policy);
+}
+
+/* The expression on one side of the pair at this place, or NULL if that is a column. */
+const char *
+related_expression(const List *expressions, int place)
+{
+	const char *text = place < list_length(expressions) ? list_nth(expressions, place) : "";
+
+	return text[0] != '\0' ? text : NULL;
+}
+
+/* Does it have names that a search_path resolves? */
+bool
+related_has_sql(const Related *related)
+{
+	return related->only_where != NULL || related->on_purge != NULL ||
+		   strings_contain(related->columns, "") || strings_contain(related->parent_columns, "");
+}
+
+/* What one of its options is called in the policy's fingerprint. */
+char *
+related_label(const Related *related, const char *option)
+{
+	char *label = psprintf("%s of a related table#%u", option, related->relid);
+
+	return related->number > 0 ? psprintf("%s#%d", label, related->number) : label;
+}
+
+static const char *
+side_text(const List *columns, const List *expressions, int place)
+{
+	return sql_or_else(related_expression(expressions, place),
+					   column_spelling(list_nth(columns, place)));
 }
 
 /* The join as join_on would give it. */
@@ -89,16 +178,14 @@ char *
 related_join_text(const Related *related)
 {
 	List *pairs = NIL;
-	ListCell *own;
-	ListCell *parent;
 
-	forboth(own, related->columns, parent, related->parent_columns)
+	for (int i = 0; i < list_length(related->columns); i++)
 	{
-		char *name = column_spelling(lfirst(own));
+		const char *own = side_text(related->columns, related->expressions, i);
+		const char *parent = side_text(related->parent_columns, related->parent_expressions, i);
 
-		if (strcmp(lfirst(own), lfirst(parent)) != 0)
-			name = psprintf("%s = %s", name, column_spelling(lfirst(parent)));
-		pairs = lappend(pairs, name);
+		pairs = lappend(pairs,
+						strcmp(own, parent) == 0 ? pstrdup(own) : psprintf("%s = %s", own, parent));
 	}
 	return strings_join(pairs, ", ");
 }

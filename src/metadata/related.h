@@ -8,12 +8,17 @@
 
 #define MAX_RELATED_TABLES 256
 
+/* One link of a table to a parent.  The links of one table agree on move_to, discard and on_purge.
+ */
 typedef struct Related
 {
 	Oid relid;
 	Oid via;	   /* InvalidOid for the policy's table */
-	List *columns; /* names */
+	int number;	   /* tells it from the other links of its table */
+	List *columns; /* names; empty where that side is an expression */
 	List *parent_columns;
+	List *expressions; /* see related_expression() */
+	List *parent_expressions;
 	char *only_where;
 	char *table_name; /* as only_where knows it */
 	bool moves;
@@ -23,10 +28,13 @@ typedef struct Related
 } Related;
 
 extern List *related_load(const char *policy);
-extern Related *related_find(const List *related, Oid relid);
+extern List *related_links_of(const List *related, Oid relid);
 extern void related_save(const char *policy, const Related *related);
-extern void related_delete(const char *policy, Oid relid);
+extern void related_delete(const char *policy, const Related *related);
 extern void related_forget_tables(const char *policy, const List *relids);
+extern const char *related_expression(const List *expressions, int place);
+extern char *related_label(const Related *related, const char *option);
+extern bool related_has_sql(const Related *related);
 extern char *related_join_text(const Related *related);
 
 #endif

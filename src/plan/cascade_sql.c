@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
+#include "metadata/related.h"
 #include "plan/cascade_sql.h"
 
 #define IS_WALKED_ROW "t.ctid = up.tid AND t.tableoid = up.heap"
@@ -76,9 +77,67 @@ bind_filter(void *arg)
 		filter->sql = condition->sql;
 }
 
+typedef struct Side
+{
+	const CascadeStep *step;
+	Scope scope;
+	const char *text;
+	Expression *bound;
+} Side;
+
+static void
+bind_side(void *arg)
+{
+	Side *side = arg;
+	RoleSwitch role;
+	Expression *value;
+
+	role_enter(&role, side->step->owner, side->step->search_path, side->step->time_zone);
+	value = expression_value(&side->scope, side->text);
+	role_leave(&role);
+	if (value->immutable && !value->users_code && !value->whole_row)
+		side->bound = value;
+}
+
+/* One side of a pair, over "t".  NULL if it is gone, or more than a plain function of the row. */
+static Expression *
+side_of(const CascadeStep *step, int place, bool of_parent)
+{
+	Side side = {.step = step,
+				 .scope = {of_parent ? step->source : step->child,
+						   of_parent ? step->parent_name : step->table_name, "join_on", 0},
+				 .text = related_expression(
+					 of_parent ? step->parent_expressions : step->expressions, place)};
+	Column *column = column_by_name(
+		side.scope.relid, list_nth(of_parent ? step->parent_columns : step->child_columns, place));
+
+	if (column != NULL)
+		return expression_of_column(column, side.scope.relid);
+	if (side.text != NULL)
+		(void) attempt_unless_locked(bind_side, &side);
+	return side.bound;
+}
+
+/* The names of the parent's columns that the step's join reads. */
+List *
+cascade_parent_columns(const CascadeStep *step)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(step->parent_columns); i++)
+	{
+		const Expression *side = side_of(step, i, true);
+
+		foreach(cell, side != NULL ? side->columns : NIL)
+			names = lappend(names, ((Column *) lfirst(cell))->name);
+	}
+	return names;
+}
+
 /*
- * Is "t" a child of "p"?  A column that is gone is left out, and so is an only_where that is more
- * than a plain test of the row.  Either way more is held.
+ * Is "t" a child of "p"?  A pair that side_of() cannot give is left out, and so is an only_where
+ * that is more than a plain test of the row.  Either way more is held.
  */
 static const char *
 join_sql(const CascadeStep *step)
@@ -86,28 +145,32 @@ join_sql(const CascadeStep *step)
 	Filter filter = {.step = step};
 	char *join = NULL;
 
+	if (step->only_where != NULL)
+		(void) attempt_unless_locked(bind_filter, &filter);
 	for (int i = 0; i < list_length(step->child_columns); i++)
 	{
-		Column *parent = column_by_name(step->source, list_nth(step->parent_columns, i));
-		Column *child = column_by_name(step->child, list_nth(step->child_columns, i));
+		const Expression *parent = side_of(step, i, true);
+		const Expression *child = side_of(step, i, false);
 		char *left;
 		char *right;
 
-		if (parent == NULL || child == NULL)
+		if (parent == NULL || child == NULL ||
+			(step->only_where != NULL && filter.sql == NULL && expression_may_fail(child)))
 			continue;
-		left = column_sql("p", parent);
-		right = column_sql("t", child);
+		left = parent->column != NULL ? column_sql("p", parent->column)
+									  : psprintf("(SELECT %s FROM (SELECT p.*) t)", parent->sql);
+		right = filter.sql != NULL && expression_may_fail(child)
+					? psprintf("(CASE WHEN %s THEN %s END)", filter.sql, child->sql)
+					: child->sql;
 		if (OidIsValid(child->collation) && child->collation != parent->collation)
 			right = psprintf("(%s)", sql_collate(right, parent->collation));
 		join = sql_and(join, step->operators != NIL ? sql_operator(left, parent->type,
 																   list_nth_oid(step->operators, i),
 																   right, child->type)
 							 : getBaseType(child->type) == getBaseType(parent->type)
-								 ? column_equals_sql(parent, left, right)
+								 ? column_equals_sql(&(Column){.type = parent->type}, left, right)
 								 : psprintf("%s = %s", left, right));
 	}
-	if (step->only_where != NULL)
-		(void) attempt_unless_locked(bind_filter, &filter);
 	return sql_or_else(sql_and(join, filter.sql), "true");
 }
 

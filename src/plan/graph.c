@@ -48,12 +48,11 @@ link_match_sql(const Link *link, const List *parent_values, const List *child_va
 	return match;
 }
 
-/* The same, given the two tables' aliases. */
-char *
-link_join_sql(const Link *link, const char *parent, const char *child)
+/* May a set have a row of it more than once, for several units? */
+bool
+table_is_reached_twice(const Table *table)
 {
-	return link_match_sql(link, columns_sql(parent, link->parent_columns),
-						  columns_sql(child, link->child_columns));
+	return table->cascaded_to || table->several_links;
 }
 
 Table *
@@ -164,7 +163,7 @@ link_writes(const Link *key)
 bool
 link_may_be_shared(const Link *link)
 {
-	return !link->parent_is_unique || link->parent->cascaded_to;
+	return !link->parent_is_unique || table_is_reached_twice(link->parent);
 }
 
 /* Can a unit be kept by a related row that it has only because it is the last to share it? */

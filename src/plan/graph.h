@@ -17,8 +17,10 @@ typedef struct Table
 
 	char *held_by;			/* for a held row: the id of a hold that covers it, an integer */
 	char *forever;			/* the part of "held" that is for other policies' overrides, or NULL */
-	const Related *related; /* NULL unless it is declared */
-	Expression *only_where;
+	const Related *related; /* its first link; NULL unless it is declared */
+	const char *only_where; /* in SQL: some link's is true; NULL if a link has none */
+	bool several_links;
+	List *computed;		 /* of Column: the values of joins that the undo store keeps */
 	bool terminal;		 /* its rows are only changed, by SET NULL or SET DEFAULT */
 	bool matters;		 /* a row of it may keep a unit, or goes by the pass's own statement */
 	bool cascaded_to;	 /* a foreign key deletes or changes rows of it */
@@ -55,6 +57,12 @@ typedef struct Link
 	List *parent_heaps; /* NIL if it binds all the parent's rows */
 	bool parent_is_unique;
 	bool mirrors_join; /* a key from the parents of a related row, which go before it does */
+
+	/* For a related table. */
+	const Related *related;
+	Expression *only_where;
+	List *shared_columns; /* parents that agree in these have the same children */
+	List *stored_columns; /* child_columns, as the undo store keeps them */
 
 	/* For a foreign key. */
 	const ForeignKey *key;
@@ -97,7 +105,7 @@ extern bool graph_may_keep(const Graph *graph);
 extern bool graph_order_decides(const Graph *graph);
 extern bool link_writes(const Link *key);
 extern bool link_may_be_shared(const Link *link);
-extern char *link_join_sql(const Link *link, const char *parent, const char *child);
+extern bool table_is_reached_twice(const Table *table);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
 
 /* For building it. */

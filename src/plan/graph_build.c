@@ -19,45 +19,8 @@
 #include "plan/graph_keys.h"
 #include "plan/holds.h"
 #include "plan/other_policies.h"
+#include "plan/related_join.h"
 #include "plan/rule.h"
-
-static Column *
-joined_column(const Related *related, Oid relid, const char *name)
-{
-	Column *column = column_by_name(relid, name);
-
-	if (column == NULL)
-		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
-				errmsg("column \"%s\" named in join_on does not exist in table %s", name,
-					   sql_relation(relid)),
-				errhint("Take %s out with retention_remove_related(), and add it again.",
-						sql_relation(related->relid)));
-	return column;
-}
-
-static void
-bind_join(Rule *rule, Link *link, const Related *related)
-{
-	List *meanings = NIL;
-
-	for (int i = 0; i < list_length(related->columns); i++)
-	{
-		Column *child = joined_column(related, related->relid, list_nth(related->columns, i));
-		Column *parent =
-			joined_column(related, link->parent->relid, list_nth(related->parent_columns, i));
-
-		link->child_columns = lappend(link->child_columns, child);
-		link->parent_columns = lappend(link->parent_columns, parent);
-		link->operators =
-			lappend_oid(link->operators, getBaseType(child->type) == getBaseType(parent->type)
-											 ? column_equality(parent)
-											 : InvalidOid);
-		meanings = lappend(meanings, fingerprint_of_column(child, related->relid));
-		meanings = lappend(meanings, fingerprint_of_column(parent, link->parent->relid));
-	}
-	rule_note(rule, psprintf("join_on of a related table#%u", related->relid),
-			  &(Expression){.fingerprint = strings_join(meanings, " ")});
-}
 
 static bool
 is_bound_by_key(const Link *link, const Column *column)
@@ -97,16 +60,22 @@ check_generated_join(const Link *link)
 	}
 }
 
-static void
-add_related(Rule *rule, Graph *graph, const Related *related)
+/* Add the table of these links to the graph. */
+static Table *
+add_related_table(const Rule *rule, Graph *graph, const List *links)
 {
-	Link *link = palloc0(sizeof(Link));
-	Scope scope = {related->relid, related->table_name, "only_where", rule->terms.as_of};
+	const Related *related = linitial(links);
+	bool lost = graph_find_table(graph, related->relid, false) != NULL;
+	Table *table;
+	ListCell *cell;
 
-	link->kind = LINK_RELATED;
-	link->parent =
-		OidIsValid(related->via) ? graph_find_table(graph, related->via, false) : graph_root(graph);
-	if (link->parent == NULL || graph_find_table(graph, related->relid, false) != NULL)
+	foreach(cell, links)
+	{
+		Oid via = ((Related *) lfirst(cell))->via;
+
+		lost |= OidIsValid(via) && graph_find_table(graph, via, false) == NULL;
+	}
+	if (lost)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 			errmsg("related table %s has lost its parent, or has become part of another table of "
@@ -123,22 +92,71 @@ add_related(Rule *rule, Graph *graph, const Related *related)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("related table %s has rows in a foreign table", sql_relation(related->relid)),
 			errhint("Give it a policy of its own."));
-	link->child = graph_add_table(graph, related->relid, false);
-	link->child->related = related;
-	link->source = link->child->name;
+	table = graph_add_table(graph, related->relid, false);
+	table->related = related;
+	table->several_links = list_length(links) > 1;
 	graph->related_count++;
-	bind_join(rule, link, related);
-	check_generated_join(link);
+	return table;
+}
+
+static Link *
+add_related_link(Rule *rule, Graph *graph, Table *child, const Related *related)
+{
+	Link *link = palloc0(sizeof(Link));
+	Scope scope = {related->relid, related->table_name, "only_where", rule->terms.as_of};
+
+	link->kind = LINK_RELATED;
+	link->related = related;
+	link->parent =
+		OidIsValid(related->via) ? graph_find_table(graph, related->via, false) : graph_root(graph);
+	link->child = child;
+	link->source = child->name;
 	if (related->only_where != NULL)
-		link->child->only_where = expression_condition(&scope, related->only_where);
-	rule_note(rule, psprintf("only_where of a related table#%u", related->relid),
-			  link->child->only_where);
+		link->only_where = expression_condition(&scope, related->only_where);
+	related_join_bind(rule, link);
+	check_generated_join(link);
+	rule_note(rule, related_label(related, "only_where"), link->only_where);
 	if (!link_is_affected(graph, link))
-		return;
+		return link;
+	if (graph->updates && child->matters)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"archive_set changes columns of two links of related table %s, which can follow only one",
+				child->name),
+			errhint("Give that table foreign keys with ON UPDATE CASCADE instead."));
+	graph->interdependent |= child->matters;
 	link_carry_change(link, false);
-	link->child->matters = true;
+	child->matters = true;
 	graph->links = lappend(graph->links, link);
-	graph->written = lappend_oid(graph->written, related->relid);
+	graph->written = list_append_unique_oid(graph->written, related->relid);
+	return link;
+}
+
+static void
+add_related(Rule *rule, Graph *graph)
+{
+	List *left = related_load(rule->policy->name);
+
+	while (left != NIL)
+	{
+		List *links = related_links_of(left, ((Related *) linitial(left))->relid);
+		Table *table = add_related_table(rule, graph, links);
+		bool takes_all = false;
+		char *only_where = NULL;
+		ListCell *cell;
+
+		foreach(cell, links)
+		{
+			const Link *link = add_related_link(rule, graph, table, lfirst(cell));
+
+			takes_all |= link->only_where == NULL;
+			only_where =
+				sql_or(only_where, link->only_where != NULL ? link->only_where->sql : NULL);
+		}
+		table->only_where = takes_all ? NULL : only_where;
+		left = list_difference_ptr(left, links);
+	}
 }
 
 /* Drop the cascades that lead to nothing that could keep a unit. */
@@ -174,7 +192,7 @@ prune(Graph *graph)
 
 		if (link->kind != LINK_CASCADE || link->child->matters)
 			links = lappend(links, link);
-		foreach(column, link->parent_columns)
+		foreach(column, list_concat_copy(link->parent_columns, link->shared_columns))
 			link->parent->columns = graph_add_column(link->parent->columns, lfirst(column));
 	}
 	graph->all_links = graph->links;
@@ -298,8 +316,7 @@ graph_build(Rule *rule)
 	graph->written = list_make1_oid(rule->relid);
 	foreach(cell, rule->assignments)
 		root->changed = lappend(root->changed, ((Assignment *) lfirst(cell))->column);
-	foreach(cell, related_load(rule->policy->name))
-		add_related(rule, graph, lfirst(cell));
+	add_related(rule, graph);
 	graph_follow_keys(rule, graph);
 	if (action->bind_graph != NULL)
 		action->bind_graph(rule, graph);

@@ -71,7 +71,7 @@ mirrors_related_link(const Graph *graph, const Link *key)
 					 .child_columns = key->parent_columns,
 					 .operators = key->operators};
 
-	return same_related_link(graph, &reversed) != NULL;
+	return !key->parent->several_links && same_related_link(graph, &reversed) != NULL;
 }
 
 /* A key from the parent of the policy's table may lead to the policy's own rows. */
@@ -163,7 +163,7 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	if (declared == NULL)
 		return false;
 	declared->parent_is_unique |= key->parent_heaps == NIL;
-	if (declared->child->only_where != NULL)
+	if (declared->only_where != NULL)
 		return false;
 	graph->needs_locks |= cascades && rule->policy->action->copies;
 	key->child->cascaded_to |= effect_writes(effect);

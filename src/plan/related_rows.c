@@ -5,8 +5,8 @@
  * chooses between indexes and hashing, and cycles end.  The plan does this for all units that are
  * due, and each batch again for its own.
  *
- * A related row belongs to the last unit that has a parent of it.  A row that a cascade reaches
- * belongs to each unit that reaches it.
+ * A related row belongs to the last unit that has a parent of it.  A row that a cascade or
+ * several links reach belongs to each unit that reaches it.
  */
 #include "postgres.h"
 
@@ -69,14 +69,14 @@ related_rows_select_list(const Rule *rule, const char *unit)
 	return select_list(graph_root(rule->graph), unit, NULL, new_values);
 }
 
-/* The link's columns in a row "p" of the parent's set. */
+/* These columns of the link's parent in a row "p" of its set. */
 static List *
-parent_values(const Link *link)
+parent_values(const Link *link, const List *columns)
 {
 	List *values = NIL;
 	ListCell *cell;
 
-	foreach(cell, link->parent_columns)
+	foreach(cell, columns)
 		values = lappend(
 			values,
 			psprintf("p.c%d",
@@ -88,7 +88,8 @@ parent_values(const Link *link)
 char *
 related_rows_match_sql(const Link *link)
 {
-	return sql_and(link_match_sql(link, parent_values(link), columns_sql("t", link->child_columns)),
+	return sql_and(link_match_sql(link, parent_values(link, link->parent_columns),
+								  columns_sql("t", link->child_columns)),
 				   link->parent_heaps != NIL ? sql_oid_in("p.heap", link->parent_heaps) : NULL);
 }
 
@@ -120,9 +121,12 @@ inherited_values(const Link *link)
 static char *
 last_parents_sql(const Link *link, const char *set)
 {
-	List *joined = parent_values(link);
+	List *joined = parent_values(link, link->shared_columns);
 	char *keys = strings_join(joined, ", ");
 	char *same = NULL;
+	char *same_count = NULL;
+	List *items = NIL;
+	List *places = NIL;
 	char *grouped;
 	ListCell *column;
 	ListCell *value;
@@ -132,7 +136,7 @@ last_parents_sql(const Link *link, const char *set)
 	grouped = psprintf(
 		"SELECT DISTINCT ON (%s) p.*, count(*) OVER (PARTITION BY %s) AS going FROM %s p ORDER BY %s, p.unit DESC",
 		keys, keys,
-		link->parent->cascaded_to
+		table_is_reached_twice(link->parent)
 			? psprintf(
 				  "(SELECT DISTINCT ON (heap, tid) * FROM %s ORDER BY heap, tid, own DESC, unit)",
 				  set)
@@ -140,18 +144,25 @@ last_parents_sql(const Link *link, const char *set)
 		keys);
 	if (link->parent_is_unique)
 		return psprintf("(%s)", grouped);
-	forboth(column, link->parent_columns, value, joined)
-		same = sql_and(same, column_equals_sql(lfirst(column), column_sql("t", lfirst(column)),
-											   lfirst(value)));
-	if (heaps_are_indexed(relation_heaps(link->parent->relid), link->parent_columns))
+	forboth(column, link->shared_columns, value, joined)
+	{
+		int place = list_length(places) + 1;
+		char *own = column_sql("t", lfirst(column));
+
+		same = sql_and(same, column_equals_sql(lfirst(column), own, lfirst(value)));
+		same_count = sql_and(
+			same_count, column_equals_sql(lfirst(column), psprintf("n.k%d", place), lfirst(value)));
+		items = lappend(items, psprintf("%s AS k%d", own, place));
+		places = lappend(places, psprintf("%d", place));
+	}
+	if (heaps_are_indexed(relation_heaps(link->parent->relid), link->shared_columns))
 		return psprintf(
 			"(SELECT * FROM (%s) p WHERE NOT EXISTS (SELECT FROM %s t WHERE %s OFFSET p.going))",
 			grouped, link->parent->name, same);
-	return psprintf(
-		"(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) AS \"retention: count\" FROM %s t WHERE EXISTS "
-		"(SELECT FROM %s p WHERE %s) GROUP BY %s) t ON %s AND t.\"retention: count\" = p.going)",
-		grouped, strings_join(columns_sql("t", link->parent_columns), ", "), link->parent->name,
-		set, same, strings_join(columns_sql("t", link->parent_columns), ", "), same);
+	return psprintf("(SELECT p.* FROM (%s) p JOIN (SELECT %s, count(*) FROM %s t WHERE EXISTS "
+					"(SELECT FROM %s p WHERE %s) GROUP BY %s) n ON %s AND n.count = p.going)",
+					grouped, strings_join(items, ", "), link->parent->name, set, same,
+					strings_join(places, ", "), same_count);
 }
 
 /* Like the check of a foreign key itself, that of another owner's table runs as that owner. */
@@ -180,7 +191,7 @@ related_rows_own_sql(const Rule *rule, const Table *child)
 	if (child->only_where == NULL)
 		return "true";
 	return relation_owner(child->relid) == GetUserId()
-			   ? psprintf("(%s IS TRUE)", child->only_where->sql)
+			   ? psprintf("((%s) IS TRUE)", child->only_where)
 			   : "false";
 }
 
@@ -193,15 +204,17 @@ follow(const RelatedRows *reach, const Link *link)
 	Store *known = reach->sets[link->child->number];
 	bool own = link->kind == LINK_RELATED;
 	List *new_values = own ? inherited_values(link) : NIL;
-	char *condition = own && link->child->only_where != NULL ? link->child->only_where->sql : NULL;
+	char *condition = link->only_where != NULL ? link->only_where->sql : NULL;
+	const char *has_it = !own						  ? "s.unit = p.unit"
+						 : link->child->several_links ? "s.joined AND s.unit = p.unit"
+													  : "s.joined";
 
 	if (own)
 		parents = last_parents_sql(link, parents);
 	if (known != NULL)
 		condition = sql_and(condition,
 							psprintf("NOT EXISTS (SELECT FROM %s s WHERE " SAME_ROW("s") " AND %s)",
-									 statement_source(statement, known),
-									 own ? "s.joined" : "s.unit = p.unit"));
+									 statement_source(statement, known), has_it));
 	return run_link(
 		link, statement,
 		psprintf("SELECT %s FROM %s p JOIN %s t ON %s%s",

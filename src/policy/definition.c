@@ -75,8 +75,7 @@ needs_search_path(const Policy *policy)
 		needs |= (options[id].flags & OPTION_SQL) != 0 && policy_has(policy, id) &&
 				 column_find(policy->relid, policy_text(policy, id)) == NULL;
 	foreach(cell, related_load(policy->name))
-		needs |= ((Related *) lfirst(cell))->only_where != NULL ||
-				 ((Related *) lfirst(cell))->on_purge != NULL;
+		needs |= related_has_sql(lfirst(cell));
 	return needs;
 }
 
@@ -169,11 +168,35 @@ update_table_name(Policy *policy)
 	}
 }
 
+static void
+update_names_in(const Policy *policy, List *expressions, Oid relid, const char *old_name)
+{
+	ListCell *cell;
+
+	foreach(cell, expressions)
+		lfirst(cell) =
+			with_present_name(policy, (Scope){relid, old_name, "join_on", 0}, lfirst(cell), false);
+}
+
+static void
+update_join_names(const Policy *policy, Related *related, const List *all)
+{
+	List *above = related_links_of(all, related->via);
+
+	update_names_in(policy, related->expressions, related->relid, related->table_name);
+	if (above != NIL)
+		update_names_in(policy, related->parent_expressions, related->via,
+						((Related *) linitial(above))->table_name);
+	else
+		update_names_in(policy, related->parent_expressions, policy->relid, policy->table_name);
+}
+
 Datum
 retention_definition(PG_FUNCTION_ARGS)
 {
 	Policy *policy = policy_find_visible(argument_text(fcinfo, 0));
 	List *calls;
+	List *links;
 	ListCell *cell;
 
 	if (policy == NULL)
@@ -182,12 +205,14 @@ retention_definition(PG_FUNCTION_ARGS)
 	calls = list_make1(definition_of_policy(policy));
 	foreach(cell, overrides_load(policy->name))
 		calls = lappend(calls, definition_of_override(policy, lfirst(cell)));
-	foreach(cell, related_load(policy->name))
+	links = related_load(policy->name);
+	foreach(cell, links)
 	{
 		Related *related = lfirst(cell);
 		Scope scope = {related->relid, related->table_name, "only_where", 0};
 
 		related->only_where = with_present_name(policy, scope, related->only_where, false);
+		update_join_names(policy, related, links);
 		calls = lappend(calls, definition_of_related(policy, related));
 	}
 	PG_RETURN_TEXT_P(cstring_to_text(strings_join(calls, "\n")));
@@ -197,7 +222,9 @@ Datum
 retention_join_text(PG_FUNCTION_ARGS)
 {
 	Related related = {.columns = text_array_list(PG_GETARG_DATUM(0)),
-					   .parent_columns = text_array_list(PG_GETARG_DATUM(1))};
+					   .parent_columns = text_array_list(PG_GETARG_DATUM(1)),
+					   .expressions = text_array_list(PG_GETARG_DATUM(2)),
+					   .parent_expressions = text_array_list(PG_GETARG_DATUM(3))};
 
 	PG_RETURN_TEXT_P(cstring_to_text(related_join_text(&related)));
 }

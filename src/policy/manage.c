@@ -90,7 +90,6 @@ check_table(const Rule *rule, const Table *table)
 	List *items = NIL;
 	ListCell *cell;
 
-	check_expression("only_where", table->only_where, table->name);
 	foreach(cell, table->changed)
 		items = lappend(items, psprintf("%s = %s", ((Column *) lfirst(cell))->quoted,
 										column_sql("t", lfirst(cell))));
@@ -120,19 +119,28 @@ static void
 check_join(const Link *link)
 {
 	MemoryContext context = CurrentMemoryContext;
+	List *items = NIL;
+	List *values = NIL;
+	ListCell *cell;
 
+	foreach(cell, link->parent_columns)
+	{
+		items = lappend(
+			items, psprintf("%s AS k%d", column_sql("t", lfirst(cell)), list_length(items) + 1));
+		values = lappend(values, psprintf("p.k%d", list_length(items)));
+	}
 	PG_TRY();
 	{
-		statement_check(psprintf("SELECT FROM %s p JOIN %s t ON %s GROUP BY %s", link->parent->name,
-								 link->child->name, link_join_sql(link, "p", "t"),
-								 strings_join(columns_sql("p", link->parent_columns), ", ")),
-						true);
+		statement_check(
+			psprintf("SELECT FROM (SELECT DISTINCT %s FROM %s t) p JOIN %s t ON %s",
+					 strings_join(items, ", "), link->parent->name, link->child->name,
+					 link_match_sql(link, values, columns_sql("t", link->child_columns))),
+			true);
 	}
 	PG_CATCH();
 	{
 		error_rethrow_within(
-			context, psprintf("invalid join_on '%s'", related_join_text(link->child->related)),
-			NULL);
+			context, psprintf("invalid join_on '%s'", related_join_text(link->related)), NULL);
 	}
 	PG_END_TRY();
 }
@@ -167,8 +175,10 @@ manage_check_rights(const Rule *rule, Oid only)
 	{
 		const Link *link = lfirst(cell);
 
-		if (link->kind == LINK_RELATED && (!OidIsValid(only) || link->child->relid == only))
-			check_join(link);
+		if (link->kind != LINK_RELATED || (OidIsValid(only) && link->child->relid != only))
+			continue;
+		check_expression("only_where", link->only_where, link->child->name);
+		check_join(link);
 	}
 	role_leave(&role);
 }

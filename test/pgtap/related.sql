@@ -57,7 +57,7 @@ FROM (VALUES ($$'buyers'$$, 'join_on', 'a key in the other direction is no defau
              ($$'coupons', ''$$, 'join_on', 'an empty join'),
              ($$'coupons', 'code = coupon', 'used'$$, 'only_where', 'a bad condition'),
              ($$'coupons', 'code = coupon', discard => true$$, 'discard', 'discard without a move'),
-             ($$'lines', 'id'$$, 'retention_remove_related', 'another definition')) v (arguments, cause, description);
+             ($$'lines', only_where => 'id > 0'$$, 'retention_remove_related', 'another definition')) v (arguments, cause, description);
 SELECT retention_add_related('orders', 'taxes', via => 'lines'), retention_add_related('orders', 'lines', '"Order" = ID'),
        retention_add_related('orders', 'buyers', 'id = buyer'), retention_add_related('orders', 'coupons', 'code = coupon', 'single_use') \gset
 SELECT refuses($$SELECT retention_remove_related('orders', 'lines')$$, 'taxes', 'a parent cannot be taken from under its child');

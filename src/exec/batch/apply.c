@@ -46,7 +46,7 @@ settle_set(const Batch *batch, const Table *table)
 	Store **set = &batch->reach->sets[table->number];
 	Store *all = *set;
 
-	if (all == NULL || !table->cascaded_to || table->number == 0)
+	if (all == NULL || !table_is_reached_twice(table) || table->number == 0)
 		return;
 	*set = statement_store(
 		statement,

@@ -169,7 +169,8 @@ starts_at(const Erasure *erasure, const Link *link, const Place *parent)
 		return false;
 	foreach(cell, parent->kind == PLACE_KEY ? erasure->key_columns : NIL)
 	{
-		if (columns_position(link->parent_columns, ((Column *) lfirst(cell))->name) < 0)
+		if (columns_position(link->related != NULL ? link->shared_columns : link->parent_columns,
+							 ((Column *) lfirst(cell))->name) < 0)
 			return false;
 	}
 	return true;
@@ -227,8 +228,8 @@ run_match(const Match *match, const char *list)
 
 	if (link->parent_heaps != NIL)
 		condition = sql_and(condition, sql_oid_in("p.heap", link->parent_heaps));
-	if (link->kind == LINK_RELATED && link->child->only_where != NULL)
-		condition = sql_and(condition, link->child->only_where->sql);
+	if (link->only_where != NULL)
+		condition = sql_and(condition, link->only_where->sql);
 	if (live && !match->erasure->rule->reads_other_rows &&
 		heaps_are_indexed(relation_heaps(relid), link->child_columns))
 		statement->access = ACCESS_INDEX;
