@@ -85,8 +85,8 @@ CREATE TABLE _retention.policy_status (
 
 CREATE TABLE _retention.related (
 	policy text,
-	relation _retention.table_ref,
-	position integer NOT NULL,		-- a table comes after its parent
+	relation _retention.table_ref NOT NULL,
+	position integer NOT NULL,		-- the order in which they were added
 	via _retention.table_ref,
 	columns text[] NOT NULL,
 	parent_columns text[] NOT NULL,
@@ -95,7 +95,10 @@ CREATE TABLE _retention.related (
 	move_to _retention.table_ref,	-- 0 once the target is dropped
 	discard boolean NOT NULL,
 	on_purge text,
-	PRIMARY KEY (policy, relation)
+	link integer,					-- tells the links of one table apart; NULL is 0
+	expressions text[],				-- for each pair whose entry in "columns" is empty
+	parent_expressions text[],
+	PRIMARY KEY (policy, position)
 );
 
 -- Keys may be longer than an index entry.

@@ -97,13 +97,14 @@ COMMENT ON FUNCTION retention_remove_override IS 'put a dataset back under its p
 
 CREATE FUNCTION retention_add_related(policy text, relation regclass, join_on text DEFAULT NULL,
 	only_where text DEFAULT NULL, via regclass DEFAULT NULL, move_to regclass DEFAULT NULL,
-	discard boolean DEFAULT false, on_purge text DEFAULT NULL)
+	discard boolean DEFAULT false, on_purge text DEFAULT NULL, replace boolean DEFAULT false)
 	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_related IS 'have the rows of another table go with their parent rows';
 
-CREATE FUNCTION retention_remove_related(policy text, relation regclass)
+CREATE FUNCTION retention_remove_related(policy text, relation regclass, via regclass DEFAULT NULL,
+	join_on text DEFAULT NULL, if_exists boolean DEFAULT false)
 	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
-COMMENT ON FUNCTION retention_remove_related IS 'take a related table out of a policy';
+COMMENT ON FUNCTION retention_remove_related IS 'take a related table, or some of its links, out of a policy';
 
 CREATE FUNCTION retention_hold(relation regclass, reason text, condition text DEFAULT NULL,
 	until timestamptz DEFAULT NULL, cascade boolean DEFAULT false, enforce boolean DEFAULT false)

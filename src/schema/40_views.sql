@@ -57,11 +57,14 @@ CREATE VIEW retention_passes WITH (security_barrier) AS
 		OR EXISTS (SELECT FROM _retention.own_policy p WHERE p.name = s.policy AND p.created_at <= s.started_at);
 COMMENT ON VIEW retention_passes IS 'each pass, with its outcome and its counts';
 
-CREATE FUNCTION _retention.join_text(columns text[], parent_columns text[]) RETURNS text
+CREATE FUNCTION _retention.join_text(columns text[], parent_columns text[], expressions text[], parent_expressions text[])
+	RETURNS text
 	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'retention_join_text';
 
 CREATE VIEW retention_related WITH (security_barrier) AS
-	SELECT r.policy, r.relation::regclass, _retention.join_text(r.columns, r.parent_columns) AS join_on,
+	SELECT r.policy, r.relation::regclass,
+		_retention.join_text(r.columns, r.parent_columns, coalesce(r.expressions, '{}'),
+							 coalesce(r.parent_expressions, '{}')) AS join_on,
 		r.only_where, r.via::regclass, r.move_to::regclass, r.discard, r.on_purge
 	FROM _retention.related r
 	JOIN _retention.own_policy p ON p.name = r.policy;

@@ -68,7 +68,8 @@ ALTER TABLE _retention.policy ADD on_purge text;
 ALTER TABLE _retention.policy ADD undo_for interval;
 ALTER TABLE _retention.policy ADD run_between text;
 ALTER TABLE _retention.policy ADD expire_if text;
-ALTER TABLE _retention.related ADD on_purge text;
+ALTER TABLE _retention.related ADD on_purge text, ADD link integer, ADD expressions text[], ADD parent_expressions text[],
+	DROP CONSTRAINT related_pkey, ADD PRIMARY KEY (policy, position);
 
 DROP FUNCTION retention_add_policy;
 CREATE FUNCTION retention_add_policy(
@@ -152,9 +153,16 @@ COMMENT ON FUNCTION retention_alter_policy IS 'change the given options of a pol
 DROP FUNCTION retention_add_related;
 CREATE FUNCTION retention_add_related(policy text, relation regclass, join_on text DEFAULT NULL,
 	only_where text DEFAULT NULL, via regclass DEFAULT NULL, move_to regclass DEFAULT NULL,
-	discard boolean DEFAULT false, on_purge text DEFAULT NULL)
+	discard boolean DEFAULT false, on_purge text DEFAULT NULL, replace boolean DEFAULT false)
 	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_add_related IS 'have the rows of another table go with their parent rows';
+
+DROP FUNCTION retention_remove_related;
+CREATE FUNCTION retention_remove_related(policy text, relation regclass, via regclass DEFAULT NULL,
+	join_on text DEFAULT NULL, if_exists boolean DEFAULT false)
+	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_remove_related IS 'take a related table, or some of its links, out of a policy';
+GRANT EXECUTE ON FUNCTION retention_remove_related TO PUBLIC;
 GRANT EXECUTE ON FUNCTION retention_add_policy, retention_alter_policy, retention_add_related TO PUBLIC;
 
 CREATE OR REPLACE VIEW _retention.own_policy AS
@@ -169,11 +177,19 @@ CREATE OR REPLACE VIEW _retention.own_policy AS
 	JOIN pg_catalog.pg_class c ON c.oid = p.relation
 	WHERE _retention.may_see(c.relowner);
 
+CREATE FUNCTION _retention.join_text(columns text[], parent_columns text[], expressions text[], parent_expressions text[])
+	RETURNS text
+	LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'retention_join_text';
+GRANT EXECUTE ON FUNCTION _retention.join_text(text[], text[], text[], text[]) TO PUBLIC;
+
 CREATE OR REPLACE VIEW retention_related WITH (security_barrier) AS
-	SELECT r.policy, r.relation::regclass, _retention.join_text(r.columns, r.parent_columns) AS join_on,
+	SELECT r.policy, r.relation::regclass,
+		_retention.join_text(r.columns, r.parent_columns, coalesce(r.expressions, '{}'),
+							 coalesce(r.parent_expressions, '{}')) AS join_on,
 		r.only_where, r.via::regclass, r.move_to::regclass, r.discard, r.on_purge
 	FROM _retention.related r
 	JOIN _retention.own_policy p ON p.name = r.policy;
+DROP FUNCTION _retention.join_text(text[], text[]);
 
 DROP EVENT TRIGGER retention_artifacts_on_ddl;
 CREATE EVENT TRIGGER retention_artifacts_on_ddl ON ddl_command_end
