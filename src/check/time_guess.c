@@ -61,43 +61,58 @@ is_credible(const TimeGuess *guess, const TimeName *name)
 		   (is_recent(spread->newest) && spread->ancient == 0);
 }
 
-/* A UUID that is not the row's own has the age of the row that it refers to. */
+/* Before its values are known.  A UUID that is not the row's own has the age of another row. */
 static double
-score_of(const GuessTable *table, const FormData_pg_attribute *column, const TimeGuess *guess,
-		 const TimeName *name)
+best_score(const FormData_pg_attribute *column, Oid type, const TimeGuess *guess,
+		   const TimeName *name)
 {
-	const TimeSpread *spread = &guess->spread;
-	double score = name->score;
-	double share = column->attnotnull ? 1 : LIKELY_DATED_SHARE;
+	bool own = column->attnum == 1 || pg_strcasecmp(guess->column, "id") == 0;
+	int score = type != UUIDOID ? name->score : own ? SCORE_OWN_UUID : SCORE_OTHER_UUID;
 
-	if (guess->format->kind == TIME_UUIDV7)
-		score = column->attnum == 1 || pg_strcasecmp(guess->column, "id") == 0 ? SCORE_OWN_UUID
-																			   : SCORE_OTHER_UUID;
-	if (spread->rows > 0)
-		share = (spread->dated - spread->ancient) / spread->rows;
-	return (score + (guess->indexed ? BONUS_INDEX : 0)) * (0.1 + 0.9 * share) +
-		   (column->attnum == table->range_key ? BONUS_RANGE_KEY : 0);
+	if (name->score == 0 || (time_type_is_number(type) && name->names_other && !name->names_time))
+		return 0;
+	return score + (guess->indexed ? BONUS_INDEX : 0);
 }
 
-/* The score is 0 if the column is no time to purge by. */
+/* From 0.1 to 1: how much of the table the column dates. */
+static double
+coverage(const FormData_pg_attribute *column, const TimeSpread *spread)
+{
+	double share = column->attnotnull ? 1 : LIKELY_DATED_SHARE;
+
+	if (spread->rows > 0)
+		share = (spread->dated - spread->ancient) / spread->rows;
+	return 0.1 + 0.9 * share;
+}
+
+/*
+ * The score is 0 if the column is no time to purge by.  Statistics are the dearest part, so they
+ * are not read for a column that cannot score more than "to_beat".
+ */
 static TimeGuess
-judge_column(const GuessTable *table, const FormData_pg_attribute *column)
+judge_column(const GuessTable *table, const FormData_pg_attribute *column, double to_beat)
 {
 	Oid type = getBaseType(column->atttypid);
 	TimeGuess guess = {.column = pstrdup(NameStr(column->attname))};
+	int bonus = column->attnum == table->range_key ? BONUS_RANGE_KEY : 0;
 	TimeName name;
+	double score;
 
-	if (time_type_is_native(type))
-		guess.format = time_format_make(NULL, type, "");
-	else if (may_hold_time(type))
-		guess.format = time_spread_find_format(table->heaps, guess.column, type);
-	if (guess.format == NULL)
+	if (!time_type_is_native(type) && !may_hold_time(type))
 		return guess;
 	name = time_name_judge(guess.column, table->name);
-	guess.spread = time_spread_read(table->heaps, guess.column, guess.format, table->cutoff);
 	guess.indexed = strings_contain(table->indexed, guess.column);
-	if (name.score > 0 && is_credible(&guess, &name))
-		guess.score = score_of(table, column, &guess, &name);
+	score = best_score(column, type, &guess, &name);
+	if (score == 0 || score + bonus <= to_beat)
+		return guess;
+	guess.format = time_type_is_native(type)
+					   ? time_format_make(NULL, type, "")
+					   : time_spread_find_format(table->heaps, guess.column, type);
+	if (guess.format == NULL)
+		return guess;
+	guess.spread = time_spread_read(table->heaps, guess.column, guess.format, table->cutoff);
+	if (is_credible(&guess, &name))
+		guess.score = score * coverage(column, &guess.spread) + bonus;
 	return guess;
 }
 
@@ -114,7 +129,7 @@ time_guess(const GuessTable *table)
 
 		if (!HeapTupleIsValid(tuple))
 			continue;
-		guess = judge_column(table, (Form_pg_attribute) GETSTRUCT(tuple));
+		guess = judge_column(table, (Form_pg_attribute) GETSTRUCT(tuple), best.score);
 		ReleaseSysCache(tuple);
 		if (guess.score > best.score * 1.001)
 			best = guess;
