@@ -24,6 +24,7 @@
 #include "metadata/schedule.h"
 #include "metadata/standing.h"
 #include "metadata/undo_chunk.h"
+#include "policy/template.h"
 
 typedef struct Application
 {
@@ -142,14 +143,22 @@ expire_undo(void)
 		CHECK_FOR_INTERRUPTS();
 }
 
+/* With "spread", new tenants first get their copies of templates. */
+static List *
+policies_to_apply(const char *name, const PassRequest *request, bool spread)
+{
+	if (spread)
+		templates_spread();
+	return request->named ? list_make1(policy_require(name)->name) : pattern_policies(name, true);
+}
+
 Datum
 retention_apply(PG_FUNCTION_ARGS)
 {
 	char *name = argument_required_text(fcinfo, 0, "policy");
 	PassRequest request = read_request(fcinfo, name, 2);
 	Application application = {NULL, &request, argument_flag(fcinfo, 1, "dry_run"), NULL};
-	List *names =
-		request.named ? list_make1(policy_require(name)->name) : pattern_policies(name, true);
+	List *names = policies_to_apply(name, &request, !request.named && !application.dry_run);
 	MemoryContext context =
 		AllocSetContextCreate(CurrentMemoryContext, "retention apply", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller;
@@ -205,8 +214,7 @@ report(const PassRecord *record, bool named)
 static List *
 batched_policies(const char *name, const PassRequest *request, bool due_only)
 {
-	List *names =
-		request->named ? list_make1(policy_require(name)->name) : pattern_policies(name, true);
+	List *names = policies_to_apply(name, request, !request->named || due_only);
 
 	name = request->named ? linitial(names) : NULL;
 	if (!XactReadOnly)

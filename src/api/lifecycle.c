@@ -26,6 +26,7 @@
 #include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
+#include "policy/template.h"
 
 PG_FUNCTION_INFO_V1(retention_remove_policy);
 PG_FUNCTION_INFO_V1(retention_pause);
@@ -51,6 +52,7 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 			errhint(
 				"See retention_masks.  The next pass of a mask_first policy on the table settles them, or call retention_unmask()."));
 	audit_policy_change(policy, "removed", definition_of_policy(policy));
+	template_before_removal(policy);
 	policy_delete(name);
 	interrupt_at_commit(name);
 	PG_RETURN_VOID();

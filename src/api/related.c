@@ -16,6 +16,7 @@
 #include "policy/join_on.h"
 #include "policy/manage.h"
 #include "policy/swap_move.h"
+#include "policy/template.h"
 
 PG_FUNCTION_INFO_V1(retention_add_related);
 PG_FUNCTION_INFO_V1(retention_remove_related);
@@ -227,6 +228,7 @@ store_link(Policy *policy, const Related *related, const char *reason)
 	policy->revision++;
 	manage_store(policy, reason, definition_of_related(policy, related));
 	enforce_follow_related();
+	template_after_change(policy->name);
 }
 
 Datum
@@ -337,5 +339,6 @@ retention_remove_related(PG_FUNCTION_ARGS)
 		forget_link(policy, lfirst(cell));
 		manage_store(policy, "related table removed", definition_of_related(policy, lfirst(cell)));
 	}
+	template_after_change(policy->name);
 	PG_RETURN_VOID();
 }

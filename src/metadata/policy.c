@@ -105,8 +105,9 @@ policy_default_name(Oid relid)
 /* policy_find() reads these columns last. */
 #define STANDING_FIELDS                                                                            \
 	"g.restored_from, p.paused_with_all, coalesce(p.waiting_since, '-infinity'), "                 \
-	"coalesce(g.waiting_until, '-infinity'), coalesce(g.clock_limit, 'infinity')"
-#define STANDING_FIELD_COUNT 5
+	"coalesce(g.waiting_until, '-infinity'), coalesce(g.clock_limit, 'infinity'), "                \
+	"(SELECT t.name FROM _retention.policy t WHERE t.name = p.template AND t.template_version <> p.copied_version)"
+#define STANDING_FIELD_COUNT 6
 
 static void
 read_standing(const Rows *rows, Policy *policy)
@@ -119,6 +120,7 @@ read_standing(const Rows *rows, Policy *policy)
 	policy->waiting_since = rows_int(rows, 0, first + 2);
 	policy->waiting_until = rows_int(rows, 0, first + 3);
 	policy->clock_limit = rows_int(rows, 0, first + 4);
+	policy->missed_template = rows_text(rows, 0, first + 5);
 }
 
 static Policy *
@@ -332,6 +334,26 @@ policy_revise(const char *name)
 	catalog_announce_change();
 }
 
+/*
+ * Make policies of their own of a template's copies, but for those in schemas that are LIKE "kept",
+ * which may be NULL.  One that has missed a change is paused.  Returns how many still followed it.
+ */
+int64
+policy_release_copies(const char *template, const char *kept)
+{
+	return rows_int(
+		catalog_query(
+			"WITH released AS (UPDATE _retention.policy p SET template = NULL, copied_version = NULL, "
+			"paused = p.paused OR (o.copied_version <> t.template_version) IS TRUE, "
+			"paused_with_all = p.paused_with_all AND (o.copied_version <> t.template_version) IS NOT TRUE "
+			"FROM _retention.policy o LEFT JOIN _retention.policy t ON t.name = o.template "
+			"WHERE o.template = $1 AND p.name = o.name AND NOT EXISTS (SELECT FROM pg_class c "
+			"JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = p.relation AND n.nspname LIKE $2) "
+			"RETURNING o.copied_version) SELECT count(copied_version) FROM released",
+			"tt", template, kept),
+		0, 0);
+}
+
 /* Remove it with all that it owns.  Its passes and its audit stay. */
 void
 policy_delete(const char *name)
@@ -339,6 +361,7 @@ policy_delete(const char *name)
 	Policy *policy = policy_find(name);
 
 	lock_policy_runs(name, true);
+	(void) policy_release_copies(name, NULL);
 	catalog_query("WITH binding AS (DELETE FROM _retention.policy_binding WHERE policy = $1), "
 				  "sound AS (DELETE FROM _retention.sound_policy WHERE policy = $1), "
 				  "status AS (DELETE FROM _retention.policy_status WHERE policy = $1), "

@@ -37,6 +37,7 @@ typedef struct Policy
 	TimestampTz waiting_since; /* NO_TIME unless it has had a wait */
 	TimestampTz waiting_until; /* NO_TIME if it has had none, or that was ended */
 	TimestampTz clock_limit;   /* it is stopped after this */
+	char *missed_template;	   /* the template whose last change it could not take, or NULL */
 
 	List *fingerprint; /* of char *; see rule_note() */
 } Policy;
@@ -51,6 +52,7 @@ extern Policy *policy_require_for_change(const char *name);
 extern List *policy_names_of_table(Oid relid);
 extern void policy_save(Policy *policy);
 extern void policy_revise(const char *name);
+extern int64 policy_release_copies(const char *template, const char *kept);
 extern void policy_delete(const char *name);
 
 extern const char *policy_why_inactive(const Policy *policy);

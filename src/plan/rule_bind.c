@@ -181,6 +181,11 @@ rule_check_fingerprint(const Rule *rule)
 
 	if (swapped != NULL)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION), errmsg("%s", swapped));
+	if (rule->policy->missed_template != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("it could not take the last change of its template \"%s\"",
+					   rule->policy->missed_template),
+				errhint("The template's problem in retention_health says why."));
 	if (policy_is_unfit(rule->policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("it did not fit its table when it was dumped or resumed"));

@@ -127,6 +127,7 @@ static const char *
 first_run_text(const Policy *policy)
 {
 	char *every = period_text(policy_period(policy, OPT_RUN_EVERY));
+	const char *windows = sql_or_else(policy_text(policy, OPT_RUN_BETWEEN), setting_run_between);
 
 	if (policy_why_inactive(policy) != NULL)
 		return "it is paused, and first runs after retention_resume()";
@@ -136,8 +137,9 @@ first_run_text(const Policy *policy)
 		return psprintf(
 			"it is first due %s after it was added, but the worker is not loaded, so it runs only when it is applied",
 			every);
-	return psprintf("the worker first runs it %s after it was added, and then every %s%s", every,
-					every, policy_has(policy, OPT_AFTER_WRITE) ? " and soon after each write" : "");
+	return psprintf("the worker first runs it %s after it was added, and then every %s%s%s", every,
+					every, policy_has(policy, OPT_AFTER_WRITE) ? " and soon after each write" : "",
+					windows[0] != '\0' ? psprintf(", but only during %s", windows) : "");
 }
 
 static List *

@@ -48,11 +48,18 @@ CREATE TABLE _retention.policy (
 	expire_if text,
 	paused_with_all boolean NOT NULL DEFAULT false,	-- not by name, and not added paused
 	waiting_since timestamptz,		-- the change that started its last wait
-	waiting_until timestamptz
+	waiting_until timestamptz,
+	template_schemas text,			-- of a template: its pattern
+	template_version bigint NOT NULL DEFAULT 0,
+	template_skips text[],			-- the schemas whose copies were removed
+	template text,					-- of a copy
+	copied_version bigint			-- NULL once it is cut loose
 );
 CREATE INDEX ON _retention.policy (relation);
 CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;
 CREATE INDEX ON _retention.policy (name) WHERE after_write;
+CREATE INDEX ON _retention.policy (template) WHERE template IS NOT NULL;
+CREATE INDEX ON _retention.policy (template_schemas) WHERE template_schemas IS NOT NULL;
 
 -- What a policy's names resolved to when it was approved.  Not dumped: a policy without a row here
 -- was restored from a dump.
@@ -61,7 +68,9 @@ CREATE TABLE _retention.policy_binding (
 	fingerprint text[] NOT NULL,
 	origin text[] NOT NULL DEFAULT _retention.origin(),
 	restored_from text,				-- once it has been found in a copy
-	confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp()	-- its last change or resume
+	confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp(),	-- its last change or resume
+	template_problem text,			-- the schemas that a template does not fit, and why
+	template_summary text			-- the same, without any value from a table
 );
 
 -- How a policy's passes went.  Not dumped.  Only passes write it.

@@ -86,6 +86,9 @@ COMMENT ON FUNCTION retention_pause IS 'stop the passes of a policy, or of all t
 CREATE FUNCTION retention_resume(policy text DEFAULT '*') RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
 COMMENT ON FUNCTION retention_resume IS 'let a paused or restored policy run again';
 
+CREATE FUNCTION retention_use_as_template(policy text, schemas text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_use_as_template IS 'give each schema that matches a pattern its own copy of a policy';
+
 CREATE FUNCTION retention_set_override(policy text, dataset jsonb, keep_last integer DEFAULT NULL,
 	expire_after retention_period DEFAULT NULL, forever boolean DEFAULT false)
 	RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';

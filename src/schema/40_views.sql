@@ -27,7 +27,8 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between,
+		(SELECT c.template FROM _retention.policy c WHERE c.name = p.name AND c.copied_version IS NOT NULL) AS template
 	FROM _retention.own_policy p
 	JOIN _retention.standing g ON g.policy = p.name;
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';

@@ -45,7 +45,7 @@ CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestam
 
 CREATE VIEW retention_health WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, v.state,
-		CASE v.state
+		nullif(pg_catalog.concat_ws('; ', CASE v.state
 			WHEN 'restored' THEN 'the policy was restored from ' || g.restored_from || ', and waits for retention_resume()'
 			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
 				THEN 'the table has a new owner, and the policy waits for retention_resume()'
@@ -69,7 +69,8 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 					WHEN d.next_run < pg_catalog.clock_timestamp()
 						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
 				END), '')
-		END AS problem,
+		END, (SELECT CASE WHEN _retention.may_see(d.owner) THEN b.template_problem ELSE b.template_summary END
+			  FROM _retention.policy_binding b WHERE b.policy = p.name)), '') AS problem,
 		s.last_success, d.next_run,
 		coalesce(s.skipped_count, 0) AS skipped_count,
 		CASE WHEN s.last_finished_at IS NOT NULL THEN

@@ -482,7 +482,13 @@ ALTER TABLE _retention.policy
 	ADD paused_with_all boolean NOT NULL DEFAULT false, ADD waiting_since timestamptz, ADD waiting_until timestamptz;
 ALTER TABLE _retention.policy_binding
 	ADD origin text[] NOT NULL DEFAULT _retention.origin(), ADD restored_from text,
-	ADD confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp();
+	ADD confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp(),
+	ADD template_problem text, ADD template_summary text;
+ALTER TABLE _retention.policy
+	ADD template_schemas text, ADD template_version bigint NOT NULL DEFAULT 0, ADD template_skips text[],
+	ADD template text, ADD copied_version bigint;
+CREATE INDEX ON _retention.policy (template) WHERE template IS NOT NULL;
+CREATE INDEX ON _retention.policy (template_schemas) WHERE template_schemas IS NOT NULL;
 ALTER TABLE _retention.policy_status
 	ADD limited boolean NOT NULL DEFAULT false, ADD wait_ended timestamptz,
 	ADD recent_starts timestamptz[] NOT NULL DEFAULT '{}';
@@ -535,6 +541,10 @@ CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestam
 	RETURN CASE WHEN starts[3] IS NOT NULL THEN _retention.after(starts[1], greatest('1 day', 3 * greatest(
 		starts[1] - starts[2], starts[2] - starts[3], starts[3] - starts[4], starts[4] - starts[5]))) END;
 
+CREATE FUNCTION retention_use_as_template(policy text, schemas text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME';
+COMMENT ON FUNCTION retention_use_as_template IS 'give each schema that matches a pattern its own copy of a policy';
+GRANT EXECUTE ON FUNCTION retention_use_as_template TO PUBLIC;
+
 CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, pg_catalog.pg_get_userbyid(p.table_owner)::text COLLATE "default" AS owner,
 		p.action, _retention.describe(p.name) AS description,
@@ -546,7 +556,8 @@ CREATE OR REPLACE VIEW retention_policies WITH (security_barrier) AS
 		p.mask_first IS TRUE AS mask_first, coalesce(p.run_every, '1 hour') AS run_every,
 		p.manual IS TRUE AS manual, p.after_write IS TRUE AS after_write, p.batch_rows,
 		p.rows_per_second, p.workers, p.artifact_type, _retention.definition(p.name) AS definition,
-		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between
+		p.ttl, p.keep_parent, p.on_purge, p.undo_for, p.expire_if, p.run_between,
+		(SELECT c.template FROM _retention.policy c WHERE c.name = p.name AND c.copied_version IS NOT NULL) AS template
 	FROM _retention.own_policy p
 	JOIN _retention.standing g ON g.policy = p.name;
 
@@ -625,7 +636,7 @@ CREATE OR REPLACE VIEW _retention.schedule AS
 
 CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 	SELECT p.name AS policy, p.relation::regclass, v.state,
-		CASE v.state
+		nullif(pg_catalog.concat_ws('; ', CASE v.state
 			WHEN 'restored' THEN 'the policy was restored from ' || g.restored_from || ', and waits for retention_resume()'
 			WHEN 'paused' THEN CASE WHEN p.owner <> d.owner
 				THEN 'the table has a new owner, and the policy waits for retention_resume()'
@@ -649,7 +660,8 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 					WHEN d.next_run < pg_catalog.clock_timestamp()
 						AND (v.state = 'behind' OR w.seen_at IS NOT NULL) THEN w.problem
 				END), '')
-		END AS problem,
+		END, (SELECT CASE WHEN _retention.may_see(d.owner) THEN b.template_problem ELSE b.template_summary END
+			  FROM _retention.policy_binding b WHERE b.policy = p.name)), '') AS problem,
 		s.last_success, d.next_run,
 		coalesce(s.skipped_count, 0) AS skipped_count,
 		CASE WHEN s.last_finished_at IS NOT NULL THEN

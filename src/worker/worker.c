@@ -32,6 +32,7 @@
 #include "metadata/schedule.h"
 #include "metadata/standing.h"
 #include "pass/pass.h"
+#include "policy/template.h"
 #include "worker/shmem.h"
 #include "worker/slot.h"
 
@@ -406,6 +407,7 @@ serve_database(void)
 	}
 	if (run.written != NIL)
 		(void) run_step(note_writes);
+	(void) run_step(templates_spread);
 	(void) run_step(read_schedule);
 	if (setting_run_between[0] != '\0' && run.appointments != NIL)
 		run.next_due =
