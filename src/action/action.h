@@ -79,7 +79,7 @@ extern const Action purge_action;
 extern const Action archive_action;
 extern const Action move_action;
 extern const Action drop_action;
-extern const Action erase_action; /* no policy has it: see pass/erase */
+extern const Action erase_action; /* no policy has it: see src/erase */
 
 extern const Sink move_sink;
 extern const Sink undo_sink;

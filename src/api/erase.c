@@ -9,7 +9,7 @@
 #include "api/apply.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "pass/erase/erase.h"
+#include "erase/erase.h"
 #include "plan/label.h"
 
 PG_FUNCTION_INFO_V1(retention_erase);

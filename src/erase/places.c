@@ -16,7 +16,7 @@
 #include "base/sqltext.h"
 #include "metadata/locks.h"
 #include "metadata/private.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
 #include "undo/group.h"

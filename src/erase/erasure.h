@@ -4,15 +4,15 @@
  * A pass takes a unit whole or not at all.  An erasure follows the same graph, but decides row by
  * row, and also looks where earlier passes have put rows.
  */
-#ifndef RETENTION_PASS_ERASURE_H
-#define RETENTION_PASS_ERASURE_H
+#ifndef RETENTION_ERASE_ERASURE_H
+#define RETENTION_ERASE_ERASURE_H
 
 #include "nodes/bitmapset.h"
 #include "utils/hsearch.h"
 
 #include "exec/row_set.h"
 #include "exec/work.h"
-#include "pass/erase/erase.h"
+#include "erase/erase.h"
 
 typedef enum PlaceKind
 {

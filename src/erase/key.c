@@ -7,7 +7,7 @@
 #include "utils/lsyscache.h"
 
 #include "base/sqltext.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 
 #define KEY_HINT "Name the person by columns of the policy's table, as in '{\"id\": 5}'."
 

@@ -1,8 +1,8 @@
 /*
  * Erasing one person: the rows that match a key, and all that belongs to them.
  */
-#ifndef RETENTION_PASS_ERASE_H
-#define RETENTION_PASS_ERASE_H
+#ifndef RETENTION_ERASE_H
+#define RETENTION_ERASE_H
 
 #include "utils/jsonb.h"
 

@@ -4,7 +4,7 @@
 #include "postgres.h"
 
 #include "base/sqltext.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 
 #define MAX_CAUSES 10
 

@@ -6,7 +6,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 #include "plan/causes.h"
 #include "plan/rule_sql.h"
 #include "undo/erase.h"

@@ -13,7 +13,7 @@
 #include "base/sqltext.h"
 #include "metadata/locks.h"
 #include "pass/constraints.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 
 /* After so many conflicts it keeps its locks while it waits, or busy rows could starve it. */
 #define POLITE_TRIES 20

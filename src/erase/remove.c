@@ -10,7 +10,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/change.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 
 /* By Place.number. */
 static RowSet *

@@ -11,7 +11,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "pass/erase/erasure.h"
+#include "erase/erasure.h"
 #include "plan/causes.h"
 #include "plan/skipscan.h"
 
