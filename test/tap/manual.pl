@@ -30,9 +30,18 @@ is( $node->safe_psql(
 		'readme', 'SELECT count(*), (SELECT sum(row_count) FROM retention_audit) FROM events'),
 	'90|275',
 	"the README's example keeps 90 days");
-run_page("docs/$_.md", $_) for qw(applying archive artifacts holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
+run_page("docs/$_.md", $_) for qw(applying archive artifacts first_policy holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
 is($node->safe_psql('recipes', q{SELECT DISTINCT status FROM retention_apply()}),
 	'done', "every recipe's policy can be applied");
+
+is( $node->safe_psql(
+		'first_policy', q{
+		INSERT INTO blobs VALUES (1, now(), NULL), (2, now(), '2020-01-01'), (3, now(), '2020-01-01'), (4, now(), NULL);
+		INSERT INTO uses VALUES (3), (4);
+		SELECT DISTINCT status FROM retention_apply();
+		SELECT id, orphaned_at IS NOT NULL FROM blobs ORDER BY 1}),
+	"done\n1|t\n3|f\n4|f",
+	'an orphan is marked, and goes later unless it is used again');
 
 sub anchors
 {
