@@ -26,7 +26,8 @@ retention_use_as_template(PG_FUNCTION_ARGS)
 				errhint("Give a pattern such as 'tenant_*', or NULL to end the template."));
 	if (schemas != NULL && !policy->restored)
 		(void) manage_bind(policy);
-	audit_policy_change(policy, schemas != NULL ? "used as a template" : "no longer a template", schemas);
+	audit_policy_change(policy, schemas != NULL ? "used as a template" : "no longer a template",
+						schemas);
 	template_use(policy, schemas);
 	PG_RETURN_VOID();
 }

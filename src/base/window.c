@@ -193,8 +193,8 @@ is_inside(const Windows *windows, pg_time_t time, pg_time_t *next)
 	long later_offset;
 	int dst;
 	pg_time_t boundary;
-	bool shifts =
-		pg_next_dst_boundary(&time, &offset, &dst, &boundary, &later_offset, &dst, windows->zone) == 1;
+	bool shifts = pg_next_dst_boundary(&time, &offset, &dst, &boundary, &later_offset, &dst,
+									   windows->zone) == 1;
 	int64 local = time + offset + (int64) EPOCH_WEEKDAY * SECS_PER_DAY;
 	bool inside = false;
 	ListCell *cell;
