@@ -46,7 +46,7 @@ survey_node(Node *node, void *arg)
 
 	if (node == NULL)
 		return false;
-	if (IsA(node, Var))
+	if (IsA(node, Var) && survey->range_tables != NIL)
 	{
 		const Var *var = (Var *) node;
 		List *range_table = list_nth(survey->range_tables, (int) var->varlevelsup);

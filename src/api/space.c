@@ -60,7 +60,7 @@ read_heap_page(Estimate *estimate, Relation relation, Buffer buffer, Contents *c
 {
 	Page page = BufferGetPage(buffer);
 
-	for (OffsetNumber i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); i++)
+	for (uint64 i = FirstOffsetNumber; i <= PageGetMaxOffsetNumber(page); i++)
 	{
 		ItemId item = PageGetItemId(page, i);
 		HeapTupleData tuple = {.t_tableOid = RelationGetRelid(relation)};
@@ -96,7 +96,7 @@ read_btree_page(Estimate *estimate, Relation relation, Buffer buffer, Contents *
 
 	if (!P_ISLEAF(opaque) || P_IGNORE(opaque))
 		return;
-	for (OffsetNumber i = P_FIRSTDATAKEY(opaque); i <= PageGetMaxOffsetNumber(page); i++)
+	for (uint64 i = P_FIRSTDATAKEY(opaque); i <= PageGetMaxOffsetNumber(page); i++)
 	{
 		IndexTuple tuple = (IndexTuple) PageGetItem(page, PageGetItemId(page, i));
 

@@ -83,6 +83,8 @@ compare_sizes(List *cuts, const Policy *before, const Policy *after)
 {
 	if (!policy_has(after, OPT_MAX_TOTAL_ROWS))
 		return cuts;
+	if (!policy_has(before, OPT_MAX_TOTAL_ROWS))
+		return lappend(cuts, pstrdup("max_total_rows is added"));
 	cuts = compare_counts(cuts, "max_total_rows", policy_int(before, OPT_MAX_TOTAL_ROWS),
 						  policy_int(after, OPT_MAX_TOTAL_ROWS));
 	if (policy_has(after, OPT_SHRINK_TO))
@@ -123,6 +125,9 @@ compare_rules(const Policy *before, const Policy *after)
 		if (policy_has(before, protections[i]) && !policy_has(after, protections[i]))
 			cuts = lappend(cuts, psprintf("%s is dropped", options[protections[i]].name));
 	}
+	if (policy_has(after, OPT_KEEP_LAST) && policy_has(before, OPT_DATASET_BY) &&
+		!policy_has(after, OPT_DATASET_BY))
+		cuts = lappend(cuts, pstrdup("keep_last no longer counts each dataset"));
 	return compare_sizes(compare_conditions(cuts, before, after), before, after);
 }
 

@@ -1,5 +1,5 @@
 -- The wait after a change that lets much more go, pauses with and without a name, and trials.
-SELECT plan(36);
+SELECT plan(38);
 SET client_min_messages = error;
 
 CREATE FUNCTION state_of(name text) RETURNS text LANGUAGE sql
@@ -32,6 +32,7 @@ FROM (VALUES
     ($$expire_after => '1 day', overrides_from => 'SELECT 1 AS tenant, interval ''1 year'' AS expire_after'$$,
      $$reset => 'overrides_from'$$, true),
     ($$max_total_rows => 100$$, $$max_total_rows => 50$$, true),
+    ($$expire_after => '1 day'$$, $$max_total_rows => 100$$, true),
     ($$max_total_rows => 100$$, $$shrink_to => 10$$, true),
     ($$expire_after => '1 day', max_total_rows => 100$$, $$reset => 'max_total_rows'$$, false)
 ) c (definition, change, waits);
@@ -40,6 +41,8 @@ SELECT is(state_after($$expire_after => '90 days', keep_last => 4$$, change) = '
 FROM (VALUES
     ($$retention_add_policy('t', dataset_by => 'tenant', partition_by => 'run', time_column => 'at', keep_last => 4,
                             replace => true)$$, true, 'a replace that drops the age'),
+    ($$retention_add_policy('t', partition_by => 'run', time_column => 'at', expire_after => '90 days', keep_last => 4,
+                            replace => true)$$, true, 'a replace that drops the datasets'),
     ($$retention_set_override('t', '{"tenant": 1}', expire_after => '9 days')$$, true, 'a short override'),
     ($$retention_set_override('t', '{"tenant": 1}', keep_last => 0)$$, true, 'an override that lifts the floor'),
     ($$retention_set_override('t', '{"tenant": 1}', expire_after => '7 years')$$, false, 'a long override'),
