@@ -20,7 +20,7 @@
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
-#include "check/time_guess.h"
+#include "policy/time_guess.h"
 #include "metadata/private.h"
 
 PG_FUNCTION_INFO_V1(retention_suggest);

@@ -195,7 +195,7 @@ add_cascade(HeldSql *held, Hold *hold)
 {
 	const Cascade *cascade = hold->reached_by;
 	Rule *rule = held->rule;
-	char *held_by;
+	char *held_by = NULL;
 	char *origin_held;
 	char *ids;
 

@@ -105,6 +105,7 @@ latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
 static void
 check_period_count(const Rule *rule, PassPlan *plan, Store *overrides)
 {
+	Assert(overrides != NULL);
 	while (store_next(overrides))
 		plan->period_count += DatumGetBool(overrides->row->tts_values[OVERRIDE_QUERIED]);
 	store_rewind(overrides);

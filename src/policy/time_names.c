@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 
 #include "base/sqltext.h"
-#include "check/time_names.h"
+#include "policy/time_names.h"
 
 #define SCORE_PLAIN 80 /* as in "ts", which has no other word */
 #define SCORE_UNKNOWN 50

@@ -4,7 +4,7 @@
 #ifndef RETENTION_TIME_GUESS_H
 #define RETENTION_TIME_GUESS_H
 
-#include "check/time_spread.h"
+#include "policy/time_spread.h"
 
 typedef struct GuessTable
 {

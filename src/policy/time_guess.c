@@ -11,8 +11,8 @@
 #include "utils/syscache.h"
 
 #include "base/sqltext.h"
-#include "check/time_guess.h"
-#include "check/time_names.h"
+#include "policy/time_guess.h"
+#include "policy/time_names.h"
 
 #define SCORE_OWN_UUID 66 /* below a time of creation, above one of the last change */
 #define SCORE_OTHER_UUID 20

@@ -14,7 +14,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "check/time_spread.h"
+#include "policy/time_spread.h"
 
 #define USECS_PER_YEAR ((int64) SECS_PER_YEAR * USECS_PER_SEC)
 #define ANCIENT_BEFORE (-5 * USECS_PER_YEAR)
