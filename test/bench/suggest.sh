@@ -19,7 +19,7 @@ found=$(sql -d original -c "SELECT count(*) FROM retention_suggest() WHERE time_
 # The seconds of CPU that the server logs for the statement.
 cpu_seconds() {
 	sql -d original -o /dev/null -c 'SET log_statement_stats = on' -c 'SET client_min_messages = log' -c "$1" 2>&1 |
-		awk '/ s user, / { seconds = $2 + $5 } END { print seconds }'
+		awk '/ s elapsed/ { seconds = $2 + $5 } END { print seconds }'
 }
 
 times=()
