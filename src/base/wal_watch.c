@@ -216,7 +216,7 @@ read_wal(void *arg)
 static bool
 catch_up(WalWatch *watch)
 {
-	bool read;
+	volatile bool read;
 
 	watch->reader = XLogReaderAllocate(wal_segment_size, NULL,
 									   XL_ROUTINE(.page_read = read_local_xlog_page,

@@ -217,7 +217,9 @@ run_match(const Match *match, const char *list)
 {
 	const Link *link = match->link;
 	bool live = match->child == NULL || match->child->kind == PLACE_LIVE;
-	Oid relid = live && link->key != NULL ? link->key->child : match->child->relid;
+	Oid relid = !live				? match->child->relid
+				: link->key != NULL ? link->key->child
+									: link->child->relid;
 	bool other = link->key != NULL && relation_owner(relid) != GetUserId();
 	Statement *statement = statement_create();
 	Store *parents = parents_of(match);

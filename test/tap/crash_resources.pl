@@ -90,7 +90,8 @@ for my $case (
 	my ($name, @case) = @$case;
 	my ($tuples, $blocks) = cost_of_pass(@case, 50);
 
-	ok($tuples < 80000 && $blocks < 40000, "$name: 100 batches read the table only a few times")
+	# A row with a trigger is fetched eight times.  A scan in each batch would add 20,000 blocks.
+	ok($tuples < 80000 && $blocks < 45000, "$name: 100 batches read the table only a few times")
 	  or diag "$tuples tuples, $blocks blocks";
 }
 
