@@ -316,7 +316,7 @@ insert_rows(const Ingest *ingest, Store *rows)
 static Store *
 read_source(Ingest *ingest)
 {
-	SourceRange range = {ingest->incremental, ingest->incremental != NULL};
+	SourceRange range = {.column = ingest->incremental, .only_new = ingest->incremental != NULL};
 	ListCell *cell;
 
 	if (range.only_new)

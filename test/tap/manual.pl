@@ -21,7 +21,9 @@ sub run_page
 	$node->safe_psql('postgres', "CREATE DATABASE $database");
 	$node->safe_psql($database, 'CREATE EXTENSION retention') if $page ne 'README.md';
 	my ($status, undef, $errors) = $node->psql($database, join "\n", @blocks);
-	ok(@blocks && $status == 0 && $errors !~ /WARNING/x, "the SQL of $page runs") or diag $errors;
+	my $announced = () = "@blocks" =~ /--[ ]warns/gx;
+	my $warnings = () = $errors =~ /WARNING/gx;
+	ok(@blocks && $status == 0 && $warnings == $announced, "the SQL of $page runs") or diag $errors;
 	return;
 }
 

@@ -88,7 +88,7 @@ for my $case (
 	[ 'sweep', 0, 'workers => 1' ],
 	[ 'sweep', 2, 'workers => 3' ],
 	[ 'batch', 0, 'stop_above_percent => 100::float8' ],
-	[ 'leaf', 0, "partition_by => 'at'", $LEAVES ])
+	[ 'leaf', 0, 'workers => 1', $LEAVES ])
 {
 	my ($path, $helpers, @definition) = @{$case};
 	my $name = "$path, $helpers helpers";
