@@ -51,7 +51,7 @@ FROM (VALUES ($$time_column => 'craeted_at'$$, 'time_column.*created_at'), ($$ti
              (format('only_where => %L', 'done' || repeat(' OR done', 8200)), 'only_where.*64')) v (arguments, cause);
 SELECT refuses($$SELECT retention_add_policy('jobs', name => '*')$$, 'name', 'the name *');
 SELECT refuses('SELECT retention_add_policy(NULL)', 'relation', 'no table');
-SELECT refuses($$SELECT retention_add_policy('changes')$$, 'view', 'a view');
+SELECT refuses($$SELECT retention_add_policy('changes', expire_if => 'count > 0')$$, 'view', 'a view');
 CREATE TEMP TABLE scratch (id int);
 SELECT refuses($$SELECT retention_add_policy('scratch')$$, 'temporary', 'a temporary table');
 SELECT refuses($$SELECT retention_add_policy('pg_class')$$, 'pg_class', 'a system catalog');

@@ -73,7 +73,8 @@ sub totals_are_exact
 
 	return is(
 		sql(qq{
-			SELECT count(*) + (SELECT sum(n) FROM totals), coalesce(sum(id), 0) + (SELECT sum(total) FROM totals), count(*) $remaining
+			SELECT count(*) + (SELECT coalesce(sum(n), 0) FROM totals),
+				coalesce(sum(id), 0) + (SELECT coalesce(sum(total), 0) FROM totals), count(*) $remaining
 			FROM t}),
 		join(q{|}, $EXPIRED, $EXPIRED * ($EXPIRED + 1) / 2, 't'), $name);
 }
@@ -88,7 +89,7 @@ for my $case (
 	[ 'sweep', 0, 'workers => 1' ],
 	[ 'sweep', 2, 'workers => 3' ],
 	[ 'batch', 0, 'stop_above_percent => 100::float8' ],
-	[ 'leaf', 0, 'workers => 1', $LEAVES ])
+	[ 'leaf', 0, "partition_by => 'at'", $LEAVES ])
 {
 	my ($path, $helpers, @definition) = @{$case};
 	my $name = "$path, $helpers helpers";
