@@ -102,7 +102,10 @@ count_rows(Work *work, void *arg)
 		census->tally[REASON_MAX_TOTAL_ROWS] = census->tally[REASON_NOT_KEPT] = (Tally){0};
 }
 
-/* Returns the rows that are due and still there, for any cause but a hold. */
+/*
+ * Returns the rows that are due and still there, for any cause but a hold.  Those with an
+ * unreadable override count too: no pass takes them, and nothing shows that they may stay.
+ */
 static int64
 take_census(const Policy *policy, TimestampTz as_of, Census *census)
 {
@@ -114,7 +117,7 @@ take_census(const Policy *policy, TimestampTz as_of, Census *census)
 	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
 	{
 		if (reason_is_due(reason) || reason == REASON_REFERENCED || reason == REASON_LEAF_WAITS ||
-			reason == REASON_REFUSED || reason == REASON_LOCKED)
+			reason == REASON_REFUSED || reason == REASON_LOCKED || reason == REASON_UNREADABLE)
 			rows += census->tally[reason].rows;
 	}
 	return rows;

@@ -48,4 +48,13 @@ SELECT is_empty('SELECT FROM retention_verify()', 'others verify nothing');
 SELECT refuses($$SELECT verified('events')$$, 'owner', 'even by name');
 RESET ROLE;
 
+CREATE TABLE memos (at timestamptz, team text);
+INSERT INTO memos VALUES ('2000-01-01', 'a'), ('2000-01-01', 'b'), (NULL, 'a');
+CREATE TABLE periods AS SELECT 'a' AS team, '30 dyas' AS expire_after;
+SELECT retention_add_policy('memos', time_column => 'at', dataset_by => 'team', expire_after => '1 day', overrides_from => 'SELECT * FROM periods') \gset
+SELECT count(*) FROM retention_apply('memos') \gset
+SELECT is(verified('memos'), '1 0 1 f', 'a row that an unreadable override keeps is overdue');
+UPDATE periods SET expire_after = '500 years';
+SELECT is(verified('memos'), '0 0 1 t', 'until the override says that it may stay');
+
 SELECT * FROM finish();
