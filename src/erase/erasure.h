@@ -96,6 +96,7 @@ typedef struct Erasure
 /* key.c */
 extern void erasure_bind(Erasure *erasure);
 extern char *erasure_key_sql(const Erasure *erasure);
+extern const Column *erasure_changed_join(const Erasure *erasure, const Link *link);
 
 /* places.c */
 extern void places_open(Erasure *erasure);

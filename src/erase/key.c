@@ -95,6 +95,48 @@ erasure_bind(Erasure *erasure)
 		erasure->assignments = expression_assignments(&scope, erasure->request->when_kept);
 }
 
+/* The columns of the policy's table that a link's values are made of. */
+static List *
+join_reads(const Rule *rule, const Link *link)
+{
+	Scope scope = {rule->relid, "t", "join_on", rule->terms.as_of};
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, link->parent_columns)
+	{
+		Column *column = lfirst(cell);
+
+		if (column->computed != NULL)
+			columns = list_concat(columns, expression_value(&scope, column->computed)->columns);
+		else
+			columns = lappend(columns, column);
+	}
+	return columns;
+}
+
+/* A column that when_kept sets, and on which the link's join depends; or NULL. */
+const Column *
+erasure_changed_join(const Erasure *erasure, const Link *link)
+{
+	ListCell *read;
+	ListCell *cell;
+
+	if (erasure->assignments == NIL || link->parent->number != 0)
+		return NULL;
+	foreach(read, join_reads(erasure->rule, link))
+	{
+		foreach(cell, erasure->assignments)
+		{
+			Column *set = ((Assignment *) lfirst(cell))->column;
+
+			if (column_follows(erasure->rule->relid, lfirst(read), list_make1(set)))
+				return set;
+		}
+	}
+	return NULL;
+}
+
 /* A row "t" of the policy's table matches the key. */
 char *
 erasure_key_sql(const Erasure *erasure)

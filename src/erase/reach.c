@@ -437,6 +437,49 @@ keep_parents(const Erasure *erasure)
 }
 
 static void
+refuse_stranding(Match *match)
+{
+	const Erasure *erasure = match->erasure;
+	Store *pairs = run_match(match, "p.heap, p.tid, t.tableoid, t.ctid");
+
+	while (store_next(pairs))
+	{
+		const Datum *values = pairs->row->tts_values;
+		FoundKey parent_key = key_of(match->parent, values[0], values[1]);
+		FoundKey child_key = key_of(match->child, values[2], values[3]);
+		const Found *parent = hash_search(erasure->found, &parent_key, HASH_FIND, NULL);
+		const Found *child = hash_search(erasure->found, &child_key, HASH_FIND, NULL);
+
+		if (child != NULL && child->cause != NULL &&
+			receipt_fate(erasure, parent) == FATE_ANONYMISE)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("when_kept changes column \"%s\", by which the kept rows of %s are found",
+					   erasure_changed_join(erasure, match->link)->name,
+					   sql_relation(match->child->relid)),
+				errdetail("No later call could erase them.  Nothing was erased."),
+				errhint("Leave that column out of when_kept."));
+	}
+	store_close(pairs);
+}
+
+/* when_kept must leave the way to the rows that stay, for the call that erases the rest. */
+static void
+check_when_kept(Erasure *erasure)
+{
+	ListCell *cell;
+
+	foreach(cell, erasure->rule->graph->all_links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (reach_gathers(link) && !link->child->terminal &&
+			erasure_changed_join(erasure, link) != NULL)
+			each_match(erasure, link, refuse_stranding);
+	}
+}
+
+static void
 find_matching(Erasure *erasure, Place *place)
 {
 	Statement *statement = statement_create();
@@ -472,5 +515,6 @@ reach_find(Erasure *erasure)
 	gather(erasure);
 	tie_all(erasure);
 	keep_parents(erasure);
+	check_when_kept(erasure);
 	MemoryContextSwitchTo(caller);
 }

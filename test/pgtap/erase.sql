@@ -176,4 +176,31 @@ SELECT is(erased('accounts', '{"id": 7}'), 'accounts erase 1, likes erase 3, pos
 SELECT cmp_ok(rows - :before, '<', 100::numeric, 'and the others are not read') FROM rows_read;
 COMMIT;
 
+-- when_kept leaves the way to the rows that stay.
+CREATE TABLE homes (id int PRIMARY KEY);
+CREATE TABLE members (id int PRIMARY KEY, email text, nick text, phone text, home int REFERENCES homes,
+	digits text GENERATED ALWAYS AS (replace(phone, ' ', '')) STORED);
+CREATE TABLE letters (email text);
+CREATE TABLE chats (nick text);
+CREATE TABLE calls (digits text);
+INSERT INTO homes VALUES (1);
+INSERT INTO members VALUES (1, 'ann@example.org', 'Ann', '1 2', 1);
+INSERT INTO letters VALUES ('ann@example.org');
+INSERT INTO chats VALUES ('ann');
+INSERT INTO calls VALUES ('12');
+SELECT retention_add_policy('members'), retention_add_related('members', 'letters', join_on => 'email'),
+	retention_add_related('members', 'chats', join_on => 'nick = lower(nick)'), retention_add_related('members', 'calls', join_on => 'digits'),
+	retention_add_related('members', 'homes', join_on => 'id = home') \gset
+SELECT retention_hold('letters', 'case') AS letters, retention_hold('chats', 'case') AS chats, retention_hold('calls', 'case') AS calls \gset
+SELECT refuses($$SELECT erased('members', '{"id": 1}', 'email = NULL')$$, 'when_kept.*"email".*letters', 'the join to a kept row is not blanked');
+SELECT refuses($$SELECT erased('members', '{"id": 1}', 'email = NULL', true)$$, 'when_kept.*"email".*letters', 'which a dry run foresees');
+SELECT refuses($$SELECT erased('members', '{"id": 1}', 'nick = NULL')$$, 'when_kept.*"nick".*chats', 'nor what its expression reads');
+SELECT refuses($$SELECT erased('members', '{"id": 1}', 'phone = NULL')$$, 'when_kept.*"phone".*calls', 'nor what it is generated from');
+SELECT refuses($$SELECT erased('members', '{"id": 1}', 'home = NULL')$$, 'when_kept.*"home".*homes', 'nor a reference to a related row');
+SELECT retention_release(:letters) \gset
+SELECT is(erased('members', '{"id": 1}', 'email = NULL'), 'calls keep 1, chats keep 1, homes keep 1, letters erase 1, members anonymise 1',
+	'the join to rows that go may be');
+SELECT retention_release(:chats), retention_release(:calls) \gset
+SELECT is(erased('members', '{"id": 1}'), 'calls erase 1, chats erase 1, homes erase 1, members erase 1', 'and the next call finds the rest');
+
 SELECT * FROM finish();
