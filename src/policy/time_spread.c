@@ -18,6 +18,7 @@
 
 #define USECS_PER_YEAR ((int64) SECS_PER_YEAR * USECS_PER_SEC)
 #define ANCIENT_BEFORE (-5 * USECS_PER_YEAR)
+#define EARLIEST_DIGITS (-30 * USECS_PER_YEAR)
 #define FAR_FUTURE (10 * USECS_PER_YEAR)
 #define WIDEST_TIME 64
 
@@ -165,29 +166,43 @@ time_spread_read(const List *heaps, const char *column, const TimeFormat *format
 	return spread;
 }
 
-/* Of TimeFormat: those that values of this type may have. */
+/*
+ * Of TimeFormat: those that values of this type may have.  Patterns come before epochs, since every
+ * YYYYMMDDHH is also an epoch in the 2030s, while few epochs spell a date.
+ */
 static List *
 formats_of_type(Oid type)
 {
+	static const char *const patterns[] = {"YYYYMMDD", "YYYYMMDDHH24", "YYYYMMDDHH24MI",
+										   "YYYYMMDDHH24MISS"};
 	List *formats = NIL;
 
 	if (type == UUIDOID)
 		return list_make1(time_format_make("uuidv7", type, ""));
 	if (!time_type_is_number(type))
 		formats = list_make1(time_format_make("iso", type, ""));
+	for (size_t i = 0; i < lengthof(patterns); i++)
+		formats = lappend(formats, time_format_make(patterns[i], type, ""));
 	for (int i = 0; i < EPOCH_UNIT_COUNT; i++)
 		formats = lappend(formats, time_format_make(epoch_units[i].name, type, ""));
-	return lappend(formats, time_format_make("YYYYMMDD", type, ""));
+	return formats;
+}
+
+/* The epoch 1712120000 is no hour of the year 1712. */
+static bool
+dates_value(const TimeFormat *format, Datum value)
+{
+	TimeSpan span;
+
+	return time_format_read(format, value, &span) &&
+		   (format->kind != TIME_PATTERN || span.start >= EARLIEST_DIGITS);
 }
 
 static bool
 dates_middle_value(const TimeFormat *format, const AttStatsSlot *slot)
 {
-	TimeSpan span;
-
-	return slot->nvalues > 0 &&
-		   (time_format_read(format, slot->values[slot->nvalues / 2], &span) ||
-			time_format_read(format, slot->values[(slot->nvalues - 1) / 2], &span));
+	return slot->nvalues > 0 && (dates_value(format, slot->values[slot->nvalues / 2]) ||
+								 dates_value(format, slot->values[(slot->nvalues - 1) / 2]));
 }
 
 /*

@@ -79,4 +79,15 @@ CREATE TABLE notes (at date);
 DO $$BEGIN EXECUTE (SELECT call FROM retention_suggest()); END$$;
 SELECT is(policy, 'notes_2', 'a name that is taken is avoided') FROM retention_policies WHERE relation = 'notes'::regclass;
 
+CREATE SCHEMA spelt;
+CREATE TABLE spelt.hours AS SELECT to_char(t, 'YYYYMMDDHH24')::int AS created_at FROM days;
+CREATE TABLE spelt.text_hours AS SELECT to_char(t, 'YYYYMMDDHH24') AS created_at FROM days;
+CREATE TABLE spelt.minutes AS SELECT to_char(t, 'YYYYMMDDHH24MI')::bigint AS created_at FROM days;
+CREATE TABLE spelt.seconds AS SELECT to_char(t, 'YYYYMMDDHH24MISS')::numeric AS created_at FROM days;
+CREATE TABLE spelt.by_chance AS SELECT 1712120000 AS created_at FROM days;
+ANALYZE spelt.hours, spelt.text_hours, spelt.minutes, spelt.seconds, spelt.by_chance;
+SELECT bag_eq($$SELECT relation::text, time_format FROM retention_suggest() WHERE oldest < now() - interval '1 year'$$,
+              $$VALUES ('spelt.hours', 'YYYYMMDDHH24'), ('spelt.text_hours', 'YYYYMMDDHH24'), ('spelt.minutes', 'YYYYMMDDHH24MI'),
+                       ('spelt.seconds', 'YYYYMMDDHH24MISS'), ('spelt.by_chance', 'epoch')$$, 'digits that spell a time are told from epochs');
+
 SELECT * FROM finish();
