@@ -238,14 +238,28 @@ is_others_schema(const Tenant *tenant, const char *schema)
 					->count > 0);
 }
 
-/* A table that the tenant lacks may be found further along the path. */
+/* Is it a table that the template names, or the tenant's in the place of one? */
+static bool
+is_meant(const Tenant *tenant, const List *meant, Oid relid)
+{
+	return list_member_oid(meant, relid) ||
+		   (strcmp(schema_of(relid), tenant->schema) == 0 &&
+			list_member_oid(meant, get_relname_relid(get_rel_name(relid),
+													 get_namespace_oid(tenant->home, false))));
+}
+
+/*
+ * A table that the tenant lacks may be found further along the path, and one that only the tenant
+ * has may hide a shared one.
+ */
 static void
 check_tables(const Tenant *tenant, const Policy *copy)
 {
+	List *meant = tables_named(tenant->template);
 	List *named = tables_named(copy);
 	ListCell *cell;
 
-	foreach(cell, tables_named(tenant->template))
+	foreach(cell, meant)
 	{
 		char *name = get_rel_name(lfirst_oid(cell));
 
@@ -261,12 +275,84 @@ check_tables(const Tenant *tenant, const Policy *copy)
 			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 					errmsg("the policy would read %s, which is another tenant's",
 						   sql_relation(lfirst_oid(cell))));
+		if (!is_meant(tenant, meant, lfirst_oid(cell)))
+			ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+					errmsg("%s hides the shared table that the template means",
+						   sql_relation(lfirst_oid(cell))));
 	}
+}
+
+/* The quoted names of this schema's functions in the policy's fingerprint, once for each call. */
+static List *
+functions_called(const Policy *policy, const char *schema)
+{
+	char *prefix = psprintf("%s.", quote_identifier(schema));
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, policy->fingerprint)
+	{
+		const char *meaning = strchr(lfirst(cell), '=');
+
+		if (meaning == NULL)
+			continue;
+		for (const char *at = strstr(meaning, prefix); at != NULL; at = strstr(at + 1, prefix))
+		{
+			const char *name = at + strlen(prefix);
+			const char *end = name;
+
+			for (bool quoted = false; *end != '\0' && (quoted || strchr("( ", *end) == NULL); end++)
+				quoted ^= *end == '"';
+			if (*end == '(' && (at[-1] == ' ' || at[-1] == '='))
+				names = lappend(names, pnstrdup(name, end - name));
+		}
+	}
+	return names;
+}
+
+/* The first of "names" that "others" has less often, or NULL. */
+static const char *
+first_unmatched(const List *names, const List *others)
+{
+	ListCell *cell;
+	ListCell *other;
+
+	foreach(cell, names)
+	{
+		int surplus = 0;
+
+		foreach(other, names)
+			surplus += strcmp(lfirst(cell), lfirst(other)) == 0;
+		foreach(other, others)
+			surplus -= strcmp(lfirst(cell), lfirst(other)) == 0;
+		if (surplus > 0)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+/* The copy calls the tenant's functions just where the template calls those of its own schema. */
+static void
+check_own_functions(const Tenant *tenant, const Policy *copy)
+{
+	List *meant = list_concat(functions_called(tenant->template, tenant->home),
+							  functions_called(tenant->template, tenant->schema));
+	List *called = functions_called(copy, tenant->schema);
+	const char *name = first_unmatched(called, meant);
+
+	if (name != NULL)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("function %s.%s hides the shared one that the template means",
+					   quote_identifier(tenant->schema), name));
+	if (!is_home(tenant, SHARED_SCHEMA) && (name = first_unmatched(meant, called)) != NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+				errmsg("it has no function of its own in the place of %s.%s",
+					   quote_identifier(tenant->home), name));
 }
 
 /* Only "public" stays on the path.  A function there may read the template's tables. */
 static void
-check_functions(const Tenant *tenant, const Policy *copy)
+check_public_functions(const Tenant *tenant, const Policy *copy)
 {
 	Rows *rows;
 
@@ -328,6 +414,7 @@ tenant_check_names(const Tenant *tenant, const Policy *copy)
 {
 	Assert(copy->fingerprint != NIL);
 	check_tables(tenant, copy);
-	check_functions(tenant, copy);
+	check_own_functions(tenant, copy);
+	check_public_functions(tenant, copy);
 	check_columns(tenant, copy);
 }
