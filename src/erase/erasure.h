@@ -86,7 +86,9 @@ typedef struct Erasure
 	List *key_columns;
 	List *key_values;  /* literals */
 	List *assignments; /* when_kept */
-	List *places;	   /* the live ones first, by Table.number */
+	List *places;	   /* the graph's live ones first, by Table.number */
+	List *links;	   /* the graph's, then the next */
+	List *other_links; /* of other policies: they lead only from copies to copies */
 
 	MemoryContext search; /* of the last reach_find() */
 	HTAB *found;
@@ -101,7 +103,11 @@ extern const Column *erasure_changed_join(const Erasure *erasure, const Link *li
 /* places.c */
 extern void places_open(Erasure *erasure);
 extern char *place_source(const Place *place, Statement *statement);
+extern bool place_has_copies(const Place *place);
 extern FoundKey place_stored_id(int64 chunk, int row);
+
+/* other_links.c */
+extern List *other_links_from(const Erasure *erasure, Table *parent);
 
 /* reach.c */
 extern void reach_find(Erasure *erasure);

@@ -63,6 +63,12 @@ place_source(const Place *place, Statement *statement)
 	return place->stored != NULL ? statement_source(statement, place->stored) : place->source;
 }
 
+bool
+place_has_copies(const Place *place)
+{
+	return place->kind == PLACE_MOVED || place->kind == PLACE_STORED;
+}
+
 /* A stored row has its chunk and its place in that for a tableoid and a ctid. */
 FoundKey
 place_stored_id(int64 chunk, int row)
@@ -327,27 +333,86 @@ add_key(Erasure *erasure, Table *root)
 				 strings_join(items, ", "));
 }
 
+static void
+add_live(Erasure *erasure, Table *table)
+{
+	Place *place = add_place(erasure, PLACE_LIVE, table, table->relid);
+
+	place->source = table->name;
+	place->hold = hold_sql(table->held, table->held_by);
+}
+
+static bool
+has_copies(const Erasure *erasure, const Table *table)
+{
+	ListCell *cell;
+
+	foreach(cell, erasure->places)
+	{
+		if (((Place *) lfirst(cell))->table == table && place_has_copies(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns "mapped", the tables whose copies are looked for, with the link's child.  A new child's
+ * live place only shows which join values are somebody else's.
+ */
+static List *
+add_other_link(Erasure *erasure, Link *link, List *mapped)
+{
+	ListCell *cell;
+	ListCell *column;
+
+	erasure->other_links = lappend(erasure->other_links, link);
+	foreach(cell, erasure->places)
+	{
+		Place *place = lfirst(cell);
+
+		foreach(column, place->table == link->parent ? link->parent_columns : NIL)
+			place->columns = graph_add_column(place->columns, lfirst(column));
+	}
+	foreach(cell, mapped)
+	{
+		if (((Table *) lfirst(cell))->relid == link->child->relid)
+		{
+			link->child = lfirst(cell);
+			return mapped;
+		}
+	}
+	if (!erasure->request->dry_run)
+		lock_against_holds(lock_roots(NIL, link->child->relid));
+	add_live(erasure, link->child);
+	return lappend(mapped, link->child);
+}
+
 /* Find the places and lock them.  This reads all that the undo store has of the tables. */
 void
 places_open(Erasure *erasure)
 {
 	const Graph *graph = erasure->rule->graph;
+	List *mapped = NIL;
 	ListCell *cell;
 
 	foreach(cell, graph->tables)
 	{
 		Table *table = lfirst(cell);
-		Place *place = add_place(erasure, PLACE_LIVE, table, table->relid);
 
-		place->source = table->name;
-		place->hold = hold_sql(table->held, table->held_by);
-	}
-	foreach(cell, graph->tables)
-	{
-		Table *table = lfirst(cell);
-
+		add_live(erasure, table);
 		if (!table->terminal && (table->number <= graph->related_count || table->followed))
-			add_copies(erasure, table);
+			mapped = lappend(mapped, table);
 	}
+	for (int i = 0; i < list_length(mapped); i++)
+	{
+		Table *table = list_nth(mapped, i);
+		List *links;
+
+		add_copies(erasure, table);
+		links = has_copies(erasure, table) ? other_links_from(erasure, table) : NIL;
+		foreach(cell, links)
+			mapped = add_other_link(erasure, lfirst(cell), mapped);
+	}
+	erasure->links = list_concat_copy(graph->all_links, erasure->other_links);
 	add_key(erasure, graph_root(graph));
 }

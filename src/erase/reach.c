@@ -250,10 +250,12 @@ run_match(const Match *match, const char *list)
 
 /* A live row without a parent is left alone, as in a pass. */
 static bool
-leads_to(const Link *link, const Place *parent, const Place *child)
+leads_to(const Erasure *erasure, const Link *link, const Place *parent, const Place *child)
 {
 	if (child->table != link->child || child->kind == PLACE_KEY)
 		return false;
+	if (list_member_ptr(erasure->other_links, link))
+		return place_has_copies(parent) && place_has_copies(child);
 	if (parent->kind == PLACE_LIVE && child->kind == PLACE_LIVE)
 		return true;
 	return reach_gathers(link) && !link->child->terminal &&
@@ -273,7 +275,7 @@ each_match(Erasure *erasure, const Link *link, MatchStep step)
 	{
 		foreach(child, starts_at(erasure, link, lfirst(parent)) ? erasure->places : NIL)
 		{
-			if (leads_to(link, lfirst(parent), lfirst(child)))
+			if (leads_to(erasure, link, lfirst(parent), lfirst(child)))
 				step(&(Match){erasure, link, lfirst(parent), lfirst(child), label});
 		}
 	}
@@ -318,13 +320,13 @@ static void
 gather(Erasure *erasure)
 {
 	const Graph *graph = erasure->rule->graph;
-	int64 *followed = palloc0(sizeof(int64) * list_length(graph->all_links));
+	int64 *followed = palloc0(sizeof(int64) * list_length(erasure->links));
 	ListCell *cell;
 
 	for (bool again = true; again;)
 	{
 		again = false;
-		foreach(cell, graph->all_links)
+		foreach(cell, erasure->links)
 		{
 			const Link *link = lfirst(cell);
 			int64 parents = rows_of_table(erasure, link->parent);
@@ -394,7 +396,7 @@ tie_all(Erasure *erasure)
 	ListCell *cell;
 	ListCell *key;
 
-	foreach(cell, list_concat_unique_ptr(list_copy(graph->all_links), graph->keys))
+	foreach(cell, list_concat_unique_ptr(list_copy(erasure->links), graph->keys))
 	{
 		if (is_followed(graph, lfirst(cell)) && !points_down(graph, lfirst(cell)))
 			each_match(erasure, lfirst(cell), tie);
@@ -469,7 +471,7 @@ check_when_kept(Erasure *erasure)
 {
 	ListCell *cell;
 
-	foreach(cell, erasure->rule->graph->all_links)
+	foreach(cell, erasure->links)
 	{
 		const Link *link = lfirst(cell);
 

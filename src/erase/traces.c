@@ -127,7 +127,7 @@ traces_blank_audit(const Erasure *erasure)
 			   statement_store(
 				   NULL, psprintf("SELECT %s AS k",
 								  rule_sql_key_object(erasure->key_columns, erasure->key_values))));
-	foreach(cell, graph->all_links)
+	foreach(cell, erasure->links)
 	{
 		const Link *link = lfirst(cell);
 

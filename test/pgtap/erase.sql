@@ -203,4 +203,37 @@ SELECT is(erased('members', '{"id": 1}', 'email = NULL'), 'calls keep 1, chats k
 SELECT retention_release(:chats), retention_release(:calls) \gset
 SELECT is(erased('members', '{"id": 1}'), 'calls erase 1, chats erase 1, homes erase 1, members erase 1', 'and the next call finds the rest');
 
+-- What another policy has moved or stored with a copy goes with it.
+CREATE TABLE buyers (id int PRIMARY KEY);
+CREATE TABLE carts (id int PRIMARY KEY, buyer int REFERENCES buyers, at timestamptz);
+CREATE TABLE parcels (id int PRIMARY KEY, cart int REFERENCES carts);
+CREATE TABLE labels (parcel text);
+CREATE TABLE old_carts (LIKE carts, PRIMARY KEY (id));
+CREATE TABLE old_parcels (LIKE parcels);
+CREATE TABLE old_labels (LIKE labels);
+CREATE TABLE walks (id int PRIMARY KEY, buyer int, at timestamptz);
+CREATE TABLE steps (visit int REFERENCES walks);
+INSERT INTO buyers VALUES (1), (2), (3);
+INSERT INTO carts SELECT id * 10, id, '2000-01-01' FROM buyers;
+INSERT INTO parcels SELECT id * 10, id FROM carts;
+INSERT INTO labels SELECT id FROM parcels;
+INSERT INTO walks VALUES (1, 1, '2000-01-01'), (4, 4, '2000-01-01');
+INSERT INTO steps VALUES (1), (4);
+SELECT retention_add_policy('carts', time_column => 'at', expire_after => '1 day', move_to => 'old_carts'),
+	retention_add_related('carts', 'parcels', move_to => 'old_parcels'),
+	retention_add_related('carts', 'labels', via => 'parcels', join_on => 'parcel = id::text', move_to => 'old_labels'),
+	retention_add_policy('walks', time_column => 'at', expire_after => '1 day', undo_for => '1 day'), retention_add_related('walks', 'steps'),
+	retention_add_policy('buyers'), retention_add_related('buyers', 'carts'), retention_add_related('buyers', 'walks', join_on => 'buyer = id') \gset
+SELECT count(*) FROM retention_apply('carts') a, retention_apply('walks') b \gset
+ALTER TABLE old_parcels ADD FOREIGN KEY (cart) REFERENCES old_carts;
+SELECT is(erased('buyers', '{"id": 1}'), 'buyers erase 1, old_carts erase 1, old_labels erase 1, old_parcels erase 1, steps erase 1, walks erase 1',
+	'moved and stored children go, at any depth');
+SELECT is(remaining('old_labels', 'parcel'), '200 300', 'those of others stay');
+SELECT retention_hold('labels', 'case', $$parcel = '200'$$) \gset
+SELECT is(erased('buyers', '{"id": 2}'), 'buyers keep 1, old_carts keep 1, old_labels keep 1, old_parcels keep 1', 'their holds cover them');
+INSERT INTO carts VALUES (31, 3, now());
+INSERT INTO parcels VALUES (310, 31);
+SELECT is(erased('buyers', '{"id": 3}'), 'buyers keep 1, carts keep 1, old_carts erase 1, old_labels erase 1, old_parcels erase 1',
+	'their live rows are still not on the map');
+
 SELECT * FROM finish();

@@ -1,0 +1,91 @@
+/*
+ * The related tables that only other policies declare.
+ *
+ * Their live rows are not on the erasure's map.  But what such a policy has moved or stored along
+ * with a row of the person's is part of that copy, and nothing else would lead to it afterwards.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/acl.h"
+
+#include "base/relation.h"
+#include "base/sqltext.h"
+#include "metadata/private.h"
+#include "erase/erasure.h"
+#include "plan/rule_bind.h"
+#include "undo/group.h"
+
+/* The policy's table, and those that the map itself gives to "parent". */
+static List *
+settled_children(const Graph *graph, const Table *parent)
+{
+	List *relids = relation_line(graph_root(graph)->relid);
+	ListCell *cell;
+
+	foreach(cell, graph->all_links)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->parent == parent && reach_gathers(link) && !link->child->terminal)
+			relids = lappend_oid(relids, link->child->relid);
+	}
+	return relids;
+}
+
+/* Its joins and conditions will run with the erasure's rights. */
+static const Graph *
+bind_other(const Erasure *erasure, Policy *policy)
+{
+	RoleSwitch role;
+	Rule *rule;
+	ListCell *cell;
+
+	relation_lock(policy->relid, AccessShareLock);
+	foreach(cell, related_load(policy->name))
+		relation_lock(((Related *) lfirst(cell))->relid, AccessShareLock);
+	policy_enter(policy, &role);
+	rule = rule_bind_approved(policy, &erasure->rule->terms);
+	role_leave(&role);
+	if (rule->users_code && !has_privs_of_role(policy->owner, GetUserId()))
+		ereport(
+			ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("cannot erase what policy \"%s\" has moved or stored, since it has the "
+				   "functions or queries of another owner",
+				   policy->name),
+			errhint("Add its related tables to policy \"%s\" too.", erasure->rule->policy->name));
+	return rule->graph;
+}
+
+/* Of Link, from "parent".  Each child is a table of the other policy's graph. */
+List *
+other_links_from(const Erasure *erasure, Table *parent)
+{
+	List *line = tables_storing(parent->relid, &(char *){NULL});
+	List *settled = settled_children(erasure->rule->graph, parent);
+	Rows *names = catalog_query(
+		"SELECT DISTINCT p.name FROM _retention.policy p JOIN _retention.related r ON r.policy = p.name "
+		"WHERE coalesce(r.via::oid, p.relation::oid) = ANY ($1) AND r.relation::oid <> ALL ($2) ORDER BY 1",
+		"OO", line, settled);
+	List *links = NIL;
+	ListCell *name;
+	ListCell *cell;
+
+	foreach(name, rows_texts(names, 0))
+	{
+		Policy *policy = policy_find(lfirst(name));
+		List *declared = policy != NULL ? bind_other(erasure, policy)->all_links : NIL;
+
+		foreach(cell, declared)
+		{
+			Link *link = lfirst(cell);
+
+			if (link->kind != LINK_RELATED || !list_member_oid(line, link->parent->relid) ||
+				list_member_oid(settled, link->child->relid))
+				continue;
+			link->parent = parent;
+			links = lappend(links, link);
+		}
+	}
+	return links;
+}
