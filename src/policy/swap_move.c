@@ -85,7 +85,8 @@ keep_stored(const List *dropped)
 
 /*
  * Dropping the backup after a swap must not silently end the retention of the table in use.  Its
- * policies pass to that table, and stay broken there until someone confirms them.
+ * policies pass to that table, unless it has one already, and stay broken there until someone
+ * confirms them.
  */
 void
 swap_keep_policies(const List *dropped)
@@ -99,7 +100,8 @@ swap_keep_policies(const List *dropped)
 		"WHERE p.relation::oid = ANY ($1) AND p.action <> 'drop' AND b.policy = p.name AND "
 		"c.oid = CASE WHEN starts_with(entry, '" OWN_NAME_LABEL "#') "
 		"THEN to_regclass(substr(entry, strpos(entry, '=') + 1)) END AND "
-		"c.relkind IN ('r', 'p', 'f') AND c.relowner = p.owner::oid "
+		"c.relkind IN ('r', 'p', 'f') AND c.relowner = p.owner::oid AND "
+		"NOT EXISTS (SELECT FROM _retention.policy own WHERE own.relation::oid = c.oid) "
 		"RETURNING p.name, c.oid::regclass::text",
 		"O", dropped);
 	for (int i = 0; i < kept->count; i++)

@@ -48,6 +48,10 @@ DROP TABLE gone_old;
 SELECT matches(health('gone'), '^broken.*dropped', 'dropping the backup does not hide the swap');
 SELECT yearly('gone') \gset
 SELECT is(purged('gone'), 2, 'and the override survives it');
+CALL swap('gone');
+SELECT retention_add_policy('gone', name => 'anew', time_column => 'at', expire_after => '1 year') \gset
+DROP TABLE gone_old;
+SELECT is(remaining($$retention_policies WHERE relation = 'gone'::regclass$$, 'policy'), 'anew', 'unless the new table has its own policy');
 ALTER TABLE renamed RENAME TO other;
 SELECT is(purged('renamed'), 3, 'a plain rename is followed');
 CALL swap('timed');

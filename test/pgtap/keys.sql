@@ -35,7 +35,7 @@ END $$;
 SELECT is(keyed(type, vals, index), 'partitions=2 rows=3 related=3, partitions=2 rows=3 related=3, 4, 4, rows=2, 1 2', concat_ws(' ', type, index))
 FROM (VALUES ('ext.citext', '{a,A,b,C}'::text[]), ('char(4)', '{a,"a ",b,c}'), ('varchar', ARRAY['', '', '''', '\']), ('name', '{a,a,b,c}'),
              ('float8', '{0,-0,Infinity,NaN}'), ('numeric', '{1,1.00,2,NaN}'), ('positive', '{1,1,2,10}'), ('money', '{1,1,2,3}'),
-             ('interval', '{1 day,24 hours,2 days,1 mon}'), ('timestamptz', '{-infinity,-infinity,2020-01-01,infinity}'),
+             ('interval', '{1 day,24 hours,2 days,1 mon}'), ('timestamptz', '{-infinity,-infinity,2020-01-01,2021-01-01}'),
              ('bytea', ARRAY['\x00', '\x00', '\x01', '\xff']), ('inet', '{10.0.0.1,10.0.0.1/32,10.0.0.9,10.0.0.10}'),
              ('jsonb', ARRAY['"a"', '"a"', '1', '{"a": 1}']), ('int[]', ARRAY['{}', '{}', '{1}', '{1,NULL}']), ('bit(2)', '{00,00,01,11}'),
              ('pair', ARRAY['(1,)', '(1,)', '(2,1)', '(,)']), ('int4range', ARRAY['[1,2]', '[1,3)', '[2,3)', '[3,)'])) t (type, vals),

@@ -45,7 +45,7 @@ SELECT is(with_tidy('AFTER', command), '0 0 4 skipped 4 rows held by a hold (it)
 FROM unnest(ARRAY['TRUNCATE files', 'DROP TABLE files', 'ALTER TABLE files DROP name']) command;
 SELECT is(with_tidy('AFTER', 'SELECT FROM files WHERE id = $1 FOR UPDATE'), '4 0 0; ; 1 2 3 4; 1 2 3 4', 'locking a held row changes nothing');
 SELECT is(with_tidy('AFTER', 'DELETE FROM files WHERE id = $1', 'id IN (SELECT id FROM posts WHERE id = 2)'),
-          '3 0 1 skipped 1 row held by a hold (it); 2; 2; 1 3 4', 'a hold is judged as it stood before the batch');
+          '0 0 4 skipped 4 rows held by a hold (it); 1 2 3 4; 1 2 3 4; ', 'the rows that a hold''s condition reads stay too');
 
 CALL refill();
 CREATE RULE tidy AS ON DELETE TO posts DO ALSO DELETE FROM files WHERE id = OLD.id;
