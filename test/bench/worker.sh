@@ -73,7 +73,7 @@ add_policies() {
 		SELECT format('SELECT retention_add_policy(''ring'', name => %L, time_column => ''at'',
 			expire_after => ''1 day'', run_every => ''1 ms'', paused => true)', 'p' || n)
 		FROM generate_series(1, $1) n \\gexec
-		SELECT retention_resume();
+		SELECT retention_resume(policy) FROM retention_policies WHERE paused;
 	EOT
 }
 

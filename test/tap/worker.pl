@@ -181,7 +181,7 @@ subtest 'a database that is set to read-only is left alone' => sub {
 };
 
 subtest 'history is pruned' => sub {
-	my $audit = 'SELECT count(*) > 0 FROM retention_audit';
+	my $audit = q{SELECT count(*) > 0 FROM retention_audit WHERE action <> 'prune'};
 
 	is(run_sql($node, 'SELECT count(*) > 0 FROM retention_passes'), 't', 'not before its time');
 	configure($node, 'retention.keep_passes' => '1 ms');
