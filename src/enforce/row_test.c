@@ -246,10 +246,10 @@ cascade_test(const Term *term, const Hold *reached, Relation table)
 	return test;
 }
 
-static Bitmapset *
-pinned_columns(const List *holds, Oid origin, Relation table)
+/* Note the columns by which the test's cascade goes on from this table. */
+static void
+note_keys(RowTest *test, const List *holds, Relation table)
 {
-	Bitmapset *pinned = NULL;
 	ListCell *cell;
 
 	foreach(cell, holds)
@@ -257,18 +257,19 @@ pinned_columns(const List *holds, Oid origin, Relation table)
 		const Cascade *cascade = ((Hold *) lfirst(cell))->reached_by;
 		ListCell *each;
 
-		if (cascade == NULL || cascade->origin != origin)
+		if (cascade == NULL || cascade->origin != test->hold->relid)
 			continue;
 		foreach(each, cascade->steps)
 		{
 			const CascadeStep *step = lfirst(each);
+			Bitmapset **keys = step->orphans ? &test->pinned : &test->followed;
 
-			if (step->orphans && relation_is_within(table->rd_id, step->source))
-				pinned = add_columns(pinned, table, cascade_parent_columns(step));
+			if (!relation_is_within(table->rd_id, step->source))
+				continue;
+			*keys = add_columns(*keys, table, cascade_parent_columns(step));
 		}
 		break;
 	}
-	return pinned;
 }
 
 /* Of RowTest, for those of holds_enforced() that bind the table.  They last as long as the current
@@ -300,7 +301,7 @@ row_tests_build(Relation table, const List *holds)
 		RowTest *test = lfirst(cell);
 
 		if (test->hold->cascade)
-			test->pinned = pinned_columns(holds, test->hold->relid, table);
+			note_keys(test, holds, table);
 	}
 	return tests;
 }

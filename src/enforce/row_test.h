@@ -20,7 +20,8 @@ typedef struct RowTest
 	Bitmapset *columns; /* those that decide, unless the next is set */
 	bool any_column;
 	Bitmapset *pinned; /* those by which other held rows lead to this one, with no key to follow */
-	List *relations;   /* the OIDs of other tables that it reads */
+	Bitmapset *followed; /* the same, with a key that takes them along or refuses the change */
+	List *relations;	 /* the OIDs of other tables that it reads */
 	bool immutable;
 	bool users_code;
 

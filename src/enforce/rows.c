@@ -8,6 +8,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
@@ -42,6 +43,17 @@ typedef struct TableTests
 	List *watched; /* the OIDs of the tables whose change outdates them */
 	ExprContext *context;
 } TableTests;
+
+/*
+ * What this transaction has done under cascades.  From the change of a key until its foreign key
+ * acts, the children lead to no held row, and a function or a trigger can run meanwhile.
+ */
+typedef struct CascadeWrites
+{
+	TransactionId transaction;
+	CommandId last_unlink; /* the last command that removed a row, or changed where it leads */
+	bool rekeyed;		   /* a held row's children have followed its key */
+} CascadeWrites;
 
 static HTAB *cache = NULL;
 static uint64 changes = 0;
@@ -152,6 +164,23 @@ tests_of(Relation table)
 	return entry;
 }
 
+static CascadeWrites *
+cascade_writes(void)
+{
+	static CascadeWrites writes;
+
+	if (writes.transaction != GetTopTransactionId())
+		writes = (CascadeWrites){.transaction = GetTopTransactionId()};
+	return &writes;
+}
+
+static void
+note_unlink(const RowTest *test, CommandId command)
+{
+	if (test->hold->cascade && command != InvalidCommandId)
+		cascade_writes()->last_unlink = Max(cascade_writes()->last_unlink, command);
+}
+
 /* Refuse to take all rows out of a held table, or out of a leaf that has held rows. */
 void
 enforce_check_emptying(Oid relid, const char *verb)
@@ -166,6 +195,7 @@ enforce_check_emptying(Oid relid, const char *verb)
 
 		if (hold != 0)
 			enforce_refuse(hold, psprintf("%s table %s", verb, sql_relation(relid)));
+		note_unlink(test, GetCurrentCommandId(false));
 	}
 	table_close(table, NoLock);
 }
@@ -185,7 +215,8 @@ enforce_check_column(Oid relid, const char *column, bool is_rename)
 		/* A key follows a rename. */
 		if (is_rename
 				? test->bound_table == test->hold->relid && bms_is_member(number, test->columns)
-				: bms_is_member(number, test->columns) || bms_is_member(number, test->pinned))
+				: bms_is_member(number, test->columns) || bms_is_member(number, test->pinned) ||
+					  bms_is_member(number, test->followed))
 			enforce_refuse(test->hold->id, psprintf("change column \"%s\" of table %s", column,
 													sql_relation(relid)));
 	}
@@ -246,14 +277,27 @@ static void
 check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
 {
 	bool orphans = columns_differ(test->pinned, trigger->tg_trigslot, trigger->tg_newslot);
+	bool rekeys = columns_differ(test->followed, trigger->tg_trigslot, trigger->tg_newslot);
 	List *before;
 	List *after;
 	ListCell *cell;
 
-	if (!orphans && !test->any_column &&
+	if (!orphans && !rekeys && !test->any_column &&
 		!columns_differ(test->columns, trigger->tg_trigslot, trigger->tg_newslot))
 		return;
+	note_unlink(test, command);
 	before = row_test_run(test, context, trigger->tg_trigslot, command);
+
+	/* A row that follows its parent's new key led nowhere just before. */
+	if (before == NIL && (orphans || rekeys) && cascade_writes()->rekeyed)
+		before = row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
+	if (before != NIL && rekeys && command != InvalidCommandId)
+	{
+		/* Foreign keys do not act in a replica's session. */
+		orphans |= cascade_writes()->last_unlink > command ||
+				   SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
+		cascade_writes()->rekeyed = true;
+	}
 	after = before == NIL || orphans
 				? NIL
 				: row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
@@ -273,7 +317,10 @@ check_delete(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 	bool moved = HeapTupleHeaderIndicatesMovedPartitions(trigger->tg_trigtuple->t_data);
 	List *ids;
 
-	if (moved && judges_moves_beforehand(test, trigger->tg_relation))
+	note_unlink(test, command);
+
+	/* A move changes every key that points to the table. */
+	if (moved && test->followed == NULL && judges_moves_beforehand(test, trigger->tg_relation))
 		return;
 	ids = row_test_run(test, context, trigger->tg_trigslot, command);
 	if (ids != NIL)

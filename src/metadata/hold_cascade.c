@@ -19,7 +19,8 @@
 #define SELECT_STEPS \
 	"WITH keys (parent, child, parent_columns, child_columns, operators, key, orphans) AS (" \
 	"SELECT confrelid, conrelid, " NAMES("confrelid", "confkey") ", " NAMES("conrelid", "conkey") ", " \
-	"conpfeqop::text[], oid, confupdtype IN ('n', 'd') FROM pg_constraint " \
+	"conpfeqop::text[], oid, confupdtype NOT IN ('c', 'r') OR " \
+	"to_jsonb(k) @> '{\"conenforced\": false}' FROM pg_constraint k " \
 	"WHERE contype = 'f' AND conparentid = 0 AND confrelid = ANY ($1)) " \
 	"SELECT *, NULL, NULL, NULL, NULL, NULL, NULL::oid, NULL::text[], NULL::text[], NULL FROM keys UNION ALL " \
 	"SELECT a.oid, c.oid, r.parent_columns, r.columns, '{}', NULL, true, p.name, r.only_where, " \

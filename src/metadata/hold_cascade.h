@@ -16,7 +16,7 @@ typedef struct CascadeStep
 	List *child_columns;
 	List *operators; /* OIDs of "parent = child"; NIL for a related table */
 	Oid key;		 /* InvalidOid for a related table */
-	bool orphans;	 /* changing a parent's columns would leave its children behind */
+	bool orphans;	 /* changing a parent's columns could leave its children behind */
 
 	/* For a related table. */
 	char *policy;

@@ -96,6 +96,29 @@ SELECT is(pass('replies', '1 year'), 0, 'a cascade that is not enforced binds pa
 SELECT works('DELETE FROM replies');
 SELECT retention_release(:hold) \gset
 
+-- Changing the key by which a cascade reaches rows.
+CREATE TABLE firms (id int PRIMARY KEY, code int UNIQUE, tag int UNIQUE, ref int UNIQUE, name text);
+CREATE TABLE sites (id int, firm int REFERENCES firms DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE desks (id int, code int REFERENCES firms (code));
+CREATE TABLE vans (id int, tag int REFERENCES firms (tag) ON UPDATE CASCADE);
+CREATE TABLE shops (ref int PRIMARY KEY REFERENCES firms (ref) ON UPDATE CASCADE);
+CREATE TABLE tills (ref int REFERENCES shops DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO firms VALUES (1, 1, 1, 1, 'held'), (2, 2, 2, 2, 'free');
+INSERT INTO sites VALUES (1, 1); INSERT INTO desks VALUES (1, 1); INSERT INTO vans VALUES (1, 1);
+INSERT INTO shops VALUES (1); INSERT INTO tills VALUES (1);
+SET CONSTRAINTS ALL IMMEDIATE;
+SELECT retention_hold('firms', 'case', $$name = 'held'$$, cascade => true, enforce => true) AS hold \gset
+CREATE FUNCTION drop_vans() RETURNS void LANGUAGE sql AS 'DELETE FROM vans';
+SELECT barred(s) FROM unnest(ARRAY[
+	'SET CONSTRAINTS ALL DEFERRED; UPDATE firms SET id = 9 WHERE id = 1; DELETE FROM sites; UPDATE firms SET id = 1 WHERE id = 9',
+	'WITH u AS (UPDATE firms SET code = 9 WHERE id = 1 RETURNING 1) UPDATE firms SET code = 1 FROM u WHERE id = 2',
+	'WITH u AS (UPDATE firms SET tag = 9 WHERE id = 1 RETURNING 1) SELECT drop_vans() FROM u',
+	'SET CONSTRAINTS ALL DEFERRED; UPDATE firms SET ref = 9 WHERE id = 1; DELETE FROM tills; UPDATE firms SET ref = 1 WHERE id = 1']) s;
+SELECT works('UPDATE firms SET id = 3, code = 3 WHERE id = 2; UPDATE firms SET tag = tag + 10');
+SELECT is(tag, 11, 'a held row follows its parent''s key') FROM vans;
+SELECT barred('DELETE FROM vans');
+SELECT retention_release(:hold) \gset
+
 -- A minimum period on a partitioned table.
 CREATE TABLE bills (id int, at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE bills_old PARTITION OF bills FOR VALUES FROM ('1990-01-01') TO ('2000-01-01');
