@@ -221,6 +221,43 @@ direct_test(const Term *term, Relation table)
 }
 
 static RowTest *
+time_test(const Term *term, Relation table, const char *time)
+{
+	Term reading = {.hold = term->hold,
+					.condition = term->condition,
+					.covers = psprintf("pg_catalog.isfinite(%s)", time),
+					.id = psprintf("extract(epoch FROM %s) * 1000000", time)};
+
+	return direct_test(&reading, table);
+}
+
+/* With the tests of a minimum period's time, from the condition that minimum_period.c wrote. */
+static RowTest *
+own_test(const Term *term, Relation table)
+{
+	RowTest *test = direct_test(term, table);
+	OpExpr *younger;
+	RoleSwitch role;
+	char *time;
+
+	if (term->hold->period == NULL || term->condition == NULL ||
+		!IsA(term->condition->node, CoalesceExpr))
+		return test;
+	younger = linitial(((CoalesceExpr *) term->condition->node)->args);
+	if (!IsA(younger, OpExpr))
+		return test;
+	role_enter(&role, extension_owner(), NULL, term->hold->time_zone);
+	time = expression_deparse(linitial(younger->args), term->hold->relid, true);
+	role_leave(&role);
+	test->time = time_test(term, table, time);
+	test->earliest = time_test(term, table,
+							   psprintf("CASE WHEN pg_catalog.isfinite(%s) THEN %s "
+										"ELSE pg_catalog.date_trunc('day', pg_catalog.now()) END",
+										time, time));
+	return test;
+}
+
+static RowTest *
 cascade_test(const Term *term, const Hold *reached, Relation table)
 {
 	RowTest *test = test_create(term, reached->relid);
@@ -295,7 +332,7 @@ row_tests_build(Relation table, const List *holds)
 			tests = lappend(tests, cascade_test(lfirst(term), hold, table));
 	}
 	foreach(term, list_concat(terms_of(direct[false], false), terms_of(direct[true], false)))
-		tests = lappend(tests, direct_test(lfirst(term), table));
+		tests = lappend(tests, own_test(lfirst(term), table));
 	foreach(cell, tests)
 	{
 		RowTest *test = lfirst(cell);

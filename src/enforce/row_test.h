@@ -25,6 +25,10 @@ typedef struct RowTest
 	bool immutable;
 	bool users_code;
 
+	/* For a minimum period, two tests that give a time in the place of an id. */
+	struct RowTest *time;	  /* the row's own; none if it is undated */
+	struct RowTest *earliest; /* that an update may give it */
+
 	/* The first that is set is used.  With neither, "query" is planned for each row. */
 	ExprState *state;
 	SPIPlanPtr plan;

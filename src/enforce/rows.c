@@ -273,6 +273,19 @@ judges_moves_beforehand(const RowTest *test, Relation leaf)
 	return true;
 }
 
+/* An earlier time would end a held row's minimum period sooner. */
+static void
+check_backdating(const RowTest *test, ExprContext *context, const TriggerData *trigger,
+				 CommandId command)
+{
+	List *earliest = row_test_run(test->earliest, context, trigger->tg_trigslot, command);
+	List *time = row_test_run(test->time, context, trigger->tg_newslot, InvalidCommandId);
+
+	if (time != NIL && *(int64 *) linitial(time) < *(int64 *) linitial(earliest))
+		enforce_refuse(test->hold->id, psprintf("backdate a row of table %s",
+												sql_relation(trigger->tg_relation->rd_id)));
+}
+
 static void
 check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
 {
@@ -309,6 +322,8 @@ check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 											: "update a row of table %s so that it is not held",
 									sql_relation(trigger->tg_relation->rd_id)));
 	}
+	if (before != NIL && test->time != NULL)
+		check_backdating(test, context, trigger, command);
 }
 
 static void

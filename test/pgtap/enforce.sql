@@ -140,6 +140,12 @@ SELECT barred(s) FROM unnest(ARRAY['DELETE FROM bills WHERE id = 2', 'DELETE FRO
 	'TRUNCATE bills_new', 'DROP TABLE bills_new', 'DROP TABLE bills', 'ALTER TABLE bills DETACH PARTITION bills_rest']) s;
 SELECT works(s) FROM unnest(ARRAY['UPDATE bills SET at = NULL WHERE id = 8',
 	'ALTER TABLE bills DETACH PARTITION bills_older; DROP TABLE bills_older']) s;
+SELECT barred(s) FROM unnest(ARRAY[
+	$$UPDATE bills SET at = now() - interval '10 years' + interval '1 hour' WHERE id = 3$$,
+	$$UPDATE bills SET at = at - interval '1 microsecond' WHERE id = 3$$,
+	$$UPDATE bills SET at = now() - interval '9 years' WHERE id = 8$$]) s;
+SELECT works(s) FROM unnest(ARRAY[$$UPDATE bills SET at = at + interval '1 day' WHERE id = 3$$,
+	$$UPDATE bills SET at = at - interval '1 day' WHERE id = 6$$, 'UPDATE bills SET at = current_date WHERE id = 8']) s;
 SELECT is(pass('bills', '1 year'), 2, 'a pass takes what is past the minimum');
 SELECT is(ids('bills'), '2 3 4 5 8', 'and no more');
 SELECT is(to_regclass('bills_old'), NULL, 'it drops a leaf without held rows');
