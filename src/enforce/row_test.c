@@ -212,6 +212,7 @@ direct_test(const Term *term, Relation table)
 	foreach(cell, condition->columns)
 		test->columns =
 			add_columns(test->columns, table, list_make1(((Column *) lfirst(cell))->name));
+	test->named = bms_copy(test->columns);
 	if (test->any_column || test->users_code || has_virtual_columns(table) ||
 		strstr(term->covers, "IN (SELECT") != NULL)
 		prepare_query(test, table);
@@ -276,7 +277,9 @@ cascade_test(const Term *term, const Hold *reached, Relation table)
 
 		if (step->child != reached->relid)
 			continue;
-		test->columns = add_columns(test->columns, table, step->child_columns);
+		test->named = add_columns(test->named, table, cascade_spelled_columns(step, false));
+		test->columns =
+			add_columns(bms_union(test->columns, test->named), table, step->child_columns);
 		test->any_column |= step->only_where != NULL || strings_contain(step->child_columns, "");
 	}
 	prepare_query(test, table);
@@ -304,6 +307,7 @@ note_keys(RowTest *test, const List *holds, Relation table)
 			if (!relation_is_within(table->rd_id, step->source))
 				continue;
 			*keys = add_columns(*keys, table, cascade_parent_columns(step));
+			test->named = add_columns(test->named, table, cascade_spelled_columns(step, true));
 		}
 		break;
 	}

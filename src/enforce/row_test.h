@@ -21,6 +21,7 @@ typedef struct RowTest
 	bool any_column;
 	Bitmapset *pinned; /* those by which other held rows lead to this one, with no key to follow */
 	Bitmapset *followed; /* the same, with a key that takes them along or refuses the change */
+	Bitmapset *named;	 /* those that a condition or another expression knows by name */
 	List *relations;	 /* the OIDs of other tables that it reads */
 	bool immutable;
 	bool users_code;

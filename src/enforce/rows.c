@@ -212,9 +212,9 @@ enforce_check_column(Oid relid, const char *column, bool is_rename)
 	{
 		const RowTest *test = lfirst(cell);
 
-		/* A key follows a rename. */
+		/* A key or a plain join follows a rename. */
 		if (is_rename
-				? test->bound_table == test->hold->relid && bms_is_member(number, test->columns)
+				? bms_is_member(number, test->named)
 				: bms_is_member(number, test->columns) || bms_is_member(number, test->pinned) ||
 					  bms_is_member(number, test->followed))
 			enforce_refuse(test->hold->id, psprintf("change column \"%s\" of table %s", column,

@@ -25,7 +25,8 @@
 typedef struct Filter
 {
 	const CascadeStep *step;
-	char *sql;
+	Expression *bound;
+	char *sql; /* only of a plain test of the row */
 } Filter;
 
 /* The OIDs of the tables that cascade_holds_sql() names. */
@@ -73,6 +74,7 @@ bind_filter(void *arg)
 	role_enter(&role, step->owner, step->search_path, step->time_zone);
 	condition = expression_condition(&scope, step->only_where);
 	role_leave(&role);
+	filter->bound = condition;
 	if (condition->immutable && !condition->users_code && !expression_may_fail(condition))
 		filter->sql = condition->sql;
 }
@@ -118,21 +120,46 @@ side_of(const CascadeStep *step, int place, bool of_parent)
 	return side.bound;
 }
 
+static List *
+add_names(List *names, const Expression *expression, Oid relid)
+{
+	ListCell *cell;
+
+	if (expression == NULL)
+		return names;
+	foreach(cell, expression->whole_row ? columns_of(relid) : expression->columns)
+		names = lappend(names, ((Column *) lfirst(cell))->name);
+	return names;
+}
+
 /* The names of the parent's columns that the step's join reads. */
 List *
 cascade_parent_columns(const CascadeStep *step)
 {
 	List *names = NIL;
-	ListCell *cell;
 
 	for (int i = 0; i < list_length(step->parent_columns); i++)
-	{
-		const Expression *side = side_of(step, i, true);
-
-		foreach(cell, side != NULL ? side->columns : NIL)
-			names = lappend(names, ((Column *) lfirst(cell))->name);
-	}
+		names = add_names(names, side_of(step, i, true), step->source);
 	return names;
+}
+
+/* The names of one table's columns in the step's expressions, which do not follow a rename. */
+List *
+cascade_spelled_columns(const CascadeStep *step, bool of_parent)
+{
+	List *plain = of_parent ? step->parent_columns : step->child_columns;
+	Oid relid = of_parent ? step->source : step->child;
+	Filter filter = {.step = step};
+	List *names = NIL;
+
+	for (int i = 0; i < list_length(plain); i++)
+	{
+		if (column_by_name(relid, list_nth(plain, i)) == NULL)
+			names = add_names(names, side_of(step, i, of_parent), relid);
+	}
+	if (!of_parent && step->only_where != NULL)
+		(void) attempt_unless_locked(bind_filter, &filter);
+	return add_names(names, filter.bound, relid);
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "metadata/hold_cascade.h"
 
 extern List *cascade_tables_read(const Hold *reached);
+extern List *cascade_spelled_columns(const CascadeStep *step, bool of_parent);
 extern List *cascade_parent_columns(const CascadeStep *step);
 extern bool cascade_is_readable(const Hold *reached, Oid role);
 extern char *cascade_holds_sql(const Hold *reached, const char *held, const char *held_by);

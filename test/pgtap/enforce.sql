@@ -119,6 +119,23 @@ SELECT is(tag, 11, 'a held row follows its parent''s key') FROM vans;
 SELECT barred('DELETE FROM vans');
 SELECT retention_release(:hold) \gset
 
+-- The columns that a related table's only_where and join_on read.
+CREATE TABLE posts (id int PRIMARY KEY, slug text UNIQUE);
+CREATE TABLE likes (post int, kind text, note text);
+CREATE TABLE links (slug text);
+INSERT INTO posts VALUES (1, 'a'); INSERT INTO likes VALUES (1, 'Post'); INSERT INTO links VALUES ('A');
+SELECT retention_add_policy('posts'), retention_add_related('posts', 'likes', 'post = id', $$kind = 'Post'$$),
+	retention_add_related('posts', 'links', 'lower(links.slug) = posts.slug'),
+	retention_hold('posts', 'case', 'id = 1', cascade => true, enforce => true) AS hold \gset
+SELECT barred(s) FROM unnest(ARRAY['ALTER TABLE likes ALTER kind TYPE text USING lower(kind)', 'ALTER TABLE likes DROP kind',
+	'ALTER TABLE likes RENAME kind TO k', 'ALTER TABLE likes ALTER post TYPE int USING 2',
+	$$ALTER TABLE links ALTER slug TYPE text USING 'b'$$, $$ALTER TABLE posts ALTER slug TYPE text USING 'b'$$,
+	'ALTER TABLE links RENAME slug TO s', 'ALTER TABLE posts RENAME slug TO s']) s;
+SELECT works('ALTER TABLE likes ALTER note TYPE varchar; ALTER TABLE likes RENAME note TO remark');
+SELECT works('ALTER TABLE likes RENAME post TO target');
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM likes', 'DELETE FROM links']) s;
+SELECT retention_release(:hold) \gset
+
 -- A minimum period on a partitioned table.
 CREATE TABLE bills (id int, at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE bills_old PARTITION OF bills FOR VALUES FROM ('1990-01-01') TO ('2000-01-01');
