@@ -312,6 +312,7 @@ make_plan(Work *work, Round *round)
 	MemoryContext step = MemoryContextSwitchTo(round->context);
 	Store *overrides =
 		work->rule->dataset != NIL ? overrides_store(work->rule->policy->name) : NULL;
+	bool outdated = overrides != NULL && override_changes_outdate(work->rule);
 	PassPlan *plan = plan_round(work, round);
 	Tally due = plan_due(plan);
 	bool stopped =
@@ -325,6 +326,7 @@ make_plan(Work *work, Round *round)
 	round->plan = plan;
 	round->overrides = overrides;
 	work->rule->overrides_compared = true;
+	work->engine.reshaped |= outdated;
 	if (takes_rows && round->path == PATH_SHARD)
 		round->remote = shard_open(work, plan, round->unit_base);
 	else if (takes_rows)

@@ -52,8 +52,17 @@ dataset_sql(const Rule *rule, const TupleTableSlot *key)
 	return psprintf("(%s)", match);
 }
 
-/* Set rule->overridden.  "planned" is the plan's overrides_store().  False if a new plan is needed.
- */
+/* Has the first override of some kind arrived since the rule was bound?  Its plan would miss it. */
+bool
+override_changes_outdate(const Rule *rule)
+{
+	OverrideUse now = overrides_in_use(rule->policy->name);
+
+	return now.any != rule->overrides.any || now.age != rule->overrides.age ||
+		   now.keep_last != rule->overrides.keep_last;
+}
+
+/* Set rule->overridden from the plan's overrides_store().  False if a new plan is needed. */
 bool
 override_changes_bind(Rule *rule, Store *planned)
 {

@@ -6,6 +6,7 @@
 
 #include "plan/rule.h"
 
+extern bool override_changes_outdate(const Rule *rule);
 extern bool override_changes_bind(Rule *rule, Store *planned);
 
 #endif
