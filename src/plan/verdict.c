@@ -210,19 +210,19 @@ is_continued(const Judge *judge, const TupleTableSlot *listed)
 
 /*
  * REASON_UNDATED or REASON_FUTURE if its time keeps the unit, or else REASON_NONE.  expire_if needs
- * no time; but under keep_last, a unit in the far future may well be the newest.
+ * no time; but under keep_last, a unit without a sound one may well be the newest.
  */
 static Reason
 kept_by_time(const Judge *judge, const TupleTableSlot *listed, int flags)
 {
-	bool met = meets_condition(judge, flags);
+	bool met = meets_condition(judge, flags) && judge->dataset.keep_last == 0;
 
 	if (rule_goes_by_condition(judge->rule))
 		return REASON_NONE;
 	if (is_undated(judge, listed))
 		return met ? REASON_NONE : REASON_UNDATED;
 	if (is_far_future(judge, listed))
-		return met && judge->dataset.keep_last == 0 ? REASON_NONE : REASON_FUTURE;
+		return met ? REASON_NONE : REASON_FUTURE;
 	return REASON_NONE;
 }
 

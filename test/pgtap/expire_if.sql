@@ -30,8 +30,7 @@ SELECT is(purged('tokens'), 6, 'undated and far-future rows too');
 SELECT is(remaining('tokens'), '3 4 6 8', 'NULL does not expire');
 UPDATE tokens SET revoked = true;
 SELECT retention_alter_policy('tokens', keep_last => 1) \gset
-SELECT retention_hold('tokens', 'case', 'id = 6') \gset
-SELECT is(reasons('tokens'), 'far future=1, hold=1, keep_last=2', 'keep_last keeps what may be the newest');
+SELECT is(reasons('tokens'), 'far future=1, keep_last=2, undated=1', 'keep_last keeps what may be the newest');
 
 -- Partitions
 CREATE TABLE steps (run, id, at, done) AS VALUES

@@ -263,7 +263,7 @@ BEGIN
         WHEN NOT expiring AND (terms.keep_last > 0 OR s.keep_if OR s.action = 'archive') THEN 'not kept'
     END;
     u.kept := CASE
-        WHEN s.clock IS NOT NULL AND u.moment IS NULL AND NOT u.met AND NOT timeless THEN
+        WHEN s.clock IS NOT NULL AND u.moment IS NULL AND (NOT u.met OR terms.keep_last > 0) AND NOT timeless THEN
             CASE WHEN s.action = 'archive' AND s.partition_by IS NOT NULL AND stress.archive_obstacle(s, u) = 'archived'
                  THEN 'archived' ELSE 'undated' END
         WHEN stress.is_far(u.moment) AND NOT timeless AND (NOT u.met OR terms.keep_last > 0)
