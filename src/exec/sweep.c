@@ -248,6 +248,16 @@ probe_index(const Sweep *sweep, const char *from)
 			   : NULL;
 }
 
+static BlockNumber
+heap_blocks(Oid heap)
+{
+	Relation table = table_open(heap, NoLock);
+	BlockNumber blocks = RelationGetNumberOfBlocks(table);
+
+	table_close(table, NoLock);
+	return blocks;
+}
+
 /* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
 static ScanKind
 choose_cursor(const Sweep *sweep)
@@ -265,6 +275,9 @@ choose_cursor(const Sweep *sweep)
 		work->ledger->record->counts.rows + (int64) plan->plan_rows;
 	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
 		return SCAN_INDEX;
+	/* A bitmap with several rows to a block reads nearly all blocks too. */
+	if (IsA(plan, BitmapHeapScan) && plan->plan_rows >= 4.0 * heap_blocks(sweep->heap))
+		return SCAN_BLOCKS;
 	return IsA(plan, SeqScan) ? SCAN_BLOCKS : SCAN_NONE;
 }
 
