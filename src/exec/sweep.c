@@ -248,19 +248,9 @@ probe_index(const Sweep *sweep, const char *from)
 			   : NULL;
 }
 
-static BlockNumber
-heap_blocks(Oid heap)
-{
-	Relation table = table_open(heap, NoLock);
-	BlockNumber blocks = RelationGetNumberOfBlocks(table);
-
-	table_close(table, NoLock);
-	return blocks;
-}
-
 /* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
 static ScanKind
-choose_cursor(const Sweep *sweep)
+choose_cursor(const Sweep *sweep, BlockNumber blocks)
 {
 	Work *work = sweep->work;
 	Oid index = time_index(work->rule, sweep->heap);
@@ -276,7 +266,7 @@ choose_cursor(const Sweep *sweep)
 	if (IsA(plan, IndexScan) && ((IndexScan *) plan)->indexid == index)
 		return SCAN_INDEX;
 	/* A bitmap with several rows to a block reads nearly all blocks too. */
-	if (IsA(plan, BitmapHeapScan) && plan->plan_rows >= 4.0 * heap_blocks(sweep->heap))
+	if (IsA(plan, BitmapHeapScan) && plan->plan_rows >= 4.0 * blocks)
 		return SCAN_BLOCKS;
 	return IsA(plan, SeqScan) ? SCAN_BLOCKS : SCAN_NONE;
 }
@@ -531,7 +521,8 @@ enter_heap(Sweep *sweep)
 
 	start.blocks = RelationGetNumberOfBlocks(table);
 	table_close(table, NoLock);
-	start.scan = relation_owned_and_usable(sweep->heap) ? choose_cursor(sweep) : SCAN_NONE;
+	start.scan =
+		relation_owned_and_usable(sweep->heap) ? choose_cursor(sweep, start.blocks) : SCAN_NONE;
 	sweep_cursor_set(sweep->work->sharing.cursor, &start);
 	sweep->left_rows |= start.scan == SCAN_NONE;
 	sweep->file = start.file;

@@ -139,10 +139,10 @@ rule_sql_value_is_dated(const Rule *rule, const char *value)
 	const TimeFormat *format = rule->time_format;
 
 	Assert(rule_sql_time_is_ordered(rule));
+	
+	/* For a lower bound, the planner would read the index's dead entries before each batch. */
 	if (format->kind == TIME_NATIVE)
-		return psprintf("(%s > %s OR %s <> ALL (%s))", value,
-						native_literal(format->type, AFTER_PLACEHOLDERS), value,
-						placeholders_sql(format->type));
+		return psprintf("(%s <> ALL (%s))", value, placeholders_sql(format->type));
 	return psprintf("(%s >= %s AND %s < %s)", value, epoch_literal(format, EPOCH_RANGE_START),
 					value,
 					maximum_is_in_range(format) ? psprintf("%d", PG_INT32_MAX)

@@ -8,6 +8,8 @@ start_standby() {
 	as_server_user mkdir "$home"
 	(cd / && as_server_user pg_basebackup -D "$home/data" -R -N -c fast)
 	echo "unix_socket_directories = '$home'" >>"$home/data/postgresql.conf"
+	# Replaying each copy of the database would otherwise wait for the disk.
+	echo "fsync = off" >>"$home/data/postgresql.auto.conf"
 	server_ctl standby start
 }
 

@@ -1,5 +1,5 @@
 -- A sweep by blocks guesses how many hold a batch.  A wrong guess must not make a batch too large.
-SELECT plan(4);
+SELECT plan(5);
 
 -- A third of the first rows are expired, and then all: a guess made there takes three batches' worth.
 CREATE TABLE t AS
@@ -25,4 +25,12 @@ SELECT cmp_ok((SELECT count(*) FROM batches), '>=', 50::bigint, 'which holds for
 SELECT set_eq('SELECT id FROM t', 'TABLE expected', 'the expired rows go, and only they');
 SELECT is((SELECT sum(row_count) FROM retention_audit), (SELECT 120000 - count(*) FROM expected)::numeric,
 	'a batch that was undone is not in the audit');
+
+-- For a tenth of these rows, the planner would choose a bitmap.
+CREATE TABLE scattered AS SELECT now() - g::bigint * 7919 % 50000 * interval '1 min' AS at FROM generate_series(1, 50000) g;
+CREATE INDEX ON scattered (at);
+ANALYZE scattered;
+SELECT retention_add_policy('scattered', time_column => 'at', expire_after => '45000 min', batch_rows => 1000) \gset
+CALL retention_apply_batched('scattered');
+SELECT is((SELECT method FROM retention_passes WHERE policy = 'scattered'), 'sweep', 'rows in every block are swept');
 SELECT * FROM finish();
