@@ -139,7 +139,7 @@ rule_sql_value_is_dated(const Rule *rule, const char *value)
 	const TimeFormat *format = rule->time_format;
 
 	Assert(rule_sql_time_is_ordered(rule));
-	
+
 	/* For a lower bound, the planner would read the index's dead entries before each batch. */
 	if (format->kind == TIME_NATIVE)
 		return psprintf("(%s <> ALL (%s))", value, placeholders_sql(format->type));
