@@ -1,49 +1,66 @@
-# The SQL in the README and the manual runs as printed, their links lead somewhere, and the
-# reference is complete.
+# The examples in the README and the manual run and print what their page shows, the links lead
+# somewhere, and the reference is complete.  test/lib/ManualPage.pm says how examples are marked.
+#
+# scripts/manual sets two variables.  With RETENTION_PAGES, only those pages are checked.  With
+# RETENTION_ACCEPTED, a page whose output differs passes, and is written below that directory.
 
 use strict;
 use warnings;
 
-use File::Basename qw(dirname);
-use PostgreSQL::Test::Utils qw(slurp_file);
+use File::Basename qw(basename dirname);
+use ManualPage qw(run_examples);
+use PostgreSQL::Test::Utils qw(append_to_file slurp_file);
 use RetentionTest;
 use Test::More;
 
-my $root = q{.};
 my $node = start_node('main');
+my @chosen = split q{ }, $ENV{RETENTION_PAGES} // q{};
+my @pages = @chosen ? @chosen : ('README.md', 'CHANGELOG.md', glob 'docs/*.md');
 
-# A block that needs more than the server has a comment before it.
-sub run_page
+# Queries to run in a page's database after its examples, with their results.
+my %afterwards = (
+	'README.md' => [
+		'SELECT count(*), (SELECT sum(row_count) FROM retention_audit) FROM events',
+		'90|275', "the README's example keeps 90 days"
+	],
+	'docs/recipes.md' => [
+		'SELECT DISTINCT status FROM retention_apply()', 'done', "every recipe's policy can be applied"
+	],
+	'docs/first_policy.md' => [
+		q{INSERT INTO blobs VALUES (1, now(), NULL), (2, now(), '2020-01-01'), (3, now(), '2020-01-01'), (4, now(), NULL);
+		INSERT INTO uses VALUES (3), (4);
+		SELECT DISTINCT status FROM retention_apply();
+		SELECT id, orphaned_at IS NOT NULL FROM blobs ORDER BY 1},
+		"done\n1|t\n3|f\n4|f",
+		'an orphan is marked, and goes later unless it is used again'
+	]);
+
+sub check_examples
 {
-	my ($page, $database) = @_;
-	my @blocks = slurp_file("$root/$page") =~ /(?<!-->\n)^```sql\n(.*?)^```/gmsx;
+	my ($page) = @_;
+	my $database = lc basename($page, '.md');
+	my $shown = slurp_file($page);
 
 	$node->safe_psql('postgres', "CREATE DATABASE $database");
 	$node->safe_psql($database, 'CREATE EXTENSION retention') if $page ne 'README.md';
-	my ($status, undef, $errors) = $node->psql($database, join "\n", @blocks);
-	my $announced = () = "@blocks" =~ /--[ ]warns/gx;
-	my $warnings = () = $errors =~ /WARNING/gx;
-	ok(@blocks && $status == 0 && $warnings == $announced, "the SQL of $page runs") or diag $errors;
+	my ($real, @faults) = run_examples($node, $database, $shown);
+	ok(!@faults, "the examples of $page run") or diag join "\n", @faults;
+	if ($ENV{RETENTION_ACCEPTED} && $real ne $shown)
+	{
+		append_to_file("$ENV{RETENTION_ACCEPTED}/$page", $real);
+		$shown = $real;
+	}
+	is_deeply([ split /^```/mx, $real ], [ split /^```/mx, $shown ], "$page shows their real output");
+
+	my ($query, $result, $name) = @{ $afterwards{$page} // return };
+	is($node->safe_psql($database, $query), $result, $name);
 	return;
 }
 
-run_page('README.md', 'readme');
-is( $node->safe_psql(
-		'readme', 'SELECT count(*), (SELECT sum(row_count) FROM retention_audit) FROM events'),
-	'90|275',
-	"the README's example keeps 90 days");
-run_page("docs/$_.md", $_) for qw(applying archive artifacts first_policy holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
-is($node->safe_psql('recipes', q{SELECT DISTINCT status FROM retention_apply()}),
-	'done', "every recipe's policy can be applied");
-
-is( $node->safe_psql(
-		'first_policy', q{
-		INSERT INTO blobs VALUES (1, now(), NULL), (2, now(), '2020-01-01'), (3, now(), '2020-01-01'), (4, now(), NULL);
-		INSERT INTO uses VALUES (3), (4);
-		SELECT DISTINCT status FROM retention_apply();
-		SELECT id, orphaned_at IS NOT NULL FROM blobs ORDER BY 1}),
-	"done\n1|t\n3|f\n4|f",
-	'an orphan is marked, and goes later unless it is used again');
+my %runs = map { ("docs/$_.md" => 1) }
+  qw(applying archive artifacts first_policy holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
+check_examples($_)
+  for grep { $runs{$_} || $_ eq 'README.md' || slurp_file($_) =~ /^```\n\n?```text\n/mx } @pages;
 
 sub anchors
 {
@@ -53,7 +70,7 @@ sub anchors
 }
 
 my @broken;
-for my $page ("$root/README.md", glob "$root/docs/*.md")
+for my $page (@pages)
 {
 	for my $link (slurp_file($page) =~ /\]\(([^):\s]+)\)/gx)
 	{
@@ -65,12 +82,17 @@ for my $page ("$root/README.md", glob "$root/docs/*.md")
 	}
 }
 is("@broken", q{}, 'every link leads to a page and a heading');
+if (@chosen)
+{
+	done_testing();
+	exit;
+}
 
 # The names in the query's result that the page does not mention.
 sub missing_from
 {
 	my ($page, $query) = @_;
-	my $text = slurp_file("$root/docs/$page");
+	my $text = slurp_file("docs/$page");
 	my @names = split /\n/x, $node->safe_psql('postgres', "LOAD 'retention'; $query");
 
 	return @names ? join q{ }, grep { $text !~ /\b\Q$_\E\b/x } @names : 'no names';
@@ -87,7 +109,7 @@ is(missing_from('policies.md', $options), q{}, 'every option is described');
 sub signature
 {
 	my ($function) = @_;
-	my ($arguments) = slurp_file("$root/docs/reference.md") =~ /^(?:CALL\ )?$function[(](.*?)[)](?:\s+RETURNS|$)/msx;
+	my ($arguments) = slurp_file('docs/reference.md') =~ /^(?:CALL\ )?$function[(](.*?)[)](?:\s+RETURNS|$)/msx;
 
 	return join q{,}, map { /<options>/x ? split /\n/x, $node->safe_psql('postgres', $options) : /(?:INOUT\ )?(\w+)/x }
 	  split /,/x, $arguments // 'none';
