@@ -87,16 +87,37 @@ check_zone(const Table *table, const Column *from, const Column *to)
 			errhint("Make it a timestamptz, or give the policy time_zone => 'UTC'."));
 }
 
-/* The server cuts blanks off a text that is too long, without an error.  NULL if none can be cut.
+/* The colons of JSON text that are outside its strings: one for each member of an object. */
+static char *
+json_colons_sql(const char *value, bool is_array)
+{
+	return psprintf("regexp_replace(%s COLLATE \"C\", %s, '', 'g')",
+					psprintf(is_array ? "array_to_string(%s, ' ')" : "%s::text", value),
+					quote_literal_cstr("\"(?:[^\"\\\\]|\\\\.)*\"|[^\":]+"));
+}
+
+/*
+ * A condition for a row "r" whose value the server would change without an error; NULL if there can
+ * be none.  It cuts blanks off a text that is too long, keeps only the last of duplicate keys in
+ * jsonb, and shifts a local time that the zone has skipped.
  */
 static char *
-is_cut_sql(const Column *from, const Column *to)
+is_changed_sql(const Column *from, const Column *to)
 {
 	int32 typmod = to->typmod;
 	Oid type = base_element_type(to->type, &typmod);
-	const char *array = type_is_array(getBaseType(to->type)) ? "[]" : "";
-	char *text = psprintf("%s::text%s COLLATE \"C\"", column_sql("r", from), array);
+	Oid from_type = base_element_type(from->type, &(int32){-1});
+	bool is_array = type_is_array(getBaseType(to->type));
+	const char *array = is_array ? "[]" : "";
+	char *value = column_sql("r", from);
+	char *text = psprintf("%s::text%s COLLATE \"C\"", value, array);
 
+	if (from_type == JSONOID && type == JSONBOID)
+		return psprintf("%s <> %s", json_colons_sql(value, is_array),
+						json_colons_sql(psprintf("%s::jsonb%s", value, array), is_array));
+	if (from_type == TIMESTAMPOID && type == TIMESTAMPTZOID)
+		return psprintf("%s::timestamp%s <> %s::timestamptz%s::timestamp%s", value, array, value,
+						array, array);
 	if ((type != VARCHAROID && type != BPCHAROID) || typmod < 0 ||
 		(from->type == to->type && from->typmod == to->typmod))
 		return NULL;
@@ -207,12 +228,12 @@ bind_target(Graph *graph, Table *table, Oid target)
 	{
 		const Column *column = lfirst(cell);
 		const Column *found = target_column(table, target, column);
-		char *is_cut = is_cut_sql(column, found);
+		char *is_changed = is_changed_sql(column, found);
 
-		if (is_cut != NULL)
+		if (is_changed != NULL)
 			table->move_cuts =
 				lappend(table->move_cuts,
-						psprintf("WHEN %s THEN %s", is_cut, quote_literal_cstr(column->name)));
+						psprintf("WHEN %s THEN %s", is_changed, quote_literal_cstr(column->name)));
 		if (!found->generated)
 			table->move_columns = lappend(table->move_columns, pstrdup(column->quoted));
 		else if (!column->generated)

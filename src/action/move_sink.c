@@ -15,18 +15,16 @@ reads(const Rule *rule, const Table *table)
 
 /* This error keeps the unit, as one of the target's constraints would. */
 static void
-check_lengths(const Table *table, Statement *statement, const char *rows)
+check_values(const Table *table, Statement *statement, const char *rows)
 {
 	Rows *cut = statement_rows(statement, psprintf("SELECT min(CASE %s END) FROM %s r",
 												   strings_join(table->move_cuts, " "), rows));
 
 	if (!rows_null(cut, 0, 0))
-		ereport(
-			ERROR, errcode(ERRCODE_CHECK_VIOLATION),
-			errmsg(
-				"a value is too long for column \"%s\" of move_to table %s, or would lose its trailing blanks",
-				rows_text(cut, 0, 0), table->move_to),
-			errhint("Give the two columns the same type."));
+		ereport(ERROR, errcode(ERRCODE_CHECK_VIOLATION),
+				errmsg("column \"%s\" of move_to table %s would cut or change a value",
+					   rows_text(cut, 0, 0), table->move_to),
+				errhint("Give the two columns the same type."));
 }
 
 static void
@@ -36,7 +34,7 @@ insert(const Rule *rule, const Table *table, Statement *statement, const char *r
 	int64 arrived;
 
 	if (table->move_cuts != NIL)
-		check_lengths(table, statement, rows);
+		check_values(table, statement, rows);
 	arrived = (int64) statement_run(
 		statement,
 		psprintf("INSERT INTO %s (%s) OVERRIDING SYSTEM VALUE SELECT %s FROM %s r", table->move_to,

@@ -1,6 +1,6 @@
 /*
- * Following tables as they are created, moved, attached, detached and dropped: their creation
- * times, the clocks of TTLs, and the TTLs that schemas give.
+ * Following tables as they are created, renamed, moved, attached, detached and dropped: their
+ * creation times and names, the clocks of TTLs, and the TTLs that schemas give.
  */
 #include "postgres.h"
 
@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "ddl/follow_holds.h"
+#include "ddl/renamed.h"
 #include "metadata/audit.h"
 #include "metadata/clock.h"
 #include "metadata/event_trigger.h"
@@ -96,10 +97,33 @@ table_moved(void)
 		Oid relid = rows_oid(rows, i, 0);
 		const CollectedCommand *command =
 			(CollectedCommand *) DatumGetPointer(rows_datum(rows, i, 1, &(bool){false}));
+		Oid old_schema =
+			command->type == SCT_Simple ? command->d.simple.secondaryObject.objectId : InvalidOid;
 
-		if (command->type == SCT_Simple &&
-			command->d.simple.secondaryObject.objectId != get_rel_namespace(relid))
-			end_ttl_from_schema(relid, "moved to another schema");
+		if (!OidIsValid(old_schema) || old_schema == get_rel_namespace(relid))
+			continue;
+		end_ttl_from_schema(relid, "moved to another schema");
+		renamed_table(relid, get_namespace_name(old_schema), get_rel_name(relid));
+	}
+}
+
+static void
+follow_rename(const RenameStmt *rename)
+{
+	if (rename->renameType == OBJECT_SCHEMA)
+	{
+		schema_ttl_rename(rename->subname, rename->newname);
+		renamed_schema(get_namespace_oid(rename->newname, false), rename->subname);
+	}
+	else if (rename->renameType == OBJECT_TABLE || rename->renameType == OBJECT_FOREIGN_TABLE)
+	{
+		Rows *rows =
+			catalog_query("SELECT objid, schema_name FROM pg_event_trigger_ddl_commands() "
+						  "WHERE classid = 'pg_class'::regclass AND schema_name <> 'pg_temp'",
+						  "");
+
+		if (rows->count > 0)
+			renamed_table(rows_oid(rows, 0, 0), rows_text(rows, 0, 1), rename->relation->relname);
 	}
 }
 
@@ -144,9 +168,7 @@ follow_ddl(Node *statement)
 			table_moved();
 			break;
 		case T_RenameStmt:
-			if (((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
-				schema_ttl_rename(((RenameStmt *) statement)->subname,
-								  ((RenameStmt *) statement)->newname);
+			follow_rename((RenameStmt *) statement);
 			break;
 		case T_CreateStmt:
 		case T_CreateTableAsStmt:

@@ -23,6 +23,7 @@
 #include "metadata/ingest.h"
 #include "metadata/locks.h"
 #include "pass/pass.h"
+#include "plan/leaves.h"
 #include "plan/rule_sql.h"
 #include "policy/keys.h"
 
@@ -157,14 +158,17 @@ bind_source(Ingest *ingest, const char *sql, const char *incremental)
 
 /* A replace is a pass, and must keep what the policy promises. */
 static void
-check_replace(const Policy *policy)
+check_replace(const Rule *rule)
 {
+	const Policy *policy = rule->policy;
 	const char *cause = policy_why_inactive(policy);
 
 	if (policy_has(policy, OPT_EXPORT_ONLY))
 		cause = "under export_only, a run goes only after it is marked as exported";
 	else if (policy->action->updates)
 		cause = "a policy with archive_set deletes nothing";
+	else if (leaves_are_detached(rule))
+		cause = "a policy with leaves => 'detach' deletes nothing";
 	else if (policy_has(policy, OPT_MASK_FIRST))
 		cause = "mask_first needs a pass that commits as it goes";
 	if (cause != NULL)
@@ -391,7 +395,7 @@ retention_ingest(PG_FUNCTION_ARGS)
 	bind_dataset(&ingest, fcinfo->args[4]);
 	bind_source(&ingest, argument_required_text(fcinfo, 1, "source"), argument_text(fcinfo, 3));
 	if (ingest.mode == MODE_REPLACE)
-		check_replace(policy);
+		check_replace(ingest.rule);
 
 	/* The snapshot is taken after the wait, to see what the ingest before this one saw and did. */
 	ingest.entry = ingest_take_turn(policy->name, ingest.key.dataset);

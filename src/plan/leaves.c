@@ -124,12 +124,10 @@ narrow(const Survey *survey, Range range, const Leaf *leaf)
 	return range;
 }
 
-/* Replacing a dataset's runs is no expiry, and deletes them under any policy. */
 bool
 leaves_are_detached(const Rule *rule)
 {
-	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0 &&
-		   rule->terms.supersede == NULL;
+	return strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0;
 }
 
 static void

@@ -12,8 +12,10 @@
 #include "plan/swap.h"
 #include "policy/swap_move.h"
 
-/* Give the stored rows of a related table to the one that has taken its name, if that is the
- * caller's. */
+/* The table that has the name in a fingerprint's "entry" now. */
+#define ENTRY_TABLE "to_regclass(substr(entry, strpos(entry, '=') + 1))"
+
+/* Give a related table's stored rows to the table that has its name, if the caller owns both. */
 void
 swap_move_stored(const Policy *policy, Oid related)
 {
@@ -64,19 +66,19 @@ swap_move_policy(Policy *policy, Oid relid)
 	write_triggers_remove(old);
 }
 
-/* Nor may dropping the backup of a policy's table, or of a related one, end its stored rows. */
+/* Dropping the backup of a policy's table, or of a related one, must not end its stored rows. */
 static void
 keep_stored(const List *dropped)
 {
 	Rows *swaps = catalog_query(
-		"SELECT p.name, d.relid, c.oid FROM _retention.policy p, _retention.policy_binding b, "
-		"unnest(b.fingerprint) entry, unnest($1) d (relid), pg_class c WHERE b.policy = p.name AND "
-		"c.oid = CASE WHEN starts_with(entry, CASE d.relid WHEN p.relation::oid THEN '" OWN_NAME_LABEL
-		"#' "
-		"ELSE 'name of table#' || d.relid || '=' END) "
-		"THEN to_regclass(substr(entry, strpos(entry, '=') + 1)) END AND "
+		"SELECT DISTINCT ON (1, 2) p.name, d.relid, c.oid "
+		"FROM _retention.policy p, _retention.policy_binding b, "
+		"unnest(b.fingerprint) WITH ORDINALITY e (entry, place), unnest($1) d (relid), pg_class c "
+		"WHERE b.policy = p.name AND c.oid = CASE WHEN starts_with(entry, CASE d.relid "
+		"WHEN p.relation::oid THEN '" OWN_NAME_LABEL "#' "
+		"ELSE '" OTHER_NAME_LABEL "#' || d.relid || '=' END) THEN " ENTRY_TABLE " END AND "
 		"c.relkind IN ('r', 'p') AND c.relowner = p.owner::oid AND "
-		"EXISTS (SELECT FROM _retention.undo u WHERE u.policy = p.name)",
+		"EXISTS (SELECT FROM _retention.undo u WHERE u.policy = p.name) ORDER BY 1, 2, place",
 		"O", dropped);
 
 	for (int i = 0; i < swaps->count; i++)
@@ -95,14 +97,15 @@ swap_keep_policies(const List *dropped)
 
 	keep_stored(dropped);
 	kept = catalog_query(
-		"UPDATE _retention.policy p SET relation = c.oid "
-		"FROM _retention.policy_binding b, unnest(b.fingerprint) entry, pg_class c "
+		"UPDATE _retention.policy SET relation = s.successor FROM ("
+		"SELECT DISTINCT ON (1) b.policy, c.oid FROM _retention.policy p, _retention.policy_binding b, "
+		"unnest(b.fingerprint) WITH ORDINALITY e (entry, place), pg_class c "
 		"WHERE p.relation::oid = ANY ($1) AND p.action <> 'drop' AND b.policy = p.name AND "
-		"c.oid = CASE WHEN starts_with(entry, '" OWN_NAME_LABEL "#') "
-		"THEN to_regclass(substr(entry, strpos(entry, '=') + 1)) END AND "
+		"c.oid = CASE WHEN starts_with(entry, '" OWN_NAME_LABEL "#') THEN " ENTRY_TABLE " END AND "
 		"c.relkind IN ('r', 'p', 'f') AND c.relowner = p.owner::oid AND "
 		"NOT EXISTS (SELECT FROM _retention.policy own WHERE own.relation::oid = c.oid) "
-		"RETURNING p.name, c.oid::regclass::text",
+		"ORDER BY 1, place) s (policy, successor) WHERE name = s.policy "
+		"RETURNING name, s.successor::regclass::text",
 		"O", dropped);
 	for (int i = 0; i < kept->count; i++)
 		ereport(WARNING,

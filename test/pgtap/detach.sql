@@ -43,6 +43,8 @@ FROM retention_health, unnest(ARRAY['swept_rest is not detached, because it is a
 WHERE policy = 'swept';
 SELECT matches(detail, 'fired_1 is not detached, because .*delete rule') FROM retention_passes WHERE policy = 'fired';
 SELECT ok(overdue_seconds > 5 * 365 * 86400, policy || ': what waits is overdue') FROM retention_health;
+SELECT refuses($$SELECT retention_ingest('split', 'SELECT 7 AS id, now() AS at', 'replace')$$, 'detach.*deletes nothing',
+               'nor does replacing a run delete rows');
 
 CREATE TABLE waits (at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE waits_1 PARTITION OF waits FOR VALUES FROM (now() - interval '40 days') TO (now() - interval '20 days');

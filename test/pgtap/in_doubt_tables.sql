@@ -68,6 +68,37 @@ SELECT matches(health('stored'), '^broken.*attic.stored', 'a swap by schema');
 SELECT yearly('stored') \gset
 SELECT is(purged('stored'), 2, 'the hold binds a table that is created under the name');
 
+-- A table that was renamed earlier
+CREATE SCHEMA early;
+CALL make('first', 'child', 'brief', 'undone', 'early.moved', 'early.stays');
+SELECT yearly('first'), retention_add_related('first', 'child', join_on => 'id'), retention_drop_table_after('brief', '0 seconds'),
+       yearly('undone'), yearly('early.moved'), yearly('early.stays') \gset
+ALTER TABLE first RENAME TO second;
+ALTER TABLE child RENAME TO kid;
+ALTER TABLE brief RENAME TO briefer;
+ALTER TABLE early.moved SET SCHEMA public;
+ALTER SCHEMA early RENAME TO late;
+CALL swap('kid');
+SELECT matches(health('first'), '^broken.*public.kid .*public.kid_old', 'a related table is renamed, and later swapped');
+CALL swap('second');
+SELECT refuses($$SELECT purged('first')$$, 'public.second has taken the name', 'so is a policy''s table');
+SELECT retention_add_policy('second', name => 'first', dataset_by => 'id', time_column => 'at', expire_after => '1 year') \gset
+SELECT is(purged('first') || remaining('kid') || '|' || remaining('second_old'), '3|1 2 3', 'adding it moves it');
+CALL swap('briefer');
+SELECT matches(health('brief_ttl'), '^broken.*briefer_old', 'and one with a TTL');
+ALTER TABLE moved SET SCHEMA attic;
+CALL make('moved');
+DROP TABLE attic.moved;
+SELECT matches(health('early.moved'), '^broken.*dropped after public.moved', 'a move to another schema, then a swap and a drop');
+ALTER SCHEMA late RENAME TO later;
+CREATE SCHEMA late;
+CALL make('late.stays');
+SELECT matches(health('early.stays'), '^broken.*late.stays .*later.stays', 'a schema is renamed, and later swapped');
+ALTER TABLE undone RENAME TO undone_old;
+ALTER TABLE undone_old RENAME TO undone;
+CALL make('undone_old');
+SELECT is(purged('undone'), 3, 'a rename that is undone leaves no name behind');
+
 -- Dropping and detaching
 CREATE TABLE parts (id int, at timestamptz) PARTITION BY LIST (id);
 CREATE TABLE parts_1 (at timestamptz, id int);
@@ -123,5 +154,15 @@ SELECT is(purged('owners') || remaining('owners'), '21', 'also as related rows')
 SELECT matches(detail, 'forever', 'and from a TTL') FROM retention_apply('logs_ttl');
 SELECT retention_remove_override('logs', '{"id": 1}') \gset
 SELECT is(purged('short'), 1, 'until it is removed');
+
+CALL make('calls', 'senders');
+CREATE TABLE old_calls (LIKE calls);
+CREATE TABLE old_senders (LIKE senders);
+SELECT yearly('calls'), retention_set_override('calls', '{"id": 1}', forever => true),
+       retention_add_policy('senders', time_column => 'at', expire_after => '1 year', move_to => 'old_senders'),
+       retention_add_related('senders', 'calls', join_on => 'id', discard => true),
+       retention_add_policy('calls', name => 'mover', time_column => 'at', expire_after => '1 year', move_to => 'old_calls') \gset
+SELECT is(purged('senders') || remaining('calls'), '21', 'forever binds a move that would discard the rows');
+SELECT is(purged('mover') || remaining('old_calls'), '11', 'but not one that keeps them');
 
 SELECT * FROM finish();

@@ -107,4 +107,13 @@ SELECT retention_add_policy('images', time_column => 'at', expire_after => '1d',
 CREATE TRIGGER tidy BEFORE UPDATE OR DELETE ON images FOR EACH ROW EXECUTE FUNCTION lo_manage(body);
 SELECT refuses($$SELECT applied('images')$$, 'tidy.*large objects', 'a move does not let a trigger unlink its large objects');
 
+CREATE TABLE bodies (id int, at timestamptz DEFAULT ago(9), body json, parts json[], seen timestamp);
+CREATE TABLE cold.bodies (id int, at timestamptz, body jsonb, parts jsonb[], seen timestamptz);
+INSERT INTO bodies (id, body, parts, seen)
+VALUES (1, '{"b": "x:\":\\", "a" : [{"a": 1}, {"a": "\u003a"}]}', ARRAY['{"a": ":"}', NULL]::json[], '2020-10-25 02:30'),
+       (2, '{"a": 1, "a": 2}', NULL, NULL), (3, '[{"x": {"a": 1, "\u0061": 1}}]', NULL, NULL),
+       (4, NULL, ARRAY['{"a": 1, "a": 2}'::json], NULL), (5, NULL, NULL, '2020-03-29 02:30');
+SELECT retention_add_policy('bodies', time_column => 'at', time_zone => 'Europe/Paris', expire_after => '1d', move_to => 'cold.bodies') \gset
+CALL takes('bodies', 'rows=1 skipped=4', '2 3 4 5', 'a row stays if it would lose a JSON key, or its time would shift', foreseen => false);
+
 SELECT * FROM finish();
