@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Finds or fetches a PostgreSQL installation, and builds the extension for it under build/.
 
-# shellcheck source=scripts/lib/common.sh
-. "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=scripts/lib/assert_server.sh
+. "$(dirname "${BASH_SOURCE[0]}")/assert_server.sh"
 
 SUPPORTED_MAJORS=(14 15 16 17 18)
 DEBIAN_PREFIX=/usr/lib/postgresql
@@ -41,8 +41,9 @@ use_debian_postgres() {
 	PG_CONFIG=$DEBIAN_PREFIX/$1/bin/pg_config
 }
 
-# The server reads time zones from where it was installed, so root's copy cannot lie in its home.
-conda_cache() {
+# Where fetched programs are kept.  A server reads time zones from where it was installed, and runs
+# as another user than root, so root's copy cannot lie in its home.
+cache_directory() {
 	if [[ ${RETENTION_CACHE-} ]]; then
 		echo "$RETENTION_CACHE"
 	elif ((EUID == 0)); then
@@ -65,7 +66,7 @@ fetch_conda_postgres() {
 # conda-forge's builds name a compiler that we do not have, and assume an older C library.
 use_conda_postgres() {
 	local prefix cflags
-	prefix=$(conda_cache)/pg$1
+	prefix=$(cache_directory)/pg$1
 	mkdir -p "${prefix%/*}"
 	{ flock 9 && fetch_conda_postgres "$1" "$prefix"; } 9>"$prefix.lock"
 	[[ -f $prefix/include/xlocale.h ]] || echo '#include <locale.h>' >"$prefix/include/xlocale.h"
@@ -74,7 +75,16 @@ use_conda_postgres() {
 	MAKE_ARGS+=(CC=gcc "CFLAGS=${cflags/-Wmissing-variable-declarations/}")
 }
 
+use_assert_postgres() {
+	local prefix
+	prefix=$(cache_directory)/pg$1-assert
+	mkdir -p "${prefix%/*}"
+	{ flock 9 && build_assert_server "$1" "$prefix"; } 9>"$prefix.lock" || exit
+	PG_CONFIG=$prefix/bin/pg_config
+}
+
 # find_postgres [MAJOR]: sets PG_CONFIG, PG_MAJOR, MACHINE_MAJOR, and the MAKE_ARGS that a build needs.
+# With ASSERT set, it finds a server that has assertions.
 find_postgres() {
 	[[ ${MACHINE_MAJOR-} ]] || MACHINE_MAJOR=$(machine_major) || exit
 	PG_MAJOR=${1:-$MACHINE_MAJOR}
@@ -82,25 +92,13 @@ find_postgres() {
 		die "PostgreSQL $PG_MAJOR is not supported; the versions are ${SUPPORTED_MAJORS[*]}"
 	ensure_packages gcc libc6-dev make libkrb5-dev
 	MAKE_ARGS=(with_llvm=no)
-	if [[ $PG_MAJOR == "$MACHINE_MAJOR" || -x $DEBIAN_PREFIX/$PG_MAJOR/bin/postgres ]]; then
+	if [[ ${ASSERT-} ]]; then
+		use_assert_postgres "$PG_MAJOR"
+	elif [[ $PG_MAJOR == "$MACHINE_MAJOR" || -x $DEBIAN_PREFIX/$PG_MAJOR/bin/postgres ]]; then
 		use_debian_postgres "$PG_MAJOR"
 	else
 		use_conda_postgres "$PG_MAJOR"
 	fi
-}
-
-# Links the sources into BUILD.  A VPATH build would pick up the objects of a plain "make".
-link_sources() {
-	local file files
-	files=$(project_files | grep -E '^(Makefile$|retention.control$|src/)')
-	[[ $files == "$(cat "$BUILD/sources" 2>/dev/null)" && $BUILD/Makefile -ef $ROOT/Makefile ]] && return
-	find "$BUILD" -type l -delete
-	rm -f "$BUILD"/retention.so "$BUILD"/retention--*.sql
-	while read -r file; do
-		mkdir -p "$(dirname "$BUILD/$file")"
-		ln -sr "$ROOT/$file" "$BUILD/$file"
-	done <<<"$files"
-	echo "$files" >"$BUILD/sources"
 }
 
 # Objects that were compiled for another server or with other flags must go.
@@ -108,7 +106,7 @@ discard_stale_objects() {
 	local recipe
 	recipe=$("$PG_CONFIG" --version && echo "$PG_CONFIG" "${MAKE_ARGS[@]}" "$@" && cat "$ROOT/Makefile")
 	[[ $recipe == "$(cat "$BUILD/recipe" 2>/dev/null)" ]] && return
-	find "$BUILD" -name '*.o' -delete
+	rm -rf "$BUILD/src"
 	echo "$recipe" >"$BUILD/recipe"
 }
 
@@ -116,14 +114,16 @@ discard_stale_objects() {
 # With SANITIZE set, it compiles in AddressSanitizer and UBSan.
 build_extension() {
 	local cflags="-MMD -MP${SANITIZE:+ $SANITIZER_FLAGS}"
-	BUILD=$ROOT/build/pg$PG_MAJOR${SANITIZE:+-sanitize}
+	BUILD=$ROOT/build/pg$PG_MAJOR${ASSERT:+-assert}${SANITIZE:+-sanitize}
 	mkdir -p "$BUILD"
 	{
 		flock 9
-		link_sources
 		discard_stale_objects "$cflags"
+		# make would not notice that a source file of these has been removed.
+		rm -f "$BUILD"/retention.so "$BUILD"/retention--*.sql
 		# The compiler's dependency files stand in for the Makefile's rule that all depends on all.
-		make -s -C "$BUILD" -j "$(nproc)" --eval '-include src/*.d src/*/*.d src/*/*/*.d' HEADER_FILES= \
+		make -s -C "$BUILD" -f ../../Makefile -j "$(nproc)" \
+			--eval '-include src/*.d src/*/*.d src/*/*/*.d' HEADER_FILES= \
 			PG_CONFIG="$PG_CONFIG" "${MAKE_ARGS[@]}" PG_CFLAGS="$cflags" DESTDIR="$1" install >&2 ||
 			die "the build failed"
 	} 9>"$BUILD/lock"

@@ -95,10 +95,10 @@ stage_postgres() {
 	STAGE_PGXS=$STAGE$lib/pgxs
 	mkdir -p "$STAGE${include%/*}"
 	tar -C / -c --exclude bitcode --exclude man --exclude terminfo \
-		--exclude retention.so --exclude retention.control --exclude 'retention--*' \
+		--exclude retention.so --exclude retention.control --exclude 'retention-*' \
 		"${bin#/}" "${lib#/}" "${share#/}" | tar -C "$STAGE" -x
 	ln -s "$include" "$STAGE$include"
-	[[ $bin == "$DEBIAN_PREFIX"/* ]] || rewrite_prefix "${bin%/bin}"
+	[[ ! -d ${bin%/bin}/conda-meta ]] || rewrite_prefix "${bin%/bin}"
 	[[ ! ${SANITIZE-} ]] || preload_sanitizer
 }
 

@@ -124,7 +124,8 @@ run_isolation() {
 		run_driver isolation/pg_isolation_regress "$ROOT/test/isolation" "$@"
 }
 
-# Ends a job however it went: saves its logs, and fails it if it gave no tally or a sanitizer spoke.
+# Ends a job however it went: saves its logs, and fails it if it gave no tally, or if a
+# sanitizer or an assertion found a fault.
 finish_job() {
 	local name=$1 passed=0 failed=1 skipped=0
 	set +e
@@ -139,6 +140,10 @@ finish_job() {
 	fi
 	if grep -rhE -m 1 -A 25 --include '*.log' 'ERROR: AddressSanitizer|: runtime error: ' "$OUT"; then
 		report FAIL "$name" "a sanitizer found a fault"
+		failed=$((failed + 1))
+	fi
+	if grep -rh -m 1 -A 25 --include '*.log' 'TRAP: ' "$OUT"; then
+		report FAIL "$name" "an assertion failed"
 		failed=$((failed + 1))
 	fi
 	((failed == 0)) || echo "      server log and output: ${OUT#"$ROOT"/}/"
