@@ -11,13 +11,14 @@ use strict;
 use warnings;
 
 use Carp qw(croak);
+use Cwd qw(getcwd);
 use Exporter qw(import);
 use PostgreSQL::Test::Cluster;
 use PostgreSQL::Test::Utils ();
 use Test::More;
 
 our @EXPORT =    ## no critic (ProhibitAutomaticExportation)
-  qw(new_node start_node start_standby wait_until has_extension require_extensions old_install);
+  qw(new_node start_node start_standby upgrade_node wait_until has_extension require_extensions old_install);
 
 $ENV{PGUSER} = 'postgres';    ## no critic (RequireLocalizedPunctuationVars)
 
@@ -66,6 +67,36 @@ sub start_standby
 	$standby->init_from_backup($primary, $name, has_streaming => 1);
 	$standby->start;
 	return $standby;
+}
+
+# Stops a running node, takes it through pg_upgrade, and returns the new one, running.  This is one
+# test.  Options as for new_node.
+sub upgrade_node
+{
+	my ($old, %options) = @_;
+	my $checksums = $old->safe_psql('postgres', 'SHOW data_checksums');
+	my ($major) = (PostgreSQL::Test::Utils::run_command([qw(pg_config --version)]))[0] =~ /(\d+)/;
+	my $new = new_node('upgraded', %options,
+		initdb => [ $major >= 18 && $checksums eq 'off' ? '--no-data-checksums' : () ]);
+	my $directory = getcwd();
+
+	$old->stop;
+	chdir $new->basedir or croak "cannot enter the server's directory: $!";
+	PostgreSQL::Test::Utils::command_ok(
+		[
+			'pg_upgrade', $major >= 15 ? '--no-sync' : (),
+			'--username' => 'postgres',
+			'--old-datadir' => $old->data_dir,
+			'--new-datadir' => $new->data_dir,
+			'--old-bindir' => defined $old->install_path ? $old->install_path . '/bin' : $new->config_data('--bindir'),
+			'--socketdir' => $new->host,
+			'--old-port' => $old->port,
+			'--new-port' => $new->port
+		],
+		'pg_upgrade from ' . $old->pg_version . ' to ' . $new->pg_version);
+	chdir $directory or croak "cannot return to $directory: $!";
+	$new->start;
+	return $new;
 }
 
 # Polls until the query gives true, and dies if it never does.

@@ -67,26 +67,6 @@ for my $role (qw(postgres alice))
 	$old->safe_psql('postgres', "DROP DATABASE by_$role");
 }
 
-my $checksums = $old->safe_psql('postgres', 'SHOW data_checksums');
-my ($major) = (PostgreSQL::Test::Utils::run_command([qw(pg_config --version)]))[0] =~ /(\d+)/;
-my $new = new_node('new', initdb => [ $major >= 18 && $checksums eq 'off' ? '--no-data-checksums' : () ]);
-
-$old->stop;
-chdir $new->basedir or die "cannot enter the server's directory: $!\n";
-PostgreSQL::Test::Utils::command_ok(
-	[
-		'pg_upgrade', $major >= 15 ? '--no-sync' : (),
-		'--username' => 'postgres',
-		'--old-datadir' => $old->data_dir,
-		'--new-datadir' => $new->data_dir,
-		'--old-bindir' => defined old_install() ? old_install() . '/bin' : $new->config_data('--bindir'),
-		'--socketdir' => $new->host,
-		'--old-port' => $old->port,
-		'--new-port' => $new->port
-	],
-	'pg_upgrade');
-chdir '/' or die "cannot leave the server's directory: $!\n";
-$new->start;
-is_enforced($new, 'shop');
+is_enforced(upgrade_node($old), 'shop');
 
 done_testing();

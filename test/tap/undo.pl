@@ -87,31 +87,12 @@ my $contents = sql($CONTENTS);
 sql(q{SELECT retention_add_policy('kinds', time_column => 'at', expire_after => '1 day', undo_for => '1 day');
 	SELECT retention_apply('kinds'); CREATE DATABASE copy});
 
-chdir $node->basedir or die "cannot enter the server's directory: $!\n";
-$node->command_ok([qw(pg_dump -Fc -f store.dump postgres)], 'the store is dumped');
-$node->command_ok([qw(pg_restore --exit-on-error -d copy store.dump)], 'and restored');
+my $file = $node->basedir . '/store.dump';
+$node->command_ok([ qw(pg_dump -Fc -f), $file, 'postgres' ], 'the store is dumped');
+$node->command_ok([ qw(pg_restore --exit-on-error -d copy), $file ], 'and restored');
 is(sql("SET ROLE keeper; $RESTORE; $CONTENTS", 'copy'), "4|0\n$contents", 'its rows come back exactly');
 
-my $checksums = sql('SHOW data_checksums');
-my ($major) = (PostgreSQL::Test::Utils::run_command([qw(pg_config --version)]))[0] =~ /(\d+)/;
-my $new = new_node('new', initdb => [ $major >= 18 && $checksums eq 'off' ? '--no-data-checksums' : () ]);
-
-$node->stop;
-PostgreSQL::Test::Utils::command_ok(
-	[
-		'pg_upgrade', $major >= 15 ? '--no-sync' : (),
-		'--username' => 'postgres',
-		'--old-datadir' => $node->data_dir,
-		'--new-datadir' => $new->data_dir,
-		'--old-bindir' => defined old_install() ? old_install() . '/bin' : $new->config_data('--bindir'),
-		'--socketdir' => $new->host,
-		'--old-port' => $node->port,
-		'--new-port' => $new->port
-	],
-	'pg_upgrade');
-$node = $new;
-$node->start;
+$node = upgrade_node($node);
 is(sql("$RESTORE; $CONTENTS"), "4|0\n$contents", 'and they do after pg_upgrade');
 
-chdir '/' or die "cannot leave the server's directory: $!\n";
 done_testing();

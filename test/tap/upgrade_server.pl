@@ -49,29 +49,9 @@ $old->safe_psql(
 			GROUP BY event HAVING event > 0$$);
 	SELECT retention_hold('events', 'inquiry', 'id IN (SELECT event + 1 FROM votes GROUP BY event HAVING event > 1)');
 	SELECT retention_alter_policy('events', manual => true)});
-my $checksums = $old->safe_psql('postgres', 'SHOW data_checksums');
-$old->stop;
 
 # Preloaded, so that a worker could start while pg_upgrade runs the server.
-my ($major) = (PostgreSQL::Test::Utils::run_command([qw(pg_config --version)]))[0] =~ /(\d+)/;
-my $new = new_node('new',
-	preload => 1,
-	initdb => [ $major >= 18 && $checksums eq 'off' ? '--no-data-checksums' : () ]);
-
-chdir $new->basedir or die "cannot enter the server's directory: $!\n";
-PostgreSQL::Test::Utils::command_ok(
-	[
-		'pg_upgrade', $major >= 15 ? '--no-sync' : (),
-		'--username' => 'postgres',
-		'--old-datadir' => $old->data_dir,
-		'--new-datadir' => $new->data_dir,
-		'--old-bindir' => defined old_install() ? old_install() . '/bin' : $new->config_data('--bindir'),
-		'--socketdir' => $new->host,
-		'--old-port' => $old->port,
-		'--new-port' => $new->port
-	],
-	'pg_upgrade from ' . $old->pg_version . ' to ' . $new->pg_version);
-$new->start;
+my $new = upgrade_node($old, preload => 1);
 
 is(stored_state($new, 'postgres'), $state, 'everything is carried');
 is(user_rows($new, 'postgres'), $FILLED_ROWS, 'nothing was purged on the way');
@@ -112,11 +92,11 @@ subtest 'GROUP BY' => sub {
 };
 
 $new->safe_psql('postgres', q{CREATE DATABASE restored});
-$new->command_ok([qw(pg_dump -Fc -f upgraded.dump postgres)], 'the upgraded database can be dumped');
-$new->command_ok([qw(pg_restore --exit-on-error -d restored upgraded.dump)], 'and restored');
+my $file = $new->basedir . '/upgraded.dump';
+$new->command_ok([ qw(pg_dump -Fc -f), $file, 'postgres' ], 'the upgraded database can be dumped');
+$new->command_ok([ qw(pg_restore --exit-on-error -d restored), $file ], 'and restored');
 is( stored_state($new, 'restored', 'paused', 'definition'),
 	stored_state($new, 'postgres', 'paused', 'definition'),
 	'with all that it has');
 
-chdir '/' or die "cannot leave the server's directory: $!\n";
 done_testing();
