@@ -37,6 +37,7 @@ typedef struct Walk
 	List *range_tables; /* of the enclosing queries, innermost first */
 	List *names;
 	int location;
+	int targets;  /* how many written columns have been met */
 	bool grouped; /* some query has an RTE_GROUP */
 } Walk;
 
@@ -95,6 +96,48 @@ add_column(Walk *walk, const Var *var)
 	add_name(walk, var->location, column_meaning(relid, var->varattno, var->vartype));
 }
 
+/* Does the column get the one of its own name from a "*"?  Such a list grows with both tables. */
+static bool
+is_filled_by_star(const Walk *walk, const Query *query, const TargetEntry *target)
+{
+	const Var *var = (Var *) strip_implicit_coercions((Node *) target->expr);
+
+	return IsA(var, Var) && var->varlevelsup == 0 && var->varattno > 0 && !is_named(walk, var) &&
+		   strcmp(get_rte_attribute_name(rt_fetch(var->varno, query->rtable), var->varattno),
+				  target->resname) == 0;
+}
+
+/* Written columns have no location.  They get negative ones, which keep them in their order. */
+static void
+add_targets(Walk *walk, const Query *query, const List *targets)
+{
+	ListCell *cell;
+
+	foreach(cell, targets)
+	{
+		const TargetEntry *target = lfirst(cell);
+
+		if (!target->resjunk && !is_filled_by_star(walk, query, target))
+			add_name(walk, -2 - walk->targets++,
+					 psprintf("%u.%d", rt_fetch(query->resultRelation, query->rtable)->relid,
+							  target->resno));
+	}
+}
+
+static void
+add_written_columns(Walk *walk, const Query *query)
+{
+	if (query->resultRelation == 0)
+		return;
+	add_targets(walk, query, query->targetList);
+	if (query->onConflict != NULL)
+		add_targets(walk, query, query->onConflict->onConflictSet);
+#if PG_VERSION_NUM >= 150000
+	for (int i = 0; i < list_length(query->mergeActionList); i++)
+		add_targets(walk, query, list_nth_node(MergeAction, query->mergeActionList, i)->targetList);
+#endif
+}
+
 static bool
 add_function(Oid function, void *arg)
 {
@@ -144,6 +187,7 @@ walk_node(Node *node, void *arg)
 	}
 	if (IsA(node, Query))
 	{
+		add_written_columns(walk, (Query *) node);
 		walk->range_tables = lcons(((Query *) node)->rtable, walk->range_tables);
 		(void) query_tree_walker((Query *) node, walk_node, walk,
 								 QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);

@@ -119,6 +119,26 @@ ALTER TABLE failing RENAME id TO old_id;
 ALTER TABLE failing ADD id int;
 SELECT refuses($$SELECT purged('failing')$$, 'on_purge no longer means', 'and so does another column');
 
+CREATE TABLE sums (a int UNIQUE, b int, c int);
+SELECT refuses(format($$SELECT add('failing', %L); ALTER TABLE sums DROP b, ADD b int; SELECT purged('failing')$$, statement),
+               'on_purge no longer means', 'and another written column: ' || statement)
+FROM unnest(ARRAY['INSERT INTO sums SELECT old_id, 1 FROM purged', 'INSERT INTO sums (b, c) SELECT 1, 2', 'UPDATE sums SET b = 1',
+                  'INSERT INTO sums (a) VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 1']) statement;
+SELECT add('failing', 'INSERT INTO sums (b, c) SELECT 1, 2') \gset
+ALTER TABLE sums RENAME b TO spare;
+ALTER TABLE sums RENAME c TO b;
+ALTER TABLE sums RENAME spare TO c;
+SELECT refuses($$SELECT purged('failing')$$, 'on_purge no longer means', 'and two written columns that exchange their names');
+
+SELECT fill('copied') \gset
+CREATE TABLE copies (LIKE copied);
+SELECT add('copied', 'INSERT INTO copies SELECT * FROM purged') \gset
+ALTER TABLE copied ADD extra text;
+ALTER TABLE copies ADD extra text;
+SELECT is(purged('copied'), 4, 'a * may grow with both tables');
+ALTER TABLE copied DROP body;
+SELECT refuses($$SELECT purged('copied')$$, 'on_purge no longer means', 'but not shift into other columns');
+
 SELECT fill('growing') \gset
 CREATE FUNCTION label(growing) RETURNS text IMMUTABLE RETURN $1.body;
 SELECT add('growing', 'INSERT INTO seen SELECT length(label(p)) FROM purged p') \gset
