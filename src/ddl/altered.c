@@ -1,8 +1,8 @@
 /*
  * Following ALTER.  A policy refuses no DDL.
  *
- * Only what cannot be seen later is handled here: a column's old name, and an owner who may hand
- * the table back.  Everything else shows when a pass binds the policy.
+ * Only what cannot be seen later is handled here: old names, and an owner who may hand the table
+ * back.  Everything else shows when a pass binds the policy.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 #include "base/column.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "ddl/follow_undo.h"
 #include "metadata/audit.h"
 #include "metadata/event_trigger.h"
 #include "metadata/locks.h"
@@ -92,18 +93,6 @@ rename_column(Oid relid, const char *from, const char *to)
 		"Ott", family, from, to);
 }
 
-static void
-rename_table(const char *from)
-{
-	Rows *renamed = catalog_query(
-		"SELECT c.oid FROM pg_event_trigger_ddl_commands() JOIN pg_class c ON c.oid = objid "
-		"WHERE classid = 'pg_class'::regclass AND relispartition AND relkind = 'p' AND relpersistence <> 't'",
-		"");
-
-	if (renamed->count > 0)
-		undo_rename_partition(rows_oid(renamed, 0, 0), from);
-}
-
 /* The table, or for a composite type, the tables that are made of it. */
 static List *
 tables_named_by(Oid relid)
@@ -153,8 +142,7 @@ follow_alter(Node *statement)
 	alter = IsA(statement, AlterTableStmt) ? (AlterTableStmt *) statement : NULL;
 	foreach(cell, alter != NULL ? alter->cmds : NIL)
 		new_owner |= lfirst_node(AlterTableCmd, cell)->subtype == AT_ChangeOwner;
-	if (rename != NULL && rename->renameType == OBJECT_TABLE)
-		rename_table(rename->relation->relname);
+	undo_follow_alter(statement);
 	if (!new_owner && (rename == NULL || (rename->renameType != OBJECT_COLUMN &&
 										  rename->renameType != OBJECT_ATTRIBUTE)))
 		return;

@@ -1,15 +1,20 @@
 /*
- * The fields of stored composite values, which match by name as columns do.
+ * The names within stored values: the fields of composite types, and the labels of enums.
  *
- * The text of such a value has no names, so they are stored beside it, as in ("a","b"("c")).
- * Arrays, domains and ranges have the fields of what they are made of.  A dropped field's name is
- * empty.
+ * Fields match by name, as columns do.  The text of a composite value has no names, so they are
+ * stored beside it, as in ("a","b"("c")).  A dropped field's name is empty.
+ *
+ * An enum's value is stored as its label.  In the place of fields it has the renames of labels that
+ * have happened since, oldest first, as in ("old"="new").
+ *
+ * Arrays, domains and ranges are described as the type that they are made of.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -22,21 +27,35 @@ typedef struct Field
 {
 	const char *name;
 	List *fields;
-	Oid type; /* not stored */
+	const char *new_label; /* not NULL if this is no field, but a rename of the label "name" */
+	Oid type;			   /* not stored */
 } Field;
 
-/* The composite type that values of this one hold, or InvalidOid. */
+/* What is left of the type without the arrays, domains and ranges around it. */
 static Oid
-composite_within(Oid type)
+innermost_type(Oid type)
 {
 	Oid base = getBaseType(type);
 	Oid inner = type_is_range(base)		   ? get_range_subtype(base)
 				: type_is_multirange(base) ? get_multirange_range(base)
 										   : get_element_type(base);
 
-	if (OidIsValid(inner))
-		return composite_within(inner);
-	return OidIsValid(get_typ_typrelid(base)) ? base : InvalidOid;
+	return OidIsValid(inner) ? innermost_type(inner) : base;
+}
+
+/* The composite type that values of this one hold, or InvalidOid. */
+static Oid
+composite_within(Oid type)
+{
+	Oid inner = innermost_type(type);
+
+	return OidIsValid(get_typ_typrelid(inner)) ? inner : InvalidOid;
+}
+
+static bool
+are_label_renames(const List *stored)
+{
+	return stored != NIL && ((Field *) linitial(stored))->new_label != NULL;
 }
 
 static List *
@@ -90,9 +109,9 @@ append_quoted(StringInfo out, const char *text)
 	appendStringInfoChar(out, '"');
 }
 
-/* Read up to a comma or a parenthesis outside quotes.  NULL if there is nothing before it. */
+/* Read up to one of "ends" outside quotes.  NULL if there is nothing before it. */
 static char *
-read_quoted(const char **cursor)
+read_quoted(const char **cursor, const char *ends)
 {
 	const char *start = *cursor;
 	const char *at = start;
@@ -100,7 +119,7 @@ read_quoted(const char **cursor)
 	StringInfoData text;
 
 	initStringInfo(&text);
-	for (; *at != '\0' && (quoted || strchr(",()", *at) == NULL); at++)
+	for (; *at != '\0' && (quoted || strchr(ends, *at) == NULL); at++)
 	{
 		if (quoted && (*at == '"' || *at == '\\') && at[1] == *at)
 			appendStringInfoChar(&text, *at++);
@@ -122,9 +141,13 @@ spell(const List *fields)
 	initStringInfo(&out);
 	foreach(cell, fields)
 	{
+		const Field *field = lfirst(cell);
+
 		appendStringInfoChar(&out, out.len == 0 ? '(' : ',');
-		append_quoted(&out, ((Field *) lfirst(cell))->name);
-		appendStringInfoString(&out, spell(((Field *) lfirst(cell))->fields));
+		append_quoted(&out, field->name);
+		appendStringInfoString(&out, field->new_label != NULL ? "=" : spell(field->fields));
+		if (field->new_label != NULL)
+			append_quoted(&out, field->new_label);
 	}
 	if (fields != NIL)
 		appendStringInfoChar(&out, ')');
@@ -143,8 +166,13 @@ parse(const char **cursor)
 		char *name;
 
 		++*cursor;
-		name = read_quoted(cursor);
+		name = read_quoted(cursor, ",()=");
 		field->name = name != NULL ? name : "";
+		if (**cursor == '=')
+		{
+			++*cursor;
+			field->new_label = read_quoted(cursor, ",()");
+		}
 		field->fields = parse(cursor);
 		fields = lappend(fields, field);
 	}
@@ -160,35 +188,57 @@ fields_describe(Oid type)
 	return spell(fields_of(type));
 }
 
-static void
-rename_within(List *stored, Oid type, const List *relids, const char *from, const char *to)
+/*
+ * Keep the type's fields and labels from being renamed until this transaction ends.  A rename
+ * changes the descriptions in the store, and would miss those that are not committed yet.
+ */
+void
+fields_lock(Oid type)
 {
-	Oid composite = composite_within(type);
-	Field *renamed = field_named(stored, from);
-	List *present = fields_of(type);
+	Oid inner = innermost_type(type);
 	ListCell *cell;
 
-	if (renamed != NULL && list_member_oid(relids, get_typ_typrelid(composite)))
-		renamed->name = to;
-	foreach(cell, stored)
-	{
-		Field *field = lfirst(cell);
-		const Field *now = field_named(present, field->name);
-
-		if (now != NULL)
-			rename_within(field->fields, now->type, relids, from, to);
-	}
+	if (type_is_enum(inner))
+		LockDatabaseObject(TypeRelationId, inner, 0, RowShareLock);
+	else if (OidIsValid(get_typ_typrelid(inner)))
+		LockRelationOid(get_typ_typrelid(inner), AccessShareLock);
+	foreach(cell, fields_of(inner))
+		fields_lock(((Field *) lfirst(cell))->type);
 }
 
-/* The description of a column of "type", after a field of the relations' row types was renamed. */
-char *
-fields_rename(const char *description, Oid type, const List *relids, const char *from,
-			  const char *to)
+static List *
+rename_within(List *stored, Oid type, const FieldRename *rename)
 {
-	List *stored = parse(&description);
+	Oid inner = innermost_type(type);
+	List *present = fields_of(type);
+	Field *field;
+	ListCell *cell;
 
-	rename_within(stored, type, relids, from, to);
-	return spell(stored);
+	if (inner == rename->enum_type && (stored == NIL || are_label_renames(stored)))
+	{
+		field = palloc(sizeof(Field));
+		*field = (Field){.name = rename->from, .new_label = rename->to};
+		return lappend(stored, field);
+	}
+	if (list_member_oid(rename->relids, get_typ_typrelid(inner)) &&
+		(field = field_named(stored, rename->from)) != NULL)
+		field->name = rename->to;
+	foreach(cell, stored)
+	{
+		const Field *now;
+
+		field = lfirst(cell);
+		if ((now = field_named(present, field->name)) != NULL)
+			field->fields = rename_within(field->fields, now->type, rename);
+	}
+	return stored;
+}
+
+/* The description of a column of "type", after the rename. */
+char *
+fields_rename(const char *description, Oid type, const FieldRename *rename)
+{
+	return spell(rename_within(parse(&description), type, rename));
 }
 
 /* The stored fields for fields_rearrange(), or NIL if the type can read values as they are. */
@@ -222,7 +272,7 @@ rearrange_record(const char *value, const List *stored, Oid type)
 			refuse(type, psprintf("it has a field \"%s\"", name));
 		if (*value++ != (values == NIL ? '(' : ','))
 			refuse(type, "it is not a single record");
-		values = lappend(values, read_quoted(&value));
+		values = lappend(values, read_quoted(&value, ",()"));
 	}
 	initStringInfo(&out);
 	foreach(cell, present)
@@ -264,25 +314,42 @@ rearrange_array(char *value, const List *stored, Oid element)
 	return OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
 }
 
+static char *
+present_label(const char *label, const List *renames)
+{
+	ListCell *cell;
+
+	foreach(cell, renames)
+	{
+		const Field *rename = lfirst(cell);
+
+		if (rename->new_label != NULL && strcmp(label, rename->name) == 0)
+			label = rename->new_label;
+	}
+	return pstrdup(label);
+}
+
 /*
- * The text of a value with the fields that the type has now.  A dropped one is left out, and an
- * added one is NULL.  Fails if a stored field has no place, though it was not dropped.
+ * The text of a value with the fields and labels that the type has now.  A dropped field is left
+ * out, and an added one is NULL.  Fails if a stored field has no place, though it was not dropped.
  */
 char *
 fields_rearrange(char *value, const List *stored, Oid type)
 {
+	bool labels = are_label_renames(stored);
 	Oid base;
-	List *present;
 
-	if (stored == NIL || (present = fields_of(type)) == NIL)
+	if (stored == NIL || (!labels && fields_of(type) == NIL))
 		return value;
 	base = getBaseType(type);
 	if (type_is_array(base))
 		return rearrange_array(value, stored, get_element_type(base));
 	if (type_is_rowtype(base))
 		return rearrange_record(value, stored, base);
+	if (!type_is_range(base) && !type_is_multirange(base))
+		return present_label(value, stored);
 	/* Other fields may give the bounds of a range another order. */
-	if (strcmp(spell(stored), spell(present)) != 0)
-		refuse(base, "the fields of its bounds have changed");
+	if (strcmp(spell(stored), fields_describe(type)) != 0)
+		refuse(base, "the fields or labels of its bounds have changed");
 	return value;
 }

@@ -67,6 +67,7 @@ format_begin_writing(ValueWriter *writer, Oid type)
 	Oid base = getBaseType(type);
 	Oid output;
 
+	fields_lock(base);
 	*writer = (ValueWriter){.form = psprintf("text%s", fields_describe(base)),
 							.raw = base == VARCHAROID || base == BPCHAROID};
 	for (size_t i = 0; i < lengthof(forms); i++)

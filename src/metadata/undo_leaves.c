@@ -1,10 +1,17 @@
 /*
  * Making a dropped leaf again, with its name, its bound and its own partitions.
+ *
+ * Its parent is found by its place in the tree of partitions, not by its name.  So the parent may
+ * have been renamed or moved to another schema, and the whole table swapped for a copy.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_collation.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
@@ -23,25 +30,64 @@ enum
 {
 	LEAF_SCHEMA,
 	LEAF_NAME,
-	LEAF_PARENT, /* empty for the policy's table */
+	LEAF_PARENT, /* see place_of() */
 	LEAF_BOUND,
 	LEAF_KEY, /* empty unless it is partitioned */
 	LEAF_FIELDS
 };
 
+/* The bounds that lead from "root" down to this partition of it, each after a slash. */
+static char *
+place_of(Oid root, Oid relid)
+{
+	Rows *bound;
+
+	if (relid == root)
+		return "";
+	bound = catalog_query("SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE oid = $1", "o",
+						  relid);
+	return psprintf("%s/%s", place_of(root, get_partition_parent(relid, true)),
+					rows_text(bound, 0, 0));
+}
+
+/* The partitioned table at that place, or InvalidOid. */
+static Oid
+parent_at(Oid root, const char *place)
+{
+	ListCell *cell;
+
+	if (place[0] == '\0')
+		return root;
+	foreach(cell, relation_family(root))
+	{
+		if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_PARTITIONED_TABLE &&
+			strcmp(place_of(root, lfirst_oid(cell)), place) == 0)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
 List *
 leaves_describe(Oid root, Oid leaf)
 {
-	Rows *tables = catalog_query(
-		"SELECT nspname, relname, CASE parentrelid WHEN $1 THEN '' ELSE parentrelid::text END, "
-		"pg_get_expr(relpartbound, c.oid), coalesce(pg_get_partkeydef(c.oid), '') "
-		"FROM pg_partition_tree($2) JOIN pg_class c ON c.oid = relid "
-		"JOIN pg_namespace n ON n.oid = relnamespace ORDER BY level, relname",
-		"oo", root, leaf);
 	List *description = NIL;
+	RoleSwitch role;
+	Rows *tables;
 
-	for (int i = 0; i < tables->count * LEAF_FIELDS; i++)
-		description = lappend(description, rows_text(tables, i / LEAF_FIELDS, i % LEAF_FIELDS));
+	role_enter(&role, GetUserId(), NULL, "UTC");
+	tables = catalog_query(
+		"SELECT nspname, relname, parentrelid::oid, pg_get_expr(relpartbound, c.oid), "
+		"coalesce(pg_get_partkeydef(c.oid), '') FROM pg_partition_tree($1) JOIN pg_class c ON "
+		"c.oid = relid JOIN pg_namespace n ON n.oid = relnamespace ORDER BY level, relname",
+		"o", leaf);
+	for (int i = 0; i < tables->count; i++)
+	{
+		for (int field = 0; field < LEAF_FIELDS; field++)
+			description = lappend(description, field == LEAF_PARENT
+												   ? place_of(root, rows_oid(tables, i, field))
+												   : rows_text(tables, i, field));
+	}
+	role_leave(&role);
 	return description;
 }
 
@@ -117,15 +163,36 @@ leaves_rename_column(const List *description, const char *from, const char *to)
 	return renamed;
 }
 
-/* After a swap, the name of a stored parent may be that of another table's partition. */
-static bool
-is_foreign_parent(Oid root, const char *parent)
+static char *
+replace_all(const char *string, const char *from, const char *to)
 {
-	Oid relid = parent[0] != '\0'
-					? rows_oid(catalog_query("SELECT to_regclass($1)::oid", "t", parent), 0, 0)
-					: InvalidOid;
+	return TextDatumGetCString(
+		DirectFunctionCall3Coll(replace_text, C_COLLATION_OID, CStringGetTextDatum(string),
+								CStringGetTextDatum(from), CStringGetTextDatum(to)));
+}
 
-	return OidIsValid(relid) && !relation_is_within(relid, root);
+/* As pg_get_expr() prints it in a bound. */
+static char *
+label_literal(const char *label)
+{
+	return psprintf("'%s'", replace_all(label, "'", "''"));
+}
+
+/* For a table that is divided by an enum, one of whose labels has been renamed. */
+List *
+leaves_rename_label(const List *description, const char *from, const char *to)
+{
+	List *renamed = list_copy(description);
+	ListCell *cell;
+
+	foreach(cell, renamed)
+	{
+		int field = foreach_current_index(cell) % LEAF_FIELDS;
+
+		if (field == LEAF_PARENT || field == LEAF_BOUND)
+			lfirst(cell) = replace_all(lfirst(cell), label_literal(from), label_literal(to));
+	}
+	return renamed;
 }
 
 static void
@@ -141,22 +208,22 @@ make_leaf(Oid root, char **fields)
 	Oid schema = get_namespace_oid(fields[LEAF_SCHEMA], true);
 	char *name = fields[LEAF_NAME];
 	Oid existing;
+	Oid parent;
 	ErrorData *error;
 
 	if (!OidIsValid(schema))
 		schema = get_rel_namespace(root);
 	existing = get_relname_relid(name, schema);
 	if ((OidIsValid(existing) && relation_is_within(existing, root)) ||
-		is_foreign_parent(root, fields[LEAF_PARENT]))
+		!OidIsValid(parent = parent_at(root, fields[LEAF_PARENT])))
 		return false;
 	if (OidIsValid(existing))
 		name = ChooseRelationName(name, NULL, "restored", schema, false);
 	error = attempt_unless_locked(
 		run_ddl, psprintf("CREATE TABLE %s PARTITION OF %s %s%s%s",
 						  quote_qualified_identifier(get_namespace_name(schema), name),
-						  fields[LEAF_PARENT][0] != '\0' ? fields[LEAF_PARENT] : sql_relation(root),
-						  fields[LEAF_BOUND], fields[LEAF_KEY][0] != '\0' ? " PARTITION BY " : "",
-						  fields[LEAF_KEY]));
+						  sql_relation(parent), fields[LEAF_BOUND],
+						  fields[LEAF_KEY][0] != '\0' ? " PARTITION BY " : "", fields[LEAF_KEY]));
 	/* If it would overlap another, that one takes the rows. */
 	if (error != NULL && error->sqlerrcode != ERRCODE_INVALID_OBJECT_DEFINITION)
 		ereport(NOTICE, errmsg("leaf \"%s\" was not made again", fields[LEAF_NAME]),
@@ -171,7 +238,7 @@ leaves_make(Oid root, const List *description)
 	bool made = false;
 	RoleSwitch role;
 
-	role_enter(&role, relation_owner(root), NULL, NULL);
+	role_enter(&role, relation_owner(root), NULL, "UTC");
 	for (int i = 0; i + LEAF_FIELDS <= list_length(description); i += LEAF_FIELDS)
 	{
 		char *fields[LEAF_FIELDS];

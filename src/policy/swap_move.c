@@ -66,25 +66,6 @@ swap_move_policy(Policy *policy, Oid relid)
 	write_triggers_remove(old);
 }
 
-/* Dropping the backup of a policy's table, or of a related one, must not end its stored rows. */
-static void
-keep_stored(const List *dropped)
-{
-	Rows *swaps = catalog_query(
-		"SELECT DISTINCT ON (1, 2) p.name, d.relid, c.oid "
-		"FROM _retention.policy p, _retention.policy_binding b, "
-		"unnest(b.fingerprint) WITH ORDINALITY e (entry, place), unnest($1) d (relid), pg_class c "
-		"WHERE b.policy = p.name AND c.oid = CASE WHEN starts_with(entry, CASE d.relid "
-		"WHEN p.relation::oid THEN '" OWN_NAME_LABEL "#' "
-		"ELSE '" OTHER_NAME_LABEL "#' || d.relid || '=' END) THEN " ENTRY_TABLE " END AND "
-		"c.relkind IN ('r', 'p') AND c.relowner = p.owner::oid AND "
-		"EXISTS (SELECT FROM _retention.undo u WHERE u.policy = p.name) ORDER BY 1, 2, place",
-		"O", dropped);
-
-	for (int i = 0; i < swaps->count; i++)
-		undo_follow_swap(rows_text(swaps, i, 0), rows_oid(swaps, i, 1), rows_oid(swaps, i, 2));
-}
-
 /*
  * Dropping the backup after a swap must not silently end the retention of the table in use.  Its
  * policies pass to that table, unless it has one already, and stay broken there until someone
@@ -93,10 +74,7 @@ keep_stored(const List *dropped)
 void
 swap_keep_policies(const List *dropped)
 {
-	Rows *kept;
-
-	keep_stored(dropped);
-	kept = catalog_query(
+	Rows *kept = catalog_query(
 		"UPDATE _retention.policy SET relation = s.successor FROM ("
 		"SELECT DISTINCT ON (1) b.policy, c.oid FROM _retention.policy p, _retention.policy_binding b, "
 		"unnest(b.fingerprint) WITH ORDINALITY e (entry, place), pg_class c "
@@ -107,6 +85,7 @@ swap_keep_policies(const List *dropped)
 		"ORDER BY 1, place) s (policy, successor) WHERE name = s.policy "
 		"RETURNING name, s.successor::regclass::text",
 		"O", dropped);
+
 	for (int i = 0; i < kept->count; i++)
 		ereport(WARNING,
 				errmsg("retention policy \"%s\" is now on %s, which has taken its table's name",

@@ -33,6 +33,16 @@ BEGIN
 END
 $$;
 
+-- The names that tables with stored rows have had, by which the backup of a swap is known when it is
+-- dropped.  Chunks with a lower id than "ended" were stored before the table lost the name.
+CREATE TABLE _retention.former_name (
+	relation oid,
+	name text,
+	owner oid NOT NULL,
+	ended bigint NOT NULL,
+	PRIMARY KEY (relation, name)
+);
+
 CREATE VIEW retention_undoable WITH (security_barrier) AS
 	SELECT u.pass_id, u.policy, u.relation::regclass,
 		coalesce(sum(u.row_count) FILTER (WHERE u.roles !~ 'o'), sum(u.row_count)) AS row_count,

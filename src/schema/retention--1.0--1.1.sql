@@ -412,6 +412,16 @@ BEGIN
 END
 $$;
 
+-- The names that tables with stored rows have had, by which the backup of a swap is known when it is
+-- dropped.  Chunks with a lower id than "ended" were stored before the table lost the name.
+CREATE TABLE _retention.former_name (
+	relation oid,
+	name text,
+	owner oid NOT NULL,
+	ended bigint NOT NULL,
+	PRIMARY KEY (relation, name)
+);
+
 CREATE VIEW retention_undoable WITH (security_barrier) AS
 	SELECT u.pass_id, u.policy, u.relation::regclass,
 		coalesce(sum(u.row_count) FILTER (WHERE u.roles !~ 'o'), sum(u.row_count)) AS row_count,
@@ -441,6 +451,17 @@ CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON _retention.undo EXECUT
 CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON _retention.undo
 	FOR EACH ROW EXECUTE FUNCTION _retention.skip_replicated();
 ALTER TABLE _retention.undo ENABLE REPLICA TRIGGER skip_replicated;
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE ON _retention.former_name EXECUTE FUNCTION _retention.guard();
+CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON _retention.former_name
+	FOR EACH ROW EXECUTE FUNCTION _retention.skip_replicated();
+ALTER TABLE _retention.former_name ENABLE REPLICA TRIGGER skip_replicated;
+
+DROP EVENT TRIGGER retention_on_alter;
+CREATE EVENT TRIGGER retention_on_alter ON ddl_command_end
+	WHEN TAG IN ('ALTER TABLE', 'ALTER FOREIGN TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER TYPE',
+				 'ALTER SCHEMA')
+	EXECUTE FUNCTION _retention.on_alter();
+ALTER EVENT TRIGGER retention_on_alter ENABLE ALWAYS;
 
 -- Undo whatever ALTER DEFAULT PRIVILEGES granted.
 DO $$
@@ -449,7 +470,8 @@ DECLARE
 BEGIN
 	FOR member IN
 		SELECT DISTINCT c.oid::regclass AS relation, a.grantee FROM pg_class c, aclexplode(c.relacl) a
-		WHERE c.oid IN ('_retention.undo'::regclass, 'retention_undoable'::regclass) AND a.grantee <> c.relowner
+		WHERE c.oid IN ('_retention.undo'::regclass, '_retention.former_name'::regclass, 'retention_undoable'::regclass)
+			AND a.grantee <> c.relowner
 	LOOP
 		EXECUTE format('REVOKE ALL ON %s FROM %s', member.relation,
 					   CASE member.grantee WHEN 0 THEN 'PUBLIC' ELSE member.grantee::regrole::text END);

@@ -1,4 +1,4 @@
--- The undo store follows swaps, and changes to columns, fields and partitions.
+-- The undo store follows swaps, and changes to columns, fields, labels and partitions.
 SELECT no_plan();
 SET client_min_messages = error;
 
@@ -32,6 +32,65 @@ CALL swap('orders');
 CALL swap('lines');
 DROP TABLE orders_old, lines_old;
 SELECT is(restored('orders'), 'lines 2/0, orders 2/0', 'and when the old tables are dropped first');
+
+INSERT INTO orders VALUES (5, '2020-01-01');
+CREATE TABLE tags (id int REFERENCES orders ON DELETE CASCADE);
+INSERT INTO tags SELECT id FROM orders;
+SELECT add('orders'), retention_resume('orders'), purged('orders') \gset
+CALL swap('tags');
+DROP TABLE tags_old;
+SELECT is(restored('orders', 'id = 3'), 'orders 1/0, tags 1/0', 'a table that only a cascade reached is followed too');
+SELECT retention_remove_policy('orders') \gset
+CREATE SCHEMA backup;
+ALTER TABLE orders SET SCHEMA backup;
+ALTER TABLE public.tags SET SCHEMA backup;
+CREATE TABLE orders (LIKE backup.orders);
+CREATE TABLE tags (LIKE backup.tags);
+DROP SCHEMA backup CASCADE;
+SELECT is(restored('orders', 'id = 4'), 'orders 1/0, tags 1/0', 'so is a swap by schema, after the policy was removed');
+CREATE ROLE undo_successor;
+CALL swap('tags');
+ALTER TABLE tags OWNER TO undo_successor;
+DROP TABLE tags_old;
+SELECT is_empty('SELECT FROM retention_purged(NULL::tags)', 'but another owner''s table gets no rows');
+DROP OWNED BY undo_successor;
+DROP ROLE undo_successor;
+
+CREATE SCHEMA blue CREATE TABLE base (id int, at timestamptz) CREATE TABLE heir () INHERITS (base);
+INSERT INTO blue.heir VALUES (1, '2020-01-01');
+SELECT add('blue.base'), purged('blue.base'), retention_remove_policy('blue.base') \gset
+ALTER SCHEMA blue RENAME TO green;
+CREATE SCHEMA blue CREATE TABLE base (id int, at timestamptz) CREATE TABLE heir () INHERITS (base);
+DROP SCHEMA green CASCADE;
+SELECT count(*) FROM retention_restore('blue.base') \gset
+SELECT is(remaining('blue.heir'), '1', 'an inheriting table is followed, and a whole schema');
+SELECT add('blue.base'), purged('blue.base') \gset
+SELECT count(*) FROM retention_restore('blue.base') \gset
+ALTER TABLE blue.heir RENAME TO heir_old;
+CREATE TABLE blue.heir (LIKE blue.base);
+SELECT retention_resume('blue.base'), purged('blue.base') \gset
+DROP TABLE blue.heir_old;
+SELECT is_empty('SELECT FROM retention_purged(NULL::blue.heir)', 'rows that were purged under the new name go with their table');
+
+-- Labels.
+CREATE TYPE state AS ENUM ('open', 'shut', 'it''s "="');
+CREATE TYPE change AS (was state, note text);
+CREATE TYPE states AS RANGE (subtype = state);
+CREATE TABLE doors (id int, at timestamptz, one state, many state[], changes change[], note text, span states);
+INSERT INTO doors VALUES (1, '2020-01-01', 'open', ARRAY['shut', NULL, 'it''s "="']::state[], ARRAY[('open', 'open')::change], 'open', NULL),
+    (2, '2020-01-01', NULL, NULL, NULL, NULL, '[open,open]');
+CREATE TABLE doors_copy AS TABLE doors;
+SELECT add('doors'), purged('doors') \gset
+ALTER TYPE state RENAME VALUE 'open' TO 'spare';
+INSERT INTO doors (id, at, one) VALUES (3, '2020-01-01', 'shut');
+INSERT INTO doors_copy TABLE doors;
+SELECT purged('doors') \gset
+ALTER TYPE state RENAME VALUE 'shut' TO 'open';
+ALTER TYPE state RENAME VALUE 'spare' TO 'shut';
+ALTER TYPE state RENAME VALUE 'it''s "="' TO '(,)';
+ALTER TYPE change RENAME ATTRIBUTE was TO before;
+SELECT is(restored('doors'), 'doors 2/1', 'a range of renamed labels conflicts');
+SELECT bag_eq('TABLE doors', 'SELECT * FROM doors_copy WHERE id <> 2', 'other values follow renames and exchanges, as live rows do');
 
 -- Columns and fields.
 CREATE TYPE pair AS (a text, b text, "c""(" text);
@@ -67,9 +126,21 @@ SELECT is(to_regclass('y19'), NULL, 'the leaves are dropped');
 ALTER TABLE tree RENAME lower TO "Up""per";
 ALTER TABLE tree RENAME "Up""per" TO label;
 ALTER TABLE tree DROP kind;
-ALTER TABLE site RENAME TO place;
-SELECT is(restored('tree'), 'tree 2/0', 'they come back under a renamed parent');
+ALTER TABLE site SET SCHEMA blue;
+ALTER TABLE blue.site RENAME TO place;
+SELECT is(restored('tree'), 'tree 2/0', 'they come back under a parent that was moved and renamed');
 SELECT is(pg_get_partkeydef(to_regclass('y19')), $$RANGE (label, lower((label || 'lower'::text)))$$, 'with a renamed key');
 SELECT is(string_agg(tableoid::regclass::text, ' ' ORDER BY at), 'y18 y19_all', 'or undivided, if the key was dropped') FROM tree;
+
+CREATE TABLE gates (state state, at timestamptz) PARTITION BY RANGE (at);
+CREATE TABLE g18 PARTITION OF gates FOR VALUES FROM ('2018-01-01') TO ('2019-01-01') PARTITION BY LIST (state);
+CREATE TABLE g18_open PARTITION OF g18 FOR VALUES IN ('open');
+CREATE TABLE g_later PARTITION OF gates FOR VALUES FROM ('2019-01-01') TO (MAXVALUE);
+INSERT INTO gates VALUES ('open', '2018-02-02');
+SELECT add('gates'), purged('gates') \gset
+ALTER TYPE state RENAME VALUE 'open' TO 'ajar';
+CREATE TABLE g18 ();
+SELECT restored('gates') \gset
+SELECT is(remaining('gates', $$tableoid::regclass || ' ' || state$$), 'g18_open ajar', 'a bound follows its label, under a leaf whose name is taken');
 
 SELECT * FROM finish();
