@@ -78,6 +78,18 @@ error_is_held_row(const ErrorData *error)
 			strncmp(error->constraint_name, "hold ", strlen("hold ")) == 0);
 }
 
+/* Not so for a view, a temporary table, or one of this extension. */
+static bool
+has_users_rows(Oid relid)
+{
+	char kind = get_rel_relkind(relid);
+
+	return (kind == RELKIND_RELATION || kind == RELKIND_PARTITIONED_TABLE ||
+			kind == RELKIND_FOREIGN_TABLE) &&
+		   get_rel_persistence(relid) != RELPERSISTENCE_TEMP &&
+		   get_rel_namespace(relid) != get_namespace_oid("_retention", false);
+}
+
 static bool
 may_have_changed_rows(const QueryDesc *query)
 {
@@ -109,8 +121,23 @@ note_deletion(Oid relid, int64 rows)
 	guard->deletions = lappend(guard->deletions, deletion);
 }
 
-/* The server does not count what WITH or MERGE deletes, so that is taken to be any number of rows.
- */
+static bool
+may_delete(const ModifyTable *change)
+{
+#if PG_VERSION_NUM >= 150000
+	List *actions = change->operation == CMD_MERGE ? linitial(change->mergeActionLists) : NIL;
+	ListCell *cell;
+
+	foreach(cell, actions)
+	{
+		if (lfirst_node(MergeAction, cell)->commandType == CMD_DELETE)
+			return true;
+	}
+#endif
+	return change->operation == CMD_DELETE;
+}
+
+/* The server does not count what a rule, WITH or MERGE deletes, so that may be any number. */
 static void
 note_deletions(const QueryDesc *query)
 {
@@ -121,8 +148,7 @@ note_deletions(const QueryDesc *query)
 	{
 		const ModifyTable *change = lfirst(cell);
 
-		if (change != NULL && IsA(change, ModifyTable) && change->operation != CMD_INSERT &&
-			change->operation != CMD_UPDATE)
+		if (change != NULL && IsA(change, ModifyTable) && may_delete(change))
 			note_deletion(rt_fetch(change->nominalRelation, plan->rtable)->relid,
 						  change->canSetTag && change->operation == CMD_DELETE
 							  ? (int64) query->estate->es_processed
@@ -148,6 +174,25 @@ hold_guard_deleted(Oid relid)
 	return rows;
 }
 
+/* The OIDs of the tables that users' code has deleted from so far, in the attempt that is running.
+ */
+List *
+hold_guard_deleted_from(void)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	Assert(guard != NULL);
+	foreach(cell, guard->deletions)
+	{
+		Oid relid = ((Deletion *) lfirst(cell))->relid;
+
+		if (has_users_rows(relid))
+			relids = lappend_oid(relids, relid);
+	}
+	return relids;
+}
+
 static void
 note_statement(QueryDesc *query)
 {
@@ -170,12 +215,7 @@ note_statement(QueryDesc *query)
 static List *
 lock_and_read_holds(Oid relid)
 {
-	char kind = get_rel_relkind(relid);
-
-	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE &&
-		 kind != RELKIND_FOREIGN_TABLE) ||
-		get_rel_persistence(relid) == RELPERSISTENCE_TEMP ||
-		get_rel_namespace(relid) == get_namespace_oid("_retention", false))
+	if (!has_users_rows(relid))
 		return NIL;
 	lock_against_holds(lock_roots(NIL, relid));
 	return holds_of(relid);

@@ -4,6 +4,8 @@
 #ifndef RETENTION_HOLD_GUARD_H
 #define RETENTION_HOLD_GUARD_H
 
+#include "nodes/pg_list.h"
+
 #include "base/attempt.h"
 
 /* The error's constraint_name names the hold. */
@@ -16,5 +18,6 @@ typedef struct HoldGuard HoldGuard;
 extern HoldGuard *hold_guard_run(AttemptBody body, void *arg, const bool *drops_tables);
 extern void hold_guard_check(const HoldGuard *own);
 extern int64 hold_guard_deleted(Oid relid);
+extern List *hold_guard_deleted_from(void);
 
 #endif

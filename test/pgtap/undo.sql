@@ -154,6 +154,25 @@ SELECT is(restored('stamped'), 'stamped 1/4', 'a row that a trigger alters, skip
 SELECT is(restored('stamped', triggers => false), 'stamped 4/0', 'unless triggers are skipped');
 SELECT is(string_agg(DISTINCT tgenabled::text, ''), 'O', 'which then fire again') FROM pg_trigger WHERE tgname IN ('early', 'late');
 
+CREATE TABLE posts (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE likes (post int, own boolean);
+CREATE TABLE views (post int REFERENCES posts ON DELETE CASCADE);
+CREATE FUNCTION unlike() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN DELETE FROM likes WHERE post = OLD.id; RETURN OLD; END$$;
+CREATE TRIGGER unlike BEFORE DELETE ON posts FOR EACH ROW EXECUTE FUNCTION unlike();
+INSERT INTO posts SELECT generate_series(1, 3), old();
+INSERT INTO views SELECT id FROM posts;
+INSERT INTO likes VALUES (2, true), (3, false);
+SELECT contents('posts', 'likes', 'views') AS before, add('posts') \gset
+SELECT matches(detail, 'deletes rows of public.likes that undo_for would not keep', 'a trigger may not delete what the store would miss')
+FROM retention_apply('posts');
+SELECT is(remaining('posts') || '/' || remaining('likes', 'post'), '2 3/2 3', 'such units stay, and the others go');
+SELECT refuses($$SELECT purged('posts')$$, 'would not keep.*retention_add_related', 'a pass that can take nothing fails, with the way out');
+SELECT retention_add_related('posts', 'likes', 'post = id', only_where => 'own'), purged('posts') \gset
+SELECT is(remaining('posts'), '3', 'rows of a related table are kept only if they are declared');
+SELECT retention_add_related('posts', 'likes', 'post = id', replace => true), purged('posts') \gset
+SELECT is(restored('posts'), 'likes 2/0, posts 3/0, views 3/0', 'once all are, all go');
+SELECT is(contents('posts', 'likes', 'views'), :'before', 'and come back');
+
 -- Migrations.
 CREATE TABLE moving (id int, at timestamptz, size text, gone mood, small int);
 INSERT INTO moving VALUES (1, old(), '10', 'sad', 1), (2, old(), 'big', 'sad', 2);

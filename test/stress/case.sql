@@ -1,5 +1,5 @@
 -- What a random case is: the generator fills these tables, and the model reads them.
--- The case's own tables live in the schema "c", and its policy "p" is on c.main.
+-- The case's own tables live in the schema "c", and its policy is on c.main.
 
 CREATE UNLOGGED TABLE stress.spec (
     seed integer,
@@ -11,6 +11,7 @@ CREATE UNLOGGED TABLE stress.spec (
     triggered boolean,              -- it has a row trigger, which changes nothing
     clock text,                     -- a stress.clock; NULL if the policy has no time
     -- the policy
+    policy text,                    -- "p", or "c.p" if it is the copy of a template in the schema "t"
     action text,
     dataset_by text[],
     partition_by text[],
@@ -27,6 +28,8 @@ CREATE UNLOGGED TABLE stress.spec (
     archive_column text,
     archive_value text,
     leaves text,
+    undo boolean,
+    on_purge boolean,               -- it and its related tables write the ids of their rows to c.seen
     stop_above_percent integer,
     batch_rows integer,
     -- the pass
@@ -36,7 +39,8 @@ CREATE UNLOGGED TABLE stress.spec (
 );
 
 -- A foreign key, a related table, or both.  A table's first link uses the column "ref" or its
--- keys, and a second one "extra_ref".  "main" may be a child too, and links back by "next".
+-- keys, and a second one, be it a key or related, "extra_ref".
+--  "main" may be a child too, and links back by "next".
 -- The table "side" has no key: a trigger of its parent deletes its rows, or sets their "ref" to NULL.
 CREATE UNLOGGED TABLE stress.link (
     child text,

@@ -71,10 +71,10 @@ END $$;
 
 CREATE FUNCTION stress.script_text(s stress.spec) RETURNS text LANGUAGE sql AS $$
     SELECT concat_ws(E';\n', string_agg(statement, E';\n' ORDER BY line),
-                     format('SELECT * FROM retention_preview(''p'', %L)', s.as_of),
-                     format('SELECT * FROM retention_apply(''p'', dry_run => true%s)', arguments),
-                     format(CASE WHEN s.batched THEN 'CALL retention_apply_batched(''p''%s)'
-                                 ELSE 'SELECT * FROM retention_apply(''p''%s)' END, arguments),
+                     format('SELECT * FROM retention_preview(%L, %L)', s.policy, s.as_of),
+                     format('SELECT * FROM retention_apply(%L, dry_run => true%s)', s.policy, arguments),
+                     format(CASE WHEN s.batched THEN 'CALL retention_apply_batched(%L%s)'
+                                 ELSE 'SELECT * FROM retention_apply(%L%s)' END, s.policy, arguments),
                      'SELECT * FROM retention_audit WHERE row_count > 0;')
     FROM stress.script, stress.named('as_of', s.as_of::text, 'row_limit', s.row_limit::text) arguments
     GROUP BY arguments
@@ -153,6 +153,11 @@ BEGIN
             ARRAY(SELECT (fields - unsettled)::text FROM stress.rows_of(moved || '_moved')),
             ARRAY(SELECT (fields - unsettled)::text FROM stress.item WHERE relation = moved AND fate IS NOT NULL));
     END LOOP;
+    IF s.on_purge THEN
+        PERFORM stress.expect('rows that on_purge saw', ARRAY(SELECT id::text FROM stress.rows_of('seen')),
+            ARRAY(SELECT id::text FROM stress.item
+                  WHERE fate IS NOT NULL AND (relation = 'main' OR relation IN (SELECT child FROM stress.link WHERE related))));
+    END IF;
     IF to_regclass('c.log') IS NOT NULL THEN
         PERFORM stress.expect('rows that the trigger logged', ARRAY(SELECT id::text FROM stress.rows_of('log')),
             ARRAY(SELECT id::text FROM stress.item JOIN stress.refusal USING (relation) WHERE kind = 'veto' AND fate IS NOT NULL));
@@ -215,7 +220,7 @@ BEGIN
               GROUP BY i.relation, i.fate, u.id))
     FROM (SELECT ARRAY(SELECT name FROM stress.relations
                        EXCEPT SELECT relation FROM stress.item i JOIN stress.reach r ON r.item = i.id
-                       WHERE r.related GROUP BY i.id HAVING count(*) > 1)) tables (unshared);
+                       WHERE r.related OR r.deleted AND relation <> 'main' GROUP BY i.id HAVING count(*) > 1)) tables (unshared);
 END $$;
 
 -- A pass plans again when SET NULL has changed rows of its plan, and the table may then be small enough.
@@ -324,7 +329,7 @@ BEGIN
         PERFORM stress.expect('status', ARRAY(SELECT DISTINCT status FROM stress.result), '{stopped}');
         PERFORM stress.follow(s, '{}');
     ELSIF pass.status = 'failed' THEN
-        IF pass.detail NOT LIKE '%the trigger objects%' OR plan_decided AND NOT triggers.fails THEN
+        IF pass.detail !~ 'the trigger objects|undo_for would not keep' OR plan_decided AND NOT triggers.fails THEN
             PERFORM stress.complain('the pass failed: ' || pass.detail);
         END IF;
         PERFORM stress.follow(s, '{}');
@@ -351,14 +356,14 @@ BEGIN
     FOR step IN SELECT statement FROM stress.script WHERE statement NOT LIKE 'SET % = %' ORDER BY line LOOP
         EXECUTE step;
     END LOOP;
-    INSERT INTO stress.before_purge SELECT stress.all_rows() WHERE stress.has_undo(s);
+    INSERT INTO stress.before_purge SELECT stress.all_rows() WHERE s.undo;
     verdicts_decided := stress.run_model(s);
 
     PERFORM stress.set_caller(true);
     INSERT INTO stress.preview
-    SELECT dataset_key, partition_key, unit_time, row_count, verdict, reason FROM retention_preview('p', s.as_of);
+    SELECT dataset_key, partition_key, unit_time, row_count, verdict, reason FROM retention_preview(s.policy, s.as_of);
     INSERT INTO stress.result SELECT 'the dry run', status, partition_count, row_count, related_count, skipped_count, detail
-    FROM retention_apply('p', true, s.as_of, s.row_limit);
+    FROM retention_apply(s.policy, true, s.as_of, s.row_limit);
     PERFORM stress.set_caller(false);
 
     PERFORM stress.check_preview(s) WHERE verdicts_decided;
@@ -377,7 +382,7 @@ DECLARE
     scratch regclass;
 BEGIN
     PERFORM retention_release(hold_id) FROM retention_holds WHERE enforce;
-    DROP SCHEMA IF EXISTS c CASCADE;
+    DROP SCHEMA IF EXISTS c, t CASCADE;
     PERFORM stress.set_caller(false);
     FOR scratch IN SELECT oid FROM pg_class WHERE relnamespace = 'stress'::regnamespace AND relkind = 'r' AND relpersistence = 'u' LOOP
         EXECUTE format('DELETE FROM %s', scratch);
@@ -406,12 +411,12 @@ BEGIN
     END IF;
     PERFORM stress.set_caller(true);
     IF s.batched THEN
-        CALL retention_apply_batched('p', s.as_of, s.row_limit);
+        CALL retention_apply_batched(s.policy, s.as_of, s.row_limit);
     ELSE
         BEGIN
             INSERT INTO stress.result SELECT 'the pass', status, partition_count, row_count, related_count, skipped_count, detail
-            FROM retention_apply('p', false, s.as_of, s.row_limit);
-        EXCEPTION WHEN raise_exception THEN
+            FROM retention_apply(s.policy, false, s.as_of, s.row_limit);
+        EXCEPTION WHEN raise_exception OR triggered_action_exception THEN
             INSERT INTO stress.result (source, status, detail) VALUES ('the pass', 'failed', SQLERRM);
         END;
     END IF;
@@ -440,7 +445,7 @@ BEGIN
         PERFORM stress.complain('fast paths are off, but the method is ' || pass.method);
     END IF;
     o.decided := stress.check_pass(o.spec, o.decided, pass.pass_id);
-    PERFORM stress.check_restore(o.spec) WHERE stress.has_undo(o.spec);
+    PERFORM stress.check_restore(o.spec) WHERE (o.spec).undo;
     UPDATE stress.current_outcome
     SET stage = 'finished', decided = o.decided, method = pass.method,
         reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),

@@ -19,6 +19,10 @@ CREATE FUNCTION stress.named(VARIADIC pairs text[]) RETURNS text LANGUAGE sql IM
     FROM generate_series(1, cardinality(pairs), 2) i WHERE pairs[i + 1] IS NOT NULL
 $$;
 
+-- True for one seed in "share".  It uses no dice, so the other choices stay the same.
+CREATE FUNCTION stress.one_in(share integer, s stress.spec, what text) RETURNS boolean
+LANGUAGE sql IMMUTABLE RETURN hashtext(what || s.seed) % share = 0;
+
 CREATE FUNCTION stress.some_period() RETURNS interval LANGUAGE sql AS $$
     SELECT stress.pick('0 seconds', '36 hours', '10 days', '10 days', '30 days', '1 month', '1 month 2 days 3 hours')::interval
 $$;
@@ -88,6 +92,9 @@ BEGIN
         s.leaves := stress.pick(NULL, NULL, 'drop', 'detach', 'delete_rows');
         s.expire_if := s.expire_if AND s.leaves IS DISTINCT FROM 'detach';
     END IF;
+    s.undo := s.action = 'purge' AND s.leaves IS DISTINCT FROM 'detach' AND s.seed % 3 <> 0;
+    s.on_purge := s.action <> 'archive' AND NOT s.undo AND NOT stress.one_in(3, s, 'on_purge');
+    s.policy := CASE WHEN stress.one_in(10, s, 'template') THEN 'c.p' ELSE 'p' END;
     s.stop_above_percent := stress.maybe(0.05, stress.roll(10, 90));
     s.batch_rows := stress.pick(NULL, 1, 2, 3, 7, 20) * (1 + row_count / 100);
     -- A leaf that is to be detached is never cut, so it would stop the pass short of a limit.
@@ -437,6 +444,19 @@ BEGIN
     PERFORM stress.add_foreign_key(l);
 END $$;
 
+-- A related table is related a second time, to rows of "main" that are mostly not its first parents.
+CREATE FUNCTION stress.add_second_link(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    l stress.link := (SELECT first FROM stress.link first WHERE related AND NOT only_where AND parent_columns && '{id}'
+                      ORDER BY hashtext(child || s.seed) LIMIT 1);
+BEGIN
+    IF l.child IS NULL OR s.action = 'archive' OR EXISTS (SELECT FROM stress.link WHERE child_columns = '{extra_ref}') THEN
+        RETURN;
+    END IF;
+    INSERT INTO stress.link VALUES (l.child, 'main', '{extra_ref}', '{id}', NULL, true, stress.one_in(4, s, 'active'), l.moved);
+    PERFORM stress.emit('UPDATE c.%s SET extra_ref = id * 7 %% 31 WHERE id %% 3 > 0', l.child);
+END $$;
+
 -- A row trigger for the policy's action.  Children by inheritance need their own.
 CREATE FUNCTION stress.add_trigger(s stress.spec, name text, relation text, timing text, body text) RETURNS void
 LANGUAGE sql AS $$
@@ -515,6 +535,9 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE FUNCTION stress.on_purge(s stress.spec) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN s.on_purge THEN 'INSERT INTO c.seen SELECT id FROM purged' END;
+
 CREATE FUNCTION stress.add_policy(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF s.overrides_from THEN
@@ -523,6 +546,7 @@ BEGIN
     IF s.action = 'move' THEN
         PERFORM stress.emit('CREATE TABLE c.main_moved (LIKE c.main)');
     END IF;
+    PERFORM stress.emit('CREATE TABLE c.seen (id int)') WHERE s.on_purge;
     PERFORM stress.emit('SELECT retention_add_policy(''c.main''%s)', stress.named(
         'name', 'p',
         'dataset_by', stress.list(s.dataset_by),
@@ -545,7 +569,8 @@ BEGIN
         'archive_set', s.archive_column || ' = ' || s.archive_value,
         'move_to', CASE WHEN s.action = 'move' THEN 'c.main_moved' END,
         'leaves', s.leaves,
-        'undo_for', CASE WHEN stress.has_undo(s) THEN '1 day' END,
+        'on_purge', stress.on_purge(s),
+        'undo_for', CASE WHEN s.undo THEN '1 day' END,
         'stop_above_percent', s.stop_above_percent::text,
         'batch_rows', s.batch_rows::text));
 END $$;
@@ -553,18 +578,33 @@ END $$;
 CREATE FUNCTION stress.add_related(s stress.spec, l stress.link) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     by_default boolean := l.on_delete IS NOT NULL OR s.partition_by IS NOT NULL AND l.parent_columns = s.dataset_by || s.partition_by;
+    -- Each expression matches the same rows as the plain columns.
+    spelling text := CASE WHEN s.action = 'archive' THEN NULL
+                          WHEN stress.one_in(6, s, l.child) THEN '%s::text = %s::text'
+                          WHEN stress.one_in(6, s, l.child || 'child') THEN 'coalesce(%s, %1$s) = %s' END;
 BEGIN
     IF l.moved THEN
-        PERFORM stress.emit('CREATE TABLE c.%s_moved (LIKE c.%1$s)', l.child);
+        PERFORM stress.emit('CREATE TABLE IF NOT EXISTS c.%s_moved (LIKE c.%1$s)', l.child);
     END IF;
     PERFORM stress.emit('SELECT retention_add_related(''p'', ''c.%s''%s)', l.child, stress.named(
-        'join_on', stress.maybe(CASE WHEN by_default THEN 0.3 ELSE 1 END,
-                                (SELECT string_agg(a || ' = ' || b, ', ') FROM unnest(l.child_columns, l.parent_columns) pair (a, b))),
+        'join_on', stress.maybe(CASE WHEN by_default AND spelling IS NULL THEN 0.3 ELSE 1 END,
+                                (SELECT string_agg(format(coalesce(spelling, '%s = %s'), a, b), ', ')
+                                 FROM unnest(l.child_columns, l.parent_columns) pair (a, b))),
+        'on_purge', stress.on_purge(s),
         'via', 'c.' || nullif(l.parent, 'main'),
         'only_where', CASE WHEN l.only_where THEN 'active' END,
         'move_to', CASE WHEN l.moved THEN format('c.%s_moved', l.child) END,
         'discard', CASE WHEN s.action = 'move' AND NOT l.moved THEN 'true' END));
 END $$;
+
+-- Builds the case so far again in the schema "t", without rows, and moves the policy there.  The
+-- schema "c" then gets a copy.
+CREATE FUNCTION stress.make_template() RETURNS void LANGUAGE sql AS $$
+    INSERT INTO stress.script (statement)
+    SELECT regexp_replace(statement, '\mc([.]|$)', 't\1', 'g') FROM stress.script WHERE statement !~ '^INSERT' ORDER BY line;
+    DELETE FROM stress.script WHERE statement ~ '^SELECT retention_add_.*''c[.]';
+    SELECT stress.emit('SELECT retention_use_as_template(''p'', ''c''), retention_resume(''c.p''), retention_pause(''p'')');
+$$;
 
 CREATE FUNCTION stress.add_override(s stress.spec) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
@@ -578,7 +618,7 @@ BEGIN
     END IF;
     DELETE FROM stress.override WHERE by_call AND dataset_key = o.dataset_key;
     INSERT INTO stress.override VALUES (o.*);
-    PERFORM stress.emit('SELECT retention_set_override(''p'', %L%s)', o.dataset_key::text, stress.named(
+    PERFORM stress.emit('SELECT retention_set_override(%L, %L%s)', s.policy, o.dataset_key::text, stress.named(
         'keep_last', o.keep_last::text, 'expire_after', o.expire_after::text, 'forever', nullif(o.forever, false)::text));
 END $$;
 
@@ -655,12 +695,14 @@ BEGIN
     IF s.aim IS NULL AND stress.chance(CASE WHEN s.layout LIKE 'by time%' THEN 0.15 ELSE 0.55 END) THEN
         PERFORM stress.create_child(s, n) FROM generate_series(1, stress.roll(1, 4)) n;
         PERFORM stress.add_cross_link(s) WHERE stress.chance(0.6);
+        PERFORM stress.add_second_link(s) WHERE NOT stress.one_in(3, s, 'second link');
     END IF;
     PERFORM stress.add_triggers(s) WHERE s.aim IS NULL AND stress.chance(0.3);
     PERFORM stress.emit('ANALYZE c.main') WHERE stress.chance(0.5);
 
     PERFORM stress.add_policy(s);
-    PERFORM stress.add_related(s, l) FROM (SELECT l FROM stress.link l WHERE related ORDER BY child) declared;
+    PERFORM stress.add_related(s, l) FROM (SELECT l FROM stress.link l WHERE related ORDER BY child, child_columns DESC) declared;
+    PERFORM stress.make_template() WHERE s.policy = 'c.p';
     IF s.aim = 'sweep' THEN
         RETURN s;
     END IF;

@@ -9,7 +9,7 @@ CREATE UNLOGGED TABLE stress.item (
     held boolean DEFAULT false,
     vetoed boolean DEFAULT false,
     raises boolean DEFAULT false,
-    shared boolean DEFAULT false,   -- its parents are not all of one unit
+    shared boolean DEFAULT false,   -- its parents by one link are not all of one unit
     unit integer,                   -- for the policy's rows
     fate text                       -- NULL, or taken, related, cascaded, cleaned up
 );
@@ -87,6 +87,10 @@ BEGIN
     INSERT INTO stress.edge
     SELECT children.id, parents.id, (l).child_columns, on_delete, related FROM children JOIN parents USING (l, key);
 
+    -- The undo store could not give back what a trigger deletes.
+    UPDATE stress.item SET raises = true FROM stress.spec s
+    WHERE s.undo AND id IN (SELECT parent FROM stress.edge WHERE on_delete = 'TRIGGER DELETE');
+
     FOR hold IN SELECT * FROM stress.hold WHERE cascades AND NOT lapsed LOOP
         EXECUTE format('WITH RECURSIVE reached AS (SELECT id FROM c.%I WHERE %s UNION '
                        'SELECT child FROM stress.edge JOIN reached ON id = parent WHERE related OR on_delete !~ ''TRIGGER'') '
@@ -140,7 +144,7 @@ CREATE FUNCTION stress.find_reach(s stress.spec) RETURNS void LANGUAGE plpgsql A
 BEGIN
     UPDATE stress.item SET shared = true
     WHERE id IN (SELECT e.child FROM stress.edge e JOIN stress.item p ON p.id = e.parent
-                 WHERE e.related GROUP BY e.child HAVING count(DISTINCT coalesce(p.unit, -p.id)) > 1);
+                 WHERE e.related GROUP BY e.child, e.child_columns HAVING count(DISTINCT coalesce(p.unit, -p.id)) > 1);
     IF s.action = 'archive' THEN
         INSERT INTO stress.reach
         SELECT unit, id, false, false FROM stress.item WHERE unit IS NOT NULL
@@ -418,7 +422,8 @@ SELECT u.*, CASE WHEN goes THEN s.action ELSE 'keep' END AS verdict,
             ELSE 'not expired' END AS reason
 FROM stress.unit u, stress.spec s;
 
--- Sets each row's fate, given the rows that the pass takes from the policy's table.
+-- Sets each row's fate, given the rows that the pass takes from the policy's table.  A row goes when
+-- all its parents by any one link have gone.
 CREATE FUNCTION stress.follow(s stress.spec, taken integer[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE stress.item SET fate = NULL WHERE fate IS NOT NULL;
@@ -429,7 +434,7 @@ BEGIN
                                    WHEN bool_and(e.on_delete = 'CASCADE') THEN 'cascaded' ELSE 'cleaned up' END AS fate
               FROM stress.edge e JOIN stress.item p ON p.id = e.parent
               WHERE e.related OR e.on_delete IN ('CASCADE', 'TRIGGER DELETE')
-              GROUP BY e.child HAVING bool_and(p.fate IS NOT NULL)) orphan
+              GROUP BY e.child, e.child_columns HAVING bool_and(p.fate IS NOT NULL)) orphan
         WHERE id = orphan.child AND item.fate IS NULL
           AND (s.action <> 'archive' OR orphan.fate = 'related' AND stress.follows_archive(s, relation));
         EXIT WHEN NOT FOUND;
@@ -460,7 +465,7 @@ SELECT r.unit, i.shared, i.raises, i.raises AND NOT i.vetoed AND NOT touches_hel
 FROM stress.item i JOIN stress.reach r ON r.item = i.id AND (i.relation <> 'main' AND (r.deleted OR r.related) OR i.unit = r.unit),
      LATERAL (SELECT EXISTS (SELECT FROM stress.edge e JOIN stress.item c ON c.id = e.child
                              WHERE e.parent = i.id AND e.on_delete LIKE 'TRIGGER%' AND c.held)) t (touches_held)
-WHERE i.fate IS NOT NULL AND (i.vetoed OR i.raises OR touches_held);
+WHERE i.fate IS NOT NULL AND r.unit IN (SELECT id FROM stress.unit WHERE goes) AND (i.vetoed OR i.raises OR touches_held);
 
 -- Marks the units that are due, but that triggers keep; no plan foresees these.
 --   decided   false if it is open which rows stay: a refused related row keeps only the last of its

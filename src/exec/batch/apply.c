@@ -297,6 +297,52 @@ check_all_were_moved(const Application *application)
 	}
 }
 
+/* How many of the batch's rows in this table were deleted by triggers or by the server's cascades.
+ */
+static int64
+rows_deleted_for_batch(const Application *application, Oid relid)
+{
+	const Graph *graph = application->rule->graph;
+	int64 rows = 0;
+	ListCell *cell;
+
+	foreach(cell, graph->tables)
+	{
+		const Table *table = lfirst(cell);
+
+		if (!relations_share_rows(table->relid, relid))
+			continue;
+		if (table->number <= graph->related_count)
+			rows += application->preempted[table->number];
+		for (int unit = 0; graph->cascades_by_server && unit < application->change->units; unit++)
+			rows += change_counted(application->change, table, unit, false);
+	}
+	return rows;
+}
+
+/*
+ * The undo store has only the batch's rows, so a restore could not bring back any other that a
+ * trigger deletes.  The error counts as the trigger's own: it keeps the unit, and fails a pass in
+ * which no unit can go.
+ */
+static void
+check_all_were_stored(const Application *application)
+{
+	ListCell *cell;
+
+	foreach(cell, hold_guard_deleted_from())
+	{
+		Oid relid = lfirst_oid(cell);
+
+		if (hold_guard_deleted(relid) > rows_deleted_for_batch(application, relid))
+			ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
+					errmsg("a trigger or rule deletes rows of %s that undo_for would not keep",
+						   sql_relation(relid)),
+					errhint("Declare those rows with retention_add_related(), or alter the policy "
+							"with reset => 'undo_for'."));
+	}
+}
+
 static void
 change_tables(void *arg)
 {
@@ -316,6 +362,9 @@ change_tables(void *arg)
 		check_all_were_moved(application);
 	if (graph->cascades_by_server)
 		each_table(application, false, count_cascaded);
+	if (graph->side_effects && application->batch->outcome == BATCH_APPLIED &&
+		policy_has(application->rule->policy, OPT_UNDO_FOR))
+		check_all_were_stored(application);
 	if (graph->updates && graph->side_effects)
 		each_table(application, true, check_new_values);
 }
