@@ -24,6 +24,7 @@
 #include "metadata/private.h"
 
 #define MAX_PARAMETERS 64
+#define USES_OF_ONE_PLAN 64
 
 typedef struct Request
 {
@@ -42,6 +43,7 @@ typedef struct CachedStatement
 {
 	uint64 hash;
 	SPIPlanPtr plan;
+	uint32 uses;
 } CachedStatement;
 
 static uint64 generation = 1;
@@ -140,6 +142,19 @@ prepare(Request *request)
 	return plan;
 }
 
+/*
+ * The server keeps a generic plan until its tables are analysed.  One that was made for an empty
+ * table scans it whole, so a transaction that fills that table would take quadratic time.
+ */
+static void
+plan_again(SPIPlanPtr plan)
+{
+	CachedPlanSource *source = linitial(SPI_plan_get_plan_sources(plan));
+
+	if (source->gplan != NULL)
+		source->gplan->is_valid = false;
+}
+
 static SPIPlanPtr
 prepare_once(Request *request)
 {
@@ -160,8 +175,10 @@ prepare_once(Request *request)
 
 		SPI_keepplan(plan);
 		cached = hash_search(cache, &hash, HASH_ENTER, NULL);
-		cached->plan = plan;
+		*cached = (CachedStatement){.hash = hash, .plan = plan};
 	}
+	if (++cached->uses % USES_OF_ONE_PLAN == 0)
+		plan_again(cached->plan);
 	return cached->plan;
 }
 

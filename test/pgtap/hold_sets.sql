@@ -2,6 +2,15 @@
 \ir ../lib/agreement.sql
 SELECT no_plan();
 
+-- The plans that were made for an empty table of holds are not kept while it fills.
+CREATE TABLE disputes (id int);
+VACUUM ANALYZE _retention.hold;
+BEGIN;
+SELECT count(retention_hold('disputes', 'case', 'id = ' || n)) FROM generate_series(1, 1000) n \gset
+SELECT seq_tup_read FROM pg_stat_xact_all_tables WHERE relid = '_retention.hold'::regclass \gset
+ROLLBACK;
+SELECT cmp_ok(:seq_tup_read, '<', 200000, 'placing a hold does not read all earlier ones');
+
 CREATE DOMAIN code AS varchar(8);
 -- Holds the rows that the template gives for n = 3, 6, ..., 60, and says whether exactly those stay.
 CREATE FUNCTION keeps(template text) RETURNS SETOF text LANGUAGE plpgsql AS $$
