@@ -5,19 +5,16 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/pg_extension.h"
 #include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
 #include "base/relation.h"
-#include "base/role.h"
 #include "base/sqltext.h"
 #include "enforce/enforce.h"
 #include "metadata/hold_cascade.h"
+#include "metadata/own_trigger.h"
 #include "metadata/private.h"
 
 #define HAS_OUR_FUNCTION "tgfoid = '_retention.enforce()'::regprocedure"
@@ -88,29 +85,6 @@ enforce_triggers_of(const List *relids)
 		0);
 }
 
-static void
-create_trigger(Oid relid, const TriggerKind *kind)
-{
-	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	ObjectAddress extension = {ExtensionRelationId, extension_oid(), 0};
-	ObjectAddress trigger;
-	RoleSwitch role;
-
-	statement->replace = true;
-	statement->trigname = pstrdup(kind->name);
-	statement->funcname = list_make2(makeString("_retention"), makeString("enforce"));
-	statement->row = TRIGGER_FOR_ROW(kind->type) != 0;
-	statement->timing = (int16) (kind->type & TRIGGER_TYPE_TIMING_MASK);
-	statement->events = (int16) (kind->type & TRIGGER_TYPE_EVENT_MASK);
-	role_enter(&role, extension_owner(), NULL, NULL);
-	trigger =
-		CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
-							  InvalidOid, InvalidOid, NULL, false, false, TRIGGER_FIRES_ALWAYS);
-	role_leave(&role);
-	recordDependencyOn(&trigger, &extension, DEPENDENCY_AUTO_EXTENSION);
-	CommandCounterIncrement();
-}
-
 static List *
 tables_bound(const List *holds)
 {
@@ -150,7 +124,10 @@ enforce_add_triggers(const List *holds)
 	for (size_t i = 0; tables != NIL && i < lengthof(kinds); i++)
 	{
 		foreach(cell, lacking(tables, &kinds[i], "A"))
-			create_trigger(lfirst_oid(cell), &kinds[i]);
+			own_trigger_create(lfirst_oid(cell), &(OwnTrigger){.name = kinds[i].name,
+															   .function = "enforce",
+															   .type = kinds[i].type,
+															   .replaces = true});
 	}
 }
 

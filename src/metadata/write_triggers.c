@@ -6,15 +6,12 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/pg_extension.h"
 #include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
 #include "storage/lmgr.h"
 
 #include "base/relation.h"
-#include "base/role.h"
+#include "metadata/own_trigger.h"
 #include "metadata/private.h"
 #include "metadata/write_triggers.h"
 
@@ -81,25 +78,14 @@ write_triggers_exist(Oid relid)
 static void
 create_trigger(Oid relid)
 {
-	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	ObjectAddress extension = {ExtensionRelationId, extension_oid(), 0};
-	ObjectAddress trigger;
-	RoleSwitch role;
+	static const OwnTrigger trigger = {.name = "retention_after_write",
+									   .function = "after_write",
+									   .type = TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_INSERT |
+											   TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE};
 
 	LockRelationOid(relid, ShareRowExclusiveLock);
-	if (write_triggers_exist(relid))
-		return;
-	statement->trigname = "retention_after_write";
-	statement->funcname = list_make2(makeString("_retention"), makeString("after_write"));
-	statement->timing = TRIGGER_TYPE_BEFORE;
-	statement->events = TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
-	role_enter(&role, extension_owner(), NULL, NULL);
-	trigger =
-		CreateTriggerFiringOn(statement, NULL, relid, InvalidOid, InvalidOid, InvalidOid,
-							  InvalidOid, InvalidOid, NULL, false, false, TRIGGER_FIRES_ALWAYS);
-	role_leave(&role);
-	recordDependencyOn(&trigger, &extension, DEPENDENCY_AUTO_EXTENSION);
-	CommandCounterIncrement();
+	if (!write_triggers_exist(relid))
+		own_trigger_create(relid, &trigger);
 }
 
 /* Give the table, and those above and below it, the triggers that policies need. */
