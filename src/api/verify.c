@@ -37,7 +37,7 @@ typedef struct Verification
 	Tally all;
 	int64 overdue;
 	int64 held;
-	int64 undated;
+	int64 undated; /* or in the far future: no age expires either */
 } Verification;
 
 PG_FUNCTION_INFO_V1(retention_verify);
@@ -138,7 +138,7 @@ verify(void *arg)
 		result->overdue = take_census(result->policy, then, &(Census){.past = true});
 	result->overdue = Min(result->overdue, due);
 	result->held = now.tally[REASON_HOLD].rows;
-	result->undated = now.tally[REASON_UNDATED].rows;
+	result->undated = now.tally[REASON_UNDATED].rows + now.tally[REASON_FUTURE].rows;
 	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
 		tally_merge(&result->all, &now.tally[reason]);
 }

@@ -20,6 +20,10 @@ DELETE FROM notes;
 SELECT count(*) FROM retention_apply('events') \gset
 SELECT is(verified('events'), '0 1 1 t', 'one that takes it does');
 
+INSERT INTO events VALUES (8, now() + interval '50 years');
+SELECT is(verified('events'), '0 1 2 t', 'a row in the far future counts as undated');
+DELETE FROM events WHERE id = 8;
+
 CREATE TABLE builds (id int PRIMARY KEY, at timestamptz);
 INSERT INTO builds VALUES (1, '2020-01-01'), (2, '2020-01-02'), (3, now());
 SELECT retention_add_policy('builds', time_column => 'at', keep_last => 1) \gset
