@@ -110,9 +110,10 @@ has_virtual_columns(Relation table)
 	return false;
 }
 
-/* The parameter $1 as the table "t".  A trigger's row lacks the values of virtual columns. */
+/* A parameter as a subquery, with all that "sql" may read.  A trigger's row lacks the values of
+ * virtual columns. */
 static char *
-row_sql(Relation table, const char *ids)
+row_sql(Relation table, const char *parameter, const char *sql)
 {
 	List *values = NIL;
 	ListCell *cell;
@@ -130,9 +131,9 @@ row_sql(Relation table, const char *ids)
 								 : column_sql("t", column),
 							 column->quoted));
 	}
-	if (strstr(ids, "t.tableoid") != NULL)
+	if (strstr(sql, "t.tableoid") != NULL)
 		values = lappend(values, psprintf("%u::oid AS tableoid", table->rd_id));
-	return psprintf("(SELECT %s FROM (SELECT ($1).*) t) t", strings_join(values, ", "));
+	return psprintf("(SELECT %s FROM (SELECT (%s).*) t)", strings_join(values, ", "), parameter);
 }
 
 static void
@@ -149,8 +150,8 @@ prepare_query(RowTest *test, Relation table)
 	RoleSwitch role;
 
 	test->any_column |= has_virtual_columns(table);
-	test->query = psprintf("SELECT h.id::bigint FROM %s, LATERAL (%s) h (id)",
-						   row_sql(table, test->ids), test->ids);
+	test->query = psprintf("SELECT h.id::bigint FROM %s t, LATERAL (%s) h (id)",
+						   row_sql(table, "$1", test->ids), test->ids);
 	if (test->users_code)
 		return;
 	role_enter(&role, relation_owner(test->hold->relid), NULL, test->hold->time_zone);
@@ -222,43 +223,6 @@ direct_test(const Term *term, Relation table)
 }
 
 static RowTest *
-time_test(const Term *term, Relation table, const char *time)
-{
-	Term reading = {.hold = term->hold,
-					.condition = term->condition,
-					.covers = psprintf("pg_catalog.isfinite(%s)", time),
-					.id = psprintf("extract(epoch FROM %s) * 1000000", time)};
-
-	return direct_test(&reading, table);
-}
-
-/* With the tests of a minimum period's time, from the condition that minimum_period.c wrote. */
-static RowTest *
-own_test(const Term *term, Relation table)
-{
-	RowTest *test = direct_test(term, table);
-	OpExpr *younger;
-	RoleSwitch role;
-	char *time;
-
-	if (term->hold->period == NULL || term->condition == NULL ||
-		!IsA(term->condition->node, CoalesceExpr))
-		return test;
-	younger = linitial(((CoalesceExpr *) term->condition->node)->args);
-	if (!IsA(younger, OpExpr))
-		return test;
-	role_enter(&role, extension_owner(), NULL, term->hold->time_zone);
-	time = expression_deparse(linitial(younger->args), term->hold->relid, true);
-	role_leave(&role);
-	test->time = time_test(term, table, time);
-	test->earliest = time_test(term, table,
-							   psprintf("CASE WHEN pg_catalog.isfinite(%s) THEN %s "
-										"ELSE pg_catalog.date_trunc('day', pg_catalog.now()) END",
-										time, time));
-	return test;
-}
-
-static RowTest *
 cascade_test(const Term *term, const Hold *reached, Relation table)
 {
 	RowTest *test = test_create(term, reached->relid);
@@ -286,9 +250,8 @@ cascade_test(const Term *term, const Hold *reached, Relation table)
 	return test;
 }
 
-/* Note the columns by which the test's cascade goes on from this table. */
 static void
-note_keys(RowTest *test, const List *holds, Relation table)
+add_child_links(RowTest *test, const List *holds, Relation table)
 {
 	ListCell *cell;
 
@@ -302,19 +265,24 @@ note_keys(RowTest *test, const List *holds, Relation table)
 		foreach(each, cascade->steps)
 		{
 			const CascadeStep *step = lfirst(each);
-			Bitmapset **keys = step->orphans ? &test->pinned : &test->followed;
+			ChildLink *link;
 
 			if (!relation_is_within(table->rd_id, step->source))
 				continue;
-			*keys = add_columns(*keys, table, cascade_parent_columns(step));
+			link = palloc(sizeof(ChildLink));
+			*link = (ChildLink){step, add_columns(NULL, table, cascade_parent_columns(step))};
+			test->child_links = lappend(test->child_links, link);
+			test->key_columns = bms_add_members(test->key_columns, link->columns);
 			test->named = add_columns(test->named, table, cascade_spelled_columns(step, true));
 		}
 		break;
 	}
 }
 
-/* Of RowTest, for those of holds_enforced() that bind the table.  They last as long as the current
- * memory context. */
+/*
+ * Of RowTest, for those of holds_enforced() that bind the table.  They last as long as the current
+ * memory context.
+ */
 List *
 row_tests_build(Relation table, const List *holds)
 {
@@ -336,13 +304,13 @@ row_tests_build(Relation table, const List *holds)
 			tests = lappend(tests, cascade_test(lfirst(term), hold, table));
 	}
 	foreach(term, list_concat(terms_of(direct[false], false), terms_of(direct[true], false)))
-		tests = lappend(tests, own_test(lfirst(term), table));
+		tests = lappend(tests, direct_test(lfirst(term), table));
 	foreach(cell, tests)
 	{
 		RowTest *test = lfirst(cell);
 
 		if (test->hold->cascade)
-			note_keys(test, holds, table);
+			add_child_links(test, holds, table);
 	}
 	return tests;
 }
@@ -444,6 +412,45 @@ row_test_run(RowTest *test, ExprContext *context, TupleTableSlot *row, CommandId
 	if (as_owner)
 		role_leave(&role);
 	return ids;
+}
+
+static char *
+bind_row(Statement *statement, Relation table, TupleTableSlot *row)
+{
+	return row_sql(
+		table, statement_bind(statement, table->rd_rel->reltype, ExecFetchSlotHeapTupleDatum(row)),
+		"");
+}
+
+/*
+ * Has "old" a child that "new" has not?  "new" may be NULL.  The children are read as "command"
+ * left them, before a foreign key or a function acted on them.  If they may not be read, it says
+ * yes.
+ */
+bool
+row_test_loses_children(const RowTest *test, const ChildLink *link, Relation table,
+						TupleTableSlot *old, TupleTableSlot *new, CommandId command)
+{
+	Statement *statement = statement_create();
+	const char *join;
+	char *lost;
+	RoleSwitch role;
+	Rows *rows;
+
+	if (!cascade_may_read(list_make1_oid(link->step->child), relation_owner(test->hold->relid)))
+		return true;
+	enter_owner(&role, test);
+	join = cascade_join_sql(link->step);
+	lost = psprintf("SELECT FROM %s p JOIN %s t ON %s", bind_row(statement, table, old),
+					sql_relation(link->step->child), join);
+	if (new != NULL)
+		lost = psprintf("%s WHERE NOT EXISTS (SELECT FROM %s p WHERE %s)", lost,
+						bind_row(statement, table, new), join);
+	statement->snapshot = push_latest(command != InvalidCommandId ? command + 1 : command);
+	rows = statement_rows(statement, psprintf("%s LIMIT 1", lost));
+	PopActiveSnapshot();
+	role_leave(&role);
+	return rows->count > 0;
 }
 
 /* The id of one of the test's holds that covers a row of the heap; 0 if there is none. */

@@ -1,5 +1,5 @@
 /*
- * The trigger that keeps rows under enforced holds, and the backend's cache of their tests.
+ * The trigger that keeps rows under enforced holds.
  *
  * Rows are judged after they are written, when no other trigger can alter them any more.  Placing a
  * hold waits for the table's writers, and later ones learn of it when they lock the table.
@@ -13,36 +13,14 @@
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
-#include "utils/timestamp.h"
 
-#include "base/column.h"
 #include "base/relation.h"
-#include "base/role.h"
 #include "base/sqltext.h"
 #include "enforce/enforce.h"
 #include "enforce/row_test.h"
-#include "metadata/dumped_tables.h"
-#include "metadata/private.h"
 #include "plan/causes.h"
-
-/* A constant such as 'today' is read when a condition is bound. */
-#define REBIND_MILLISECONDS 1000
-
-typedef struct TableTests
-{
-	Oid relid;
-	MemoryContext memory; /* NULL until it is built */
-	bool valid;
-	TimestampTz valid_until;
-	List *tests;
-	List *watched; /* the OIDs of the tables whose change outdates them */
-	ExprContext *context;
-} TableTests;
 
 /*
  * What this transaction has done under cascades.  From the change of a key until its foreign key
@@ -54,9 +32,6 @@ typedef struct CascadeWrites
 	CommandId last_unlink; /* the last command that removed a row, or changed where it leads */
 	bool rekeyed;		   /* a held row's children have followed its key */
 } CascadeWrites;
-
-static HTAB *cache = NULL;
-static uint64 changes = 0;
 
 PG_FUNCTION_INFO_V1(retention_enforce);
 
@@ -70,98 +45,6 @@ enforce_refuse(int64 hold, const char *what)
 					"retention_release(" INT64_FORMAT ").  See retention_holds.",
 					hold),
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, cause_of_hold(hold)));
-}
-
-static void
-on_table_change(Datum arg, Oid relid)
-{
-	HASH_SEQ_STATUS scan;
-	TableTests *entry;
-
-	changes++;
-	hash_seq_init(&scan, cache);
-	while ((entry = hash_seq_search(&scan)) != NULL)
-		entry->valid = entry->valid && OidIsValid(relid) && !list_member_oid(entry->watched, relid);
-}
-
-static void
-on_name_change(Datum arg, int cache_id, uint32 hash)
-{
-	on_table_change(arg, InvalidOid);
-}
-
-static void
-note_lifetime(TableTests *entry, const List *holds)
-{
-	TimestampTz now = GetCurrentTimestamp();
-	TimestampTz soon = TimestampTzPlusMilliseconds(now, REBIND_MILLISECONDS);
-	ListCell *cell;
-
-	/* catalog_announce_change() invalidates the table of policies. */
-	entry->watched = list_concat(list_make2_oid(entry->relid, private_relation("policy")),
-								 relation_ancestors(entry->relid));
-	entry->valid_until = DT_NOEND;
-	foreach(cell, holds)
-	{
-		TimestampTz until = ((Hold *) lfirst(cell))->until;
-
-		/* While the clock is in doubt, a hold outlasts its end. */
-		if (until != NO_TIME)
-			entry->valid_until = Min(entry->valid_until, until > now ? until : soon);
-	}
-	foreach(cell, entry->tests)
-	{
-		const RowTest *test = lfirst(cell);
-
-		entry->watched = list_concat_unique_oid(entry->watched, test->relations);
-		if (test->widened || (!test->immutable && test->hold->period == NULL))
-			entry->valid_until = Min(entry->valid_until, soon);
-	}
-}
-
-/* A test that is running may have led here, so the old ones last until the transaction ends. */
-static void
-build(TableTests *entry, Relation table)
-{
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "retention enforcement",
-												 ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	TableTests built = {.relid = entry->relid, .memory = memory};
-	uint64 before = changes;
-	List *holds = holds_enforced(ENFORCED_ALL);
-
-	built.tests = row_tests_build(table, holds);
-	built.context = CreateStandaloneExprContext();
-	note_lifetime(&built, holds);
-	built.valid = changes == before;
-	MemoryContextSwitchTo(caller);
-	MemoryContextSetParent(memory, CacheMemoryContext);
-	if (entry->memory != NULL)
-		MemoryContextSetParent(entry->memory, TopTransactionContext);
-	*entry = built;
-}
-
-static const TableTests *
-tests_of(Relation table)
-{
-	TableTests *entry;
-	bool found;
-
-	if (cache == NULL)
-	{
-		cache = hash_create("retention enforced tables", 16,
-							&(HASHCTL){.keysize = sizeof(Oid), .entrysize = sizeof(TableTests)},
-							HASH_ELEM | HASH_BLOBS);
-		CacheRegisterRelcacheCallback(on_table_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(PROCOID, on_name_change, (Datum) 0);
-	}
-	entry = hash_search(cache, &table->rd_id, HASH_ENTER, &found);
-	if (!found)
-		*entry = (TableTests){.relid = table->rd_id};
-	if (!entry->valid ||
-		(entry->valid_until != DT_NOEND && entry->valid_until <= GetCurrentTimestamp()))
-		build(entry, table);
-	return entry;
 }
 
 static CascadeWrites *
@@ -215,8 +98,7 @@ enforce_check_column(Oid relid, const char *column, bool is_rename)
 		/* A key or a plain join follows a rename. */
 		if (is_rename
 				? bms_is_member(number, test->named)
-				: bms_is_member(number, test->columns) || bms_is_member(number, test->pinned) ||
-					  bms_is_member(number, test->followed))
+				: bms_is_member(number, test->columns) || bms_is_member(number, test->key_columns))
 			enforce_refuse(test->hold->id, psprintf("change column \"%s\" of table %s", column,
 													sql_relation(relid)));
 	}
@@ -267,78 +149,102 @@ judges_moves_beforehand(const RowTest *test, Relation leaf)
 	{
 		if (TupleDescAttr(leaf->rd_att, i)->attgenerated != '\0' &&
 			(test->any_column || bms_is_member(i + 1, test->columns) ||
-			 bms_is_member(i + 1, test->pinned)))
+			 bms_is_member(i + 1, test->key_columns)))
 			return false;
 	}
 	return true;
 }
 
-/* An earlier time would end a held row's minimum period sooner. */
-static void
-check_backdating(const RowTest *test, ExprContext *context, const TriggerData *trigger,
-				 CommandId command)
+/*
+ * Would a held row's new key leave children behind, so that they are held no more?  ON UPDATE
+ * CASCADE takes them along and RESTRICT refuses the change, but not in a replica's session, and not
+ * if a later command has removed them before the key acts.
+ */
+static bool
+new_key_loses_children(const RowTest *test, const TriggerData *trigger, CommandId command)
 {
-	List *earliest = row_test_run(test->earliest, context, trigger->tg_trigslot, command);
-	List *time = row_test_run(test->time, context, trigger->tg_newslot, InvalidCommandId);
+	bool keys_act =
+		command == InvalidCommandId || (cascade_writes()->last_unlink <= command &&
+										SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA);
+	ListCell *cell;
 
-	if (time != NIL && *(int64 *) linitial(time) < *(int64 *) linitial(earliest))
-		enforce_refuse(test->hold->id, psprintf("backdate a row of table %s",
-												sql_relation(trigger->tg_relation->rd_id)));
+	foreach(cell, test->child_links)
+	{
+		const ChildLink *link = lfirst(cell);
+
+		if ((link->step->orphans || !keys_act) &&
+			columns_differ(link->columns, trigger->tg_trigslot, trigger->tg_newslot) &&
+			row_test_loses_children(test, link, trigger->tg_relation, trigger->tg_trigslot,
+									trigger->tg_newslot, command))
+			return true;
+	}
+	return false;
 }
 
 static void
 check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
 {
-	bool orphans = columns_differ(test->pinned, trigger->tg_trigslot, trigger->tg_newslot);
-	bool rekeys = columns_differ(test->followed, trigger->tg_trigslot, trigger->tg_newslot);
+	bool rekeys = columns_differ(test->key_columns, trigger->tg_trigslot, trigger->tg_newslot);
+	Oid relid = trigger->tg_relation->rd_id;
 	List *before;
 	List *after;
 	ListCell *cell;
 
-	if (!orphans && !rekeys && !test->any_column &&
+	if (!rekeys && !test->any_column &&
 		!columns_differ(test->columns, trigger->tg_trigslot, trigger->tg_newslot))
 		return;
 	note_unlink(test, command);
 	before = row_test_run(test, context, trigger->tg_trigslot, command);
 
 	/* A row that follows its parent's new key led nowhere just before. */
-	if (before == NIL && (orphans || rekeys) && cascade_writes()->rekeyed)
+	if (before == NIL && rekeys && cascade_writes()->rekeyed)
 		before = row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
-	if (before != NIL && rekeys && command != InvalidCommandId)
-	{
-		/* Foreign keys do not act in a replica's session. */
-		orphans |= cascade_writes()->last_unlink > command ||
-				   SessionReplicationRole == SESSION_REPLICATION_ROLE_REPLICA;
-		cascade_writes()->rekeyed = true;
-	}
-	after = before == NIL || orphans
-				? NIL
-				: row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
+	if (before == NIL)
+		return;
+	if (rekeys && new_key_loses_children(test, trigger, command))
+		enforce_refuse(*(int64 *) linitial(before),
+					   psprintf("change the key by which other held rows lead to a row of table %s",
+								sql_relation(relid)));
+	cascade_writes()->rekeyed |= rekeys && command != InvalidCommandId;
+	after = row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
 	foreach(cell, before)
 	{
 		if (!ids_contain(after, *(int64 *) lfirst(cell)))
-			enforce_refuse(*(int64 *) lfirst(cell),
-						   psprintf(orphans ? "change the key of a held row of table %s"
-											: "update a row of table %s so that it is not held",
-									sql_relation(trigger->tg_relation->rd_id)));
+			enforce_refuse(
+				*(int64 *) lfirst(cell),
+				psprintf("update a row of table %s so that it is not held", sql_relation(relid)));
 	}
-	if (before != NIL && test->time != NULL)
-		check_backdating(test, context, trigger, command);
+}
+
+/* Before PostgreSQL 15, a key takes a move to another leaf for a delete, and may cascade it. */
+static bool
+move_loses_children(const RowTest *test, const TriggerData *trigger, CommandId command)
+{
+	ListCell *cell;
+
+	foreach(cell, test->child_links)
+	{
+		const ChildLink *link = lfirst(cell);
+
+		if (!link->step->orphans && row_test_loses_children(test, link, trigger->tg_relation,
+															trigger->tg_trigslot, NULL, command))
+			return true;
+	}
+	return false;
 }
 
 static void
 check_delete(RowTest *test, ExprContext *context, const TriggerData *trigger, CommandId command)
 {
 	bool moved = HeapTupleHeaderIndicatesMovedPartitions(trigger->tg_trigtuple->t_data);
+	bool judged = moved && judges_moves_beforehand(test, trigger->tg_relation);
 	List *ids;
 
 	note_unlink(test, command);
-
-	/* A move changes every key that points to the table. */
-	if (moved && test->followed == NULL && judges_moves_beforehand(test, trigger->tg_relation))
+	if (judged && test->child_links == NIL)
 		return;
 	ids = row_test_run(test, context, trigger->tg_trigslot, command);
-	if (ids != NIL)
+	if (ids != NIL && (!judged || move_loses_children(test, trigger, command)))
 		enforce_refuse(*(int64 *) linitial(ids),
 					   psprintf(moved ? "move a row out of table %s" : "delete a row of table %s",
 								sql_relation(trigger->tg_relation->rd_id)));

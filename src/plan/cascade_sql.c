@@ -44,12 +44,13 @@ cascade_tables_read(const Hold *reached)
 	return tables;
 }
 
+/* May the role read all rows of all these tables? */
 bool
-cascade_is_readable(const Hold *reached, Oid role)
+cascade_may_read(const List *relids, Oid role)
 {
 	ListCell *cell;
 
-	foreach(cell, cascade_tables_read(reached))
+	foreach(cell, relids)
 	{
 		Oid relid = lfirst_oid(cell);
 
@@ -60,6 +61,12 @@ cascade_is_readable(const Hold *reached, Oid role)
 			return false;
 	}
 	return true;
+}
+
+bool
+cascade_is_readable(const Hold *reached, Oid role)
+{
+	return cascade_may_read(cascade_tables_read(reached), role);
 }
 
 static void
@@ -166,8 +173,8 @@ cascade_spelled_columns(const CascadeStep *step, bool of_parent)
  * Is "t" a child of "p"?  A pair that side_of() cannot give is left out, and so is an only_where
  * that is more than a plain test of the row.  Either way more is held.
  */
-static const char *
-join_sql(const CascadeStep *step)
+const char *
+cascade_join_sql(const CascadeStep *step)
 {
 	Filter filter = {.step = step};
 	char *join = NULL;
@@ -220,7 +227,7 @@ cascade_holds_sql(const Hold *reached, const char *held, const char *held_by)
 		const CascadeStep *step = lfirst(cell);
 		char *parents = psprintf("SELECT %u::oid, p.tableoid, p.ctid FROM %s p", step->parent,
 								 sql_relation(step->source));
-		const char *join = join_sql(step);
+		const char *join = cascade_join_sql(step);
 
 		if (step->child == reached->relid)
 			first = lappend(first, psprintf("%s WHERE %s", parents, join));

@@ -117,6 +117,25 @@ SELECT barred(s) FROM unnest(ARRAY[
 SELECT works('UPDATE firms SET id = 3, code = 3 WHERE id = 2; UPDATE firms SET tag = tag + 10');
 SELECT is(tag, 11, 'a held row follows its parent''s key') FROM vans;
 SELECT barred('DELETE FROM vans');
+CREATE TABLE signs (firm int REFERENCES firms ON UPDATE SET NULL);
+INSERT INTO firms VALUES (4, 4, 4, 4, 'held');
+SELECT works('UPDATE firms SET id = 5, code = 5 WHERE id = 4');
+SELECT works('WITH u AS (UPDATE firms SET id = 7 WHERE id = 1) UPDATE sites SET firm = 7');
+INSERT INTO signs VALUES (5);
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM sites', 'UPDATE firms SET id = 6 WHERE id = 5',
+	'WITH u AS (UPDATE firms SET id = 8 WHERE id = 7) DELETE FROM sites']) s;
+SELECT retention_release(:hold) \gset
+
+-- The same where the row moves to another leaf.
+CREATE TABLE clubs (id int PRIMARY KEY) PARTITION BY RANGE (id);
+CREATE TABLE clubs_low PARTITION OF clubs FOR VALUES FROM (0) TO (10);
+CREATE TABLE clubs_high PARTITION OF clubs DEFAULT;
+CREATE TABLE players (club int REFERENCES clubs ON UPDATE CASCADE ON DELETE CASCADE);
+CREATE TABLE fans (club int REFERENCES clubs ON UPDATE SET NULL ON DELETE SET NULL);
+INSERT INTO clubs VALUES (1), (2), (3); INSERT INTO players VALUES (1); INSERT INTO fans VALUES (2);
+SELECT retention_hold('clubs', 'case', cascade => true, enforce => true) AS hold \gset
+SELECT works('UPDATE clubs SET id = 13 WHERE id = 3');
+SELECT barred(s) FROM unnest(ARRAY['UPDATE clubs SET id = 11 WHERE id = 1', 'UPDATE clubs SET id = 12 WHERE id = 2']) s;
 SELECT retention_release(:hold) \gset
 
 -- The columns that a related table's only_where and join_on read.
@@ -132,6 +151,7 @@ SELECT barred(s) FROM unnest(ARRAY['ALTER TABLE likes ALTER kind TYPE text USING
 	$$ALTER TABLE links ALTER slug TYPE text USING 'b'$$, $$ALTER TABLE posts ALTER slug TYPE text USING 'b'$$,
 	'ALTER TABLE links RENAME slug TO s', 'ALTER TABLE posts RENAME slug TO s']) s;
 SELECT works('ALTER TABLE likes ALTER note TYPE varchar; ALTER TABLE likes RENAME note TO remark');
+SELECT barred($$UPDATE posts SET slug = 'b'$$);
 SELECT works('ALTER TABLE likes RENAME post TO target');
 SELECT barred(s) FROM unnest(ARRAY['DELETE FROM likes', 'DELETE FROM links']) s;
 SELECT retention_release(:hold) \gset
@@ -157,12 +177,9 @@ SELECT barred(s) FROM unnest(ARRAY['DELETE FROM bills WHERE id = 2', 'DELETE FRO
 	'TRUNCATE bills_new', 'DROP TABLE bills_new', 'DROP TABLE bills', 'ALTER TABLE bills DETACH PARTITION bills_rest']) s;
 SELECT works(s) FROM unnest(ARRAY['UPDATE bills SET at = NULL WHERE id = 8',
 	'ALTER TABLE bills DETACH PARTITION bills_older; DROP TABLE bills_older']) s;
-SELECT barred(s) FROM unnest(ARRAY[
-	$$UPDATE bills SET at = now() - interval '10 years' + interval '1 hour' WHERE id = 3$$,
-	$$UPDATE bills SET at = at - interval '1 microsecond' WHERE id = 3$$,
-	$$UPDATE bills SET at = now() - interval '9 years' WHERE id = 8$$]) s;
+SELECT barred($$UPDATE bills SET at = now() - interval '10 years 1 hour' WHERE id = 3$$);
 SELECT works(s) FROM unnest(ARRAY[$$UPDATE bills SET at = at + interval '1 day' WHERE id = 3$$,
-	$$UPDATE bills SET at = at - interval '1 day' WHERE id = 6$$, 'UPDATE bills SET at = current_date WHERE id = 8']) s;
+	$$UPDATE bills SET at = at - interval '1 year' WHERE id IN (3, 6)$$, $$UPDATE bills SET at = now() - interval '9 years' WHERE id = 8$$]) s;
 SELECT is(pass('bills', '1 year'), 2, 'a pass takes what is past the minimum');
 SELECT is(ids('bills'), '2 3 4 5 8', 'and no more');
 SELECT is(to_regclass('bills_old'), NULL, 'it drops a leaf without held rows');
