@@ -88,9 +88,8 @@ partition_digest(const Rule *rule, const RunKey *key)
 	policy_enter(rule->policy, &role);
 	match = key_match_sql(rule->keys, list_concat(key_values(rule->dataset, key->dataset),
 												  key_values(rule->partition, key->partition)));
-	digest = statement_int(NULL, psprintf("SELECT coalesce(sum(%s), 0) FROM %s t WHERE %s",
-										  exports_digest_sql(rule), rule->table,
-										  sql_and(match, rule_sql_scope(rule))));
+	digest = statement_int(NULL, psprintf("SELECT coalesce(sum(digest), 0) FROM (%s) r",
+										  exports_rows_sql(rule, match)));
 	role_leave(&role);
 	return digest;
 }

@@ -1,10 +1,11 @@
 /*
- * Sleeping, and describing background workers.
+ * Sleeping, finding other transactions, and describing background workers.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
 #include "storage/latch.h"
+#include "storage/lock.h"
 #include "utils/wait_event.h"
 
 #include "base/process.h"
@@ -17,6 +18,28 @@ process_doze(long milliseconds)
 					 PG_WAIT_EXTENSION);
 	ResetLatch(MyLatch);
 	CHECK_FOR_INTERRUPTS();
+}
+
+/* Of VirtualTransactionId: the others whose lock on one of the relations conflicts with "mode". */
+List *
+process_lock_holders(const List *relids, LOCKMODE mode)
+{
+	List *all = NIL;
+	ListCell *cell;
+
+	foreach(cell, relids)
+	{
+		VirtualTransactionId *holders;
+		LOCKTAG tag;
+		int count;
+
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
+		holders = GetLockConflicts(&tag, mode, &count);
+		for (int i = 0; i < count; i++)
+			all = lappend(all, memcpy(palloc(sizeof(*holders)), &holders[i], sizeof(*holders)));
+		pfree(holders);
+	}
+	return all;
 }
 
 /* One that runs once, never on a standby, and may connect to a database. */

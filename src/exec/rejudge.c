@@ -17,6 +17,7 @@
 #include "exec/row_set.h"
 #include "metadata/run.h"
 #include "plan/causes.h"
+#include "plan/exports.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
@@ -75,7 +76,7 @@ rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datas
 }
 
 static bool
-is_ranked(const Pending *pending)
+is_whole(const Pending *pending)
 {
 	return !pending->unit.started && !pending->under_way;
 }
@@ -95,7 +96,7 @@ rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	{
 		const Pending *pending = lfirst(cell);
 
-		if (!is_ranked(pending) || pending->unit.dataset == previous)
+		if (!is_whole(pending) || pending->unit.dataset == previous)
 			continue;
 		previous = pending->unit.dataset;
 		accumArrayResult(datasets, Int64GetDatum(previous), false, INT8OID, CurrentMemoryContext);
@@ -119,7 +120,7 @@ rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	{
 		Pending *pending = lfirst(cell);
 
-		if (is_ranked(pending) && rows_search(failing, pending->unit.dataset) >= 0)
+		if (is_whole(pending) && rows_search(failing, pending->unit.dataset) >= 0)
 			pending->unit.reason = REASON_KEEP_LAST;
 	}
 	return failing->count > 0;
@@ -208,10 +209,72 @@ is_timed_by_run(const Rule *rule, const Unit *unit)
 	return unit->run != 0 && (unit->rows == 0 || policy_has(rule->policy, OPT_BY_ARRIVAL));
 }
 
-/* A partition that this pass has begun lacks rows; the queue watches the rest of it for writes. */
-static void
-check_exports(const List *units)
+/* As exports_sum_related(), for a list of Pending. */
+static Rows *
+sum_related(const Rule *rule, const PassPlan *plan, const List *units, bool by_version)
 {
+	Store *planned = store_open(plan->units->desc);
+	Rows *sums;
+	ListCell *cell;
+
+	foreach(cell, units)
+		store_put_row(planned, ExecStoreMinimalTuple(((Pending *) lfirst(cell))->planned,
+													 planned->row, false));
+	sums = exports_sum_related(rule, plan->patterns, planned, by_version);
+	store_close(planned);
+	return sums;
+}
+
+static int64
+sum_of(const Rows *sums, const Pending *pending)
+{
+	int row = sums != NULL ? rows_search(sums, pending->unit.number) : -1;
+
+	return row >= 0 ? rows_int(sums, row, 1) : 0;
+}
+
+static int64
+related_checksum(const Rule *rule, const PassPlan *plan, Pending *pending)
+{
+	return sum_of(sum_related(rule, plan, list_make1(pending), true), pending);
+}
+
+/* After a slice of a partition: note what is left of its related rows, if a mark covers them. */
+void
+rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending)
+{
+	if (exports_cover_related(rule))
+		run_save_related_checksum(pending->unit.run, related_checksum(rule, plan, pending));
+}
+
+/*
+ * A partition that is partly gone no longer has the digest of its mark.  The queue watches the rest
+ * of its own rows for writes, and this that of its related rows.  Returns the other units.
+ */
+static List *
+check_related_rest(const Work *work, const PassPlan *plan, const List *units)
+{
+	List *whole = NIL;
+	ListCell *cell;
+
+	foreach(cell, units)
+	{
+		Pending *pending = lfirst(cell);
+
+		if (is_whole(pending))
+			whole = lappend(whole, pending);
+		else if (!pending->under_way || !work_is_quiet(work, plan->stamp))
+			pending->rewritten |= !run_has_related_checksum(
+				pending->unit.run, related_checksum(work->rule, plan, pending));
+	}
+	return whole;
+}
+
+static void
+check_exports(const Work *work, const PassPlan *plan, const List *units)
+{
+	List *whole = exports_cover_related(work->rule) ? check_related_rest(work, plan, units) : NIL;
+	Rows *related = whole != NIL ? sum_related(work->rule, plan, whole, false) : NULL;
 	List *ids = NIL;
 	List *digests = NIL;
 	List *checksums = NIL;
@@ -221,10 +284,10 @@ check_exports(const List *units)
 	foreach(cell, units)
 	{
 		const Pending *pending = lfirst(cell);
+		int64 digest = pending->digest + sum_of(related, pending);
 
 		ids = lappend(ids, psprintf(INT64_FORMAT, pending->unit.run));
-		digests =
-			lappend(digests, pending->under_way ? NULL : psprintf(INT64_FORMAT, pending->digest));
+		digests = lappend(digests, pending->under_way ? NULL : psprintf(INT64_FORMAT, digest));
 		checksums = lappend(checksums, psprintf(INT64_FORMAT, pending->checksum));
 	}
 	standing = runs_still_exported(ids, digests, checksums);
@@ -282,7 +345,7 @@ rejudge(const Work *work, const PassPlan *plan, const List *units)
 	const Rule *rule = work->rule;
 
 	if (policy_has(rule->policy, OPT_EXPORT_ONLY))
-		check_exports(units);
+		check_exports(work, plan, units);
 	if (rule->partition != NIL)
 		check_runs(rule, units);
 	else if (rule->reads_other_rows || rule->overridden != NULL ||

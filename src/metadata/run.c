@@ -91,6 +91,23 @@ runs_still_exported(const List *ids, const List *digests, const List *checksums)
 		"TTT", ids, digests, checksums);
 }
 
+/* Of an export-only run that is partly gone: the checksum of the related rows that are left. */
+void
+run_save_related_checksum(int64 id, int64 checksum)
+{
+	catalog_query("UPDATE _retention.run SET related_checksum = $2 WHERE id = $1", "ii", id,
+				  checksum);
+}
+
+bool
+run_has_related_checksum(int64 id, int64 checksum)
+{
+	return catalog_query(
+			   "SELECT FROM _retention.run WHERE id = $1 AND coalesce(related_checksum, 0) = $2",
+			   "ii", id, checksum)
+			   ->count > 0;
+}
+
 /* Record that a partition's removal takes more than this batch.  Returns the run's id. */
 int64
 run_start_purge(const char *policy, const RunKey *key, const char *reason, int64 checksum)

@@ -29,6 +29,33 @@ check_family(const Rule *rule)
 			errhint("Put the policy on %s.", sql_relation(other)));
 }
 
+/* Only the policy's table is masked, so the readers of another would miss the rows that go. */
+static void
+check_other_tables(const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, rule->graph->tables)
+	{
+		const Table *table = lfirst(cell);
+		Oid read;
+
+		if (table->number == 0 || table->terminal ||
+			!list_member_oid(rule->graph->written, table->relid))
+			continue;
+		read = nodes_find_table(relation_line(table->relid));
+		if (OidIsValid(read))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("a policy on %s cannot mask for the readers of %s", rule->table,
+					   sql_relation(read)),
+				errdetail("Rows of %s would go with their parents, without being masked.",
+						  table->name),
+				errhint(
+					"Give it a mask_first policy of its own, and do not declare it as related."));
+	}
+}
+
 /* A Routed for each column by which some node routes the table. */
 List *
 mask_plan_routings(const Rule *rule)
@@ -37,6 +64,7 @@ mask_plan_routings(const Rule *rule)
 	ListCell *cell;
 
 	check_family(rule);
+	check_other_tables(rule);
 	foreach(cell, nodes_columns(rule->relid))
 	{
 		Routed *column = palloc0(sizeof(Routed));

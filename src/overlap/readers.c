@@ -20,6 +20,7 @@
 #include "utils/resowner.h"
 
 #include "base/compat.h"
+#include "base/process.h"
 #include "base/relation.h"
 #include "metadata/private.h"
 #include "overlap/readers.h"
@@ -66,22 +67,9 @@ still_open(VirtualTransactionId reader, const char *why)
 ErrorData *
 readers_await_lockers(const List *relations, const Deadline *deadline)
 {
-	List *readers = NIL;
+	List *readers = process_lock_holders(relations, AccessExclusiveLock);
 	ListCell *cell;
 
-	foreach(cell, relations)
-	{
-		VirtualTransactionId *holders;
-		LOCKTAG tag;
-		int count;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-		holders = GetLockConflicts(&tag, AccessExclusiveLock, &count);
-		for (int i = 0; i < count; i++)
-			readers = lappend(readers, &holders[i]);
-		if (count == 0)
-			pfree(holders);
-	}
 	foreach(cell, readers)
 	{
 		VirtualTransactionId *reader = lfirst(cell);

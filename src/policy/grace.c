@@ -4,10 +4,15 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "base/attempt.h"
+#include "base/expression.h"
 #include "base/period.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
@@ -19,6 +24,15 @@ static const Interval no_period = {0};
 
 /* The options that keep rows for as long as they are set. */
 static const OptionId protections[] = {OPT_KEEP_IF, OPT_OVERRIDES_FROM, OPT_ONLY_WHERE};
+
+/* A condition that is replaced by another. */
+typedef struct Replacement
+{
+	const Policy *before;
+	const Policy *after;
+	OptionId id;
+	bool is_harmless;
+} Replacement;
 
 static bool
 is_halved(double before, double after)
@@ -109,6 +123,52 @@ compare_conditions(List *cuts, const Policy *before, const Policy *after)
 	return cuts;
 }
 
+/* As a list of clauses, for the planner's proofs. */
+static List *
+read_condition(const Policy *policy, OptionId id)
+{
+	Scope scope = {policy->relid, policy->table_name, options[id].name};
+	const Expression *condition = expression_condition(&scope, policy_text(policy, id));
+
+	if (condition->node != NULL)
+		return list_make1(condition->node);
+	return list_make1(makeVar(1, condition->column->number, BOOLOID, -1, InvalidOid, 0));
+}
+
+/* keep_if keeps unless it is false, and only_where keeps unless it is true. */
+static void
+prove_harmless(void *arg)
+{
+	Replacement *replacement = arg;
+	RoleSwitch role;
+	List *old;
+	List *new;
+
+	policy_enter(replacement->after, &role);
+	old = read_condition(replacement->before, replacement->id);
+	new = read_condition(replacement->after, replacement->id);
+	replacement->is_harmless = replacement->id == OPT_KEEP_IF
+								   ? predicate_implied_by(new, old, true)
+								   : predicate_implied_by(old, new, false);
+	role_leave(&role);
+}
+
+/* Replacing a protection drops the old one, unless the new provably keeps all that it kept. */
+static List *
+compare_protection(List *cuts, OptionId id, const Policy *before, const Policy *after)
+{
+	Replacement replacement = {before, after, id, false};
+
+	if (!policy_has(before, id) || option_equal(id, before->options[id], after->options[id]))
+		return cuts;
+	if (!policy_has(after, id))
+		return lappend(cuts, psprintf("%s is dropped", options[id].name));
+	if (id != OPT_OVERRIDES_FROM && before->owner == after->owner)
+		(void) attempt(prove_harmless, &replacement);
+	return replacement.is_harmless ? cuts
+								   : lappend(cuts, psprintf("%s is changed", options[id].name));
+}
+
 static List *
 compare_rules(const Policy *before, const Policy *after)
 {
@@ -121,10 +181,12 @@ compare_rules(const Policy *before, const Policy *after)
 	cuts = compare_counts(cuts, "keep_last", dataset_keep_last(before, NULL),
 						  dataset_keep_last(after, NULL));
 	for (int i = 0; i < (int) lengthof(protections); i++)
-	{
-		if (policy_has(before, protections[i]) && !policy_has(after, protections[i]))
-			cuts = lappend(cuts, psprintf("%s is dropped", options[protections[i]].name));
-	}
+		cuts = compare_protection(cuts, protections[i], before, after);
+
+	/* Its periods take the place of expire_after, and may be any fraction of it. */
+	if (policy_has(after, OPT_OVERRIDES_FROM) && !policy_has(before, OPT_OVERRIDES_FROM) &&
+		policy_has(before, OPT_EXPIRE_AFTER))
+		cuts = lappend(cuts, pstrdup("overrides_from is added"));
 	if (policy_has(after, OPT_KEEP_LAST) && policy_has(before, OPT_DATASET_BY) &&
 		!policy_has(after, OPT_DATASET_BY))
 		cuts = lappend(cuts, pstrdup("keep_last no longer counts each dataset"));

@@ -144,7 +144,8 @@ CREATE TABLE _retention.run (
 	-- versions that are left.
 	verdict_reason text,
 	verdict_checksum bigint,
-	export_digest bigint			-- of the rows that were exported; without it, a mark is void
+	export_digest bigint,			-- of the rows that were exported; without it, a mark is void
+	related_checksum bigint			-- once an exported run is partly gone: of its related rows
 );
 CREATE UNIQUE INDEX ON _retention.run (policy, _retention.key_digest(dataset_key, partition_key));
 

@@ -822,7 +822,7 @@ END
 $$;
 
 -- A mark of 1.0 does not say what was exported, so it is void, and so is a purge that it began.
-ALTER TABLE _retention.run ADD export_digest bigint;
+ALTER TABLE _retention.run ADD export_digest bigint, ADD related_checksum bigint;
 UPDATE _retention.run SET verdict_reason = NULL, verdict_checksum = NULL WHERE verdict_reason = 'export_only';
 
 CREATE FUNCTION _retention.row_digest(record) RETURNS integer

@@ -61,4 +61,53 @@ UPDATE _retention.run SET export_digest = NULL;
 SELECT is(purged('sheets'), 0, 'a mark of 1.0, which does not say what was exported, is void');
 SELECT is_empty('TABLE exported', 'and shows so');
 
+-- Related rows belong to what was exported.
+CREATE TABLE books (id int, run int);
+CREATE TABLE pages (id int, book int, draft boolean DEFAULT false);
+CREATE TABLE words (page int, word text);
+CREATE TABLE logs (run int, line text);
+SELECT retention_add_policy('books', partition_by => 'run', export_only => true, batch_rows => 2),
+       retention_add_related('books', 'pages', join_on => 'book = id', only_where => 'NOT draft'),
+       retention_add_related('books', 'words', via => 'pages', join_on => 'page = id'),
+       retention_add_related('books', 'logs', join_on => 'run') \gset
+CREATE PROCEDURE print(runs int[], size int) LANGUAGE sql AS $$
+    TRUNCATE books, pages, words, logs;
+    INSERT INTO books SELECT row_number() OVER (ORDER BY run), run FROM unnest(runs) run, generate_series(1, size);
+    INSERT INTO pages SELECT id, id FROM books;
+    INSERT INTO words SELECT id, 'word' FROM pages;
+    INSERT INTO logs SELECT unnest(runs), 'line';
+    SELECT retention_mark_exported('books', jsonb_build_object('run', run)) FROM unnest(runs) run $$;
+
+CALL print('{1,2,3,4,NULL}', 1);
+INSERT INTO pages VALUES (11, 1, false), (14, 4, true);
+UPDATE words SET word = 'changed' WHERE page = 2;
+DELETE FROM logs WHERE run = 3;
+SELECT is(remaining('exported', 'run'), '4 NULL', 'a write to a related row voids a mark, at any depth');
+SELECT is(purged('books') || ': ' || remaining('books', 'run'), '2: 1 2 3', 'and only the others go');
+SELECT retention_mark_exported('books', '{"run": 2}') \gset
+SELECT is(purged('books'), 1, 'until it is marked again');
+
+CALL print('{1}', 5);
+CALL retention_apply_batched('books', time_limit => '1 microsecond');
+CALL retention_apply_batched('books');
+SELECT is_empty('SELECT FROM books UNION ALL SELECT FROM words UNION ALL SELECT FROM logs', 'a large partition goes in slices');
+
+CALL print('{1}', 5);
+CALL retention_apply_batched('books', time_limit => '1 microsecond');
+INSERT INTO words VALUES (5, 'late');
+SELECT is(purged('books') + purged('books'), 0, 'a related row that is written between two slices stops it');
+SELECT retention_mark_exported('books', '{"run": 1}') \gset
+SELECT purged('books') \gset
+SELECT is_empty('TABLE words', 'the rest can be marked again');
+
+CREATE FUNCTION write_word() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO words SELECT 4, 'late' WHERE NOT EXISTS (SELECT FROM words WHERE word = 'late');
+    RETURN NULL;
+END $$;
+CALL print('{1,2}', 2);
+CREATE TRIGGER write_word AFTER DELETE ON books EXECUTE FUNCTION write_word();
+CALL retention_apply_batched('books');
+SELECT is(remaining('books', 'run') || ': ' || remaining('words', 'word'), '2: late word', 'so does one that is written after the plan');
+
 SELECT * FROM finish();

@@ -136,4 +136,18 @@ CREATE TABLE bytewise (region text COLLATE "C");
 CREATE TABLE posix (region text COLLATE "POSIX");
 SELECT refuses($$SELECT retention_create_overlap('mixed', 'region', '{bytewise,posix}')$$, 'region.*collation', 'sources must agree on collations');
 
+-- A related table is not masked.
+CREATE TABLE heads AS TABLE cold;
+CREATE TABLE tails AS TABLE cold;
+SELECT retention_add_policy('heads', time_column => 'day', expire_after => '1 day', mask_first => true),
+       retention_add_related('heads', 'tails', join_on => 'run'), retention_create_overlap('tails_view', 'day', '{tails,cold}') \gset
+SELECT refuses($$SELECT retention_apply('heads', as_of => t0(), dry_run => true)$$, 'cannot mask for the readers of public.tails', 'a related table in an overlap');
+\set ON_ERROR_STOP off
+CALL retention_apply_batched('heads', t0());
+\set ON_ERROR_STOP on
+SELECT is(count(*), 40::bigint, 'loses no rows under its readers') FROM tails_view;
+DROP VIEW tails_view;
+CALL retention_apply_batched('heads', t0());
+SELECT is_empty('TABLE tails', 'without readers it goes along');
+
 SELECT * FROM finish();

@@ -1,5 +1,5 @@
 -- The wait after a change that lets much more go, pauses with and without a name, and trials.
-SELECT plan(38);
+SELECT plan(47);
 SET client_min_messages = error;
 
 CREATE FUNCTION state_of(name text) RETURNS text LANGUAGE sql
@@ -31,6 +31,16 @@ FROM (VALUES
     ($$expire_after => '1 day', keep_if => 'pinned'$$, $$reset => 'keep_if'$$, true),
     ($$expire_after => '1 day', overrides_from => 'SELECT 1 AS tenant, interval ''1 year'' AS expire_after'$$,
      $$reset => 'overrides_from'$$, true),
+    ($$expire_after => '1 day', keep_if => 'pinned'$$, $$keep_if => 'false'$$, true),
+    ($$expire_after => '1 day', keep_if => 'pinned'$$, $$keep_if => 'pinned AND run > 5'$$, true),
+    ($$expire_after => '1 day', keep_if => 'pinned'$$, $$keep_if => 'run > 5 OR pinned'$$, false),
+    ($$expire_after => '1 day', keep_if => 'run > 5'$$, $$keep_if => 'run > 3'$$, false),
+    ($$expire_after => '1 day'$$, $$keep_if => 'pinned', only_where => 'run > 5'$$, false),
+    ($$expire_after => '1 day', only_where => 'run > 5'$$, $$only_where => 'run > 3'$$, true),
+    ($$expire_after => '1 day', only_where => 'run > 5'$$, $$only_where => 'run > 5 AND NOT pinned'$$, false),
+    ($$expire_after => '1 year'$$, $$overrides_from => 'SELECT 1 AS tenant, interval ''1 day'' AS expire_after'$$, true),
+    ($$overrides_from => 'SELECT 1 AS tenant, interval ''1 year'' AS expire_after'$$,
+     $$overrides_from => 'SELECT 1 AS tenant, interval ''1 day'' AS expire_after'$$, true),
     ($$max_total_rows => 100$$, $$max_total_rows => 50$$, true),
     ($$expire_after => '1 day'$$, $$max_total_rows => 100$$, true),
     ($$max_total_rows => 100$$, $$shrink_to => 10$$, true),

@@ -57,7 +57,7 @@ SELECT refuses($$SELECT retention_alter_policy('t_a.scans', keep_if => 'id::text
 SELECT refuses($$SELECT retention_use_as_template('t_a.scans', ' ')$$, 'empty', 'an empty pattern');
 SELECT retention_use_as_template('t_a.scans', 'x*') \gset
 SELECT matches(trouble('t_a.scans'), 'matches no other schema', 'a pattern that matches nothing');
-SELECT retention_use_as_template('t_a.scans', NULL) \gset
+SELECT retention_use_as_template('t_a.scans', NULL), retention_resume('t_a.scans') \gset
 SELECT is(trouble('t_a.scans'), 'ok', 'NULL ends it');
 
 -- A template in "public", which stays on the path.

@@ -63,5 +63,26 @@ $writer->query_safe('ROLLBACK');
 ok($rival->finish, 'a writer that rolls back ends the wait');
 is_complete('and loses nothing');
 
+run_sql($node, q{
+	CREATE TABLE log (id int, at timestamptz DEFAULT now(), local timestamp DEFAULT now());
+	CREATE TABLE copy (run int, LIKE log);
+	SELECT retention_add_policy('copy', partition_by => 'run');
+	ALTER DATABASE postgres SET timezone = 'Asia/Tokyo'});
+$writer->query_safe(q{SET timezone = 'Asia/Tokyo'});
+for my $column (qw(at local))
+{
+	my $ingest = "SELECT retention_ingest('copy', 'TABLE log', 'incremental', '$column')";
+	my $ids = q{SELECT string_agg(id::text, ' ' ORDER BY id) FROM copy};
+
+	run_sql($node, 'TRUNCATE log, copy; INSERT INTO log VALUES (1)');
+	$writer->query_safe('BEGIN');
+	run_sql($node, 'INSERT INTO log VALUES (3)');
+	like(($node->psql('postgres', $ingest))[2], qr/left to a later ingest/, "$column: an open transaction is named");
+	is(run_sql($node, $ids), '1', 'only rows from before its start are taken');
+	$writer->query_safe('INSERT INTO log VALUES (2); COMMIT');
+	run_sql($node, $ingest);
+	is(run_sql($node, $ids), '1 2 3', 'so the row that it then writes is not lost');
+}
+
 $writer->quit;
 done_testing();

@@ -334,6 +334,7 @@ mark_under_way(const Scheduler *scheduler, Pending *pending)
 		 !run_continue_purge(pending->unit.run, reason, pending->checksum)))
 		pending->unit.run =
 			run_start_purge(rule->policy->name, &pending->key, reason, pending->checksum);
+	rejudge_note_slice(rule, scheduler->plan, pending);
 	pending->under_way = true;
 }
 
