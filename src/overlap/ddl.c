@@ -26,7 +26,10 @@ PG_FUNCTION_INFO_V1(retention_overlap_on_alter);
 /* Whether a row belongs to the renamed column. */
 #define RENAMED " SET member_column = $3 WHERE relation::oid = ANY ($1) AND member_column = $2"
 
-/* Once no view here reads a table, the node "local" would not hear that its masks are lifted. */
+/*
+ * Forget the masks that the node "local" received for a table which no view here reads any more.
+ * That node is no longer told when they are lifted, so a later view would find them stale.
+ */
 static void
 forget_local_copies(void)
 {

@@ -1,9 +1,9 @@
 /*
- * Sending a request to query nodes, all at once, with retries and a deadline.
+ * Sending a request to all query nodes at once, with retries and a deadline.
  *
- * No call blocks, so a node that hangs costs the others nothing.  No cancel is sent when time runs
- * out, because sending one can block: the node has the deadline too, and the request's generation
- * makes it harmless if it lands late.
+ * No remote call blocks, so a node that hangs does not delay the others.  When time runs out no
+ * cancel is sent, because sending one can block.  None is needed: the node knows the deadline too,
+ * and it rejects a late request whose generation number is lower than one that it has seen.
  */
 #include "postgres.h"
 
@@ -50,7 +50,10 @@ typedef struct Delivery
 	List *calls;
 } Delivery;
 
-/* Generations follow the clock, so they still rise on a data node that was rebuilt. */
+/*
+ * Make a request with the next generation number.  The number is at least the time in microseconds,
+ * so it still rises after the data node has been rebuilt.
+ */
 Request *
 request_create(RequestKind kind, const List *members)
 {
@@ -67,7 +70,10 @@ request_create(RequestKind kind, const List *members)
 	return request;
 }
 
-/* Would the node refuse again?  It raises all of these before it commits anything. */
+/*
+ * Is this an error that a retry would only repeat?  A node raises all of these before it commits
+ * anything.
+ */
 static bool
 is_refusal(int code)
 {
@@ -109,7 +115,10 @@ refuse(Call *call, const char *reason)
 	hang_up(call);
 }
 
-/* Pauses double, but stay short enough for all retries to fit into the wait. */
+/*
+ * Record a failed attempt, and schedule a retry if there is time for one.  The pause doubles each
+ * time, but stays short enough for all retries to fit before the deadline.
+ */
 static void
 fail(const Delivery *delivery, Call *call, const char *reason)
 {
@@ -218,7 +227,10 @@ any_call_is(const Delivery *delivery, CallState state)
 	return false;
 }
 
-/* ShardPass calls go on whenever this one pauses. */
+/*
+ * Run the request for the node "local".  This blocks, so remote calls get a head start, and they
+ * advance whenever this one pauses.
+ */
 static void
 advance_local_call(const Delivery *delivery, const Deadline *deadline)
 {
@@ -293,7 +305,10 @@ call_create(const Sender *sender, QueryNode *node)
 	return call;
 }
 
-/* An Answer for each node.  If the local node is among them this commits, as stage.h describes. */
+/*
+ * Send the request, and return an Answer for each node.  If the local node is among them, this
+ * commits, as stage.h describes.
+ */
 List *
 deliver(const Sender *sender, const List *nodes, const Request *request)
 {
@@ -320,7 +335,7 @@ deliver(const Sender *sender, const List *nodes, const Request *request)
 	return answers;
 }
 
-/* For messages; NULL if every node acknowledged. */
+/* Each failed node with its reason, for a message.  NULL if every node acknowledged. */
 char *
 answers_failures(const List *answers)
 {

@@ -26,7 +26,10 @@ static const char *const listing_sql =
 	"  WHERE r.overlap = $1 AND ($2 = 1 OR r.source = $2) AND (r.member IS NULL) = $3)"
 	" FROM _retention.overlap o WHERE o.id = $1";
 
-/* Members are data.  Whoever reads the view through another view needs no right on it, though. */
+/*
+ * Routes reveal the members' values, so the caller must be able to read the overlap view, either
+ * directly or through some other view that is built on it.
+ */
 static void
 require_reader(Oid view)
 {

@@ -1,8 +1,10 @@
 /*
- * A data node's side of the protocol: its masks, and telling its query nodes of them.
+ * A data node's side of the masking protocol: recording its masks, and sending them to its query
+ * nodes.
  *
- * A mask is committed before any node hears of it, and deleted only when all have let go of it.
- * So whenever this node stops, its records name every mask that another node may hold.
+ * A mask is committed here before it is sent to any node, and is deleted here only after every node
+ * has removed it.  So after a crash at any point, this node's records include every mask that a
+ * query node may still have.
  */
 #include "postgres.h"
 
@@ -73,7 +75,7 @@ masks_columns(Oid relid, const char *policy)
 						  0, 0);
 }
 
-/* A NULL "policy" selects those of retention_mask(). */
+/* The masks that "policy" placed.  NULL selects those that retention_mask() placed by hand. */
 List *
 masks_held_by(const List *masks, const char *policy)
 {
@@ -91,6 +93,7 @@ masks_held_by(const List *masks, const char *policy)
 	return held;
 }
 
+/* The masks whose member is in the set "members". */
 List *
 masks_among(const Routing *routing, const List *masks, const List *members)
 {
@@ -116,6 +119,7 @@ masks_members(const Routing *routing, const List *masks)
 	return members_sort(routing, members);
 }
 
+/* The masks that are not being lifted or cleared. */
 List *
 masks_in_force(const List *masks)
 {
@@ -173,8 +177,8 @@ set_state(const List *masks, MaskState state)
 }
 
 /*
- * Note what the members hold before their first row goes.  Whatever then interrupts the purge, a
- * member that still holds just that is whole.
+ * Record each member's row count and checksum before its first row is deleted.  If the purge is
+ * then interrupted, a member whose count and checksum are unchanged is known to be whole.
  */
 void
 masks_begin_purge(const Routing *routing, const List *masks)
@@ -217,7 +221,10 @@ busy(void)
 						  "Try again when it has finished.");
 }
 
-/* Commits first, to wait without a snapshot. */
+/*
+ * Take the table's lock on masks, until masks_unlock().  This commits first, so that it holds no
+ * snapshot while it waits.  Returns an error if the deadline passes.
+ */
 ErrorData *
 masks_lock(const Sender *sender)
 {
@@ -231,7 +238,10 @@ masks_unlock(const Sender *sender)
 	stage_unlock(LOCK_MASKS, sender->relid);
 }
 
-/* A function gives way soon, because the lock's holder may be waiting for its snapshot. */
+/*
+ * Take the locks on the table's masks and routes, for a caller that cannot commit.  It waits only
+ * briefly, because the locks' holder may in turn be waiting for the caller's snapshot to go away.
+ */
 void
 masks_lock_until_commit(Oid relid)
 {
@@ -243,8 +253,10 @@ masks_lock_until_commit(Oid relid)
 }
 
 /*
- * Lock, for a node that joins.  It can be given the masks of a running pass, but if it routes by a
- * new column, that pass has none for it and would delete under its readers.
+ * Take the locks for adding a query node or an overlap view.  That may happen during a pass if the
+ * column is routed already, since the new node is sent the pass's masks.  For a new column it is
+ * refused: the pass has no masks on that column, and would delete rows that the new node's readers
+ * are using.
  */
 void
 masks_admit_node(const Routing *routing)
@@ -274,7 +286,10 @@ enter_as_owner(const Masker *masker, RoleSwitch *sw)
 	routing_enter(sw, relation_owner(masker->routing->relid));
 }
 
-/* A pass counts later, in masks_begin_purge(). */
+/*
+ * Record new masks.  A mask by hand notes its member's row count now; a pass's mask gets that
+ * later, in masks_begin_purge().
+ */
 static void
 insert_masks(const Masker *masker, const List *members)
 {
@@ -307,6 +322,7 @@ own_masks(const Change *change)
 					   change->members);
 }
 
+/* The stage before the nodes are asked: store the masks as "masking", and make the request. */
 static void
 record_placing(void *arg)
 {
@@ -338,6 +354,10 @@ record_placing(void *arg)
 	role_leave(&sw);
 }
 
+/*
+ * The stage after the nodes have answered.  If all agreed, the masks are in force.  If the request
+ * took effect at none, the new masks can be forgotten.
+ */
 static void
 record_placed(void *arg)
 {
@@ -363,7 +383,10 @@ masks_place(const Masker *masker, List *members, RequestKind kind, List **answer
 	return stage_try(NULL, NULL, record_placed, &change);
 }
 
-/* A mask whose member another holder still needs goes at once, and no node hears of it. */
+/*
+ * The stage before the nodes are asked to remove masks.  If a member is also masked by another
+ * policy or by hand, our mask is simply deleted, and the nodes are not told.
+ */
 static void
 record_withdrawing(void *arg)
 {
@@ -388,7 +411,10 @@ record_withdrawn(void *arg)
 	delete_masks(((Change *) arg)->masks);
 }
 
-/* Take masks off.  If a node fails, they stay on record as leaving. */
+/*
+ * Remove masks, here and at the nodes.  If a node fails, the masks stay on record as "lifting" or
+ * "clearing", for a later attempt.
+ */
 ErrorData *
 masks_withdraw(const Masker *masker, const Withdrawal *withdrawal, List **answers)
 {

@@ -1,12 +1,14 @@
 /*
- * mask_first: mask, wait, delete, clear.
+ * A pass with mask_first: mask the members, wait for the query nodes, delete, and clear the masks.
  *
- * A first plan only says which members to mask.  Much can happen while the nodes are waited for, so
- * the pass then plans again, and takes just the members that are masked and still go whole.
+ * The first plan is used only to choose the members to mask.  The table can change while the pass
+ * waits for the nodes, so it then plans again, and deletes only the members that are masked and
+ * still completely due.
  *
- * However the pass ends, it settles each mask of any policy by what the member holds: if nothing,
- * the mask is cleared; if all that it held, lifted; otherwise kept.  Masks that a crash or a
- * removed policy has left behind are settled in the same way, so recovery is no special case.
+ * However the pass ends, it then "settles" the masks of all policies on the table, by looking at
+ * each member's rows.  If none is left, it clears the mask.  If all are left, it lifts the mask.
+ * Otherwise the mask stays.  Masks that a crash or a removed policy left behind are settled in the
+ * same way, so recovery needs no code of its own.
  */
 #include "postgres.h"
 
@@ -77,7 +79,9 @@ begin_purge(const Masking *masking, const Routed *column)
 	role_leave(&role);
 }
 
-/* RuleTerms.narrow: every plan of the policy comes through here, a preview's too. */
+/*
+ * The RuleTerms.narrow callback.  Every plan of the policy, even a preview's, comes through here.
+ */
 static bool
 narrow(PassPlan *plan, void *arg)
 {
@@ -95,7 +99,7 @@ narrow(PassPlan *plan, void *arg)
 	return false;
 }
 
-/* For each pass, before its first step.  "terms" are those under which it binds its rule. */
+/* Call this before the first step of every pass.  "terms" are those that it binds its rule with. */
 Masking *
 masking_open(Work *work, const Policy *policy, RuleTerms *terms, MemoryContext step_context)
 {
@@ -140,8 +144,9 @@ copy_restricted(const Routed *column)
 }
 
 /*
- * A partition can gain a row of another member after any plan, so batches get a condition that
- * keeps it then.  Call it inside routing_enter(), in the pass's memory context.
+ * After the plan is made, a partition can gain a row of a member that is not masked.  Give the
+ * batches a condition that keeps such a partition.  Call this inside routing_enter(), in the pass's
+ * memory context.
  */
 static void
 keep_unmasked_rows(Masking *masking)
@@ -159,7 +164,10 @@ keep_unmasked_rows(Masking *masking)
 	masking->terms->unmasked = masked != NULL ? psprintf("((%s) IS NOT TRUE)", masked) : NULL;
 }
 
-/* Find the members to mask.  False if the pass is over; otherwise it must bind its rule again. */
+/*
+ * Make the first plan, to find the members to mask.  Returns false if that has stopped the pass.
+ * Otherwise the caller must bind its rule again.
+ */
 bool
 masking_survey(Masking *masking)
 {
@@ -238,7 +246,7 @@ leave_out_uncopied(void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Did some node refuse, and each of those only for want of a copy? */
+/* Did at least one node refuse, and was a missing later copy the reason for every refusal? */
 static bool
 only_copies_lack(const List *answers)
 {
@@ -256,7 +264,9 @@ only_copies_lack(const List *answers)
 	return refused;
 }
 
-/* Ask for fewer members until all nodes agree.  The end of the pass lifts what was masked in vain.
+/*
+ * Mask the column's members.  Where a node has no later copy of some, leave those out and ask
+ * again.  Masks that other nodes had accepted for them are lifted at the end of the pass.
  */
 static ErrorData *
 hand_over(Masking *masking, const Masker *masker, Routed *column, List **answers)
@@ -299,7 +309,7 @@ place_column(Masking *masking, Routed *column, const Deadline *deadline)
 		"Nothing was deleted.  If the node is gone for good, call retention_remove_query_node().");
 }
 
-/* All columns share one wait. */
+/* Mask the members of every routing column, within one retention.mask_wait for them all. */
 ErrorData *
 masking_place(Masking *masking)
 {
@@ -318,6 +328,7 @@ masking_place(Masking *masking)
 	return error;
 }
 
+/* Decide which of the column's masks to clear and which to lift; see the top of this file. */
 static void
 sort_masks(void *arg)
 {
@@ -399,8 +410,9 @@ settle_column(Masking *masking, const char *column, const Deadline *deadline)
 }
 
 /*
- * End every batched pass with this, since a policy keeps its masks when mask_first is turned off.
- * "error" is what has failed the pass so far.
+ * Clear or lift the masks that are no longer needed.  Every batched pass must end with this,
+ * because a policy can still have masks after mask_first is turned off.  "error" is the pass's
+ * error so far, or NULL; the first error is returned.
  */
 ErrorData *
 masking_settle(Masking *masking, ErrorData *error)

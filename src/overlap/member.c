@@ -47,7 +47,7 @@ routing_of(Oid relid, Column *column)
 	return routing;
 }
 
-/* For a name that is stored. */
+/* Like routing_of(), for a column name that comes from the extension's tables. */
 Routing *
 routing_by_name(Oid relid, const char *name)
 {
@@ -200,7 +200,10 @@ members_of_counts(const Routing *routing, const Rows *rows)
 	return members_sort(routing, members);
 }
 
-/* GROUP BY, unlike DISTINCT, runs on the remote server. */
+/*
+ * Count the rows of each member.  postgres_fdw sends GROUP BY to the remote server, but not
+ * DISTINCT.
+ */
 static List *
 count_where(const Routing *routing, const char *condition, const char *checksum)
 {
@@ -224,7 +227,10 @@ members_count_all(const Routing *routing)
 	return count_where(routing, NULL, "0");
 }
 
-/* The same, with checksums that change when a row is written.  A foreign row has no version. */
+/*
+ * Like members_count(), but also gives each member a checksum that changes when one of its rows is
+ * written.  Foreign rows have no xmin, so their checksum is only their count.
+ */
 List *
 members_weigh(const Routing *routing, const List *among)
 {
@@ -274,7 +280,7 @@ members_sort(const Routing *routing, List *members)
 	return set;
 }
 
-/* From 0; -1 if absent. */
+/* The member's index in the sorted "set", from 0, or -1 if it is not there. */
 int
 members_position(const Routing *routing, const List *set, const Member *member)
 {
@@ -318,7 +324,7 @@ members_except(const Routing *routing, const List *set, const List *others)
 	return rest;
 }
 
-/* The entries are those of "set". */
+/* The members that are in both sets.  The entries, with their counts, are taken from "set". */
 List *
 members_intersect(const Routing *routing, const List *set, const List *others)
 {

@@ -86,7 +86,10 @@ node_unregister(Oid relid, const char *server)
 			   ->processed > 0;
 }
 
-/* Only postgres_fdw's validator keeps ordinary roles from waiving the password. */
+/*
+ * Look up a query node's server.  It must use postgres_fdw, because only that wrapper's validator
+ * stops ordinary roles from setting password_required to false.
+ */
 static ForeignServer *
 require_server(const char *name)
 {
@@ -133,8 +136,8 @@ require_mapping(const ForeignServer *server, Oid role)
 }
 
 /*
- * How "role", which owns the table or has its owner's rights, reaches the server: by its own user
- * mapping, or, lacking one, by the owner's, as a pass would.
+ * The login with which "role" reaches the server: its own user mapping, or, if it has none, that of
+ * the table's owner, which a pass would use.  "role" must have the owner's rights.
  */
 Login *
 node_login(const char *name, Oid role, Oid relid)

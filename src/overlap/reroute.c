@@ -1,11 +1,12 @@
 /*
- * A query node's side of the protocol: changing routes under running readers.
+ * A query node's side of the masking protocol: changing routes while readers are running.
  *
- * Every change verifies the new source, waits for the readers whose remote snapshots may be older
- * than that, commits, and waits for those who still see the old route.  readers.c says why.
+ * A change has four steps: check that the new source has the member; wait for the readers whose
+ * remote snapshots may be older than that check; commit the new route; and wait for the readers
+ * that still see the old one.  readers.c explains both waits.
  *
- * Changes to one view take turns from verifying to committing, so two data nodes that mask the same
- * member cannot each count on the other's copy.
+ * A view is locked from the check to the commit.  Otherwise two data nodes could mask the same
+ * member, each relying on the other's copy.
  */
 #include "postgres.h"
 
@@ -77,7 +78,10 @@ plan_changes(void *arg)
 	}
 }
 
-/* A request whose sender gave up may arrive after the one that was meant to undo it. */
+/*
+ * Store the request's masks, unless a later request has been stored already.  A request whose
+ * sender gave up waiting can arrive after the request that was meant to undo it.
+ */
 static void
 store_request(const Reroute *reroute)
 {
@@ -161,9 +165,9 @@ find_views(void *arg)
 }
 
 /*
- * Apply a data node's request to every view that routes the source by this column.  NULL is the
- * acknowledgement.  A repeated request changes no route but waits all the same, since the first
- * may have run out of time after it committed.
+ * Apply a data node's request to every view that routes the source by this column.  Returns NULL to
+ * acknowledge it, or an error.  A repeated request changes no route, but must still wait for
+ * readers, because the first one may have timed out after it committed.
  */
 ErrorData *
 reroute_request(Oid source, const char *column, const Request *request, const Deadline *deadline)

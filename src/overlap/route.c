@@ -1,8 +1,9 @@
 /*
  * Choosing and storing the source that serves each member of an overlap.
  *
- * Only the members that the first source does not serve have a route, which is why its new members
- * show at once.  The caller holds LOCK_OVERLAP from planning a change to storing it.
+ * A route is stored only for a member that the first source does not serve.  That is why a new
+ * member of the first source shows at once.  The caller must hold LOCK_OVERLAP from planning a
+ * change until it is stored.
  */
 #include "postgres.h"
 
@@ -86,7 +87,10 @@ load_routes(Choice *choice)
 	}
 }
 
-/* From here until role_leave(), act as the view's owner, whose user mappings its readers use. */
+/*
+ * Load the overlap's masks and routes.  From here until the caller's role_leave(), act as the
+ * view's owner, because readers of the view use that role's user mappings too.
+ */
 static Choice *
 choice_begin(Overlap *overlap)
 {
@@ -109,6 +113,7 @@ choice_begin(Overlap *overlap)
 	return choice;
 }
 
+/* Add to "change" whatever makes the member's route lead to the source at "position". */
 static void
 add_route(const Choice *choice, RouteChange *change, const Member *member, int position)
 {
@@ -159,6 +164,7 @@ choose(const Choice *choice, List *members, List **homeless)
 	return change->stale != NIL || change->members != NIL ? change : NULL;
 }
 
+/* Choose the route of every member afresh.  NULL if no route changes. */
 RouteChange *
 routes_plan_all(Overlap *overlap)
 {
@@ -183,8 +189,8 @@ routes_plan_all(Overlap *overlap)
 }
 
 /*
- * The texts of those members that no source after "relid" has and has not masked.  NIL if it is the
- * view's last source, where members are meant to end.
+ * Those of "texts" that have no unmasked copy in any source after "relid".  NIL if "relid" is the
+ * view's last source, from which members are meant to disappear for good.
  */
 List *
 routes_lack_later_copy(Overlap *overlap, Oid relid, const List *texts)
@@ -230,8 +236,9 @@ hidden_among(const Choice *choice, const List *members)
 }
 
 /*
- * The routes of the request's members, as they must be once "relid" has it.  A cleared member that
- * is served elsewhere stays there: a reader's remote snapshot may still show part of it here.
+ * Choose the routes of the request's members as they must be once the request applies to the source
+ * "relid".  When a mask is cleared, a member that is served by another source stays there, because
+ * a reader's remote snapshot may still show part of it in this one.
  */
 RouteChange *
 routes_plan_request(Overlap *overlap, Oid relid, const Request *request)

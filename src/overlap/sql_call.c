@@ -49,7 +49,7 @@ argument_members(FunctionCallInfo fcinfo, int position)
 	return texts;
 }
 
-/* In milliseconds. */
+/* The interval argument "wait", in milliseconds. */
 int64
 argument_wait(FunctionCallInfo fcinfo, int position)
 {
@@ -67,7 +67,10 @@ argument_wait(FunctionCallInfo fcinfo, int position)
 	return (int64) milliseconds;
 }
 
-/* An older snapshot would miss the masks placed since. */
+/*
+ * Refuse a transaction-wide snapshot, which would miss the masks that were placed since it was
+ * taken.
+ */
 void
 require_read_committed(const char *function)
 {
@@ -77,7 +80,10 @@ require_read_committed(const char *function)
 				errhint("Call it after BEGIN ISOLATION LEVEL READ COMMITTED."));
 }
 
-/* Prepare to commit, until SPI_finish().  Memory stays the caller's, which outlives commits. */
+/*
+ * Let the procedure commit, until its SPI_finish().  The current memory context stays the caller's,
+ * which survives commits.
+ */
 void
 procedure_begin(FunctionCallInfo fcinfo, const char *procedure)
 {

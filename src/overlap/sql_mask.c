@@ -58,7 +58,10 @@ refusal(QueryNode *node, const char *reason)
 	return answer;
 }
 
-/* For a column that no node routes by.  Success would tell the caller that it is safe to delete. */
+/*
+ * The answers for a column that no node routes by.  They are all refusals, because success would
+ * tell the caller that it is safe to delete.
+ */
 static List *
 refusals(const Routing *routing)
 {
@@ -80,7 +83,10 @@ refusals(const Routing *routing)
 											   sql_relation(routing->relid))));
 }
 
-/* (success, succeeded, failed).  A server that knows the table by two names must succeed twice. */
+/*
+ * Build the result (success, succeeded, failed).  A server that is registered under two source
+ * names has succeeded only if both calls did.
+ */
 static Datum
 report(FunctionCallInfo fcinfo, const List *answers)
 {
@@ -144,7 +150,10 @@ refuse_partly_purged(const Routing *routing, const List *masks)
 				errhint("Finish the purge, or put the rows back and use force => true."));
 }
 
-/* A pass deletes under its masks, so none may be running while they are taken off. */
+/*
+ * Find the masks to remove.  A pass relies on its masks while it deletes, so if any of them is a
+ * policy's, no pass may be running on the table.
+ */
 static void
 find_masks(void *arg)
 {

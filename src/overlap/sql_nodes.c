@@ -48,7 +48,10 @@ argument_source(FunctionCallInfo fcinfo, int position)
 	return source;
 }
 
-/* With no masks to hand over, the node need not be ready yet. */
+/*
+ * Send a new node the table's current masks, and fail if it does not take them.  If there are none,
+ * only check that the node is ready, and warn if it is not.
+ */
 static void
 greet(Sender *sender, QueryNode *node, const List *masked, int64 wait)
 {

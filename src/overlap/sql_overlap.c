@@ -66,7 +66,10 @@ require_same_overlap(Oid relid, const List *relids, const Routing *first)
 	relation_require_owner(relid);
 }
 
-/* The node "local" may be new to this table, and so gets its masks, as any late joiner does. */
+/*
+ * A new view may make the node "local" a query node of this table for the first time.  Give it the
+ * table's current masks, as retention_add_query_node() does for a remote node.
+ */
 static void
 adopt_local_masks(const Routing *source)
 {
@@ -185,7 +188,7 @@ local_column(Oid source, const char *remote_name)
 	return NULL;
 }
 
-/* Masks are for the source's owner to set, or for whoever owns all the views that they reroute. */
+/* A data node's login must own the source, or all the views whose routes its masks change. */
 static void
 require_may_reroute(Oid source, const List *views)
 {
@@ -221,7 +224,8 @@ report_not_routed(Oid source, const char *source_name, const char *column)
 /*
  * CALL _retention.receive_request(source, member_column, kind, members, generation, wait_ms)
  *
- * Masks outlive their views, so that a view made again honours them.  They can always be taken off.
+ * Received masks stay when their views are dropped, so that a view which is created again obeys
+ * them.  A request to remove masks is therefore accepted even if no view reads the source.
  */
 Datum
 retention_receive_request(PG_FUNCTION_ARGS)

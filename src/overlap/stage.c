@@ -79,7 +79,10 @@ deadline_error(const char *message, const char *hint)
 	return stage_error(ERRCODE_LOCK_NOT_AVAILABLE, message, hint);
 }
 
-/* Other nodes act on what a stage has stored, so it must survive a crash. */
+/*
+ * Commit, and flush the commit even under synchronous_commit = off.  Other nodes act on what a
+ * stage has stored, so it must survive a crash.
+ */
 void
 stage_commit(void)
 {
@@ -99,8 +102,8 @@ run_timed(void *arg)
 }
 
 /*
- * Run "body" and commit.  If it fails, undo it and return its error.  "doing" completes the words
- * "timed out".  Without a deadline it takes as long as it needs.
+ * Run "body" and commit.  If it fails, roll it back and return its error.  If the deadline passes,
+ * the error reads "timed out <doing>".  With a NULL deadline, "body" may take any time.
  */
 ErrorData *
 stage_try(const Deadline *deadline, const char *doing, AttemptBody body, void *arg)
@@ -141,7 +144,10 @@ acquire(LockKind lock, Oid relid, bool for_session, const Deadline *deadline)
 	return true;
 }
 
-/* Held across commits, until stage_unlock() or an abort.  False if the time ran out. */
+/*
+ * Take a lock that is held across commits, until stage_unlock() or an abort.  False if the deadline
+ * passes first.
+ */
 bool
 stage_lock(LockKind lock, Oid relid, const Deadline *deadline)
 {
@@ -156,7 +162,7 @@ stage_unlock(LockKind lock, Oid relid)
 	(void) LockRelease(&tag, ExclusiveLock, true);
 }
 
-/* For a function, which cannot commit. */
+/* Like stage_lock(), but the lock ends with the transaction.  For callers that cannot commit. */
 bool
 stage_lock_until_commit(LockKind lock, Oid relid, const Deadline *deadline)
 {

@@ -88,7 +88,9 @@ overlap_source_oids(const Overlap *overlap)
 	return relids;
 }
 
-/* Can a UNION choose between them, and do they take the same values as equal? */
+/*
+ * Can a UNION combine columns of these two collations, and do both treat the same values as equal?
+ */
 static bool
 collations_agree(Oid a, Oid b)
 {
@@ -96,7 +98,10 @@ collations_agree(Oid a, Oid b)
 					  get_collation_isdeterministic(a) && get_collation_isdeterministic(b));
 }
 
-/* A conversion between the branches would keep readers' conditions from reaching the sources. */
+/*
+ * Require "source" to have each column of "first", with the same type.  A cast in a branch of the
+ * view would keep readers' conditions from being passed down to that source.
+ */
 static void
 check_columns(Oid first, Oid source)
 {
@@ -154,8 +159,9 @@ overlap_check_sources(const List *relids, const char *member_column)
 }
 
 /*
- * An array reaches a foreign server, which hashes it as a constant.  Here it would be searched from
- * end to end for each row, so a plain table gets a query, whose result is hashed.
+ * SQL for the members that are listed for a branch.  A foreign source gets an array, which
+ * postgres_fdw sends as a constant and the remote server hashes.  Locally, that array would be
+ * searched from end to end for each row, so a plain table gets a subquery, whose result is hashed.
  */
 static char *
 listed_members_sql(const Overlap *overlap, int position)

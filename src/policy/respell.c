@@ -95,7 +95,11 @@ respell_one(void *arg)
 		key_spell(respelling->rule, conversion.key, DatumGetInt32(stored[KEY_KIND]) == KEY_OF_RUN);
 }
 
-/* A key that fits no row says nothing of any.  But an override may be all that keeps a dataset. */
+/*
+ * Rewrite one stored key for the columns' new types.  A run's key that no longer fits is deleted,
+ * since it can match no row.  An override's is an error, since the override may be all that keeps a
+ * dataset.
+ */
 static void
 respell_row(Respelling *respelling)
 {
@@ -105,7 +109,7 @@ respell_row(Respelling *respelling)
 	ErrorData *error;
 	char *dataset;
 
-	/* That of a partly purged row has other columns. */
+	/* A row policy's stored run is a partly purged row, whose key has other columns. */
 	if (kind == KEY_OF_RUN && respelling->rule->partition == NIL)
 		return;
 	error = attempt_unless_locked(respell_one, respelling);
@@ -147,7 +151,7 @@ find_misspelt(void *arg)
 	role_leave(&role);
 }
 
-/* Call it under a store_mark(). */
+/* Rewrite the policy's stored keys to suit their columns.  Call this under a store_mark(). */
 void
 keys_respell(const Rule *rule, const List *old_fingerprint)
 {
