@@ -7,7 +7,10 @@
 #include "base/sqltext.h"
 #include "plan/rule_archive.h"
 
-/* What follows SET.  "value_sql" spells the new values; without it they are as they were bound. */
+/*
+ * The SET list of the archive's UPDATE, or NULL if it assigns nothing.  "value_sql", if given,
+ * writes the SQL of each new value; otherwise the bound expressions are used.
+ */
 char *
 archive_set_list(const Rule *rule, char *(*value_sql)(const Rule *, const Expression *) )
 {
@@ -25,7 +28,7 @@ archive_set_list(const Rule *rule, char *(*value_sql)(const Rule *, const Expres
 	return items != NIL ? strings_join(items, ", ") : NULL;
 }
 
-/* The joined columns of a related row follow its parent's. */
+/* The UPDATE that gives a related row's join columns the new values of its parent. */
 static char *
 update_related_sql(const Table *table, const RowsSql *rows)
 {

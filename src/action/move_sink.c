@@ -13,7 +13,10 @@ reads(const Rule *rule, const Table *table)
 	return table->move_to != NULL;
 }
 
-/* This error keeps the unit, as one of the target's constraints would. */
+/*
+ * Fail if the target would silently change a value.  The error is a check violation, so that the
+ * unit stays and the pass goes on, as for one of the target's own constraints.
+ */
 static void
 check_values(const Table *table, Statement *statement, const char *rows)
 {

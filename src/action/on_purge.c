@@ -105,7 +105,7 @@ bind_statement(Rule *rule, const Table *table, const char *sql)
 	foreach(cell, statement->functions)
 		on_purge->calls_out |= func_volatile(lfirst_oid(cell)) == PROVOLATILE_VOLATILE;
 
-	/* What it reads has no bearing on which rows go. */
+	/* Note only its names: the tables that it reads do not affect which rows are purged. */
 	rule_note(rule,
 			  table->number == 0 ? "on_purge"
 								 : psprintf("on_purge of a related table#%u", table->relid),
@@ -128,7 +128,10 @@ pass_reaches(const Graph *graph, Oid relid)
 	return false;
 }
 
-/* A statement that may change the rows which the pass has judged counts as a trigger would. */
+/*
+ * Record the tables that the statement writes.  If it might change rows that the pass has judged,
+ * the pass must treat it as it treats a user's trigger.
+ */
 static void
 note_writes(Graph *graph, const OnPurge *on_purge)
 {
@@ -153,7 +156,9 @@ note_writes(Graph *graph, const OnPurge *on_purge)
 	}
 }
 
-/* Bind the statements of the policy and of its related tables, once the graph has all its tables.
+/*
+ * Bind the on_purge statements of the policy and of its related tables.  The graph must already
+ * have all its tables.
  */
 void
 on_purge_bind(Rule *rule, Graph *graph)
@@ -186,7 +191,10 @@ reads_column(const Table *table, const Column *column)
 	return bms_is_member(0, read) || bms_is_member(column->number, read);
 }
 
-/* A column that is not read keeps its place, which a list of aliases counts on. */
+/*
+ * The WITH query "purged".  A column that the statement does not read is NULL but keeps its
+ * position, because the statement may rename the columns by a list of aliases.
+ */
 static char *
 with_rows_sql(const Table *table, const char *rows)
 {
@@ -226,7 +234,10 @@ on_purge_check_rights(const Table *table)
 	PG_END_TRY();
 }
 
-/* Such an error says nothing about the batch's rows, so no smaller batch is tried. */
+/*
+ * Did this error come from an on_purge statement?  Such an error fails the pass; it is not narrowed
+ * down to a unit by trying smaller batches.
+ */
 bool
 on_purge_raised(const ErrorData *error)
 {
@@ -248,7 +259,10 @@ rethrow_as_failure(MemoryContext context, const Table *table)
 	ReThrowError(error);
 }
 
-/* The workers of a roll-up update the same rows, in any order.  They would deadlock. */
+/*
+ * Let parallel workers run a writing statement one at a time, each until it commits.  In a roll-up
+ * they would otherwise update the same rows in different orders, and deadlock.
+ */
 static void
 wait_for_other_workers(const Rule *rule, const OnPurge *on_purge)
 {

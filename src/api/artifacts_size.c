@@ -27,7 +27,7 @@
 
 PG_FUNCTION_INFO_V1(retention_total_bytes);
 
-/* A fork's segments are all full but the last. */
+/* The size of one fork.  All its segments but the last are full, so a short one ends the search. */
 static int64
 fork_bytes(const char *path, ForkNumber fork)
 {
@@ -49,8 +49,9 @@ fork_bytes(const char *path, ForkNumber fork)
 }
 
 /*
- * 0 for a relation that has no storage, or is gone.  Looking for a file that is not there is the
- * dearest part, so one of at most "bare_bytes" is taken to have no maps.
+ * The size of all forks of a relation, or 0 if it has no storage or is gone.  Looking for files
+ * that do not exist is the slowest part, so a relation of at most "bare_bytes" is assumed to have
+ * no free space map and no visibility map.
  */
 static int64
 storage_bytes(Oid relid, int64 bare_bytes, bool is_index, bool is_unlogged)
@@ -93,7 +94,7 @@ index_bytes(Oid relid, bool is_unlogged)
 	return bytes;
 }
 
-/* With its indexes and its TOAST table. */
+/* The size of a table with its indexes and its TOAST table. */
 static int64
 table_bytes(Oid relid)
 {

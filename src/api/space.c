@@ -25,7 +25,7 @@
 #include "base/srf.h"
 #include "metadata/visibility.h"
 
-/* The pages to read of each relation.  The leaves of a table share the first number. */
+/* How many pages to sample of each relation.  A table's leaves divide SAMPLE_PAGES among them. */
 #define SAMPLE_PAGES 300
 #define LEAST_SAMPLE_PAGES 16
 
@@ -87,7 +87,7 @@ read_heap_page(Estimate *estimate, Relation relation, Buffer buffer, Contents *c
 	}
 }
 
-/* An entry for each row that a leaf page points to, dead or not. */
+/* Count an entry for each heap row that a B-tree leaf page points to, whether or not it is dead. */
 static void
 read_btree_page(Estimate *estimate, Relation relation, Buffer buffer, Contents *contents)
 {
@@ -190,7 +190,7 @@ can_sample(Relation relation)
 		   (RelationIsPermanent(relation) || !RecoveryInProgress());
 }
 
-/* With its indexes and its TOAST table. */
+/* Add what a rewrite would free of this heap, its indexes and its TOAST table. */
 static void
 add_heap(Estimate *estimate, Oid relid)
 {

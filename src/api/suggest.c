@@ -25,7 +25,9 @@
 
 PG_FUNCTION_INFO_V1(retention_suggest);
 
-/* The figures of a table cover those below it, as its policy would. */
+/*
+ * The tables to suggest policies for.  A table's figures include its children, as its policy would.
+ */
 static const char *const tables_sql =
 	"SELECT c.oid, c.relname::text, c.relnatts::integer, c.relhassubclass, "
 	"  CASE WHEN c.relkind = 'r' AND c.relhassubclass THEN "
@@ -101,7 +103,7 @@ put(Suggestion *row, int column, Datum value)
 	row->nulls[column] = false;
 }
 
-/* The same rule as that of pg_stats. */
+/* May the caller see the table's statistics?  The rule is the one that pg_stats applies. */
 static bool
 may_see_statistics(Oid relid)
 {
@@ -111,7 +113,7 @@ may_see_statistics(Oid relid)
 		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }
 
-/* Negative if no heap has been counted. */
+/* The sum of the heaps' row estimates.  Negative if none has been vacuumed or analyzed. */
 static double
 row_estimate(const List *heaps)
 {
@@ -128,7 +130,10 @@ row_estimate(const List *heaps)
 	return total;
 }
 
-/* A policy keeps its name when its table is renamed, so the usual one may be taken. */
+/*
+ * The call's "name" argument, or "" if the usual name is free.  It may be taken, because a policy
+ * keeps its name when its table is renamed.
+ */
 static char *
 name_argument(const Survey *survey, const char *usual)
 {

@@ -37,7 +37,7 @@ PG_FUNCTION_INFO_V1(retention_drop_table_after);
 PG_FUNCTION_INFO_V1(retention_drop_new_tables_after);
 PG_FUNCTION_INFO_V1(retention_expiry);
 
-/* To the second, with the policy's offset. */
+/* The time as text, in whole seconds and in the current time zone, which is the policy's. */
 static char *
 time_text(TimestampTz time)
 {
@@ -93,7 +93,10 @@ start_and_announce(const Policy *policy)
 					quote_literal_cstr(policy->name)));
 }
 
-/* A policy keeps its name when its table is renamed, so the usual name may be taken. */
+/*
+ * Return "usual", with a number added if it is taken.  That happens because a policy keeps its name
+ * when its table is renamed.
+ */
 static char *
 free_name(const char *usual)
 {
@@ -140,7 +143,7 @@ ttl_set(Oid relid, Interval *ttl, bool keep_parent, bool from_schema)
 	if (is_new || !period_equal(policy->ttl, ttl) || policy->keep_parent != keep_parent ||
 		swap_problem(policy) != NULL)
 	{
-		/* In a scratch schema, a table that takes the name has a TTL of its own. */
+		/* A schema's TTL does not watch for swaps: a new table of that name gets its own TTL. */
 		policy->fingerprint = from_schema ? NIL : swap_names(policy, NIL);
 		policy->ttl = ttl;
 		policy->keep_parent = keep_parent;
@@ -183,7 +186,7 @@ retention_drop_table_after(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("ttl must not be null"),
 				errhint("To end a table's TTL, use retention_remove_policy()."));
 
-	/* Rights come before the lock, so that nobody can queue behind a table that is not theirs. */
+	/* Check ownership first, so that nobody can queue for a lock on another role's table. */
 	relation_require_table(relid, "relation");
 	relation_require_owner(relid);
 	relation_lock(relid, AccessShareLock);
@@ -193,7 +196,7 @@ retention_drop_table_after(PG_FUNCTION_ARGS)
 		cstring_to_text(ttl_set(relid, PG_GETARG_INTERVAL_P(1), keep_parent, false)->name));
 }
 
-/* By its exact name, or as SQL would spell it. */
+/* Find and lock a schema, by its exact name or by its name as SQL would spell it. */
 static Oid
 find_schema(const char *typed)
 {

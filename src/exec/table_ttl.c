@@ -1,9 +1,10 @@
 /*
- * The pass of a table TTL: list the tables, then drop one that is due in each step.
+ * The pass of a table TTL: list the tables, then drop one due table in each step.
  *
- * A table is judged twice.  One that stays is only ever locked as by a reader.  One that goes is
- * judged again and counted under a SHARE lock; only the drop itself shuts readers out, and gives
- * way if it has to wait for them.
+ * Each table is first judged under an ACCESS SHARE lock, so that a table which stays never blocks
+ * the application.  If it may go, it is judged again and counted under a SHARE lock, which blocks
+ * only writers.  Only the drop itself blocks readers, and it gives up if it would have to wait long
+ * for them.
  */
 #include "postgres.h"
 
@@ -52,7 +53,10 @@ record_dropped(const Work *work, const TtlTable *table, const char *name)
 											   .completes = true});
 }
 
-/* Count a table that was due and stays.  An empty one shows only in the note. */
+/*
+ * Count the rows of a table that was due but stays, and note why.  An empty table adds to no count,
+ * and so shows only in the note.
+ */
 static void
 record_skipped(const Work *work, const TtlTable *table, const char *name)
 {
@@ -64,7 +68,10 @@ record_skipped(const Work *work, const TtlTable *table, const char *name)
 	ledger_overdue_since(work->ledger, table->expires_at);
 }
 
-/* The next table that is due, or NULL.  Those before it stay, and keep their parents. */
+/*
+ * The next table that is due, or NULL.  The tables that are passed over stay, and so do their
+ * parents.
+ */
 static TtlTable *
 next_due(const Work *work, Queue *queue)
 {
@@ -82,7 +89,7 @@ next_due(const Work *work, Queue *queue)
 	return NULL;
 }
 
-/* The same, but NULL once row_limit is reached. */
+/* Like next_due(), but NULL once row_limit is reached. */
 static TtlTable *
 next_allowed(Work *work, Queue *queue)
 {
@@ -120,7 +127,10 @@ lock_table(Drop *drop, Oid relid, LOCKMODE mode)
 	drop->waiting_for = InvalidOid;
 }
 
-/* DROP TABLE would take a partition along, even one that is being detached. */
+/*
+ * Does the table still have partitions?  DROP TABLE would drop them too, even one that is being
+ * detached.
+ */
 static bool
 has_partitions(const TtlTable *table)
 {
@@ -128,7 +138,10 @@ has_partitions(const TtlTable *table)
 		   find_inheritance_children_extended(table->relid, false, NoLock, NULL, NULL) != NIL;
 }
 
-/* Is it still where it was listed, on the same clock? */
+/*
+ * Does the table still have the parent, the bound and the start time that it had when it was
+ * listed?
+ */
 static bool
 is_unchanged(const Policy *policy, const TtlTable *table)
 {
@@ -184,7 +197,10 @@ drop_table(void *arg)
 	drop->done = true;
 }
 
-/* The table stays for now.  Any other error fails the pass. */
+/*
+ * Handle an error from drop_table().  For a lock or a dependent object, the table stays until a
+ * later pass.  Any other error fails the pass.
+ */
 static void
 excuse(Drop *drop, ErrorData *error)
 {
@@ -241,7 +257,10 @@ make_queue(Work *work)
 	return queue;
 }
 
-/* The policy goes with its table, which is the last in the queue. */
+/*
+ * List the tables in the first step, and try to drop one in each later step.  The policy's own
+ * table comes last, because dropping it also removes the policy.
+ */
 static bool
 step(Work *work)
 {

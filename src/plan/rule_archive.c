@@ -19,7 +19,7 @@ is_key(const Rule *rule, const Assignment *assignment)
 	return rule->partition != NIL && columns_position(rule->keys, assignment->column->name) >= 0;
 }
 
-/* NULL if the column is not assigned. */
+/* The assignment to this column, or NULL if there is none. */
 static const Assignment *
 rule_assignment(const Rule *rule, const Column *column)
 {
@@ -33,7 +33,7 @@ rule_assignment(const Rule *rule, const Column *column)
 	return NULL;
 }
 
-/* Does it give partitions new keys? */
+/* Does archive_set give partitions new keys? */
 bool
 rule_archives_keys(const Rule *rule)
 {
@@ -47,7 +47,10 @@ rule_archives_keys(const Rule *rule)
 	return false;
 }
 
-/* Does it read and assign nothing but the key, so that one row speaks for its partition? */
+/*
+ * Does archive_set read and assign only key columns?  Then all rows of a partition get the same new
+ * values, and it is enough to look at one.
+ */
 bool
 rule_archives_by_key(const Rule *rule)
 {
@@ -90,7 +93,10 @@ regenerated_input(const Rule *rule, const Assignment *assignment)
 	return NULL;
 }
 
-/* Might doing it again change the row again?  Keys are checked one by one: see bad_target. */
+/*
+ * Might this assignment change the row again if it were repeated?  Assignments to a key do not
+ * count here, since rule_bad_target_sql() checks those for each partition.
+ */
 static bool
 repeats(const Rule *rule, const Assignment *assignment)
 {
@@ -167,7 +173,9 @@ constant_value(const Assignment *assignment)
 	return IsA(node, Const) ? (Const *) node : NULL;
 }
 
-/* A leaf or an inheritance child may differ from its parent in NOT NULL. */
+/*
+ * Is the column NOT NULL in every heap?  A leaf or an inheritance child may differ from its parent.
+ */
 static bool
 all_heaps_reject_null(const Rule *rule, const Column *column)
 {
@@ -235,7 +243,10 @@ rule_new_value_sql(const Assignment *assignment)
 	return sql_collate(column_cast_sql(column, assignment->value->sql), column->collation);
 }
 
-/* Without only_where, the key alone tells whether a value that repeats has been assigned. */
+/*
+ * Is this assignment compared when we test whether a row is archived already?  One that gives a new
+ * value each time cannot be.  Without only_where, the row's new key then shows that it is done.
+ */
 bool
 rule_target_includes(const Rule *rule, const Assignment *assignment)
 {
@@ -279,8 +290,10 @@ rule_at_target_sql(const Rule *rule)
 	return same_values_sql(included);
 }
 
-/* True if an updated row "t" has its new key, and each new value that can be computed again.  NULL
- * if there is none. */
+/*
+ * A condition that an updated row "t" has its new key, and every new value that can be computed
+ * again.  NULL if there is nothing to compare.
+ */
 char *
 rule_arrived_sql(const Rule *rule)
 {
@@ -360,7 +373,7 @@ rule_target_key_sql(const Rule *rule)
 	return rule_sql_key_object(columns, values);
 }
 
-/* Does a partition that has been taken no longer exist under its key? */
+/* Does a partition cease to exist under its key once the pass has taken it? */
 bool
 rule_ends_runs(const Rule *rule)
 {

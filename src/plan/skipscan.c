@@ -154,7 +154,7 @@ visit(Walk *walk, int level)
 		store_put(walk->found, walk->values, walk->nulls);
 }
 
-/* WorkerRun each value that this column of the index has under the values of the earlier ones. */
+/* Visit each value that this column of the index has under the values of the earlier ones. */
 static void
 walk_level(Walk *walk, int level)
 {

@@ -24,10 +24,10 @@
 #include "plan/leaves.h"
 #include "plan/ttl.h"
 
-/* From here on, adding the longest period would overflow. */
+/* Adding the longest allowed period to any later time would overflow. */
 #define END_OF_TIME (END_TIMESTAMP - USECS_PER_DAY * 366 * 1000)
 
-/* Until when a table may get rows, by its own bound or by one above it. */
+/* The end of the time range for which a table takes rows, by its own bound or by an ancestor's. */
 typedef struct RangeEnd
 {
 	TimestampTz time;	/* DT_NOEND for ever; NO_TIME if no bound says */
@@ -107,7 +107,9 @@ bound_end(const PartitionBoundSpec *spec, int position)
 }
 
 /*
- * A finer range of the same time replaces the one above.  Of two different times, the later counts.
+ * The range end of a partition of "parent", given its bound and the parent's own range end.  If
+ * both levels divide by the same column, the partition's finer range counts.  If they divide by
+ * different time columns, the later end counts.
  */
 static RangeEnd
 range_end(Oid parent, RangeEnd above, const char *bound)
@@ -124,7 +126,9 @@ range_end(Oid parent, RangeEnd above, const char *bound)
 	return own;
 }
 
-/* The policy's table may itself be a partition. */
+/*
+ * The range end that the table has from its ancestors.  A policy's table may itself be a partition.
+ */
 static RangeEnd
 range_end_from_above(Oid relid)
 {
@@ -137,8 +141,8 @@ range_end_from_above(Oid relid)
 }
 
 /*
- * keep_parent is for tables that get new leaves, so it also keeps the levels between, except
- * those whose time range has passed.
+ * Does the table never expire?  keep_parent is meant for tables that will get new leaves, so it
+ * also keeps the partitioned tables below the parent, except those that cover a time range.
  */
 static bool
 stays_for_ever(const Policy *policy, const TtlTable *table, TimestampTz end)
@@ -224,8 +228,8 @@ ttl_tables(const Policy *policy)
 }
 
 /*
- * A leaf that came while event triggers were off, or from a dump, starts when it is first seen.
- * Returns false if there is none.
+ * Start the clock of each table that has none: a leaf that was created while event triggers were
+ * off, or that came from a dump.  Returns false if there was no such table.
  */
 bool
 ttl_start_clocks(const Policy *policy, const List *tables)

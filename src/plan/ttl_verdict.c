@@ -62,8 +62,10 @@ search_rows(void *arg)
 	search->found = statement_rows(NULL, search->sql)->count > 0;
 }
 
-/* A hold on the whole table keeps it even if it is empty, and so does one that fails or is
- * enforced. */
+/*
+ * Does the hold keep the table from being dropped?  Even an empty table is kept by a hold that has
+ * no condition, whose condition fails, or that is enforced on it.
+ */
 static bool
 is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 {
@@ -72,7 +74,7 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 	char *held = holds_bind(&scratch, list_make1(hold), table->relid, &tests, &(char *){NULL});
 	Search search = {NULL, false};
 
-	/* A hold below it keeps that table, and so this one. */
+	/* A hold on one of its partitions keeps that partition, and thereby this table. */
 	if (!relation_is_within(table->relid, hold->relid))
 		return false;
 	if (hold->enforce && hold->relid == table->relid)
@@ -84,7 +86,7 @@ is_held_by(const Rule *rule, Hold *hold, const TtlTable *table)
 	return attempt_unless_locked(search_rows, &search) != NULL || search.found;
 }
 
-/* NULL if there is none. */
+/* The first of "holds" that keeps the table, or NULL. */
 static const Hold *
 find_hold(const Rule *rule, const List *holds, const TtlTable *table)
 {
@@ -145,7 +147,10 @@ find_refusal(Oid relid)
 	return NULL;
 }
 
-/* Give a due table its reason.  "holds" are those in force. */
+/*
+ * Decide whether a table whose time is up may be dropped, and set its reason and obstacle.  "holds"
+ * are the holds in force.
+ */
 void
 ttl_judge(const Rule *rule, const List *holds, TtlTable *table)
 {

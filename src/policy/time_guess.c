@@ -38,8 +38,9 @@ is_recent(TimestampTz time)
 }
 
 /*
- * Any large number is a date in some unit.  So it counts if its name says that it is a time, or if
- * its values end about now.  Ticks and snowflake ids look like nanoseconds, whatever their name.
+ * Is it believable that the column holds times?  Any large number is a date in some unit, so a
+ * number is believed only if its name suggests a time or its newest value is about now.  For
+ * nanoseconds the name is not enough, because .NET ticks and snowflake ids look the same.
  */
 static bool
 is_credible(const TimeGuess *guess, const TimeName *name)
@@ -61,7 +62,10 @@ is_credible(const TimeGuess *guess, const TimeName *name)
 		   (is_recent(spread->newest) && spread->ancient == 0);
 }
 
-/* Before its values are known.  A UUID that is not the row's own has the age of another row. */
+/*
+ * The highest score that the column can get, before its statistics are read.  A UUID that is not
+ * the row's own key scores low, since it tells the age of some other row.
+ */
 static double
 best_score(const FormData_pg_attribute *column, Oid type, const TimeGuess *guess,
 		   const TimeName *name)
@@ -86,8 +90,8 @@ coverage(const FormData_pg_attribute *column, const TimeSpread *spread)
 }
 
 /*
- * The score is 0 if the column is no time to purge by.  Statistics are the dearest part, so they
- * are not read for a column that cannot score more than "to_beat".
+ * Score one column; 0 means that it is no time to purge by.  Reading statistics is the slowest
+ * part, so it is skipped for a column that cannot score more than "to_beat".
  */
 static TimeGuess
 judge_column(const GuessTable *table, const FormData_pg_attribute *column, double to_beat)
@@ -116,7 +120,7 @@ judge_column(const GuessTable *table, const FormData_pg_attribute *column, doubl
 	return guess;
 }
 
-/* Of two columns that are as good, the earlier is taken. */
+/* The table's best time column.  Of two with the same score, the earlier wins. */
 TimeGuess
 time_guess(const GuessTable *table)
 {
