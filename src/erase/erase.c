@@ -1,8 +1,9 @@
 /*
- * An erasure as one step of a pass, in the caller's transaction.
+ * An erasure, run as one step of a pass in the caller's transaction.
  *
- * It waits for the passes on its tables to give way, and keeps them out until it commits.  Like a
- * batch, it waits for a row only while it has locked no other, so that it causes no deadlock.
+ * It waits for the passes on its tables to give way, and keeps new ones out until it commits.  Like
+ * a batch, it releases its row locks before it waits for a locked row, so that it cannot cause a
+ * deadlock.
  */
 #include "postgres.h"
 
@@ -15,7 +16,10 @@
 #include "pass/constraints.h"
 #include "erase/erasure.h"
 
-/* After so many conflicts it keeps its locks while it waits, or busy rows could starve it. */
+/*
+ * After this many lock conflicts, keep the row locks while waiting.  Otherwise rows that are always
+ * busy could hold the erasure up for ever.
+ */
 #define POLITE_TRIES 20
 
 typedef struct Try
@@ -54,7 +58,11 @@ lock_found(Try *try)
 	return missed.count == 0;
 }
 
-/* No key lets a row join a locked one, so if a new snapshot finds no more rows, there are none. */
+/*
+ * Find the person's rows and lock them, until a fresh snapshot finds no more.  No foreign key lets
+ * a new row reference a locked one, so the set is then complete.  False if a row is locked by
+ * another transaction.
+ */
 static bool
 find_and_lock(Try *try)
 {
@@ -121,7 +129,10 @@ erase_when_unlocked(Erasure *erasure)
 	}
 }
 
-/* The deferrable constraints of move_to tables; those of the graph's are immediate already. */
+/*
+ * Make the deferrable constraints of the move_to tables immediate, as those of the graph's tables
+ * already are.  Returns them, for constraints_defer().
+ */
 static List *
 hasten_targets(const Erasure *erasure)
 {
@@ -179,7 +190,10 @@ check_policy(const Policy *policy)
 				errhint("Add a policy without it to the table, and erase on each server."));
 }
 
-/* Before any lock on a table, which the pass that it waits for might need. */
+/*
+ * Wait for other erasures and for running passes.  Call this before locking any table, since a pass
+ * that we wait for might need that lock.
+ */
 static void
 wait_for_passes(const Policy *policy)
 {
@@ -211,7 +225,7 @@ run(Pass *pass, Erasure *erasure)
 	constraints_restore(pass);
 }
 
-/* Returns a list of ReceiptLine.  The caller has checked its rights. */
+/* Erase one person, and return a list of ReceiptLine.  The caller has checked the user's rights. */
 List *
 pass_erase(const Policy *policy, const EraseRequest *request)
 {

@@ -11,7 +11,7 @@
 
 #define KEY_HINT "Name the person by columns of the policy's table, as in '{\"id\": 5}'."
 
-/* Many people may have a blank or a NULL, so neither names one. */
+/* One value of the key, as text.  NULL and blank are refused, because many people may have them. */
 static char *
 value_text(const Column *column, const JsonbValue *value)
 {
@@ -38,7 +38,10 @@ value_text(const Column *column, const JsonbValue *value)
 	return text;
 }
 
-/* Without the column's length or scale, which could cut the value down to somebody else's. */
+/*
+ * Add a column and its value to the key.  The value is read without the column's length or scale,
+ * which could cut it down to somebody else's value.
+ */
 static void
 add_to_key(Erasure *erasure, const char *name, const JsonbValue *value)
 {
@@ -137,7 +140,7 @@ erasure_changed_join(const Erasure *erasure, const Link *link)
 	return NULL;
 }
 
-/* A row "t" of the policy's table matches the key. */
+/* A condition that a row "t" of the policy's table matches the key. */
 char *
 erasure_key_sql(const Erasure *erasure)
 {

@@ -1,8 +1,9 @@
 /*
  * The related tables that only other policies declare.
  *
- * Their live rows are not on the erasure's map.  But what such a policy has moved or stored along
- * with a row of the person's is part of that copy, and nothing else would lead to it afterwards.
+ * An erasure leaves the live rows of such tables alone.  But when another policy moved a person's
+ * row, or put it in the undo store, it took these related rows along.  Those copies must be erased
+ * with the person's, since nothing would lead to them afterwards.
  */
 #include "postgres.h"
 
@@ -16,7 +17,10 @@
 #include "plan/rule_bind.h"
 #include "undo/group.h"
 
-/* The policy's table, and those that the map itself gives to "parent". */
+/*
+ * The tables that need no link from another policy: the erasing policy's own table, and those that
+ * its graph already reaches from "parent".
+ */
 static List *
 settled_children(const Graph *graph, const Table *parent)
 {
@@ -33,7 +37,10 @@ settled_children(const Graph *graph, const Table *parent)
 	return relids;
 }
 
-/* Its joins and conditions will run with the erasure's rights. */
+/*
+ * Bind another policy, and return its graph.  Its joins and conditions will run with the erasure's
+ * rights, so they may contain user code only if that policy's owner has those rights too.
+ */
 static const Graph *
 bind_other(const Erasure *erasure, Policy *policy)
 {
@@ -57,7 +64,10 @@ bind_other(const Erasure *erasure, Policy *policy)
 	return rule->graph;
 }
 
-/* Of Link, from "parent".  Each child is a table of the other policy's graph. */
+/*
+ * The Links from "parent" that other policies declare.  Each child is a table of the other policy's
+ * graph.
+ */
 List *
 other_links_from(const Erasure *erasure, Table *parent)
 {

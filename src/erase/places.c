@@ -1,8 +1,10 @@
 /*
- * Where an erasure looks: the graph's tables, their move_to tables, and the undo store.
+ * The places in which an erasure looks for rows: the graph's tables, their move_to tables, and the
+ * undo store.
  *
- * Each place is made to look like its table, so that the same links serve for all.  A table's holds
- * also cover its rows in the other places.
+ * Rows in a move_to table or in the store are called copies.  Each place presents its rows with the
+ * columns of the table that they came from, so that the same links can be followed in all of them.
+ * A table's holds also cover its copies.
  */
 #include "postgres.h"
 
@@ -69,7 +71,10 @@ place_has_copies(const Place *place)
 	return place->kind == PLACE_MOVED || place->kind == PLACE_STORED;
 }
 
-/* A stored row has its chunk and its place in that for a tableoid and a ctid. */
+/*
+ * Identify a row of the undo store.  Its chunk's id and its position in the chunk are packed into a
+ * stand-in tableoid and ctid.
+ */
 FoundKey
 place_stored_id(int64 chunk, int row)
 {
@@ -91,7 +96,10 @@ check_sql(void *sql)
 	statement_check(sql, true);
 }
 
-/* For a copy "t" of a row.  Holds that ask where in its table a row lies cover every copy. */
+/*
+ * Adapt the SQL "hold" to a copy "t" of a row.  A copy has no system columns, so a hold that reads
+ * them, such as a hold on one leaf, is taken to cover every copy.
+ */
 static char *
 hold_of_copy_sql(Oid relid, const char *hold)
 {
@@ -158,7 +166,11 @@ columns_as_sql(const Table *table, Oid relid)
 	return strings_join(items, ", ");
 }
 
-/* "own_hold" is for the rows "t" of "relid", and "hold" for those of the new place. */
+/*
+ * Add a place for the rows of "relid" in the undo store, if there are any.  "relid" is "table" or
+ * one of its move_to tables.  "own_hold" tests a row "t" of "relid" for that table's holds, and
+ * "hold" becomes the new place's test.
+ */
 static void
 add_stored(Erasure *erasure, Table *table, Oid relid, const char *own_hold, char *hold)
 {
@@ -198,7 +210,10 @@ add_stored(Erasure *erasure, Table *table, Oid relid, const char *own_hold, char
 		erasure->places = list_delete_last(erasure->places);
 }
 
-/* Whatever it does on delete, a key to a move_to table only keeps rows: no policy maps them. */
+/*
+ * Note a foreign key that references a move_to table.  It is treated as RESTRICT whatever its ON
+ * DELETE action is, because no policy says that the referencing rows are the person's.
+ */
 static void
 add_key_to_target(Place *place, const ForeignKey *key)
 {
@@ -229,7 +244,10 @@ add_key_to_target(Place *place, const ForeignKey *key)
 	place->keys = lappend(place->keys, link);
 }
 
-/* "line" has the tables whose rows are, or were, those of "table". */
+/*
+ * Refuse a move_to table that is foreign, or that also gets rows from a table outside "line".
+ * "line" lists the tables whose rows are, or once were, rows of "table".
+ */
 static void
 check_target(const Table *table, Oid target, const List *line)
 {
@@ -283,7 +301,10 @@ add_moved(Erasure *erasure, Table *table, Oid target, char *hold)
 	add_stored(erasure, table, target, hold_of_copy_sql(target, hold_sql(held, held_by)), hold);
 }
 
-/* A move_to table may have a policy that moves its rows on. */
+/*
+ * Add the places that have copies of the table's rows.  A move_to table may have a policy that
+ * moves the rows further, so targets are followed to any depth.
+ */
 static void
 add_copies(Erasure *erasure, Table *table)
 {
@@ -356,8 +377,9 @@ has_copies(const Erasure *erasure, const Table *table)
 }
 
 /*
- * Returns "mapped", the tables whose copies are looked for, with the link's child.  A new child's
- * live place only shows which join values are somebody else's.
+ * Add a link of another policy.  "mapped" lists the tables whose copies are searched; it is
+ * returned with the link's child added.  A new child also gets a live place, which is used only to
+ * see which join values belong to somebody else.
  */
 static List *
 add_other_link(Erasure *erasure, Link *link, List *mapped)

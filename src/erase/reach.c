@@ -1,8 +1,9 @@
 /*
- * Which rows are the person's, and which of those must stay.
+ * Finding the person's rows, and deciding which of them must stay.
  *
- * First the links are followed down from the rows that match the key.  Then each row that is held,
- * or that somebody else's row references, keeps the rows that it leads up to.
+ * First the links are followed from the rows that match the key down to their children.  A row then
+ * stays if it is held, or if somebody else's row references it.  Finally, each row that stays makes
+ * its parents stay, up to the top.
  */
 #include "postgres.h"
 
@@ -48,7 +49,10 @@ key_of(const Place *place, Datum heap, Datum tid)
 	return key;
 }
 
-/* Closes "rows".  A row that is in a table of the graph and in a move_to table is one row. */
+/*
+ * Add "rows" to the person's rows in this place, and close "rows".  A table can be both in the
+ * graph and a move_to table; a row that is found through both is entered only once.
+ */
 static void
 add_rows(Erasure *erasure, Place *place, Store *rows)
 {
@@ -79,7 +83,10 @@ add_rows(Erasure *erasure, Place *place, Store *rows)
 	store_close(rows);
 }
 
-/* "carried" is a hold that the rows have from their parents, or NULL. */
+/*
+ * The select list of Place.rows.  "carried" is SQL for a hold that the rows inherit from their
+ * parents, or NULL.
+ */
 static char *
 found_list_sql(const Place *place, const char *carried)
 {
@@ -110,7 +117,7 @@ reach_values_sql(const Link *link, const Place *parent)
 	return values;
 }
 
-/* No row of "other" has the values of "p", but the person's. */
+/* A condition that no row in "other", apart from the person's own, has the join values of "p". */
 static char *
 unshared_sql(const Link *link, const List *values, const Place *other, Statement *statement)
 {
@@ -134,7 +141,10 @@ unshared_sql(const Link *link, const List *values, const Place *other, Statement
 					same, indexed ? " OFFSET 0" : "");
 }
 
-/* One of the parent's rows for each join value that nobody else has, there or in any place. */
+/*
+ * One of the person's rows in "parent" for each join value that nobody else has.  With "anywhere",
+ * nobody else may have it in any place of the table; otherwise only "parent" is checked.
+ */
 static Store *
 own_values(const Erasure *erasure, const Link *link, const Place *parent, bool anywhere)
 {
@@ -158,7 +168,10 @@ own_values(const Erasure *erasure, const Link *link, const Place *parent, bool a
 									statement_source(statement, parent->rows), own));
 }
 
-/* The key stands for a parent only where it has exactly the link's columns. */
+/*
+ * Can the link be followed from the person's rows in this place?  The erasure's key can stand in
+ * for a missing parent row only if the link joins on all of the key's columns.
+ */
 static bool
 starts_at(const Erasure *erasure, const Link *link, const Place *parent)
 {
@@ -183,14 +196,16 @@ reach_own_values(const Erasure *erasure, const Link *link, const Place *parent)
 	return starts_at(erasure, link, parent) ? own_values(erasure, link, parent, true) : NULL;
 }
 
-/* Do the link's children belong to its parents? */
+/*
+ * Do the link's child rows belong to the same person as their parent, so that they are erased too?
+ */
 bool
 reach_gathers(const Link *link)
 {
 	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
 }
 
-/* Is it what the server itself would check? */
+/* Is this match a foreign key between real rows, which the server itself would enforce? */
 static bool
 is_enforced(const Match *match)
 {
@@ -210,7 +225,9 @@ parents_of(const Match *match)
 	return own_values(match->erasure, match->link, match->parent, !live);
 }
 
-/* "list" of each parent "p" and child "t".  Like a key's own query, it runs as the child's owner.
+/*
+ * Select "list" from each pair of a parent "p" and its child "t".  As the server does for a foreign
+ * key, run the query as the owner of the child table.
  */
 static Store *
 run_match(const Match *match, const char *list)
@@ -248,7 +265,10 @@ run_match(const Match *match, const char *list)
 	return result;
 }
 
-/* A live row without a parent is left alone, as in a pass. */
+/*
+ * Is the link to be followed from one place to the other?  Where a foreign key joins them, it is
+ * never followed from a copy to live rows, which must belong to a live parent.
+ */
 static bool
 leads_to(const Erasure *erasure, const Link *link, const Place *parent, const Place *child)
 {
@@ -282,8 +302,9 @@ each_match(Erasure *erasure, const Link *link, MatchStep step)
 }
 
 /*
- * A hold that cascades finds its rows through live parents only.  So where one reaches the child,
- * a held row that has been moved or stored holds all that is below it.
+ * Add the match's children to the person's rows.  A cascading hold finds its rows only through live
+ * parents, so it misses those below a held copy.  If such a hold reaches the child's table, pass
+ * the copy's hold down to them.
  */
 static void
 follow(Match *match)
@@ -309,7 +330,10 @@ rows_of_table(const Erasure *erasure, const Table *table)
 	return count;
 }
 
-/* Rows that a key only updates are read only where one of them could keep its parent. */
+/*
+ * Must the link be followed?  If its key only updates the children, they are read only if one of
+ * them could make its parent stay.
+ */
 static bool
 is_followed(const Graph *graph, const Link *link)
 {
@@ -341,7 +365,10 @@ gather(Erasure *erasure)
 	}
 }
 
-/* Let each child know its parents.  A child that is not the person's keeps them by its key. */
+/*
+ * Record the parents of each of the person's rows.  A child that is somebody else's, and has a
+ * foreign key to the parent, makes that parent stay.
+ */
 static void
 tie(Match *match)
 {
@@ -388,7 +415,10 @@ points_down(const Graph *graph, const Link *link)
 	return false;
 }
 
-/* Keys come last, so that a row's parents name a key before a join. */
+/*
+ * Tie the rows of all links.  Foreign keys come last, which puts them first in each row's list of
+ * parents, so that the receipt names a key rather than a join.
+ */
 static void
 tie_all(Erasure *erasure)
 {
@@ -465,7 +495,10 @@ refuse_stranding(Match *match)
 	store_close(pairs);
 }
 
-/* when_kept must leave the way to the rows that stay, for the call that erases the rest. */
+/*
+ * Fail if when_kept would change a column that joins to related rows which stay.  A later call
+ * needs that join to erase them.
+ */
 static void
 check_when_kept(Erasure *erasure)
 {

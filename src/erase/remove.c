@@ -12,7 +12,7 @@
 #include "exec/change.h"
 #include "erase/erasure.h"
 
-/* By Place.number. */
+/* The rows that have this fate: an array of sets, indexed by Place.number. */
 static RowSet *
 rows_with_fate(const Erasure *erasure, Fate fate)
 {
@@ -30,7 +30,10 @@ rows_with_fate(const Erasure *erasure, Fate fate)
 	return sets;
 }
 
-/* Triggers and keys may have updated or deleted some of the rows since they were found. */
+/*
+ * The current versions of the rows that still exist.  Triggers and foreign keys may have updated or
+ * deleted some since they were found.
+ */
 static RowSet
 rows_left(RowSet *rows)
 {
@@ -50,7 +53,10 @@ rows_sql(const Erasure *erasure, const Place *place, Statement *statement, RowSe
 	return sql;
 }
 
-/* A receipt must not call a row erased that is still there. */
+/*
+ * Fail because fewer rows were changed than were found.  The receipt must never report a row as
+ * erased while it is still there.
+ */
 static void
 refuse_skipped(const Place *place, const char *verb)
 {
@@ -70,7 +76,10 @@ refuse_skipped(const Place *place, const char *verb)
 			errhint("Let it pass these rows, or place a hold on them."));
 }
 
-/* Like a key's own query, that on a table which only a cascade reaches runs as its owner. */
+/*
+ * Become the owner of a table that only a cascade reaches, as the server does for a foreign key.
+ * Returns true if the caller must call role_leave().
+ */
 static bool
 enter_owner(const Place *place, RoleSwitch *role)
 {
@@ -146,7 +155,10 @@ anonymise_rows(const Erasure *erasure, const Place *place, RowSet *found)
 		refuse_skipped(place, "anonymised");
 }
 
-/* Children go first, so that a parent's trigger that deletes them by hand finds none. */
+/*
+ * Delete and anonymise the rows that were found.  Children are deleted first, so that a parent's
+ * trigger which deletes them itself finds none.
+ */
 void
 remove_rows(Erasure *erasure)
 {

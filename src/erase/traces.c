@@ -45,7 +45,10 @@ traces_erase_stored(Erasure *erasure)
 	undo_erase(chunks, &(UndoErasure){choose, count, erasure, erasure->request->dry_run});
 }
 
-/* The detail of such an entry has the key as text, perhaps within an SQL literal. */
+/*
+ * Blank the detail of the audit's entries for overrides on these keys.  The detail has the key as
+ * text, perhaps inside an SQL literal.
+ */
 static void
 blank_overrides(const List *names, Store *keys)
 {
@@ -59,8 +62,9 @@ blank_overrides(const List *names, Store *keys)
 }
 
 /*
- * "keys" has objects "k" by the table's column names.  The keys in a pass's audit are those of its
- * policy's table; if the policy is gone, any pass that took from the table may be meant.
+ * Blank the audit's keys that contain one of "keys", and close that store.  Its column "k" has
+ * jsonb objects, by the table's column names.  An entry's keys are columns of its policy's table.
+ * If that policy is gone, we take any pass that removed rows from this table to be about it.
  */
 static void
 blank_keys(const Table *table, Store *keys)
@@ -96,7 +100,7 @@ keys_of(Store *rows, const List *columns, const List *values)
 											   statement_source(statement, rows)));
 }
 
-/* The person is also named by the values that tie their rows together. */
+/* Blank the audit's keys that have this link's join values, which identify the person too. */
 static void
 blank_join_values(const Erasure *erasure, const Link *link)
 {
@@ -116,7 +120,10 @@ blank_join_values(const Erasure *erasure, const Link *link)
 	}
 }
 
-/* Call it while the rows are still there. */
+/*
+ * Blank the person's keys in the audit.  Call this before the rows are deleted, since it reads
+ * them.
+ */
 void
 traces_blank_audit(const Erasure *erasure)
 {

@@ -21,7 +21,11 @@ has_chosen_rows(const Chunk *chunk, const UndoErasure *erasure)
 	return false;
 }
 
-/* Nobody has tested an unchosen row against its table's holds, so any of them keeps it. */
+/*
+ * Decide which of the chunk's taken rows are really erased, and count them.  A row that was not
+ * chosen itself, but only follows a chosen one, has not been tested against the conditions of its
+ * table's holds.  So it stays if the table has any hold.
+ */
 static void
 settle_chunk(UndoGroup *group, const Chunk *chunk, const UndoErasure *erasure)
 {
@@ -71,8 +75,9 @@ erase_from_batch(List *chunks, const UndoErasure *erasure)
 }
 
 /*
- * Delete the chosen rows of these chunks, and the rows and references that went with them alone.
- * The caller has checked rights and holds, holds chunks_lock(), and has a snapshot active.
+ * Delete the chosen rows of these chunks, and the stored rows and references that were purged only
+ * because of them.  The caller has checked rights and holds, holds chunks_lock(), and has an active
+ * snapshot.
  */
 void
 undo_erase(const List *chunks, const UndoErasure *erasure)

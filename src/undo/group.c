@@ -1,5 +1,6 @@
 /*
- * The stored rows that left together, read back into the columns that their tables have now.
+ * An UndoGroup: the stored rows of one batch, read back into the columns that their tables have
+ * now.
  */
 #include "postgres.h"
 
@@ -45,7 +46,10 @@ are_alike(const Chunk *a, const Chunk *b)
 		   same_strings(a->forms, b->forms) && same_strings(a->links, b->links);
 }
 
-/* A dropped column is still read, since a link may need it. */
+/*
+ * The table's column of this name.  A dropped column gets a stand-in, because a link may still need
+ * its stored values.
+ */
 static Column *
 column_now(Oid relid, const char *name, const char *form)
 {
@@ -83,7 +87,7 @@ part_for(UndoGroup *group, const Chunk *chunk)
 	return part;
 }
 
-/* Numbers the rows, and reads none of them yet. */
+/* Make a group of the chunks, and number their rows.  No values are read yet. */
 UndoGroup *
 group_open(List *chunks, Surroundings surroundings)
 {
@@ -118,7 +122,7 @@ group_open(List *chunks, Surroundings surroundings)
 	return group;
 }
 
-/* Act as the table's owner, whose code its domains, defaults and triggers are. */
+/* Act as the table's owner, since its domains, defaults and triggers run that role's code. */
 void
 group_enter(const UndoGroup *group, Oid relid, RoleSwitch *role)
 {
@@ -258,7 +262,10 @@ group_read_all(UndoGroup *group)
 		group_read(group, lfirst(cell));
 }
 
-/* The rows that stay keep their bytes, so that nothing is lost to a later change of type. */
+/*
+ * Rewrite the chunk without its taken rows.  The other rows' bytes are copied as they are, and not
+ * encoded again, so that a column's changed type cannot damage them.
+ */
 static void
 remove_from_chunk(const UndoGroup *group, const Chunk *chunk)
 {
@@ -290,7 +297,7 @@ remove_from_chunk(const UndoGroup *group, const Chunk *chunk)
 	chunk_replace_data(chunk, &rest, left);
 }
 
-/* The caller holds chunks_lock(). */
+/* Delete the group's taken rows from the store.  The caller must hold chunks_lock(). */
 void
 group_remove_taken(const UndoGroup *group)
 {
@@ -343,8 +350,9 @@ part_rows_sql(const Part *part, Oid relid, Statement *statement)
 }
 
 /*
- * The tables under whose names rows of this one may be stored.  A partition's are stored under an
- * ancestor's, and "condition" tells them from the rest; for other tables it is NULL.
+ * The tables under which this table's rows may be stored.  A partition's rows are stored under an
+ * ancestor, so for a partition "condition" is set to SQL that picks them out.  Otherwise it is
+ * NULL.
  */
 List *
 tables_storing(Oid relid, char **condition)

@@ -103,7 +103,7 @@ names_sql(const Columns *set)
 	return names != NIL ? psprintf("(%s)", strings_join(names, ", ")) : "";
 }
 
-/* Not every type has an equality, but each has a text. */
+/* The values as one text, for comparing rows: not every type has an equality operator. */
 static char *
 row_text_sql(const List *values)
 {
@@ -147,8 +147,8 @@ insert_rows(Write *write, Store *rows, bool checked)
 }
 
 /*
- * The stored references, each with the place of a row that still has what the purge gave it.
- * Without a unique key, rows that are alike are paired off with the references that describe them.
+ * Pair each stored reference with the ctid of a row that still has the value which the purge set.
+ * If the table has no unique key, identical rows are paired one to one with identical references.
  */
 static Store *
 find_referrers(const Part *part, Store *references)
@@ -181,7 +181,10 @@ find_referrers(const Part *part, Store *references)
 			theirs, theirs, source, ours, ours, table_sql(part), source, match));
 }
 
-/* A row that has gone, or been given another reference since, is left as it is. */
+/*
+ * Put back the references that SET NULL or SET DEFAULT replaced.  A row that has since been
+ * deleted, or given another reference, is left alone.
+ */
 static void
 update_references(Write *write, Store *references, bool checked)
 {
@@ -201,7 +204,7 @@ update_references(Write *write, Store *references, bool checked)
 		checked);
 }
 
-/* After all triggers: do the latest versions of the written rows have the stored values? */
+/* Once all triggers have fired, fail unless the written rows still have the stored values. */
 static void
 check_write(const Write *write)
 {
@@ -220,7 +223,10 @@ check_write(const Write *write)
 		refuse_change(write->part);
 }
 
-/* The body of an attempt, for a PutBack.  It fails if any row would not be as it was. */
+/*
+ * Put the rows of a PutBack back, and fail if any would not be as it was.  Run this through
+ * attempt().
+ */
 void
 put_back(void *arg)
 {

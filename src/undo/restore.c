@@ -1,9 +1,9 @@
 /*
- * Restoring the rows that left together.
+ * Restoring the rows that one batch purged.
  *
- * All are tried at once.  If that fails, they are sorted into units, and halved until the units
- * that fail stand alone.  Those stay in the store.  Batches must be restored newest first, since
- * then each finds the tables as it left them.
+ * We first try to put all of them back at once.  If that fails, we sort them into units, and halve
+ * the set of units again and again until those that fail are isolated.  They stay in the store.
+ * Batches must be restored newest first, so that each finds the tables as it left them.
  */
 #include "postgres.h"
 
@@ -86,7 +86,10 @@ prepare_triggers(Job *job)
 	}
 }
 
-/* A new leaf copies its parent's triggers as they are, so none may be suspended meanwhile. */
+/*
+ * Create the chunk's dropped leaves again, and return true if any was made.  A new leaf copies its
+ * parent's triggers along with their state, so suspended triggers are first enabled again.
+ */
 static bool
 make_leaves(Restore *restore, const Chunk *chunk)
 {
@@ -107,7 +110,10 @@ make_leaves(Restore *restore, const Chunk *chunk)
 	return made;
 }
 
-/* Rows that were deleted one by one may need a leaf that a later pass dropped. */
+/*
+ * If "error" says that a row has no leaf, create all stored leaves, and return true if any was
+ * made.  Rows that were deleted one by one may belong in a leaf that a later pass dropped.
+ */
 static bool
 make_other_leaves(Job *job, const ErrorData *error)
 {
@@ -234,7 +240,11 @@ restore_units(Job *job, Store **rows, int least, int greatest)
 	MemoryContextDelete(scratch);
 }
 
-/* A unit may fail only because one that it references comes later, or because they form a cycle. */
+/*
+ * Restore the picked units, in as many rounds as make progress: a unit may fail only because
+ * another that it references is not back yet.  Finally, try units that reference each other
+ * together, in case they form a cycle.
+ */
 static void
 restore_picked(Job *job, Store **rows)
 {
@@ -254,7 +264,10 @@ restore_picked(Job *job, Store **rows)
 	restore_units(job, rows, 0, group->count);
 }
 
-/* Rows that no link leads to any longer could be any unit's, so they wait for all. */
+/*
+ * Restore the rows that no link connects to a unit any longer.  They could belong to any unit, so
+ * they come back only if every unit has.
+ */
 static void
 restore_strays(Job *job, Store **rows)
 {
@@ -297,7 +310,10 @@ count_picked(const UndoGroup *group, int first, int end)
 	return count;
 }
 
-/* Make the dropped leaves that the picked rows had.  Without a condition, empty ones too. */
+/*
+ * Create the dropped leaves that the picked rows were in.  A restore without a condition also
+ * creates the leaves that were empty.
+ */
 static void
 make_own_leaves(const Job *job, const List *chunks)
 {
@@ -358,7 +374,10 @@ restore_group(Job *job, const List *chunks)
 	count_conflicts(job);
 }
 
-/* The caller acts as the owner of restore->root, holds chunks_lock(), and has no deferred key. */
+/*
+ * Restore one batch.  The caller acts as the owner of restore->root, holds chunks_lock(), and has
+ * made deferrable constraints immediate.
+ */
 void
 restore_batch(Restore *restore, int64 pass_id, int64 batch)
 {

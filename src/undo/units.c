@@ -1,10 +1,10 @@
 /*
- * Telling which stored rows belong together.
+ * Working out which stored rows belong to the same unit.
  *
- * A purge does not note that, since most stores are never read and most restores take all rows at
- * once.  Here it is worked out from the stored links.  UndoGroup.units is a union-find forest: a
- * picked row points to a row of its unit with a lower number, or to itself.  Units that share a row
- * are one.
+ * A purge does not record that, because most stored rows are never read, and most restores take all
+ * rows at once.  So it is derived here from the stored links.  UndoGroup.units is a union-find
+ * forest: each picked row points to itself, or to a row of its unit with a lower number.  Units
+ * that share a row become one.
  */
 #include "postgres.h"
 
@@ -133,8 +133,9 @@ side_sql(Statement *statement, const Tie *tie, const Part *parent, bool is_child
 }
 
 /*
- * Rows (n, child, run): each run has the rows with one value of the key, parents first.  Unlike a
- * join, this stays small where many parents share many children.  NULL if there is no parent.
+ * Group the tie's rows into "runs" of rows with the same join values.  Returns rows (n, child,
+ * run), ordered by run with the parents first, or NULL if the group has no parent rows.  Unlike a
+ * join, this stays small when many parents share many children.
  */
 static Store *
 find_runs(const UndoGroup *group, const Tie *tie)
@@ -202,7 +203,9 @@ runs_of_links(const UndoGroup *group, char kind)
 	return found;
 }
 
-/* Unite the picked rows of each run.  With "picks", children follow; true if any has been picked.
+/*
+ * Put the picked rows of each run into one unit.  With "picks", also pick the children of picked
+ * parents, and return true if that picked any.
  */
 static bool
 unite_runs(UndoGroup *group, Store *runs, bool picks)
@@ -296,7 +299,9 @@ take_orphans(UndoGroup *group, Store *runs)
 	return took;
 }
 
-/* Take the rows that went only with rows that are taken.  All parts must be read. */
+/*
+ * Mark as taken each row whose parents are all taken, at any depth.  All parts must have been read.
+ */
 void
 units_take_orphans(UndoGroup *group)
 {
@@ -313,7 +318,7 @@ units_take_orphans(UndoGroup *group)
 		store_close(lfirst(cell));
 }
 
-/* May one unit need another? */
+/* Could one of the group's units reference another, and so depend on its being restored first? */
 bool
 units_refer(const UndoGroup *group)
 {
@@ -331,7 +336,7 @@ units_refer(const UndoGroup *group)
 	return false;
 }
 
-/* Make one unit of those that are left and reference each other, for the sake of cycles. */
+/* Merge the remaining units that reference each other, so that a cycle can be restored at once. */
 void
 units_merge_referring(UndoGroup *group)
 {
