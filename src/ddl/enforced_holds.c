@@ -1,8 +1,9 @@
 /*
- * Refusing the DDL that would get round an enforced hold, and following the tables that it adds.
+ * Refusing DDL that would get round an enforced hold, and adding triggers to new tables that such a
+ * hold covers.
  *
- * An event trigger at the start of each command loads this library, so its hook sees all that the
- * command drops, by whatever cascade, without preloading.
+ * An event trigger at the start of each command loads this library.  So even without preloading,
+ * our object access hook sees every object that the command drops, directly or by a cascade.
  */
 #include "postgres.h"
 
@@ -86,7 +87,9 @@ protect_tables(const Hold *hold)
 	}
 }
 
-/* Before a command's first object goes, it has locked them all, and the catalogs are still whole.
+/*
+ * List the objects that may not be dropped.  This runs just before a command drops its first
+ * object, when it has locked them all and the catalogs are still complete.
  */
 static void
 list_protected(void)
@@ -148,7 +151,11 @@ bound_table(const RangeVar *name)
 			   : InvalidOid;
 }
 
-/* With the locks that the command is about to take, and in its order. */
+/*
+ * Refuse to drop or detach the table if it, or one of its partitions, has held rows.  This takes
+ * the locks that the command is about to take, in the same order.  Returns the table and its
+ * partitions.
+ */
 static List *
 check_leaving(Oid relid, LOCKMODE mode, const char *verb)
 {
@@ -187,7 +194,7 @@ before_drop(const DropStmt *statement)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Refuse it if the child has held rows, or an enforced hold of its own. */
+/* Refuse to detach the child if it has held rows, or an enforced hold of its own. */
 static void
 check_detach(Oid parent, Oid child, LOCKMODE mode)
 {
@@ -196,7 +203,9 @@ check_detach(Oid parent, Oid child, LOCKMODE mode)
 	if (!OidIsValid(parent) || !OidIsValid(child) || !relation_is_within(child, parent))
 		return;
 
-	/* The command's own lock.  A hold that is being placed commits first. */
+	/*
+	 * Take the command's own lock now, so that a hold that is being placed commits before we look.
+	 */
 	LockRelationOid(get_rel_relispartition(child) ? parent : child, mode);
 	foreach(cell, holds_enforced(ENFORCED_TABLES))
 	{
@@ -272,7 +281,10 @@ check_triggers(const RangeVar *name)
 	}
 }
 
-/* A restore brings the triggers of its own holds, and would fail if they were there already. */
+/*
+ * Add triggers to the tables that enforced holds have come to cover.  During a restore, skip the
+ * holds that it brings: the dump creates their triggers, and would fail if they already existed.
+ */
 static void
 follow_tables(void)
 {

@@ -35,7 +35,10 @@ bind_carried(void *arg)
 		carrying->to->fingerprint = hold_bind_condition(carrying->to, now)->fingerprint;
 }
 
-/* The same hold on another table.  If its condition does not fit both, it holds all of that one. */
+/*
+ * A copy of the hold for another table.  Unless the condition works on both, the copy covers all
+ * rows.
+ */
 static Hold *
 carried_to(const Hold *hold, Oid relid)
 {
@@ -68,8 +71,9 @@ place(Hold *hold, const char *why)
 }
 
 /*
- * "parent" and the tables above it no longer cover the rows of "relid".  Unless writers could go on
- * meanwhile, an enforced hold has let it go only because it has no held rows.
+ * "relid" has been detached from "parent": copy to it the holds of that table and its ancestors.
+ * An enforced hold needs no copy, since it allows the detach only if there are no held rows.  The
+ * exception is a concurrent detach, during which writers can add some.
  */
 static void
 take_along(Oid parent, Oid relid, bool concurrent)
@@ -118,8 +122,10 @@ follow_detach(const AlterTableStmt *statement)
 }
 
 /*
- * The id that users have noted goes to the table in use, and the old table gets a new one.  An
- * unrelated owner must not learn the hold's terms, so that owner's table is simply held whole.
+ * "relid" has taken the name of the hold's table: make the hold cover both.  The id that users have
+ * noted goes to the new table, which is the one in use, and the old table gets a new id.  If
+ * neither owner is a member of the other, the new owner must not learn the hold's terms, so the new
+ * table gets a hold without a condition.
  */
 static void
 bind_successor(Hold *hold, Oid relid)
@@ -160,8 +166,9 @@ bind_successor(Hold *hold, Oid relid)
 }
 
 /*
- * A held table is known by its name in the hold's audit entries, and by the one that its policies
- * know.  "schema" is one whose tables all have new names, or NULL.
+ * Find the tables to which this command gave a name that a held table once had, and extend the
+ * holds to them.  Former names come from the hold's audit entries and from the fingerprints of the
+ * table's policies.  "schema" is a schema that was renamed, which renames all its tables, or NULL.
  */
 static void
 follow_names(const char *schema)
@@ -188,14 +195,20 @@ follow_names(const char *schema)
 		bind_successor(hold_find(rows_int(swaps, i, 0)), rows_oid(swaps, i, 1));
 }
 
-/* A pass runs as a restricted operation, and removes only leaves that have no held rows. */
+/*
+ * Could this DDL affect a hold?  Not if it is a pass's own, which runs as a restricted operation
+ * and removes only leaves that have no held rows.
+ */
 static bool
 may_affect_holds(void)
 {
 	return !InSecurityRestrictedOperation() && holds_exist();
 }
 
-/* For follow_names().  The tables are "relid", or those of "schema". */
+/*
+ * Record in the audit, for follow_names(), the present name of the held table "relid", or of each
+ * held table in "schema".
+ */
 static void
 note_names(Oid relid, Oid schema)
 {
@@ -214,8 +227,9 @@ note_names(Oid relid, Oid schema)
 }
 
 /*
- * At the start of a statement.  A name is noted when a table gives it up and not when it gets it,
- * so that the name of a backup never draws the hold away from the table in use.
+ * Call this at the start of a statement, to record the names that held tables are about to give up.
+ * A name is not recorded when a table receives it.  Otherwise, when a backup's name is used again,
+ * the hold would move away from the table that is in use.
  */
 void
 holds_note_names(Node *statement)
@@ -234,7 +248,10 @@ holds_note_names(Node *statement)
 		note_names(InvalidOid, get_namespace_oid(rename->subname, true));
 }
 
-/* At the end of a statement. */
+/*
+ * Call this at the end of a statement, to follow the tables that it has detached, created or
+ * renamed.
+ */
 void
 holds_follow_ddl(Node *statement)
 {
@@ -299,7 +316,10 @@ report_leaf(Oid leaf, const Hold *hold)
 							sql_relation(leaf), hold->id, sql_relation(hold->relid)));
 }
 
-/* Before DROP TABLE, since afterwards nothing tells whose leaf a table was. */
+/*
+ * Report the dropping of leaves of held tables.  Call this before DROP TABLE runs, since afterwards
+ * nothing shows whose leaf a table was.
+ */
 void
 holds_report_leaf_drop(Node *statement)
 {

@@ -1,8 +1,9 @@
 /*
- * Enforced holds, compiled to test single rows.
+ * Enforced holds, compiled into tests of single rows.
  *
- * A condition on the row alone becomes an expression, and one that reads tables a query.  Those are
- * read as they are now, whatever the writer's isolation level.
+ * A condition that reads only the row becomes an executor expression.  One that reads tables
+ * becomes a query, which sees their latest committed state whatever the writer's isolation level
+ * is.
  */
 #include "postgres.h"
 
@@ -38,7 +39,10 @@ typedef struct Term
 	char *id;
 } Term;
 
-/* NULL if it covers all rows.  One owner's code must not run with the rights of the next. */
+/*
+ * The hold's bound condition, or NULL if the hold must be taken to cover all rows.  That includes a
+ * table with a new owner, since the former owner's code must not run with the new owner's rights.
+ */
 static Expression *
 trusted_condition(const Hold *hold)
 {
@@ -64,7 +68,11 @@ term_of(const Hold *hold)
 	return term;
 }
 
-/* A set of several columns is a subquery, which would be hashed anew for each row. */
+/*
+ * Make Terms of the holds, joining those that differ only in their constants into one.  A set over
+ * several columns needs a subquery, which would be hashed again for each row, so it is made only
+ * with "allow_subquery".
+ */
 static List *
 terms_of(const List *holds, bool allow_subquery)
 {
@@ -110,8 +118,10 @@ has_virtual_columns(Relation table)
 	return false;
 }
 
-/* A parameter as a subquery, with all that "sql" may read.  A trigger's row lacks the values of
- * virtual columns. */
+/*
+ * A subquery that presents the row in "parameter" with every column that "sql" may read.  It
+ * computes virtual generated columns, because a trigger's row has no values for them.
+ */
 static char *
 row_sql(Relation table, const char *parameter, const char *sql)
 {
@@ -142,7 +152,10 @@ free_plan(void *plan)
 	SPI_freeplan(plan);
 }
 
-/* Users' functions need the hold's search path, under which a kept plan would be parsed again. */
+/*
+ * Make the test's query, and keep a plan for it unless it calls users' functions.  Those need the
+ * hold's search path, and a kept plan would be parsed again under that path.
+ */
 static void
 prepare_query(RowTest *test, Relation table)
 {
@@ -280,8 +293,8 @@ add_child_links(RowTest *test, const List *holds, Relation table)
 }
 
 /*
- * Of RowTest, for those of holds_enforced() that bind the table.  They last as long as the current
- * memory context.
+ * A list of RowTest for those of "holds", from holds_enforced(), that apply to the table.  The
+ * tests last as long as the current memory context.
  */
 List *
 row_tests_build(Relation table, const List *holds)
@@ -322,7 +335,10 @@ enter_owner(RoleSwitch *role, const RowTest *test)
 			   test->users_code ? test->hold->search_path : NULL, test->hold->time_zone);
 }
 
-/* All that others have committed, and what this transaction did before "command". */
+/*
+ * Push a snapshot that sees all that others have committed, and what this transaction did before
+ * "command".  With InvalidCommandId, it sees all that this transaction has done.
+ */
 static Snapshot
 push_latest(CommandId command)
 {
@@ -384,8 +400,8 @@ run_query(const RowTest *test, TupleTableSlot *row, CommandId command)
 }
 
 /*
- * Of int64: the ids of the test's holds that cover the row.  Tables are read as they were before
- * "command" of this transaction, or with InvalidCommandId as they are now.
+ * The ids, as a list of int64 pointers, of the test's holds that cover the row.  Tables are read as
+ * they were before "command" of this transaction, or with InvalidCommandId as they are now.
  */
 List *
 row_test_run(RowTest *test, ExprContext *context, TupleTableSlot *row, CommandId command)
@@ -423,9 +439,9 @@ bind_row(Statement *statement, Relation table, TupleTableSlot *row)
 }
 
 /*
- * Has "old" a child that "new" has not?  "new" may be NULL.  The children are read as "command"
- * left them, before a foreign key or a function acted on them.  If they may not be read, it says
- * yes.
+ * Does the row "old" have a child that the row "new" does not have?  "new" may be NULL.  The
+ * children are read as "command" left them, before any foreign key or function acted on them.  If
+ * we may not read them, the answer is yes.
  */
 bool
 row_test_loses_children(const RowTest *test, const ChildLink *link, Relation table,

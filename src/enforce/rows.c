@@ -1,8 +1,9 @@
 /*
- * The trigger that keeps rows under enforced holds.
+ * The trigger that protects rows under enforced holds.
  *
- * Rows are judged after they are written, when no other trigger can alter them any more.  Placing a
- * hold waits for the table's writers, and later ones learn of it when they lock the table.
+ * A row is tested after it has been written, when no other trigger can alter it any more.  No
+ * writer can miss a new hold: placing one waits for the table's current writers, and later writers
+ * learn of it when they lock the table.
  */
 #include "postgres.h"
 
@@ -23,8 +24,9 @@
 #include "plan/causes.h"
 
 /*
- * What this transaction has done under cascades.  From the change of a key until its foreign key
- * acts, the children lead to no held row, and a function or a trigger can run meanwhile.
+ * What this transaction has done to tables under cascading holds.  Between the change of a held
+ * row's key and the foreign key's ON UPDATE CASCADE, its children lead to no held row.  A function
+ * or trigger could delete them in that gap, and this state lets us notice.
  */
 typedef struct CascadeWrites
 {
@@ -35,7 +37,10 @@ typedef struct CascadeWrites
 
 PG_FUNCTION_INFO_V1(retention_enforce);
 
-/* "what" follows "cannot".  The hold's reason is for the table's owner only. */
+/*
+ * Raise the error "cannot <what>".  It leaves out the hold's reason, which only the table's owner
+ * may see.
+ */
 void
 enforce_refuse(int64 hold, const char *what)
 {
@@ -137,8 +142,9 @@ ids_contain(const List *ids, int64 id)
 }
 
 /*
- * An update that moves a row to another leaf ends as a delete, without the new row.  So it is
- * judged beforehand, if the hold covers every leaf and needs no column that is yet to be generated.
+ * Is an update that moves a row to another leaf tested by the BEFORE trigger?  The AFTER trigger
+ * sees such an update as a delete, without the new row.  Testing it beforehand is possible if the
+ * hold covers every leaf, and reads no generated column, whose value would not be computed yet.
  */
 static bool
 judges_moves_beforehand(const RowTest *test, Relation leaf)
@@ -196,7 +202,10 @@ check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 	note_unlink(test, command);
 	before = row_test_run(test, context, trigger->tg_trigslot, command);
 
-	/* A row that follows its parent's new key led nowhere just before. */
+	/*
+	 * A child that is following its parent's new key had no parent a moment ago, and so seemed not
+	 * to be held.  Test its new version instead.
+	 */
 	if (before == NIL && rekeys && cascade_writes()->rekeyed)
 		before = row_test_run(test, context, trigger->tg_newslot, InvalidCommandId);
 	if (before == NIL)
@@ -216,7 +225,10 @@ check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 	}
 }
 
-/* Before PostgreSQL 15, a key takes a move to another leaf for a delete, and may cascade it. */
+/*
+ * Would moving a held row to another leaf cost it children?  Before PostgreSQL 15, a foreign key
+ * treats that move as a delete, and may cascade it.
+ */
 static bool
 move_loses_children(const RowTest *test, const TriggerData *trigger, CommandId command)
 {

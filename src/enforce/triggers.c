@@ -26,14 +26,20 @@ typedef struct TriggerKind
 	bool only_partitions;
 } TriggerKind;
 
-/* Triggers fire in the order of their names, and the one for moves should see the final row. */
+/*
+ * Triggers fire in the order of their names.  The "~" puts the BEFORE UPDATE trigger after users'
+ * triggers, so that it sees the final row.
+ */
 static const TriggerKind kinds[] = {
 	{"retention_hold", TRIGGER_TYPE_ROW | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE, false},
 	{"retention_hold_truncate", TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE, false},
 	{"~retention_hold_move", TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE, true},
 };
 
-/* An old snapshot would miss tables and triggers.  Event triggers have seen to this already. */
+/*
+ * Run "body" with catalog queries that see the latest state, since the transaction's snapshot could
+ * miss tables and triggers.  Inside an event trigger that is already so.
+ */
 static void
 on_latest(void (*body)(void *arg), void *arg)
 {
@@ -146,7 +152,10 @@ add_for_hold(void *hold)
 	enforce_add_triggers(lcons(hold, holds_cascaded(list_make1(hold))));
 }
 
-/* For a hold that has been stored, under the locks of enforce_lock_tables(). */
+/*
+ * Add the triggers for a hold that has just been stored.  The caller has called
+ * enforce_lock_tables().
+ */
 void
 enforce_hold(Hold *hold)
 {
@@ -154,7 +163,7 @@ enforce_hold(Hold *hold)
 }
 
 /*
- * Drop those that no hold needs.  One on a table that is in use stays until the next time, since
+ * Drop the triggers that no hold needs.  Those on a table that is in use stay until the next time:
  * waiting for its lock would stall the application, and a spare trigger refuses nothing.
  */
 static void
@@ -191,7 +200,10 @@ add_for_all(void *arg)
 	enforce_add_triggers(holds_enforced(ENFORCED_TABLES));
 }
 
-/* Call it when a related table has been declared: a cascade may reach it. */
+/*
+ * Add any triggers that are now missing.  Call this after declaring a related table, which a
+ * cascading hold may reach.
+ */
 void
 enforce_follow_related(void)
 {

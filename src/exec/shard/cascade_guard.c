@@ -1,9 +1,10 @@
 /*
- * The foreign keys and triggers of other servers, where they could reach rows that must stay.
+ * Refusing a pass where the foreign keys or triggers of another server could reach rows that must
+ * stay.
  *
- * Their rows cannot be followed from here, so a pass is refused wherever a key's action could
- * delete rows of the policy's own table, or touch those of a table that has a hold.  A trigger or
- * rule could touch any table of its server.
+ * We cannot see from here which rows they change.  So a pass is refused if a key's action could
+ * delete rows of a table that has a policy, or change rows of a table that has a hold.  A trigger
+ * or rule is assumed to reach every table of its server.
  */
 #include "postgres.h"
 
@@ -30,7 +31,10 @@ cascade_danger(const RemoteEffects *effects, const Cascade *cascade, Oid relid)
 					cascade->deletes ? "delete" : "change", sql_relation(relid));
 }
 
-/* How the pass could touch rows of this table without naming them; or NULL. */
+/*
+ * Describe the key, trigger or rule by which the pass could change rows of this table.  NULL if
+ * there is none.
+ */
 static char *
 danger(const List *all, Oid relid)
 {
@@ -69,8 +73,8 @@ check_other_policies(const Rule *rule, const List *all)
 }
 
 /*
- * Of RemoteEffects, one for each of the policy's servers.  Call it as the owner, after
- * remote_reach().  Refuses a cascade into a table that has a policy, this one or another.
+ * Read the RemoteEffects of each of the policy's servers, and fail if a key could cascade into a
+ * table that has a policy, this one or another.  Call this as the owner, after remote_reach().
  */
 List *
 remote_cascades(const Rule *rule)
@@ -111,7 +115,10 @@ sets_off_anything(const List *effects)
 	return false;
 }
 
-/* Before a batch reads the holds.  A foreign table may have been created since the last. */
+/*
+ * Keep new holds off the foreign tables that the pass could affect.  Each batch must call this
+ * before it reads the holds, since a foreign table may have been created after the last batch.
+ */
 void
 remote_cascades_lock(const List *effects)
 {

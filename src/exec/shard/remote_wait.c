@@ -79,7 +79,10 @@ asks_for_estimates(Oid relid)
 		"use_remote_estimate", false);
 }
 
-/* This limit stays here, so no query is sent; but planning may send one, which can meet a lock. */
+/*
+ * Connect to the table's server, by a query whose LIMIT 0 is applied locally, so that nothing is
+ * fetched.  With use_remote_estimate, planning does send a query, which can wait for a lock.
+ */
 static void
 connect_to(Oid relid)
 {
@@ -111,9 +114,9 @@ remote_reach(const Rule *rule)
 }
 
 /*
- * Prepare a move of so many rows to foreign tables: their servers will commit durably.  Returns
- * when the move, at one round trip a row, must be waiting for a lock.  Call it in the move's own
- * subtransaction.
+ * Prepare to move "rows" rows to foreign tables, and make their servers commit durably.  Returns
+ * the time after which the move, at one round trip for each row, must be waiting for a lock.  Call
+ * this in the move's own subtransaction.
  */
 TimestampTz
 remote_move_deadline(const Rule *rule, int64 rows)

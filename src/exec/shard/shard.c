@@ -1,10 +1,13 @@
 /*
- * Working through the plan of a table that has rows on other servers.
+ * Carrying out the plan of a table that has rows on other servers.
  *
- * A foreign row has no identity, so the plan's rows are grouped by dataset and time, and a batch is
- * a few pieces, each named by values.  A piece of rows that fails is split until the time at fault
- * stands alone.  A partition is never split.  Pieces that a foreign key protects are tried again at
- * the end, for as long as other rows go in between.
+ * We cannot name a foreign row by its ctid, so rows are named by their values.  Under a row policy,
+ * the rows that share a dataset and a time form a "tie", and stay or go together.  A "piece" is
+ * what one statement changes: some ties on one server, or one partition.  A batch is a few pieces.
+ *
+ * A piece of ties that fails is split until the tie at fault is isolated.  A partition is never
+ * split.  Pieces that a foreign key protects are tried again at the end, for as long as each round
+ * removes some rows.
  */
 #include "postgres.h"
 
@@ -106,7 +109,10 @@ shard_limit(const Rule *rule, PassPlan *plan, int64 row_limit)
 	plan_limit(plan, row_limit);
 }
 
-/* Call it in a context that lasts as long as the plan, which has due units. */
+/*
+ * Begin to carry out a plan that has due units.  Call this in a memory context that lasts as long
+ * as the plan.
+ */
 ShardPass *
 shard_open(Work *work, PassPlan *plan, int64 unit_base)
 {
@@ -204,7 +210,9 @@ deal_tie(ShardPass *shard, const Unit *unit)
 	}
 }
 
-/* The first tie, and as many more of its dataset as "wanted" rows allow. */
+/*
+ * Read the tie "first" into pieces, and then more ties of its dataset, up to "wanted" rows in all.
+ */
 static void
 read_ties(ShardPass *shard, const Unit *first, int64 wanted)
 {
@@ -264,7 +272,7 @@ skip_rows(Work *work, const Piece *piece, Reason reason, int64 rows)
 					&(Tally){1, rows, unit->dated, unit->time, unit->time});
 }
 
-/* What is left of the piece stays. */
+/* Count the piece's remaining rows as skipped. */
 static void
 skip_piece(Work *work, const Piece *piece, Reason reason)
 {
@@ -321,8 +329,9 @@ is_finished(const ShardPass *shard)
 }
 
 /*
- * Begin a referenced piece again, if there is room for it.  Each round reverses the order of the
- * last, so a chain whose newer rows reference its older ones takes one round.
+ * Retry a referenced piece, if there is room for it.  Each round goes through the pieces in the
+ * reverse order of the round before, so a chain whose newer rows reference its older ones needs
+ * only one round.
  */
 static void
 retry_piece(ShardPass *shard, const ShardBatch *batch)
@@ -343,7 +352,10 @@ retry_piece(ShardPass *shard, const ShardBatch *batch)
 	MemoryContextSwitchTo(step);
 }
 
-/* The next piece, or NULL if none is left that has room, and a server that the batch may change. */
+/*
+ * The next piece to attempt.  NULL if no piece both fits into the batch and is on a server that
+ * this batch may change.
+ */
 static Piece *
 next_piece(ShardPass *shard, const ShardBatch *batch)
 {
@@ -392,7 +404,9 @@ split(ShardPass *shard, Piece *whole)
 	MemoryContextSwitchTo(step);
 }
 
-/* The next batch goes on with the partition's other servers. */
+/*
+ * Note that a partition is gone from some of its servers.  The next batch goes on with the others.
+ */
 static void
 accept_part(ShardPass *shard, Piece *piece)
 {
@@ -417,7 +431,10 @@ accept_rest(ShardPass *shard, Piece *piece)
 	shard->pieces = list_delete_ptr(shard->pieces, piece);
 }
 
-/* After an attempt that gave no verdict.  False if the piece needs another batch. */
+/*
+ * Account for an attempt that found no reason to keep the piece.  False if the piece needs another
+ * batch.
+ */
 static bool
 accept_piece(ShardPass *shard, ShardBatch *batch, Piece *piece)
 {
@@ -437,7 +454,10 @@ accept_piece(ShardPass *shard, ShardBatch *batch, Piece *piece)
 	return piece->extent == EXTENT_REST;
 }
 
-/* Split the piece, try it again, or let it stay.  "error" is NULL if the verdict came of none. */
+/*
+ * Handle a piece that could not be taken: split it, try it again, or let it stay.  "error" is NULL
+ * if its verdict did not come from an error.
+ */
 static void
 reject_piece(ShardPass *shard, Piece *piece, ErrorData *error)
 {
@@ -503,7 +523,10 @@ give_way(ShardPass *shard, const char *why)
 	return false;
 }
 
-/* Only a pass in its caller's transaction lets servers share a commit. */
+/*
+ * Note in the pass's method if it has changed several servers in one transaction.  Only a pass that
+ * runs in its caller's transaction does that.
+ */
 static void
 note_shared_commit(ShardPass *shard)
 {
