@@ -174,21 +174,27 @@ static void
 follow_names(const char *schema)
 {
 	Rows *swaps = catalog_query(
-		"SELECT h.id, c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, "
-		"format('%I.%I', n.nspname, c.relname) qualified, "
-		"_retention.hold h JOIN pg_class old ON old.oid = h.relation "
+		"WITH named AS (SELECT c.oid, c.relname, c.relnamespace, "
+		"format('%I.%I', n.nspname, c.relname) AS qualified "
+		"FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
 		"WHERE c.oid = ANY (ARRAY(SELECT objid FROM pg_event_trigger_ddl_commands() "
 		"WHERE classid = 'pg_class'::regclass UNION SELECT oid FROM pg_class "
 		"WHERE $1 IS NOT NULL AND relnamespace = to_regnamespace(quote_ident($1)))) "
-		"AND c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't' AND old.oid <> c.oid "
-		"AND h.released_at IS NULL AND (h.until IS NULL OR h.until > clock_timestamp()) "
-		"AND (h.id::text IN (SELECT split_part(detail, ' ', 2) FROM _retention.audit "
-		"WHERE policy IS NULL AND action = 'hold' AND relation = qualified) "
-		"OR (h.table_name, old.relnamespace) = (c.relname, c.relnamespace) AND h.id::text NOT IN "
-		"(SELECT split_part(detail, ' ', 2) FROM _retention.audit WHERE policy IS NULL AND action = 'hold') "
-		"OR EXISTS (SELECT FROM _retention.policy p JOIN _retention.policy_binding b ON b.policy = p.name "
-		"WHERE p.relation = h.relation AND "
-		"format('" OWN_NAME_LABEL "#%s=%s', old.oid, qualified) = ANY (b.fingerprint))) ORDER BY 1",
+		"AND c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'), "
+		"noted AS NOT MATERIALIZED (SELECT split_part(detail, ' ', 2) AS id, relation "
+		"FROM _retention.audit WHERE policy IS NULL AND action = 'hold'), "
+		"taken AS MATERIALIZED (SELECT noted.id, c.oid FROM named c JOIN noted ON relation = qualified "
+		"UNION SELECT h.id::text, c.oid FROM named c JOIN _retention.hold h ON h.table_name = c.relname "
+		"WHERE c.relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = h.relation) "
+		"AND h.id::text NOT IN (SELECT id FROM noted) "
+		"UNION SELECT h.id::text, c.oid FROM named c, _retention.policy p "
+		"JOIN _retention.policy_binding b ON b.policy = p.name "
+		"JOIN _retention.hold h ON h.relation = p.relation "
+		"WHERE format('" OWN_NAME_LABEL
+		"#%s=%s', p.relation::oid, qualified) = ANY (b.fingerprint)) "
+		"SELECT h.id, taken.oid FROM taken JOIN _retention.hold h ON h.id::text = taken.id "
+		"WHERE EXISTS (SELECT FROM pg_class old WHERE old.oid = h.relation AND old.oid <> taken.oid) "
+		"AND h.released_at IS NULL AND (h.until IS NULL OR h.until > clock_timestamp()) ORDER BY 1",
 		"t", schema);
 
 	for (int i = 0; i < swaps->count; i++)

@@ -40,6 +40,17 @@ poll_once(Work *work)
 }
 
 /*
+ * The watch knows nothing of what committed between a snapshot and its own start, so the first
+ * answer is otherwise asked for twice.  The caller takes a new snapshot before recheck_begin().
+ */
+void
+recheck_start_watch(Work *work)
+{
+	(void) poll_once(work);
+	work->changes->step = -1;
+}
+
+/*
  * False if the last answer still holds.  Otherwise the caller looks again, under the step's
  * snapshot, and calls recheck_end().  The answer may depend only on the rows of the policy's table.
  */

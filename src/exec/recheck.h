@@ -17,6 +17,7 @@ typedef struct Recheck
 	TimestampTz started_at;
 } Recheck;
 
+extern void recheck_start_watch(Work *work);
 extern bool recheck_begin(Work *work, Recheck *recheck, bool inserts_matter);
 extern void recheck_end(Recheck *recheck);
 

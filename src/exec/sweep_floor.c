@@ -10,6 +10,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
 
 #include "base/sqltext.h"
 #include "base/statement.h"
@@ -47,6 +48,16 @@ newest_times(const Rule *rule, const char *condition, int64 skipped, int count)
 				 skipped, count));
 }
 
+/* As rule_sql_ranked(), but most rows are spared the comparison with each placeholder. */
+static char *
+ranked_sql(const Rule *rule)
+{
+	const char *time = rule->time->sql;
+
+	return psprintf("%s <= %s AND (%s > %s OR %s)", time, sql_time(rule->horizon), time,
+					sql_time(AFTER_PLACEHOLDERS), rule_sql_dated(rule));
+}
+
 static void
 find_floor(const Rule *rule, SweepFloor *floor)
 {
@@ -57,11 +68,11 @@ find_floor(const Rule *rule, SweepFloor *floor)
 		floor->cutoff = rule->cutoff != NO_TIME ? rule->cutoff : DT_NOEND;
 	floor->found = true;
 	/* With nothing expired, there is no need to count. */
-	last = rule->cutoff == NO_TIME ||
-				   newest_times(rule, rule_sql_expired(rule, floor->cutoff), 0, 1)->count > 0
-			   ? newest_times(rule, rule_sql_ranked(rule),
-							  policy_int(rule->policy, OPT_KEEP_LAST) - 1, 2)
-			   : NULL;
+	last =
+		rule->cutoff == NO_TIME ||
+				newest_times(rule, rule_sql_expired(rule, floor->cutoff), 0, 1)->count > 0
+			? newest_times(rule, ranked_sql(rule), policy_int(rule->policy, OPT_KEEP_LAST) - 1, 2)
+			: NULL;
 	if (last == NULL || last->count < 2)
 	{
 		floor->cutoff = NO_TIME;
@@ -73,17 +84,29 @@ find_floor(const Rule *rule, SweepFloor *floor)
 	floor->cutoff = oldest_kept == DT_NOBEGIN ? NO_TIME : Min(floor->cutoff, oldest_kept - 1);
 }
 
-/* Call it before each batch. */
+static void
+recheck_floor(Work *work, SweepFloor *floor)
+{
+	if (!recheck_begin(work, &floor->recheck, false))
+		return;
+	find_floor(work->rule, floor);
+	recheck_end(&floor->recheck);
+}
+
+/* Call it once in a step that deletes nothing, and then before each batch. */
 TimestampTz
 sweep_floor_cutoff(Work *work, SweepFloor *floor)
 {
 	Assert(sweep_floor_suits(work->rule));
-	if (!floor->found)
-		floor->recheck.costly = policy_int(work->rule->policy, OPT_KEEP_LAST) > COSTLY_ROWS;
-	if ((!floor->found || floor->cutoff != NO_TIME) && recheck_begin(work, &floor->recheck, false))
+	if (!floor->found && policy_int(work->rule->policy, OPT_KEEP_LAST) > COSTLY_ROWS)
 	{
-		find_floor(work->rule, floor);
-		recheck_end(&floor->recheck);
+		floor->recheck.costly = true;
+		recheck_start_watch(work);
+		PushActiveSnapshot(GetTransactionSnapshot());
+		recheck_floor(work, floor);
+		PopActiveSnapshot();
 	}
+	else if (!floor->found || floor->cutoff != NO_TIME)
+		recheck_floor(work, floor);
 	return floor->cutoff;
 }

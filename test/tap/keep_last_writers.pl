@@ -61,13 +61,13 @@ $node->append_conf('postgresql.conf', 'log_min_messages = debug2');
 $node->reload;
 
 my $DELETE = 'DELETE FROM log WHERE n > 170000';
-for my $case ([ 'timestamptz', 'a sweep' ], [ 'timestamp', 'a plan' ])
+for my $case ([ 'timestamptz', 'a sweep', 1 ], [ 'timestamp', 'a plan', 5 ])
 {
-	my ($type, $path) = @$case;
+	my ($type, $path, $most_looks) = @$case;
 	my $since = -s $node->logfile;
 
 	is(outcome($type, 'RESET ALL', 'RESET ALL'), 150000, "$path keeps the newest rows");
-	cmp_ok(looks($since), '<=', 5, 'and counts them in few of its 30 batches');
+	cmp_ok(looks($since), '<=', $most_looks, 'and counts them in few of its 30 batches');
 	cmp_ok(outcome($type, 'RESET ALL', $DELETE), '>=', 150000, "$path notices that they are deleted");
 	cmp_ok(outcome($type, "BEGIN; $DELETE", 'COMMIT'), '>=', 150000, 'also by a transaction that wrote before the pass');
 }
