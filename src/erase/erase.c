@@ -81,6 +81,22 @@ find_and_lock(Try *try)
 }
 
 static void
+erase_found(Erasure *erasure)
+{
+	List *identifiers = identifiers_find(erasure);
+	ListCell *cell;
+
+	receipt_count_found(erasure);
+	undo_store_erase(erasure);
+	remove_rows(erasure);
+	statement_push_snapshot();
+	foreach(cell, identifiers)
+		stored_keys_erase(lfirst(cell));
+	PopActiveSnapshot();
+	receipt_audit(erasure, stored_texts_erase(identifiers, erasure->request->request));
+}
+
+static void
 try_erasing(void *arg)
 {
 	Try *try = arg;
@@ -89,13 +105,7 @@ try_erasing(void *arg)
 	PushActiveSnapshot(GetTransactionSnapshot());
 	try->locked = find_and_lock(try);
 	if (try->locked)
-	{
-		receipt_count_found(erasure);
-		traces_blank_audit(erasure);
-		traces_erase_stored(erasure);
-		remove_rows(erasure);
-		receipt_audit(erasure);
-	}
+		erase_found(erasure);
 	for (int i = 0; i < list_length(erasure->places); i++)
 	{
 		Place *place = list_nth(erasure->places, i);
@@ -159,12 +169,13 @@ step(Work *work, void *arg)
 						 .search = AllocSetContextCreate(CurrentMemoryContext, "retention erasure",
 														 ALLOCSET_DEFAULT_SIZES)};
 	erasure_bind(erasure);
+	erasure->own_keys = identifiers_own_keys(erasure);
 	places_open(erasure);
 	if (erasure->request->dry_run)
 	{
 		reach_find(erasure);
 		receipt_count_found(erasure);
-		traces_erase_stored(erasure);
+		undo_store_erase(erasure);
 		return;
 	}
 	deferred = hasten_targets(erasure);
@@ -175,19 +186,19 @@ step(Work *work, void *arg)
 static void
 check_policy(const Policy *policy)
 {
-	if (policy_is_ttl(policy))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("cannot erase by \"%s\", which is a table's TTL", policy->name),
-				errhint("Add a policy to the table; it needs no rule."));
 	if (heaps_foreign(relation_heaps(policy->relid)) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot erase from %s, since it has rows in a foreign table",
 					   sql_relation(policy->relid)),
+				errdetail("Another server's rows cannot go in one step with those here."),
 				errhint("Call retention_erase() on each server that has the rows."));
 	if (policy_has(policy, OPT_MASK_FIRST))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot erase by policy \"%s\", which has mask_first", policy->name),
-				errhint("Add a policy without it to the table, and erase on each server."));
+		ereport(
+			WARNING,
+			errmsg(
+				"policy \"%s\" has mask_first, and an erasure does not reach the other copies of %s",
+				policy->name, sql_relation(policy->relid)),
+			errhint("Call retention_erase() for each source of the overlap view."));
 }
 
 /*

@@ -78,17 +78,37 @@ typedef struct Found
 	struct Parent *parent; /* the first of those that stay if it does */
 } Found;
 
+/* Values of some columns that identify the person in one table. */
+typedef struct Identifier
+{
+	List *relids; /* the table and its move_to tables, with those above and below them */
+	List *names;  /* the same, as the audit has them */
+	List *columns;
+	Store *keys;				  /* jsonb objects "k", by the columns' names */
+	const Expression *only_where; /* a row with these values must also meet this; or NULL */
+} Identifier;
+
+/* Short values also occur by chance, so the kind of text says where they count as the person's. */
+typedef enum TextKind
+{
+	TEXT_SQL,	 /* where they are compared with their column */
+	TEXT_REASON, /* all but numbers count anywhere */
+	TEXT_MESSAGE /* and numbers too, but for counts of rows and the ids of holds */
+} TextKind;
+
 typedef struct Erasure
 {
 	const EraseRequest *request;
 	Work *work;
 	const Rule *rule;
 	List *key_columns;
-	List *key_values;  /* literals */
-	List *assignments; /* when_kept */
-	List *places;	   /* the graph's live ones first, by Table.number */
-	List *links;	   /* the graph's, then the next */
-	List *other_links; /* of other policies: they lead only from copies to copies */
+	List *key_values;	/* literals */
+	List *assignments;	/* when_kept */
+	List *places;		/* the graph's live ones first, by Table.number */
+	List *own_keys;		/* see identifiers_own_keys() */
+	List *links;		/* the graph's, then other_links */
+	List *other_links;	/* of other policies: they lead only from copies */
+	List *target_links; /* those among them that start at a move_to table */
 
 	MemoryContext search; /* of the last reach_find() */
 	HTAB *found;
@@ -103,11 +123,13 @@ extern const Column *erasure_changed_join(const Erasure *erasure, const Link *li
 /* places.c */
 extern void places_open(Erasure *erasure);
 extern char *place_source(const Place *place, Statement *statement);
+extern Column *place_moved_column(const Place *target, const char *name, const char *reader);
 extern bool place_has_copies(const Place *place);
 extern FoundKey place_stored_id(int64 chunk, int row);
 
 /* other_links.c */
 extern List *other_links_from(const Erasure *erasure, Table *parent);
+extern List *other_links_from_target(const Erasure *erasure, const Place *target);
 
 /* reach.c */
 extern void reach_find(Erasure *erasure);
@@ -118,14 +140,28 @@ extern List *reach_values_sql(const Link *link, const Place *parent);
 /* remove.c */
 extern void remove_rows(Erasure *erasure);
 
-/* traces.c */
-extern void traces_erase_stored(Erasure *erasure);
-extern void traces_blank_audit(const Erasure *erasure);
+/* undo_store.c */
+extern void undo_store_erase(Erasure *erasure);
+
+/* identifiers.c */
+extern List *identifiers_own_keys(const Erasure *erasure);
+extern List *identifiers_find(const Erasure *erasure);
+
+/* stored_keys.c */
+extern void stored_keys_erase(const Identifier *identifier);
+
+/* stored_texts.c */
+extern const char *stored_texts_erase(const List *identifiers, const char *request);
+
+/* mentions.c */
+extern List *mentions_values(const Identifier *identifier);
+extern const char *mentions_blank(const char *text, TextKind kind, const List *columns,
+								  const List *keys);
 
 /* receipt.c */
 extern Fate receipt_fate(const Erasure *erasure, const Found *row);
 extern void receipt_add(Erasure *erasure, Oid relid, Fate fate, int64 stored, const char *cause);
 extern void receipt_count_found(Erasure *erasure);
-extern void receipt_audit(const Erasure *erasure);
+extern void receipt_audit(const Erasure *erasure, const char *request);
 
 #endif

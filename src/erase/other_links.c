@@ -4,6 +4,8 @@
  * An erasure leaves the live rows of such tables alone.  But when another policy moved a person's
  * row, or put it in the undo store, it took these related rows along.  Those copies must be erased
  * with the person's, since nothing would lead to them afterwards.
+ *
+ * The related tables of a move_to table's own policy belong to copies too, with their live rows.
  */
 #include "postgres.h"
 
@@ -64,15 +66,11 @@ bind_other(const Erasure *erasure, Policy *policy)
 	return rule->graph;
 }
 
-/*
- * The Links from "parent" that other policies declare.  Each child is a table of the other policy's
- * graph.
- */
-List *
-other_links_from(const Erasure *erasure, Table *parent)
+/* The Links from "relid" to its related tables in any policy, except to those in "settled". */
+static List *
+declared_links(const Erasure *erasure, Oid relid, const List *settled)
 {
-	List *line = tables_storing(parent->relid, &(char *){NULL});
-	List *settled = settled_children(erasure->rule->graph, parent);
+	List *line = tables_storing(relid, &(char *){NULL});
 	Rows *names = catalog_query(
 		"SELECT DISTINCT p.name FROM _retention.policy p JOIN _retention.related r ON r.policy = p.name "
 		"WHERE coalesce(r.via::oid, p.relation::oid) = ANY ($1) AND r.relation::oid <> ALL ($2) ORDER BY 1",
@@ -90,11 +88,51 @@ other_links_from(const Erasure *erasure, Table *parent)
 		{
 			Link *link = lfirst(cell);
 
-			if (link->kind != LINK_RELATED || !list_member_oid(line, link->parent->relid) ||
-				list_member_oid(settled, link->child->relid))
-				continue;
-			link->parent = parent;
-			links = lappend(links, link);
+			if (link->kind == LINK_RELATED && list_member_oid(line, link->parent->relid) &&
+				!list_member_oid(settled, link->child->relid))
+				links = lappend(links, link);
+		}
+	}
+	return links;
+}
+
+/*
+ * The Links from "parent" that other policies declare.  Each child is a table of the other policy's
+ * graph.
+ */
+List *
+other_links_from(const Erasure *erasure, Table *parent)
+{
+	List *links =
+		declared_links(erasure, parent->relid, settled_children(erasure->rule->graph, parent));
+	ListCell *cell;
+
+	foreach(cell, links)
+		((Link *) lfirst(cell))->parent = parent;
+	return links;
+}
+
+/* The same for a move_to table.  Its place has the columns of the table that the rows came from. */
+List *
+other_links_from_target(const Erasure *erasure, const Place *target)
+{
+	List *links = declared_links(erasure, target->relid, relation_line(erasure->rule->relid));
+	ListCell *cell;
+	ListCell *each;
+
+	foreach(cell, links)
+	{
+		Link *link = lfirst(cell);
+
+		link->parent = target->table;
+		link->parent_columns = list_copy(link->parent_columns);
+		foreach(each, link->parent_columns)
+		{
+			const Column *column = lfirst(each);
+
+			if (column->computed == NULL)
+				lfirst(each) = place_moved_column(target, column->name,
+												  psprintf("related table %s", link->child->name));
 		}
 	}
 	return links;

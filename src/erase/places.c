@@ -19,6 +19,7 @@
 #include "metadata/locks.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
+#include "plan/causes.h"
 #include "plan/holds.h"
 #include "plan/rule_sql.h"
 #include "undo/group.h"
@@ -43,10 +44,21 @@ has_cascaded_hold(Oid relid)
 	return false;
 }
 
+/* Let the place's rows have the columns by which the link starts from them. */
+static void
+read_columns(Place *place, const Link *link)
+{
+	ListCell *cell;
+
+	foreach(cell, link->parent_columns)
+		place->columns = graph_add_column(place->columns, lfirst(cell));
+}
+
 static Place *
 add_place(Erasure *erasure, PlaceKind kind, Table *table, Oid relid)
 {
 	Place *place = palloc(sizeof(Place));
+	ListCell *cell;
 
 	*place = (Place){.number = list_length(erasure->places),
 					 .kind = kind,
@@ -54,6 +66,8 @@ add_place(Erasure *erasure, PlaceKind kind, Table *table, Oid relid)
 					 .relid = relid,
 					 .hold = "NULL::integer",
 					 .columns = list_copy(table->columns)};
+	foreach(cell, table->number == 0 ? erasure->own_keys : NIL)
+		read_columns(place, lfirst(cell));
 	place->cascaded_hold = kind != PLACE_KEY && has_cascaded_hold(table->relid);
 	erasure->places = lappend(erasure->places, place);
 	return place;
@@ -210,6 +224,22 @@ add_stored(Erasure *erasure, Table *table, Oid relid, const char *own_hold, char
 		erasure->places = list_delete_last(erasure->places);
 }
 
+/* A column of a move_to table, as the table that its rows came from has it.  "reader" needs it. */
+Column *
+place_moved_column(const Place *target, const char *name, const char *reader)
+{
+	Column *column = column_by_name(target->table->relid, name);
+
+	if (column == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg(
+				"cannot erase from move_to table %s: %s references column \"%s\", which %s does not have",
+				sql_relation(target->relid), reader, name, target->table->name),
+			errhint("Let it reference the columns that were moved."));
+	return column;
+}
+
 /*
  * Note a foreign key that references a move_to table.  It is treated as RESTRICT whatever its ON
  * DELETE action is, because no policy says that the referencing rows are the person's.
@@ -226,18 +256,9 @@ add_key_to_target(Place *place, const ForeignKey *key)
 	link->source = psprintf("%s%s", get_rel_relkind(key->child) == RELKIND_RELATION ? "ONLY " : "",
 							sql_relation(key->child));
 	foreach(cell, key->parent_columns)
-	{
-		Column *column = column_by_name(place->table->relid, lfirst(cell));
-
-		if (column == NULL)
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot erase from move_to table %s: foreign key \"%s\" references a "
-						   "column that %s does not have",
-						   sql_relation(place->relid), key->name, place->table->name),
-					errhint("Let the key reference the columns that were moved."));
-		link->parent_columns = lappend(link->parent_columns, column);
-		place->columns = graph_add_column(place->columns, column);
-	}
+		link->parent_columns = lappend(
+			link->parent_columns, place_moved_column(place, lfirst(cell), cause_of_key(key->name)));
+	read_columns(place, link);
 	foreach(cell, key->child_columns)
 		link->child_columns =
 			lappend(link->child_columns, column_by_name(key->child, lfirst(cell)));
@@ -256,11 +277,14 @@ check_target(const Table *table, Oid target, const List *line)
 								"oO", target, line);
 
 	if (heaps_foreign(relation_heaps(target)) != NIL)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot erase from %s, the move_to table of %s, since it has rows in a "
-					   "foreign table",
-					   sql_relation(target), table->name),
-				errdetail("Another server's rows cannot go in one step with those here."));
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("cannot erase from %s, the move_to table of %s, since it has rows in a "
+				   "foreign table",
+				   sql_relation(target), table->name),
+			errdetail("Another server's rows cannot go in one step with those here."),
+			errhint(
+				"Erase the person on that server first, and here while no policy has that move_to."));
 	if (other->count > 0)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("cannot erase from %s, the move_to table of %s, since it also gets the rows "
@@ -301,9 +325,23 @@ add_moved(Erasure *erasure, Table *table, Oid target, char *hold)
 	add_stored(erasure, table, target, hold_of_copy_sql(target, hold_sql(held, held_by)), hold);
 }
 
+static bool
+has_place(const Erasure *erasure, const Table *table, PlaceKind kind)
+{
+	ListCell *cell;
+
+	foreach(cell, erasure->places)
+	{
+		if (((Place *) lfirst(cell))->table == table && ((Place *) lfirst(cell))->kind == kind)
+			return true;
+	}
+	return false;
+}
+
 /*
  * Add the places that have copies of the table's rows.  A move_to table may have a policy that
  * moves the rows further, so targets are followed to any depth.
+ * A table without a live place belongs to a move_to table, and its own rows count as copies.
  */
 static void
 add_copies(Erasure *erasure, Table *table)
@@ -315,7 +353,10 @@ add_copies(Erasure *erasure, Table *table)
 	List *more;
 	ListCell *cell;
 
-	add_stored(erasure, table, table->relid, "NULL::integer", hold);
+	if (has_place(erasure, table, PLACE_LIVE))
+		add_stored(erasure, table, table->relid, "NULL::integer", hold);
+	else
+		add_moved(erasure, table, table->relid, hold);
 	while ((more = rows_oids(catalog_query("SELECT DISTINCT target FROM " MOVES
 										   " JOIN pg_class c ON c.oid = target WHERE source = ANY "
 										   "($1) AND target <> ALL ($1) ORDER BY 1",
@@ -363,17 +404,15 @@ add_live(Erasure *erasure, Table *table)
 	place->hold = hold_sql(table->held, table->held_by);
 }
 
+/* Can the table that is mapped already stand for the link's child? */
 static bool
-has_copies(const Erasure *erasure, const Table *table)
+serves_as_child(const Erasure *erasure, const Table *table, const Link *link, bool from_target)
 {
-	ListCell *cell;
+	bool is_live = has_place(erasure, table, PLACE_LIVE);
 
-	foreach(cell, erasure->places)
-	{
-		if (((Place *) lfirst(cell))->table == table && place_has_copies(lfirst(cell)))
-			return true;
-	}
-	return false;
+	return table->relid == link->child->relid &&
+		   (from_target ? !is_live || list_member_ptr(erasure->rule->graph->tables, table)
+						: is_live);
 }
 
 /*
@@ -382,31 +421,59 @@ has_copies(const Erasure *erasure, const Table *table)
  * see which join values belong to somebody else.
  */
 static List *
-add_other_link(Erasure *erasure, Link *link, List *mapped)
+add_other_link(Erasure *erasure, Link *link, bool from_target, List *mapped)
 {
 	ListCell *cell;
-	ListCell *column;
 
 	erasure->other_links = lappend(erasure->other_links, link);
+	if (from_target)
+		erasure->target_links = lappend(erasure->target_links, link);
 	foreach(cell, erasure->places)
 	{
-		Place *place = lfirst(cell);
-
-		foreach(column, place->table == link->parent ? link->parent_columns : NIL)
-			place->columns = graph_add_column(place->columns, lfirst(column));
+		if (((Place *) lfirst(cell))->table == link->parent)
+			read_columns(lfirst(cell), link);
 	}
 	foreach(cell, mapped)
 	{
-		if (((Table *) lfirst(cell))->relid == link->child->relid)
+		if (serves_as_child(erasure, lfirst(cell), link, from_target))
 		{
 			link->child = lfirst(cell);
 			return mapped;
 		}
 	}
-	if (!erasure->request->dry_run)
-		lock_against_holds(lock_roots(NIL, link->child->relid));
-	add_live(erasure, link->child);
+	if (!from_target)
+	{
+		if (!erasure->request->dry_run)
+			lock_against_holds(lock_roots(NIL, link->child->relid));
+		add_live(erasure, link->child);
+	}
 	return lappend(mapped, link->child);
+}
+
+/* Follow the other policies' links from the table's copies.  Returns "mapped" with their children.
+ */
+static List *
+add_other_links(Erasure *erasure, Table *table, List *mapped)
+{
+	bool has_copies =
+		has_place(erasure, table, PLACE_MOVED) || has_place(erasure, table, PLACE_STORED);
+	ListCell *place;
+	ListCell *cell;
+
+	foreach(cell, has_copies && has_place(erasure, table, PLACE_LIVE)
+					  ? other_links_from(erasure, table)
+					  : NIL)
+		mapped = add_other_link(erasure, lfirst(cell), false, mapped);
+	foreach(place, erasure->places)
+	{
+		const Place *target = lfirst(place);
+
+		foreach(cell, target->table == table && target->kind == PLACE_MOVED
+						  ? other_links_from_target(erasure, target)
+						  : NIL)
+			mapped = add_other_link(erasure, lfirst(cell), true, mapped);
+	}
+	return mapped;
 }
 
 /* Find the places and lock them.  This reads all that the undo store has of the tables. */
@@ -427,13 +494,8 @@ places_open(Erasure *erasure)
 	}
 	for (int i = 0; i < list_length(mapped); i++)
 	{
-		Table *table = list_nth(mapped, i);
-		List *links;
-
-		add_copies(erasure, table);
-		links = has_copies(erasure, table) ? other_links_from(erasure, table) : NIL;
-		foreach(cell, links)
-			mapped = add_other_link(erasure, lfirst(cell), mapped);
+		add_copies(erasure, list_nth(mapped, i));
+		mapped = add_other_links(erasure, list_nth(mapped, i), mapped);
 	}
 	erasure->links = list_concat_copy(graph->all_links, erasure->other_links);
 	add_key(erasure, graph_root(graph));

@@ -275,7 +275,8 @@ leads_to(const Erasure *erasure, const Link *link, const Place *parent, const Pl
 	if (child->table != link->child || child->kind == PLACE_KEY)
 		return false;
 	if (list_member_ptr(erasure->other_links, link))
-		return place_has_copies(parent) && place_has_copies(child);
+		return place_has_copies(parent) &&
+			   (place_has_copies(child) || list_member_ptr(erasure->target_links, link));
 	if (parent->kind == PLACE_LIVE && child->kind == PLACE_LIVE)
 		return true;
 	return reach_gathers(link) && !link->child->terminal &&

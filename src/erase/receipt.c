@@ -82,7 +82,7 @@ receipt_count_found(Erasure *erasure)
 }
 
 static void
-audit_line(const Erasure *erasure, const ReceiptLine *line)
+audit_line(const Erasure *erasure, const ReceiptLine *line, const char *request)
 {
 	ledger_record(erasure->work->ledger, &(LedgerEntry){.path = PATH_BATCH,
 														.table = graph_root(erasure->rule->graph),
@@ -90,12 +90,12 @@ audit_line(const Erasure *erasure, const ReceiptLine *line)
 														.rows = line->rows,
 														.unit = line->fate,
 														.action = fate_names[line->fate],
-														.request = erasure->request->request});
+														.request = request});
 }
 
 /* A request that has removed nothing is on record too. */
 void
-receipt_audit(const Erasure *erasure)
+receipt_audit(const Erasure *erasure, const char *request)
 {
 	bool erased = false;
 	ListCell *cell;
@@ -105,9 +105,10 @@ receipt_audit(const Erasure *erasure)
 		const ReceiptLine *line = lfirst(cell);
 
 		if (line->fate != FATE_KEEP)
-			audit_line(erasure, line);
+			audit_line(erasure, line, request);
 		erased |= line->fate == FATE_ERASE;
 	}
 	if (!erased)
-		audit_line(erasure, &(ReceiptLine){.relid = erasure->rule->relid, .fate = FATE_ERASE});
+		audit_line(erasure, &(ReceiptLine){.relid = erasure->rule->relid, .fate = FATE_ERASE},
+				   request);
 }

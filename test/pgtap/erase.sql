@@ -236,4 +236,87 @@ INSERT INTO parcels VALUES (310, 31);
 SELECT is(erased('buyers', '{"id": 3}'), 'buyers keep 1, carts keep 1, old_carts erase 1, old_labels erase 1, old_parcels erase 1',
 	'their live rows are still not on the map');
 
+-- The related tables of a move_to table's own policy, and where that policy has put their rows.
+CREATE TABLE clients (id int PRIMARY KEY);
+CREATE TABLE cases (id int PRIMARY KEY, client int, at timestamptz);
+CREATE TABLE old_cases (id bigint PRIMARY KEY, client int, at timestamptz);
+CREATE TABLE scans (id int PRIMARY KEY, case_id bigint REFERENCES old_cases);
+CREATE TABLE pages (scan int);
+INSERT INTO clients SELECT generate_series(1, 3);
+INSERT INTO cases SELECT id * 10 + n, id, t0() - n * interval '2 years' FROM clients, generate_series(1, 2) n;
+SELECT retention_add_policy('clients'), retention_add_related('clients', 'cases', join_on => 'client = id'),
+	retention_add_policy('cases', time_column => 'at', expire_after => '1 year', move_to => 'old_cases'),
+	retention_add_policy('old_cases', partition_by => 'client, id', time_column => 'at', expire_after => '3 years', undo_for => '1 day'),
+	retention_add_related('old_cases', 'scans'), retention_add_related('old_cases', 'pages', via => 'scans', join_on => 'scan = id'),
+	purged('cases') \gset
+INSERT INTO scans SELECT id, id FROM old_cases;
+INSERT INTO pages SELECT id FROM scans;
+SELECT purged('old_cases'), retention_hold('pages', 'case', 'scan = 21') \gset
+SELECT is(erased('clients', '{"id": 1}'), 'clients erase 1, old_cases erase 2, pages erase 2, scans erase 2', 'what belongs to a moved row goes with it');
+SELECT is(erased('clients', '{"id": 2}'),
+	'clients keep 1, old_cases erase 1, old_cases keep 1, pages erase 1, pages keep 1, scans erase 1, scans keep 1', 'unless it is held');
+SELECT is(remaining('pages', 'scan') || '/' || remaining('retention_purged(NULL::pages)', 'scan'), '21 31/32', 'that of others stays');
+SELECT is(remaining($$retention_audit WHERE policy = 'old_cases'$$, $$partition_key ->> 'client'$$), '3 NULL', 'its audit loses the keys');
+
+-- No private table names the person afterwards.
+CREATE FUNCTION naming(pattern text) RETURNS text LANGUAGE sql AS $$
+	SELECT string_agg(relname, ' ' ORDER BY relname) FROM pg_class WHERE relnamespace = '_retention'::regnamespace AND relkind = 'r'
+		AND query_to_xml(format('SELECT 1 AS hit FROM %s t WHERE t::text ~* %L', oid::regclass, pattern), false, true, '')::text <> ''
+$$;
+CREATE TABLE authors (id int PRIMARY KEY, email text UNIQUE, nick text UNIQUE, at timestamptz);
+CREATE TABLE drafts (author int, run int, at timestamptz);
+CREATE TABLE marks (kind text, target int, at timestamptz);
+INSERT INTO authors VALUES (7701, 'zed@example.org', 'o''zed', '2020-01-01'), (7702, 'a.zed@example.org', 'o''zed jr', now());
+CREATE FUNCTION object() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE check_violation USING MESSAGE = format('%s owes us, see %s', OLD.nick, OLD.id); END$$;
+CREATE TRIGGER object BEFORE DELETE ON authors FOR EACH ROW EXECUTE FUNCTION object();
+SELECT retention_add_policy('authors', dataset_by => 'email', time_column => 'at', expire_after => '1 year', batch_rows => 7701,
+							keep_if => $$nick IN ('o''zed jr', 'o''zed') AND id <> 7701$$),
+	retention_alter_policy('authors', keep_if => 'id IN (7702)'),
+	retention_add_related('authors', 'drafts', join_on => 'author = id'),
+	retention_add_related('authors', 'marks', join_on => 'target = id', only_where => $$kind = 'author'$$),
+	retention_add_policy('drafts', dataset_by => 'author', partition_by => 'run', time_column => 'at', keep_last => 5),
+	retention_add_policy('marks', dataset_by => 'kind, target', time_column => 'at', expire_after => '1 year') \gset
+SET client_min_messages = error;
+SELECT count(*) FROM retention_apply('auth*') \gset
+DROP TRIGGER object ON authors;
+SELECT count(retention_set_override('authors', jsonb_build_object('email', email), forever => true)),
+	count(retention_set_override('drafts', jsonb_build_object('author', id), keep_last => 9)),
+	count(retention_set_override('marks', jsonb_build_object('kind', 'author', 'target', id), forever => true)),
+	count((SELECT run_id FROM retention_ingest('drafts', 'SELECT now() AS at', dataset => jsonb_build_object('author', id)))),
+	count(retention_release(retention_hold('authors', 'complaint by ' || nick, format('lower(email) = %L', email)))),
+	count(retention_hold('drafts', 'lapsed', 'author = ANY (ARRAY[1, ' || id || '])', until => '2020-01-01'))
+FROM authors \gset
+\set zed '''(?<!batch_rows => |,)7701|,7701\\.|(?<!a\\.)zed(?! jr)'''
+SELECT is(naming(:zed), 'audit hold ingest override pass policy_status run', 'many private tables name a person');
+SELECT count(*) AS others FROM retention_audit a WHERE a::text ~ '7702|a\.zed|zed jr|batch_rows => 7701' \gset
+SELECT count(*) FROM retention_erase('authors', '{"id": 7701}', 'ticket 12, from Zed@example.org') \gset
+SELECT is(naming(:zed), NULL, 'after an erasure, none does');
+SELECT is(count(*), :others::bigint, 'the audit of others is whole') FROM retention_audit a WHERE a::text ~ '7702|a\.zed|zed jr|batch_rows => 7701';
+SELECT is(naming('7702|a\.zed'), 'audit hold ingest override policy run', 'and so is all else of theirs');
+SELECT is(remaining($$retention_audit WHERE policy = 'authors' AND action = 'erase'$$, 'reason'), 'ticket 12, from [erased]', 'the request loses the key');
+SELECT is(count(*), 3::bigint, 'the overrides that went are audited') FROM retention_audit WHERE detail = 'its dataset was erased' AND policy <> 'mails';
+
+SELECT retention_hold('drafts', 'dispute', 'author = 7702') AS hold, retention_alter_policy('authors', keep_if => 'false'),
+	retention_set_override('marks', '{"kind": "team", "target": 7702}', forever => true) \gset
+SELECT is(erased('authors', '{"id": 7702}'), 'authors keep 1, drafts keep 1', 'while rows stay');
+SELECT is(concat_ws(' ', (SELECT condition FROM retention_holds WHERE hold_id = :hold), (SELECT count(*) FROM _retention.override WHERE policy = 'drafts'),
+					(SELECT count(*) FROM retention_audit WHERE action = 'hold' AND detail ~ '7702')), 'author = 7702 1 1', 'so do their hold and their override');
+SELECT retention_release(:hold), erased('authors', '{"id": 7702}') \gset
+SELECT is(remaining($$_retention.override WHERE policy IN ('authors', 'drafts', 'marks')$$, 'dataset_key'), '{"kind": "team", "target": 7702}',
+	'the next call removes them, but not the override of a dataset that only shares the number');
+
+-- Other kinds of policy.
+CREATE TABLE scratch (id) AS VALUES (1), (2);
+SELECT is(erased(retention_drop_table_after('scratch', '1 day'), '{"id": 1}'), 'scratch erase 1', 'a TTL serves as a map');
+CREATE TABLE hot (id, day) AS VALUES (1, current_date), (2, current_date);
+SELECT retention_add_policy('hot', partition_by => 'day', expire_after => '7 days', mask_first => true) \gset
+SELECT is(erased('hot', '{"id": 1}'), 'hot erase 1', 'so does a policy with mask_first');
+SELECT is(remaining('scratch') || '/' || remaining('hot'), '2/2', 'and only that row goes');
+CREATE FOREIGN DATA WRAPPER nowhere;
+CREATE SERVER nowhere FOREIGN DATA WRAPPER nowhere;
+CREATE FOREIGN TABLE far_scratch () INHERITS (scratch) SERVER nowhere;
+CREATE FOREIGN TABLE far_cases () INHERITS (old_cases) SERVER nowhere;
+SELECT refuses($$SELECT erased('scratch_ttl', '{"id": 2}')$$, 'scratch.*foreign table', 'rows on another server are refused');
+SELECT refuses($$SELECT erased('clients', '{"id": 3}')$$, 'old_cases.*foreign table', 'also in a move_to table');
+
 SELECT * FROM finish();

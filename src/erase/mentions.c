@@ -1,0 +1,189 @@
+/*
+ * Finding the person's values in a text, and blanking them.
+ *
+ * Nothing is parsed: the text may be SQL within SQL, JSON, a reason or an error's message.
+ */
+#include "postgres.h"
+
+#include <ctype.h>
+
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "base/sqltext.h"
+#include "erase/erasure.h"
+
+#define BLANK "[erased]"
+
+/* A value of this length is no chance match, wherever it stands.  Nor is one with an "@". */
+#define DISTINCTIVE_LENGTH 16
+
+static bool
+is_word_char(char c)
+{
+	return isalnum((unsigned char) c) || IS_HIGHBIT_SET(c) || c == '_';
+}
+
+static bool
+is_among(char c, const char *characters)
+{
+	return c != '\0' && strchr(characters, c) != NULL;
+}
+
+static bool
+starts_with(const char *text, const char *start)
+{
+	return pg_strncasecmp(text, start, strlen(start)) == 0;
+}
+
+static bool
+is_number(const char *value)
+{
+	return value[strspn(value, "-.0123456789")] == '\0';
+}
+
+/*
+ * The end of "value" if it starts at "at" as a whole word, in any letter case; or NULL.  Quotes and
+ * backslashes are passed over, since each level of quoting doubles them.
+ */
+static const char *
+word_end(const char *text, const char *at, const char *value)
+{
+	const char *c = at;
+
+	if (is_among(*at, "'\\") || (at > text && (is_word_char(at[-1]) || is_among(at[-1], ".-+@"))))
+		return NULL;
+	for (; *value != '\0'; value++)
+	{
+		if (is_among(*value, "'\\"))
+			continue;
+		c += strspn(c, "'\\");
+		if (pg_ascii_tolower(*c++) != pg_ascii_tolower(*value))
+			return NULL;
+	}
+	return c == at || is_word_char(*c) || (is_among(*c, ".-+@") && is_word_char(c[1])) ? NULL : c;
+}
+
+/* If "at" starts a comparison with the column, as in "id = " or "id IN ": what follows; or NULL. */
+static const char *
+after_comparison(const char *text, const char *at, const char *column)
+{
+	static const char *const operators[] = {
+		"=", "<>", "!=", ": ", "in ", "in(", "not in", "is distinct from", "is not distinct from"};
+	const char *c = at + strlen(column);
+
+	if ((at > text && is_word_char(at[-1])) || !starts_with(at, column) || is_word_char(*c))
+		return NULL;
+	c += strspn(c, "\")");
+	if (starts_with(c, "::"))
+		c += strcspn(c, " =<!");
+	c += strspn(c, " \t\n");
+	for (size_t i = 0; i < lengthof(operators) && !starts_with(c, "=>"); i++)
+	{
+		if (starts_with(c, operators[i]))
+			return c + strlen(operators[i]) - 1;
+	}
+	return NULL;
+}
+
+static bool
+ends_comparison(const char *text, const char *at)
+{
+	return is_among(*at, "=<>);}") || starts_with(at, "\":") || word_end(text, at, "and") != NULL ||
+		   word_end(text, at, "or") != NULL;
+}
+
+/* Does the word between "at" and "end" stand for the person? */
+static bool
+is_mention(const char *text, const char *at, const char *end, const char *value, TextKind kind,
+		   bool compared)
+{
+	if (is_number(value))
+		return compared || (kind == TEXT_MESSAGE && !starts_with(end, " row") &&
+							!(at - text >= 5 && starts_with(at - 5, "hold ")));
+	return kind != TEXT_SQL || strlen(value) >= DISTINCTIVE_LENGTH || strchr(value, '@') != NULL ||
+		   (compared && is_among(at[-1], "'\"$({,") && is_among(*end, "'\"$)},"));
+}
+
+/* NULL if the text does not mention the value. */
+static char *
+blank_value(const char *text, TextKind kind, const char *column, const char *value)
+{
+	StringInfoData result = {0};
+	const char *copied = text;
+	const char *operator_end = NULL; /* while the text is in a comparison with the column */
+
+	for (const char *at = text; *at != '\0'; at++)
+	{
+		const char *end = word_end(text, at, value);
+		bool compared = operator_end != NULL && at > operator_end;
+
+		if (end != NULL && is_mention(text, at, end, value, kind, compared))
+		{
+			if (result.data == NULL)
+				initStringInfo(&result);
+			appendBinaryStringInfo(&result, copied, (int) (at - copied));
+			appendStringInfoString(&result, BLANK);
+			copied = end;
+			at = end - 1;
+		}
+		else if (operator_end == NULL)
+			operator_end = after_comparison(text, at, column);
+		else if (compared && ends_comparison(text, at))
+			operator_end = NULL;
+	}
+	if (result.data != NULL)
+		appendStringInfoString(&result, copied);
+	return result.data;
+}
+
+/* Each key of the identifier as a list of its columns' values. */
+List *
+mentions_values(const Identifier *identifier)
+{
+	Statement *statement = statement_create();
+	List *items = NIL;
+	List *keys = NIL;
+	Rows *rows;
+	ListCell *cell;
+
+	foreach(cell, identifier->columns)
+		items = lappend(items, psprintf("btrim(k ->> %s)",
+										quote_literal_cstr(((Column *) lfirst(cell))->name)));
+	rows = statement_rows(statement,
+						  psprintf("SELECT DISTINCT ARRAY[%s] FROM %s i WHERE num_nulls(%s) = 0",
+								   strings_join(items, ", "),
+								   statement_source(statement, identifier->keys),
+								   strings_join(items, ", ")));
+	for (int i = 0; i < rows->count; i++)
+		keys = lappend(keys, rows_text_list(rows, i, 0));
+	return keys;
+}
+
+/*
+ * The text without those of mentions_values() that it has in full, column for column.  It is the
+ * same pointer if it has none.
+ */
+const char *
+mentions_blank(const char *text, TextKind kind, const List *columns, const List *keys)
+{
+	ListCell *key;
+	ListCell *column;
+	ListCell *value;
+
+	foreach(key, keys)
+	{
+		const char *blanked = text;
+
+		CHECK_FOR_INTERRUPTS();
+		forboth(column, columns, value, (List *) lfirst(key))
+		{
+			if (blanked != NULL)
+				blanked =
+					blank_value(blanked, kind, ((Column *) lfirst(column))->name, lfirst(value));
+		}
+		text = sql_or_else(blanked, text);
+	}
+	return text;
+}
