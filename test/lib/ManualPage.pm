@@ -57,6 +57,9 @@ sub print_examples
 			-d => $node->connstr($database)
 		],
 		'<', \$script, '>&', \$printed);
+
+	# A call that takes more than 3 seconds, as on a loaded machine, reports its progress.
+	$printed =~ s/^NOTICE:.*[ ]so[ ]far;.*\n//gmx;
 	return map { s/[ ]+$//gmrx =~ s/\n+\z/\n/rx } split /^\Q$SEPARATOR\E\n/mx, $printed, -1;
 }
 

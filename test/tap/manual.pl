@@ -24,15 +24,12 @@ my %afterwards = (
 		'90|275', "the README's example keeps 90 days"
 	],
 	'docs/recipes.md' => [
-		'SELECT DISTINCT status FROM retention_apply()', 'done', "every recipe's policy can be applied"
-	],
-	'docs/first_policy.md' => [
 		q{INSERT INTO blobs VALUES (1, now(), NULL), (2, now(), '2020-01-01'), (3, now(), '2020-01-01'), (4, now(), NULL);
 		INSERT INTO uses VALUES (3), (4);
 		SELECT DISTINCT status FROM retention_apply();
 		SELECT id, orphaned_at IS NOT NULL FROM blobs ORDER BY 1},
 		"done\n1|t\n3|f\n4|f",
-		'an orphan is marked, and goes later unless it is used again'
+		"every recipe's policy can be applied; an orphan is marked, and goes later unless it is used again"
 	]);
 
 sub check_examples
