@@ -17,14 +17,39 @@
 
 #define MAX_EXCEPTIONS_IN_A_ROW 1000
 
-/* RAISE may give any code.  Otherwise these classes are those of routines, and of bad values in
- * one. */
+static bool
+is_remote(const ErrorData *error)
+{
+	return error->funcname != NULL && strncmp(error->funcname, "pgfdw_", strlen("pgfdw_")) == 0;
+}
+
+/* Another server tells where an error arose only in the first line of its context. */
+static bool
+comes_from_raise(const ErrorData *error)
+{
+	const char *line;
+
+	if (!is_remote(error))
+		return error->funcname != NULL && strcmp(error->funcname, "exec_stmt_raise") == 0;
+	line = error->context != NULL ? pnstrdup(error->context, strcspn(error->context, "\n")) : "";
+	return strstr(line, "PL/pgSQL") != NULL && strstr(line, "RAISE") != NULL;
+}
+
+/* A remote error always has a context, which ends with the statement that was sent. */
+static bool
+arose_in_routine(const Rule *rule, const ErrorData *error)
+{
+	return error->context != NULL && (is_remote(error) ? strstr(error->context, "PL/pgSQL") != NULL
+													   : rule->graph->side_effects);
+}
+
+/* RAISE may give any code.  The classes below are those of routines, and of bad values in one. */
 static bool
 is_triggers_exception(const Rule *rule, const ErrorData *error)
 {
 	if (!rule->graph->side_effects && !rule->foreign && !rule->graph->target_is_foreign)
 		return false;
-	if (error->funcname != NULL && strcmp(error->funcname, "exec_stmt_raise") == 0)
+	if (comes_from_raise(error))
 		return true;
 	switch (ERRCODE_TO_CATEGORY(error->sqlerrcode))
 	{
@@ -35,7 +60,7 @@ is_triggers_exception(const Rule *rule, const ErrorData *error)
 			return true;
 		case ERRCODE_DATA_EXCEPTION:
 		case ERRCODE_CARDINALITY_VIOLATION:
-			return rule->graph->side_effects && error->context != NULL;
+			return arose_in_routine(rule, error);
 		default:
 			return false;
 	}

@@ -51,7 +51,10 @@ constraints_hasten(const List *relids)
 	return deferred;
 }
 
-/* Those of a leaf may have been dropped with it. */
+/*
+ * Those of a leaf may have been dropped with it.  The server refuses to defer a name that a
+ * constraint which is not deferrable has too, so such a one stays immediate.
+ */
 void
 constraints_defer(List *names)
 {
@@ -63,7 +66,8 @@ constraints_defer(List *names)
 		const RangeVar *name = lfirst(cell);
 
 		if (catalog_query("SELECT FROM pg_constraint c JOIN pg_namespace n ON n.oid = connamespace "
-						  "WHERE nspname = $1::name AND conname = $2::name",
+						  "WHERE nspname = $1::name AND conname = $2::name "
+						  "HAVING bool_and(condeferrable)",
 						  "tt", name->schemaname, name->relname)
 				->count > 0)
 			existing = lappend(existing, lfirst(cell));

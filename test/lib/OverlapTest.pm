@@ -48,13 +48,17 @@ sub link_server
 	return;
 }
 
-# A server without the extension, which $main reaches through postgres_fdw.
+# A server without the extension, which $main reaches through postgres_fdw.  A statement trigger
+# that calls its defer_all() leaves deferrable constraints to the commit, where no pass foresees them.
 sub start_shard
 {
 	my ($main, $name) = @_;
 	my $shard = new_node($name);
 
 	$shard->start;
+	sql($shard, q{
+		CREATE FUNCTION defer_all() RETURNS trigger LANGUAGE plpgsql
+			AS 'BEGIN SET CONSTRAINTS ALL DEFERRED; RETURN NULL; END'});
 	sql($main, 'SET client_min_messages = warning; CREATE EXTENSION IF NOT EXISTS postgres_fdw');
 	link_server($main, $shard);
 	return $shard;

@@ -25,7 +25,8 @@ for my $name (sort keys %shards)
 {
 	sql($shards{$name}, qq{
 		CREATE TABLE events ($COLUMNS, PRIMARY KEY (id));
-		CREATE TABLE at_commit (id int REFERENCES events INITIALLY DEFERRED);
+		CREATE TABLE at_commit (id int REFERENCES events DEFERRABLE);
+		CREATE TRIGGER defer BEFORE DELETE ON events EXECUTE FUNCTION defer_all();
 		CREATE TABLE at_once (id int REFERENCES events)});
 	sql($main, qq{
 		CREATE FOREIGN TABLE events_$name PARTITION OF events FOR VALUES IN ('$name')
@@ -83,6 +84,41 @@ for my $name (sort keys %shards)
 	is(last_pass(), 'done|0|17|1', "a row that $name refuses keeps no row of another shard");
 }
 
+subtest 'deferred constraints refuse before any shard commits' => sub {
+	my $AUDITED = "SELECT sum(row_count), 18 - (SELECT count(*) FROM events) FROM retention_audit WHERE pass_id = $PASS";
+
+	for my $name (sort keys %shards)
+	{
+		sql($shards{$name}, q{
+			ALTER TABLE events DISABLE TRIGGER defer;
+			CREATE TABLE later (id int REFERENCES events INITIALLY DEFERRED)});
+		for my $call ($BATCHED, q{SELECT retention_apply('events')})
+		{
+			start_over($AGE);
+			sql($shards{$name}, 'INSERT INTO later VALUES (3)');
+			sql($main, $call);
+			is(last_pass() . ' ' . sql($main, $AUDITED), 'done|0|17|1 17|17', "a key on $name keeps its row: $call");
+		}
+	}
+	start_over($RUNS);
+	sql($east, q{
+		CREATE TABLE sums (id int);
+		CREATE FUNCTION add_up() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN
+			DELETE FROM public.later WHERE id = OLD.id; INSERT INTO public.sums VALUES (OLD.id); RETURN NULL; END$$;
+		CREATE FUNCTION balance() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'out of balance'; END$$;
+		CREATE TRIGGER add_up AFTER DELETE ON events FOR EACH ROW EXECUTE FUNCTION add_up();
+		CREATE CONSTRAINT TRIGGER balance AFTER INSERT ON sums INITIALLY DEFERRED
+			FOR EACH ROW WHEN (NEW.id = 3) EXECUTE FUNCTION balance();
+		INSERT INTO later SELECT id FROM events});
+	sql($main, q{
+		CREATE FOREIGN TABLE later (id int) SERVER east;
+		BEGIN; SELECT retention_apply('events'); INSERT INTO later VALUES (99); DELETE FROM later WHERE id = 99; COMMIT});
+	is(last_pass() . ' ' . sql($main, $AUDITED), 'done|2|12|6 12|12',
+		'so does a constraint trigger of a further table, while triggers and the caller may still rely on deferral');
+	sql($east, 'DROP TRIGGER add_up ON events');
+	sql($_, 'DROP TABLE later; ALTER TABLE events ENABLE TRIGGER defer') for $east, $west;
+};
+
 start_over("$RUNS, archive_set => 'note = note || ''!''', only_where => 'length(note) < 9'");
 sql($main, $BATCHED);
 is(sql($main, 'SELECT note, count(*) FROM events GROUP BY 1'), 'x!|18', 'an archive changes each row once');
@@ -99,7 +135,7 @@ like(sql($main, "SELECT method FROM retention_passes WHERE pass_id = $PASS"),
 sql($east, q{
 	CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql
 		AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-	CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON events INITIALLY DEFERRED
+	CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON events DEFERRABLE
 		FOR EACH ROW EXECUTE FUNCTION wait_at_gate()});
 my $gate = $east->background_psql('postgres');
 

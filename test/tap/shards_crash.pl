@@ -26,9 +26,10 @@ sql($east, qq{
 	CREATE TABLE attic ($COLUMNS);
 	CREATE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql
 		AS 'BEGIN PERFORM pg_advisory_xact_lock(1); RETURN NULL; END';
-	CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON events INITIALLY DEFERRED
+	CREATE TRIGGER defer BEFORE DELETE ON events EXECUTE FUNCTION defer_all();
+	CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON events DEFERRABLE
 		FOR EACH ROW WHEN (OLD.id = 25) EXECUTE FUNCTION wait_at_gate();
-	CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON attic INITIALLY DEFERRED
+	CREATE CONSTRAINT TRIGGER attic_gate AFTER INSERT ON attic INITIALLY DEFERRED
 		FOR EACH ROW WHEN (NEW.id = 25) EXECUTE FUNCTION wait_at_gate()});
 my $gate = $east->background_psql('postgres');
 
@@ -123,7 +124,8 @@ subtest 'a crash between the commits of two shards' => sub {
 		sql($east, qq{
 			CREATE TABLE $name ($COLUMNS);
 			INSERT INTO $name $SAMPLE WHERE id % 2 = $parity;
-			CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON $name INITIALLY DEFERRED
+			CREATE TRIGGER defer BEFORE DELETE ON $name EXECUTE FUNCTION defer_all();
+			CREATE CONSTRAINT TRIGGER gate AFTER DELETE ON $name DEFERRABLE
 				FOR EACH ROW WHEN (OLD.id IN (25, 26)) EXECUTE FUNCTION lose_second()});
 		link_server($main, $east, $name);
 		sql($main, "CREATE FOREIGN TABLE $name PARTITION OF spread FOR VALUES IN ($parity) SERVER $name");

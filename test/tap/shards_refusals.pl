@@ -14,7 +14,8 @@ my $shard = start_shard($main, 'east');
 
 sql($shard, q{
 	CREATE TABLE events (id int PRIMARY KEY, at timestamptz);
-	CREATE TABLE notes (event int REFERENCES events DEFERRABLE INITIALLY DEFERRED);
+	CREATE TABLE notes (event int REFERENCES events DEFERRABLE);
+	CREATE TRIGGER defer BEFORE DELETE ON events EXECUTE FUNCTION defer_all();
 	INSERT INTO events SELECT n, timestamptz '2020-01-01 10:00' + n * interval '1 day' FROM generate_series(1, 5) n;
 	INSERT INTO notes VALUES (3)});
 sql($main, q{

@@ -22,6 +22,9 @@ sql($shard, q{
 		INSERT INTO public.fired VALUES (OLD.id);
 		IF OLD.id <> 7 THEN RETURN OLD; END IF;
 		IF TG_ARGV[0] = 'raise' THEN RAISE 'not seven'; END IF;
+		IF TG_ARGV[0] = 'forbid' THEN RAISE 'not seven' USING ERRCODE = '42501'; END IF;
+		IF TG_ARGV[0] = 'divide' THEN PERFORM 1 / (OLD.id - 7); END IF;
+		IF TG_ARGV[0] = 'break' THEN PERFORM FROM missing; END IF;
 		RETURN NULL;
 	END$$});
 sql($main, 'CREATE FOREIGN TABLE fired (id int) SERVER east');
@@ -102,7 +105,11 @@ subtest 'no trigger fires on a server that has a held table' => sub {
 };
 
 subtest 'a refusal changes nothing' => sub {
-	for my $case ([ skip => qr/refused .*trigger "x"/ ], [ raise => qr/refused .*trigger "x".*not seven/ ])
+	for my $case (
+		[ skip => qr/refused .*trigger "x"/ ],
+		[ raise => qr/refused .*trigger "x".*not seven/ ],
+		[ forbid => qr/refused .*trigger "x".*not seven/ ],
+		[ divide => qr/refused .*trigger "x".*division by zero/ ])
 	{
 		my $trigger = "CREATE TRIGGER x BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION balk($case->[0])";
 		my $FIRED = 'SELECT count(*), count(*) FILTER (WHERE id = 7) FROM fired';
@@ -117,6 +124,9 @@ subtest 'a refusal changes nothing' => sub {
 	start_over('CREATE TRIGGER x BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION balk(raise)', q{only_where => 'id = 7'});
 	like(sql_error($main, "CALL retention_apply_batched('$schema')"), qr/ERROR: .*not seven/,
 		'exceptions that leave nothing taken fail the pass');
+	start_over('CREATE TRIGGER x BEFORE DELETE ON t FOR EACH ROW EXECUTE FUNCTION balk(break)');
+	like(sql_error($main, "CALL retention_apply_batched('$schema')"), qr/ERROR: .*"missing" does not exist/,
+		'and so does a trigger that is broken');
 };
 
 subtest 'rows that stay in place are not audited' => sub {

@@ -259,8 +259,7 @@ is_refilled(const Change *change)
 	return false;
 }
 
-/* The digest of the piece's rows: all that are ahead, or those on the servers that are to change.
- */
+/* The digest of the rows that the piece has yet to take, or only of those it is "changing" now. */
 static int64
 digest_of(const Change *change, bool changing)
 {

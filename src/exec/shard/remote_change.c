@@ -98,12 +98,12 @@ run_change(const Rule *rule, Oid heap, const char *condition, int64 microseconds
  * "microseconds".  False unless exactly "rows" have gone; the caller must then undo it.
  */
 bool
-remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 rows,
-				   int64 microseconds)
+remote_change_heap(ServerChange *change, Oid heap, char *condition, int64 rows, int64 microseconds)
 {
 	const Rule *rule = change->work->rule;
 	ListCell *cell;
 
+	change->microseconds += microseconds;
 	foreach(cell, remote_guards(rule, change->holds, heap))
 		condition = sql_and(condition, ((Guard *) lfirst(cell))->sql);
 	condition = sql_and(condition, rule->terms.supersede);
@@ -117,9 +117,25 @@ remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 
 	return false;
 }
 
-/* Record what the server's foreign keys have deleted, under the unit that "unit" describes. */
-void
-remote_change_end(const ServerChange *change, const LedgerEntry *unit)
+/*
+ * A server that refused its commit would fail every pass, and could not undo the commits of other
+ * servers.  So its deferred constraints are checked now, where a refusal only keeps the piece.
+ */
+static void
+check_deferred(const ServerChange *change)
+{
+	const RemoteEffects *effects = change->effects;
+
+	if (effects == NULL || effects->deferred == NULL)
+		return;
+	remote_command(effects->heap, psprintf("SET CONSTRAINTS %s IMMEDIATE", effects->deferred),
+				   change->microseconds);
+	remote_command(effects->heap, psprintf("SET CONSTRAINTS %s DEFERRED", effects->deferred),
+				   change->microseconds);
+}
+
+static void
+record_cascades(const ServerChange *change, const LedgerEntry *unit)
 {
 	Ledger *ledger = change->work->ledger;
 	LedgerEntry entry = *unit;
@@ -143,6 +159,14 @@ remote_change_end(const ServerChange *change, const LedgerEntry *unit)
 		if (entry.rows > 0)
 			ledger_record(ledger, &entry);
 	}
+}
+
+/* After the last statement.  What the server's keys have deleted is recorded under "unit". */
+void
+remote_change_end(const ServerChange *change, const LedgerEntry *unit)
+{
+	check_deferred(change);
+	record_cascades(change, unit);
 }
 
 /* Name the triggers whose function is in the error's context.  "effects" is of RemoteEffects. */

@@ -14,10 +14,11 @@ typedef struct ServerChange
 	const List *holds;
 	const RemoteEffects *effects; /* NULL for this server's own heaps */
 	Rows *deleted_before;		  /* set by remote_change_begin() */
+	int64 microseconds;			  /* that its statements were allowed so far */
 } ServerChange;
 
 extern void remote_change_begin(ServerChange *change, bool first);
-extern bool remote_change_heap(const ServerChange *change, Oid heap, char *condition, int64 rows,
+extern bool remote_change_heap(ServerChange *change, Oid heap, char *condition, int64 rows,
 							   int64 microseconds);
 extern void remote_change_end(const ServerChange *change, const LedgerEntry *unit);
 extern void remote_name_raisers(Work *work, const List *effects, const ErrorData *error);

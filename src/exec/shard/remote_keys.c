@@ -119,6 +119,18 @@
 		"relid::regclass::text") ", array_agg(heap)::text FROM above"                               \
 								 " WHERE relid NOT IN (SELECT conrelid FROM links WHERE conname IS NULL) GROUP BY relid ORDER BY 1"
 
+/*
+ * The deferred constraints that the change may set off; with a true argument, all.  SET
+ * CONSTRAINTS takes all that have one name in a schema, and needs the right to use that schema.
+ */
+#define DEFERRED_SQL                                                                               \
+	" SELECT string_agg(name, ', ') FROM (SELECT format('%%s.%%I', connamespace::regnamespace,"    \
+	" conname) AS name FROM pg_constraint k WHERE has_schema_privilege(connamespace, 'USAGE')"     \
+	" AND NOT pg_is_other_temp_schema(connamespace) GROUP BY 1"                                    \
+	" HAVING bool_and(condeferrable) AND bool_or(condeferred AND (%s OR k.oid IN (SELECT"          \
+	" tgconstraint FROM pg_trigger JOIN reached ON relid = tgrelid)))) c"                          \
+	" WHERE name = " READABLE("name")
+
 static const char *
 remote_schema(const ForeignTable *table)
 {
@@ -227,6 +239,15 @@ read_targets(RemoteEffects *effects, const char *with, const char *server)
 	}
 }
 
+/* A trigger may write to any table. */
+static void
+read_deferred(RemoteEffects *effects, const char *with)
+{
+	char *query = psprintf(DEFERRED_SQL, effects->triggers != NIL ? "true" : "false");
+
+	effects->deferred = rows_text(ask(effects, with, query, list_make1_oid(TEXTOID)), 0, 0);
+}
+
 /* For the server of "heap", one of the rule's.  Call it as the owner, after remote_reach(). */
 RemoteEffects *
 remote_effects_read(const Rule *rule, Oid heap)
@@ -243,6 +264,7 @@ remote_effects_read(const Rule *rule, Oid heap)
 	{
 		read_cascades(effects, with);
 		read_triggers(effects, with, server->servername);
+		read_deferred(effects, with);
 		if (effects->cascades != NIL && rule->assignments == NIL)
 			read_targets(effects, with, server->servername);
 	}

@@ -38,6 +38,7 @@ typedef struct RemoteEffects
 	List *cascades; /* of Cascade, those that delete first */
 	List *triggers; /* of RemoteTrigger */
 	List *targets;	/* of CascadeTarget */
+	char *deferred; /* the constraints that may wait for the commit, as a list in SQL; or NULL */
 } RemoteEffects;
 
 extern RemoteEffects *remote_effects_read(const Rule *rule, Oid heap);

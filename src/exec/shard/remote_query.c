@@ -3,7 +3,8 @@
  *
  * postgres_fdw has no call for that, but its plan for a scan carries the remote SQL as text.  So a
  * scan is planned, and is given another text and other columns, as a join that is pushed down has.
- * The query then shares the pass's login, remote snapshot, savepoints and commit.
+ * The query then shares the pass's login, remote snapshot, savepoints and commit.  A scan goes
+ * through a cursor, so a command that is no query takes the place of a DELETE in the same way.
  */
 #include "postgres.h"
 
@@ -17,6 +18,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/shard/remote_query.h"
+#include "exec/shard/remote_wait.h"
 
 /* The start of ForeignScan.fdw_private, which is postgres_fdw's FdwScanPrivateIndex. */
 enum
@@ -27,7 +29,13 @@ enum
 	SCAN_LENGTH
 };
 
+/* The length of ForeignScan.fdw_private for a change that is sent whole.  Its text comes first. */
+#define CHANGE_LENGTH 4
+
 #define FETCH_ROWS 1000
+
+/* For substitute_command(). */
+static const char *next_command = NULL;
 
 /* InvalidOid for a local table. */
 Oid
@@ -65,6 +73,13 @@ is_plain_scan(const Plan *plan)
 		   IsA(list_nth(private, SCAN_FETCH_SIZE), Integer);
 }
 
+static void
+refuse_plan(void)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("postgres_fdw has made a plan in a form that retention does not know"));
+}
+
 /* The plan selects a NULL for each column of the query, and last the query's text. */
 static void
 substitute_query(PlannedStmt *statement)
@@ -76,8 +91,7 @@ substitute_query(PlannedStmt *statement)
 	ListCell *cell;
 
 	if (!is_plain_scan(plan))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("postgres_fdw has planned a scan in a form that retention does not know"));
+		refuse_plan();
 	sql = castNode(Const, llast_node(TargetEntry, plan->targetlist)->expr);
 	scan->scan.scanrelid = 0;
 	scan->fdw_scan_tlist = list_delete_last(plan->targetlist);
@@ -114,6 +128,39 @@ remote_query(Oid heap, const List *types, const char *sql)
 	return statement_rows(statement,
 						  psprintf("SELECT %s, %s::text FROM ONLY %s", strings_join(columns, ", "),
 								   quote_literal_cstr(sql), sql_relation(heap)));
+}
+
+static void
+substitute_command(PlannedStmt *statement)
+{
+	ForeignScan *change = (ForeignScan *) outerPlan(statement->planTree);
+
+	if (change == NULL || !IsA(change, ForeignScan) || change->operation != CMD_DELETE ||
+		list_length(change->fdw_private) != CHANGE_LENGTH ||
+		!IsA(linitial(change->fdw_private), String))
+		refuse_plan();
+	linitial(change->fdw_private) = makeString(pstrdup(next_command));
+}
+
+/* The table's own statement triggers must not hear of a DELETE that never happens. */
+static void
+skip_triggers(EState *executor, void *arg)
+{
+	((ResultRelInfo *) linitial(executor->es_opened_result_relations))->ri_TrigDesc = NULL;
+}
+
+/* Run a command on the server of "heap".  See remote_run() for "microseconds". */
+void
+remote_command(Oid heap, const char *command, int64 microseconds)
+{
+	Statement *statement = statement_create();
+
+	next_command = command;
+	statement->check_plan = substitute_command;
+	statement->started = skip_triggers;
+	(void) remote_run(statement,
+					  psprintf("DELETE FROM ONLY %s WHERE ctid = '(0,0)'", sql_relation(heap)),
+					  microseconds);
 }
 
 /*

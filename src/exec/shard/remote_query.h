@@ -9,6 +9,7 @@
 extern Oid remote_server_of(Oid heap);
 extern List *remote_one_per_server(const List *heaps);
 extern Rows *remote_query(Oid heap, const List *types, const char *sql);
+extern void remote_command(Oid heap, const char *command, int64 microseconds);
 extern void remote_commit_durably(Oid heap);
 
 #endif
