@@ -73,4 +73,19 @@ for my $statement (q{retention_hold('events', 'lawsuit', 'run = 3')}, q{retentio
 		0, ($statement =~ s/\(.*//r) . ' does not commit while a batch is taking its rows');
 }
 
+# The pass binds its rule, finds no override, and then waits to read the list of related tables.  So
+# its plan is made after the commit, by a rule that does not look for overrides.
+empty_shape('first');
+sql(q{CREATE TABLE events AS SELECT n % 2 AS dataset, date '2020-01-01' + n AS at FROM generate_series(1, 8) n;
+	  SELECT retention_add_policy('events', name => 'first', dataset_by => 'dataset', time_column => 'at', keep_last => 1,
+								  partition_by => 'at')});
+my $owner = open_session('owner');
+sql(q{BEGIN; SELECT retention_set_override('first', '{"dataset": 1}', forever => true); LOCK _retention.related}, $owner);
+$pass = launch_pass();
+ok(await_blocked($pass, 'relation'), 'a pass waits between binding its rule and planning');
+sql('COMMIT', $owner);
+finish($pass);
+is(sql('SELECT dataset, count(*) FROM events GROUP BY 1 ORDER BY 1'), "0|1\n1|4", 'a first override that commits then is heeded');
+close_session($owner);
+
 done_testing();
