@@ -41,7 +41,7 @@ ledger_create(PassRecord *record, int64 row_limit, MemoryContext context)
 	return ledger;
 }
 
-/* Audit what has been recorded.  Only a path that frees its entries early needs to call this. */
+/* Audit what has been recorded.  The attempt does that too, when it ends. */
 void
 ledger_write(Ledger *ledger)
 {
@@ -82,6 +82,10 @@ run_attempt(Attempt *attempt)
 	error = attempt_if(run_and_write, attempt, attempt->keep);
 	if (error != NULL || !*attempt->keep)
 	{
+		bool rehearsed = error == NULL && ledger->unwritten != NIL;
+
+		if (attempt->guarded && !rehearsed && ledger->first_refusal_at == 0)
+			ledger->first_refusal_at = GetCurrentTimestamp();
 		ledger->record->counts = counts;
 		ledger->totals = totals;
 		ledger->unwritten = ledger->ended_runs = NIL;
@@ -108,8 +112,7 @@ ledger_step(Ledger *ledger, AttemptBody body, void *arg)
 	return run_attempt(&(Attempt){ledger, body, arg, &(bool){true}, false});
 }
 
-/* Cascaded rows get an audit row beside the table's related rows, so their units count downwards.
- */
+/* Cascaded rows get an audit row apart from the related ones, under a negative unit. */
 static AuditEntry *
 audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 {

@@ -53,7 +53,8 @@ typedef struct Ledger
 	MemoryContext context; /* lasts as long as the pass */
 	int64 row_limit;
 	bool dry_run;
-	int64 steps; /* begun so far, each under a new snapshot */
+	int64 steps;				  /* begun so far, each under a new snapshot */
+	TimestampTz first_refusal_at; /* when rows first would not go; 0 if all have */
 	LedgerTotals totals;
 	bool more;				  /* work is left for the next pass */
 	bool stopped;			  /* by stop_above_percent */

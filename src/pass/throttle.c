@@ -16,6 +16,7 @@
 
 #define POLL_MILLISECONDS 100
 #define REPORT_EVERY (3 * USECS_PER_SEC)
+#define SHORTEST_SEARCH USECS_PER_SEC
 
 static bool
 has_done_batch(const Pass *pass)
@@ -37,13 +38,27 @@ time_is_up(const Pass *pass)
 }
 
 /*
+ * A pass whose rows are refused or locked may never do a batch.  Its time counts from the first
+ * that would not go, so that a few of them do not shield the rows behind.
+ */
+static bool
+has_searched_long_enough(const Pass *pass)
+{
+	const Ledger *ledger = pass->work.ledger;
+	int64 allowed = throttle_deadline(pass->request) - ledger->record->started_at;
+
+	return ledger->first_refusal_at != 0 &&
+		   GetCurrentTimestamp() - ledger->first_refusal_at >= Max(allowed, SHORTEST_SEARCH);
+}
+
+/*
  * Why the pass may start no more batches, or NULL.  If time_limit could stop it before its first,
  * a policy whose plan takes longer than that would never take a row.
  */
 const char *
 throttle_why_stop(const Throttle *throttle, const Pass *pass)
 {
-	if (time_is_up(pass) && has_done_batch(pass))
+	if (time_is_up(pass) && (has_done_batch(pass) || has_searched_long_enough(pass)))
 		return throttle_deadline(pass->request) == pass->request->deadline
 				   ? "time_limit was reached"
 				   : "the window of run_between has closed";
@@ -131,8 +146,7 @@ show_phase(Pass *pass, const char *phase)
 	leave_transaction();
 }
 
-/* A wait may be long, and gets no interrupt.  So it looks at the policy when the catalogs change.
- */
+/* A long wait gets no interrupt, so it looks at the policy whenever the catalogs change. */
 static void
 watch_policy(Throttle *throttle, Pass *pass)
 {
