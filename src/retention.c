@@ -17,6 +17,7 @@
 #include "base/window.h"
 #include "ddl/enforced_holds.h"
 #include "exec/hold_guard.h"
+#include "exec/write_watch.h"
 #include "worker/launcher.h"
 
 PG_MODULE_MAGIC;
@@ -146,6 +147,7 @@ _PG_init(void)
 {
 	setting_preloaded = process_shared_preload_libraries_in_progress;
 	hold_guard_install();
+	write_watch_install();
 	enforce_install();
 	define_pass_settings();
 	define_worker_settings();

@@ -100,6 +100,18 @@ CALL retention_apply_batched('posts', t0());
 SELECT results_eq('SELECT status, row_count, detail FROM last_pass', $$VALUES ('failed', 5::bigint, 'row 1005 is sealed')$$,
                   'and so does one that meets 1,000 in a row');
 
+CALL refill(300);
+CREATE FUNCTION slow_veto() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.02); RETURN NULL; END';
+CREATE TRIGGER veto BEFORE DELETE ON posts FOR EACH ROW EXECUTE FUNCTION slow_veto();
+CALL retention_apply_batched('posts', t0(), time_limit => '0');
+SELECT ok(status = 'more' AND skipped_count < 300 AND detail ~ 'time_limit', 'time_limit ends a pass whose rows are all refused') FROM last_pass;
+
+CALL refill();
+SELECT retention_alter_policy('posts', batch_rows => 1) \gset
+CREATE TRIGGER veto BEFORE DELETE ON posts FOR EACH ROW WHEN (OLD.id = 1) EXECUTE FUNCTION veto();
+CALL retention_apply_batched('posts', t0(), time_limit => '0');
+SELECT is(remaining('posts'), '1 3 4', 'but a refused row does not cost a pass its one batch');
+
 CALL refill();
 CREATE TRIGGER sealed BEFORE UPDATE ON posts FOR EACH ROW EXECUTE FUNCTION seal('P0001');
 SELECT is(purged('posts'), 4, 'a trigger on another event is no obstacle');
@@ -129,6 +141,41 @@ CREATE FUNCTION overrule() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN OLD
 CREATE TRIGGER overrule BEFORE UPDATE ON posts FOR EACH ROW WHEN (OLD.id = 2) EXECUTE FUNCTION overrule();
 SELECT retention_add_policy('posts', name => 'hide', time_column => 'at', expire_after => '30d', archive_set => 'hidden = true') \gset
 SELECT is(purged('hide'), 3, 'an archive that a trigger overrules is not counted');
+
+-- Rows that a trigger brings within reach of a foreign key.  Posts 1 and 2 are due.
+CREATE FUNCTION with_stray(command text, setup text DEFAULT '') RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    taken int;
+BEGIN
+    CALL refill();
+    DROP TABLE IF EXISTS chunks;
+    UPDATE posts SET at = t0() WHERE id > 2;
+    ALTER TABLE posts ADD parent int REFERENCES posts ON DELETE CASCADE;
+    CREATE TABLE pages (id int, post int REFERENCES posts ON DELETE CASCADE, at timestamptz);
+    INSERT INTO pages SELECT id, id, t0() FROM posts;
+    ALTER TABLE files ADD PRIMARY KEY (id);
+    CREATE TABLE chunks (file int REFERENCES files ON DELETE CASCADE);
+    INSERT INTO chunks SELECT id FROM files, generate_series(1, 3);
+    EXECUTE setup;
+    EXECUTE format('CREATE TRIGGER stray BEFORE DELETE ON posts FOR EACH ROW WHEN (OLD.id = 2) EXECUTE FUNCTION run_argument(%L)', command);
+    taken := purged('posts');
+    RETURN concat_ws('; ', taken, remaining('posts'), remaining('pages'),
+                     remaining($q$last_audit WHERE reason = 'cascade'$q$, $q$relation || ':' || row_count$q$));
+END $$;
+SELECT is(with_stray('UPDATE posts SET parent = $1 WHERE id = 4'), '1; 2 3 4; 2 3 4; public.pages:1',
+          'a fresh row that a trigger hangs under a due one keeps it');
+SELECT matches(detail, '1 row refused.*foreign key delete rows of public.posts that must stay', 'and the pass says why') FROM last_pass;
+SELECT is(with_stray('UPDATE pages SET post = $1 WHERE id = 4',
+                     $$DELETE FROM pages WHERE id < 3; SELECT retention_add_policy('pages', time_column => 'at', expire_after => '1y')$$),
+          '1; 2 3 4; 3 4; ', 'so does a row of a table that has its own policy');
+SELECT is(with_stray('UPDATE pages SET post = $1 WHERE id = 4'), '2; 3 4; 3; public.pages:3', 'any other is audited with the cascade');
+SELECT is(with_stray('DELETE FROM pages WHERE post = $1'), '2; 3 4; 3 4; public.pages:2', 'one that a trigger deletes first is audited once');
+SELECT is(with_stray('DELETE FROM posts WHERE id = 3', 'UPDATE posts SET parent = 3 WHERE id = 4'), '2; ; ; public.pages:4 public.posts:2',
+          'what a trigger deletes from the tables of the pass is audited, with all that it cascades to');
+SELECT is(with_stray('DELETE FROM files WHERE id = $1'), '2; 3 4; 3 4; public.chunks:3 public.pages:2',
+          'and elsewhere, what a foreign key takes');
+SELECT is(with_stray('DO $d$BEGIN DELETE FROM posts WHERE id = 3; RAISE division_by_zero; EXCEPTION WHEN division_by_zero THEN END$d$'),
+          '2; 3 4; 3 4; public.pages:2', 'but not what it undoes');
 
 CALL refill(6);
 SELECT retention_alter_policy('posts', partition_by => 'at', batch_rows => 2), retention_hold('files', 'case', 'id = 6') \gset

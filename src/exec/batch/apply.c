@@ -16,8 +16,8 @@
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "exec/batch/attempt.h"
+#include "exec/batch/unlisted.h"
 #include "exec/change.h"
-#include "exec/hold_guard.h"
 #include "exec/refusal.h"
 #include "exec/shard/remote_wait.h"
 #include "plan/rule_archive.h"
@@ -31,8 +31,8 @@ typedef struct Application
 	Batch *batch;
 	const Rule *rule;
 	Change *change;
-	int64 *preempted; /* by Table.number: rows of the batch that a trigger deleted first */
-	bool begun;		  /* a statement has run, and so may triggers */
+	int64 *listed; /* by Table.number: rows of the batch that triggers and keys have deleted */
+	bool begun;	   /* a statement has run, and so may triggers */
 } Application;
 
 /* Gets some rows of a table, each tagged with its item. */
@@ -56,8 +56,7 @@ settle_set(const Batch *batch, const Table *table)
 	store_close(all);
 }
 
-/* Give "step" the table's rows that the pass takes itself, or else those that the server's cascades
- * do. */
+/* Give "step" the rows that the pass takes itself, or else those that the server's keys take. */
 static void
 each_rows(Application *application, const Table *table, bool own, RowsStep step)
 {
@@ -185,11 +184,11 @@ count_preempted(Application *application, const Table *table, RowSet *rows)
 
 	if (!application->begun || application->rule->graph->updates ||
 		get_rel_relkind(table->relid) == RELKIND_PARTITIONED_TABLE ||
-		hold_guard_deleted(table->relid) == 0)
+		!unlisted_may_be_gone(table->relid, 0))
 		return;
 	gone = row_set_filter(rows, false);
 	count_rows(application, table, &gone, true);
-	application->preempted[table->number] += gone.count;
+	application->listed[table->number] += gone.count;
 	*rows = row_set_filter(rows, true);
 }
 
@@ -239,6 +238,7 @@ count_cascaded(Application *application, const Table *table, RowSet *rows)
 		refusal_record_skip(application->batch->work, table);
 	else
 		count_rows(application, table, rows, false);
+	application->listed[table->number] += rows->count;
 }
 
 /* A query for the updated rows that lack their new values. */
@@ -279,70 +279,6 @@ check_new_values(Application *application, const Table *table, RowSet *rows)
 				errmsg("a trigger keeps rows of %s from their new values", table->name));
 }
 
-/* A row that a trigger deletes from a moved table, and that is not the batch's, would be in neither
- * table. */
-static void
-check_all_were_moved(const Application *application)
-{
-	const Graph *graph = application->rule->graph;
-
-	for (int i = 0; i <= graph->related_count; i++)
-	{
-		const Table *table = graph_table(graph, i);
-
-		if (table->move_to != NULL && hold_guard_deleted(table->relid) > application->preempted[i])
-			ereport(ERROR, errcode(ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION),
-					errmsg("a trigger or rule deletes rows of %s that would not be moved",
-						   table->name));
-	}
-}
-
-/* How many of the batch's rows in this table were deleted by triggers or by the server's cascades.
- */
-static int64
-rows_deleted_for_batch(const Application *application, Oid relid)
-{
-	const Graph *graph = application->rule->graph;
-	int64 rows = 0;
-	ListCell *cell;
-
-	foreach(cell, graph->tables)
-	{
-		const Table *table = lfirst(cell);
-
-		if (!relations_share_rows(table->relid, relid))
-			continue;
-		if (table->number <= graph->related_count)
-			rows += application->preempted[table->number];
-		for (int unit = 0; graph->cascades_by_server && unit < application->change->units; unit++)
-			rows += change_counted(application->change, table, unit, false);
-	}
-	return rows;
-}
-
-/*
- * The undo store has only the batch's rows, so a restore could not bring back any other that a
- * trigger deletes.  The error counts as the trigger's own: it keeps the unit, and fails a pass in
- * which no unit can go.
- */
-static void
-check_all_were_stored(const Application *application)
-{
-	ListCell *cell;
-
-	foreach(cell, hold_guard_deleted_from())
-	{
-		Oid relid = lfirst_oid(cell);
-
-		if (hold_guard_deleted(relid) > rows_deleted_for_batch(application, relid))
-			ereport(ERROR, errcode(ERRCODE_TRIGGERED_ACTION_EXCEPTION),
-					errmsg("a trigger or rule deletes rows of %s that undo_for would not keep",
-						   sql_relation(relid)),
-					errhint("Declare those rows with retention_add_related(), or alter the policy "
-							"with reset => 'undo_for'."));
-	}
-}
-
 static void
 change_tables(void *arg)
 {
@@ -358,13 +294,10 @@ change_tables(void *arg)
 	if (application->batch->outcome != BATCH_APPLIED)
 		return;
 	change_finish(application->change);
-	if (graph->side_effects)
-		check_all_were_moved(application);
 	if (graph->cascades_by_server)
 		each_table(application, false, count_cascaded);
-	if (graph->side_effects && application->batch->outcome == BATCH_APPLIED &&
-		policy_has(application->rule->policy, OPT_UNDO_FOR))
-		check_all_were_stored(application);
+	if (graph->side_effects && !graph->updates && application->batch->outcome == BATCH_APPLIED)
+		unlisted_check(application->change, application->listed);
 	if (graph->updates && graph->side_effects)
 		each_table(application, true, check_new_values);
 }
@@ -438,16 +371,14 @@ rows_known(const Batch *batch)
 	return rows;
 }
 
-/* Take the first "taken" items.  The caller undoes its subtransaction unless the outcome is still
- * BATCH_APPLIED. */
+/* Take the first "taken" items.  The caller must undo that unless the outcome is BATCH_APPLIED. */
 void
 batch_apply(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
 	Application application = {.batch = batch,
 							   .rule = rule,
-							   .preempted =
-								   palloc0(sizeof(int64) * (rule->graph->related_count + 1))};
+							   .listed = palloc0(sizeof(int64) * list_length(rule->graph->tables))};
 	char **targets = find_targets(batch);
 	TimestampTz start;
 	ListCell *cell;
@@ -470,4 +401,6 @@ batch_apply(Batch *batch)
 	ledger_spend(batch->work->ledger, start, Max(batch->total_rows, batch->taken));
 	for (int i = 0; batch->outcome == BATCH_APPLIED && i < application.change->units; i++)
 		record_unit(&application, i, targets != NULL ? targets[i] : NULL);
+	if (batch->outcome == BATCH_APPLIED && rule->graph->side_effects && !rule->graph->updates)
+		unlisted_record(application.change, application.listed, batch->work->ledger);
 }
