@@ -277,6 +277,7 @@ SELECT retention_add_policy('authors', dataset_by => 'email', time_column => 'at
 	retention_add_policy('drafts', dataset_by => 'author', partition_by => 'run', time_column => 'at', keep_last => 5),
 	retention_add_policy('marks', dataset_by => 'kind, target', time_column => 'at', expire_after => '1 year') \gset
 SET client_min_messages = error;
+SELECT retention_resume('authors') \gset
 SELECT count(*) FROM retention_apply('auth*') \gset
 DROP TRIGGER object ON authors;
 SELECT count(retention_set_override('authors', jsonb_build_object('email', email), forever => true)),
