@@ -191,6 +191,31 @@ check_large_objects(const Table *table)
 			errhint("Drop the trigger, and free unused large objects with vacuumlo."));
 }
 
+static Oid
+find_heap(Oid relid, char persistence)
+{
+	ListCell *cell;
+
+	foreach(cell, relation_heaps(relid))
+	{
+		if (get_rel_persistence(lfirst_oid(cell)) == persistence)
+			return lfirst_oid(cell);
+	}
+	return InvalidOid;
+}
+
+static void
+check_durable(const Table *table, Oid target)
+{
+	Oid unlogged = find_heap(target, RELPERSISTENCE_UNLOGGED);
+
+	if (OidIsValid(unlogged) && OidIsValid(find_heap(table->relid, RELPERSISTENCE_PERMANENT)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s is unlogged, so a crash would lose the rows that move_to takes from %s",
+					   sql_relation(unlogged), table->name),
+				errhint("ALTER TABLE %s SET LOGGED;", sql_relation(unlogged)));
+}
+
 static void
 check_apart(const Graph *graph, const Table *table, Oid target)
 {
@@ -222,6 +247,7 @@ bind_target(Graph *graph, Table *table, Oid target)
 	relation_require_table(target, "move_to");
 	table->move_to = sql_relation(target);
 	check_apart(graph, table, target);
+	check_durable(table, target);
 	check_children(table);
 	check_large_objects(table);
 	foreach(cell, columns_of(table->relid))

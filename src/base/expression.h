@@ -63,6 +63,7 @@ extern bool expression_may_fail(const Expression *expression);
 extern char *fingerprint_of(Node *node, Oid relid, const char *text);
 extern bool fingerprint_matches(const char *stored, const char *current);
 extern char *fingerprint_of_column(const Column *column, Oid relid);
+extern List *fingerprints_tables(const List *fingerprints);
 extern Oid fingerprints_column_type(const List *fingerprints, const Column *column, Oid relid);
 
 extern void expression_check_date_order(const char *ambiguous_date);

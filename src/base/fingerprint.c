@@ -300,3 +300,20 @@ fingerprints_column_type(const List *fingerprints, const Column *column, Oid rel
 	}
 	return InvalidOid;
 }
+
+/* The OIDs of the tables and views that these fingerprints name. */
+List *
+fingerprints_tables(const List *fingerprints)
+{
+	List *relids = NIL;
+	ListCell *cell;
+
+	foreach(cell, words_of(strings_join(fingerprints, " ")))
+	{
+		const char *word = lfirst(cell);
+
+		if (word[strspn(word, "0123456789")] == '\0' && get_rel_name(atooid(word)) != NULL)
+			relids = list_append_unique_oid(relids, atooid(word));
+	}
+	return relids;
+}

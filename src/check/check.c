@@ -26,6 +26,7 @@
 #include "metadata/standing.h"
 #include "metadata/visibility.h"
 #include "plan/leaves.h"
+#include "plan/swap.h"
 #include "policy/definition.h"
 #include "policy/manage.h"
 #include "policy/validate.h"
@@ -37,17 +38,12 @@ typedef struct Finding
 	const char *fix;
 } Finding;
 
-/* The two policies of check_overwritten_time(). */
-typedef struct Pair
-{
-	Check *check;
-	const Rule *rule;
-} Pair;
-
 PG_FUNCTION_INFO_V1(retention_check);
 
-/* Where one command fixes several problems, the first is reported.  A call may serve for unrelated
- * ones. */
+/*
+ * Where one DDL command fixes several problems, only the first is reported.  A call such as
+ * retention_pause() may be the fix for unrelated problems, and each of those is.
+ */
 void
 check_report(Check *check, const char *severity, const char *problem, const char *fix)
 {
@@ -66,8 +62,7 @@ check_report(Check *check, const char *severity, const char *problem, const char
 	check->findings = lappend(check->findings, finding);
 }
 
-/* For a problem whose remedy only the owner can know.  It is no problem while the policy is paused.
- */
+/* For a problem whose remedy only the owner can know.  Pausing the policy ends it. */
 void
 check_report_pause(Check *check, const char *severity, const char *problem)
 {
@@ -117,85 +112,12 @@ check_move_targets(Check *check, const Rule *rule)
 {
 	ListCell *cell;
 
-	foreach(cell, rule->policy->paused ? NIL : move_unsettled_tables(rule))
-		check_report(
+	foreach(cell, move_unsettled_tables(rule))
+		check_report_pause(
 			check, SEVERITY_ERROR,
 			psprintf("passes are refused, since moving rows would delete rows of %s; give it "
-					 "move_to or discard with retention_add_related(), or pause the policy",
-					 sql_relation(lfirst_oid(cell))),
-			definition_call("pause", check->policy->name, ""));
-}
-
-static void
-report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
-{
-	ListCell *cell;
-	ListCell *column;
-
-	if (!archive->policy->action->updates || other->time == NULL)
-		return;
-	foreach(cell, archive->graph->tables)
-	{
-		const Table *table = lfirst(cell);
-
-		foreach(column, relations_share_rows(table->relid, other->relid) ? table->changed : NIL)
-		{
-			if (expression_reads(other->time, lfirst(column)))
-				check_report(
-					check, SEVERITY_WARNING,
-					psprintf("policy \"%s\" archives by rewriting %s.%s, the time column of policy "
-							 "\"%s\", which may then take those rows early or never",
-							 archive->policy->name, other->table,
-							 ((Column *) lfirst(column))->quoted, other->policy->name),
-					definition_call("pause", archive->policy->name, ""));
-		}
-	}
-}
-
-static void
-compare_rules(const Rule *other, void *arg)
-{
-	const Pair *pair = arg;
-
-	report_overwritten_time(pair->check, pair->rule, other);
-	report_overwritten_time(pair->check, other, pair->rule);
-}
-
-/* The policies that may archive this one's rows, or whose rows it may archive. */
-static List *
-neighbours(const Rule *rule)
-{
-	List *tables = NIL;
-	List *policies = NIL;
-	ListCell *cell;
-	Rows *rows;
-
-	foreach(cell, rule->graph->written)
-		tables = list_concat(tables, relation_line(lfirst_oid(cell)));
-	rows = catalog_query(
-		"SELECT name FROM _retention.policy p WHERE name <> $1 AND NOT paused AND action <> 'drop' "
-		"AND ($2 OR action = 'archive') AND (relation::oid = ANY ($3) OR name IN "
-		"(SELECT policy FROM _retention.related WHERE relation::oid = ANY ($3))) ORDER BY name",
-		"tbO", rule->policy->name, rule->policy->action->updates, tables);
-	for (int i = 0; i < rows->count; i++)
-	{
-		Policy *policy = policy_find(rows_text(rows, i, 0));
-
-		if (policy != NULL)
-			policies = lappend(policies, policy);
-	}
-	return policies;
-}
-
-/* Both policies get the finding.  A neighbour that is broken has a finding of its own. */
-static void
-check_overwritten_time(Check *check, const Rule *rule)
-{
-	ListCell *cell;
-
-	foreach(cell, rule->policy->paused ? NIL : neighbours(rule))
-		(void) inspect_rule(lfirst(cell), true, setting_lock_timeout, compare_rules,
-							&(Pair){check, rule});
+					 "move_to or discard with retention_add_related()",
+					 sql_relation(lfirst_oid(cell))));
 }
 
 static void
@@ -211,17 +133,16 @@ check_rule(const Rule *rule, void *arg)
 
 	check_publications(check, rule);
 	check_move_targets(check, rule);
-	check_overwritten_time(check, rule);
 	check_other_policies(check, rule);
 	check_large_objects(check, rule);
 	check_indexes(check, rule, leaves->apply && obstacle == NULL);
 	if (obstacle != NULL && leaves->detaches)
-		check_report(
+		check_report_pause(
 			check, SEVERITY_WARNING,
 			psprintf(
-				"expired rows of %s stay, since leaves cannot be detached while %s; remove that cause, or have the rows deleted",
-				rule->table, obstacle),
-			definition_call("alter_policy", check->policy->name, ", leaves => 'delete_rows'"));
+				"expired rows of %s stay, since leaves cannot be detached while %s; remove that "
+				"cause, have the rows deleted with leaves => 'delete_rows'",
+				rule->table, obstacle));
 	else if (obstacle != NULL)
 		check_report(
 			check, SEVERITY_INFO,
@@ -238,8 +159,20 @@ validate_as_it_is(const Rule *rule, void *arg)
 	validate_rule(rule);
 }
 
-/* If it would be accepted as it is, confirming it is enough.  Else only the owner can correct it.
- */
+/* Confirming the policy would have it purge the backup, so that is never the printed fix. */
+static void
+report_swap(Check *check, const char *problem)
+{
+	Policy moved = *check->policy;
+
+	moved.relid = policy_is_ttl(&moved) ? InvalidOid : swap_successor(check->policy, moved.relid);
+	if (OidIsValid(moved.relid) && check_caller_owns(check, moved.relid))
+		check_report(check, SEVERITY_ERROR, problem, definition_of_policy(&moved));
+	else
+		check_report_pause(check, SEVERITY_ERROR, problem);
+}
+
+/* If it would be accepted as it is, the fix confirms it.  Otherwise the fix removes it. */
 static void
 report_broken(Check *check, const ErrorData *error)
 {
@@ -258,6 +191,7 @@ check_policy(Check *check)
 	Policy *policy = check->policy;
 	bool unapproved = policy->restored || policy->owner != relation_owner(policy->relid);
 	const char *stopped = standing_why_stopped(policy, GetCurrentTimestamp());
+	const char *swapped = swap_problem(policy);
 	ErrorData *error = NULL;
 
 	check->caller = GetUserId();
@@ -266,7 +200,9 @@ check_policy(Check *check)
 					 definition_call("resume", policy->name, ""));
 	else if (stopped != NULL && !policy->paused)
 		check_report(check, SEVERITY_WARNING, stopped, definition_call("resume", policy->name, ""));
-	if (!policy_is_ttl(policy))
+	if (swapped != NULL)
+		report_swap(check, swapped);
+	else if (!policy_is_ttl(policy))
 		error = inspect_rule(policy, !unapproved, setting_lock_timeout, check_rule, check);
 	if (error != NULL && error_is_lock_conflict(error))
 		check_report(check, SEVERITY_INFO, "a table is locked, so the policy was not fully checked",

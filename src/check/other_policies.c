@@ -1,5 +1,5 @@
 /*
- * retention_check(): other policies that undo what a rule means to keep.
+ * retention_check(): other policies that take what a rule means to keep, or change what it reads.
  */
 #include "postgres.h"
 
@@ -33,8 +33,7 @@ through_views(const List *relids)
 		0);
 }
 
-/* The other policies that remove rows of the table: as their own, as related rows or by a cascade.
- */
+/* The other policies that remove rows of the table: their own, related or cascaded ones. */
 static Rows *
 policies_trimming(Oid relid, const Policy *except)
 {
@@ -54,12 +53,28 @@ has_rule(const Policy *policy)
 		   (policy_is_ttl(policy) || policy_expires(policy) || policy_keeps(policy));
 }
 
+/* The rule's subqueries read them, or overrides_from does. */
+static List *
+tables_read(const Rule *rule)
+{
+	static const char label[] = "overrides_from=";
+	List *relids = list_copy(rule->relations);
+	ListCell *cell;
+
+	foreach(cell, rule->fingerprint)
+	{
+		if (strncmp(lfirst(cell), label, strlen(label)) == 0)
+			relids = list_concat(relids, fingerprints_tables(list_make1(lfirst(cell))));
+	}
+	return through_views(relids);
+}
+
 static void
 check_tables_read(Check *check, const Rule *rule)
 {
 	ListCell *cell;
 
-	foreach(cell, through_views(rule->relations))
+	foreach(cell, tables_read(rule))
 	{
 		Rows *others = policies_trimming(lfirst_oid(cell), rule->policy);
 
@@ -133,11 +148,103 @@ check_keep_ifs(Check *check, const Rule *rule)
 	}
 }
 
+static void
+report_overwritten_time(Check *check, const Rule *archive, const Rule *other)
+{
+	ListCell *cell;
+	ListCell *column;
+
+	if (!archive->policy->action->updates || other->time == NULL)
+		return;
+	foreach(cell, archive->graph->tables)
+	{
+		const Table *table = lfirst(cell);
+
+		foreach(column, relations_share_rows(table->relid, other->relid) ? table->changed : NIL)
+		{
+			if (expression_reads(other->time, lfirst(column)))
+				check_report(
+					check, SEVERITY_WARNING,
+					psprintf("policy \"%s\" archives by rewriting %s.%s, the time column of policy "
+							 "\"%s\", which may then take those rows early or never",
+							 archive->policy->name, other->table,
+							 ((Column *) lfirst(column))->quoted, other->policy->name),
+					definition_call("pause", archive->policy->name, ""));
+		}
+	}
+}
+
+static void
+compare_times(const Rule *other, void *arg)
+{
+	const Comparison *comparison = arg;
+
+	report_overwritten_time(comparison->check, comparison->rule, other);
+	report_overwritten_time(comparison->check, other, comparison->rule);
+}
+
+/* The policies that may archive this one's rows, or whose rows it may archive. */
+static List *
+neighbours(const Rule *rule)
+{
+	List *tables = NIL;
+	List *policies = NIL;
+	ListCell *cell;
+	Rows *rows;
+
+	foreach(cell, rule->graph->written)
+		tables = list_concat(tables, relation_line(lfirst_oid(cell)));
+	rows = catalog_query(
+		"SELECT name FROM _retention.policy p WHERE name <> $1 AND NOT paused AND action <> 'drop' "
+		"AND ($2 OR action = 'archive') AND (relation::oid = ANY ($3) OR name IN "
+		"(SELECT policy FROM _retention.related WHERE relation::oid = ANY ($3))) ORDER BY name",
+		"tbO", rule->policy->name, rule->policy->action->updates, tables);
+	for (int i = 0; i < rows->count; i++)
+	{
+		Policy *policy = policy_find(rows_text(rows, i, 0));
+
+		if (policy != NULL)
+			policies = lappend(policies, policy);
+	}
+	return policies;
+}
+
+/* Both policies get the finding.  A neighbour that is broken has a finding of its own. */
+static void
+check_overwritten_time(Check *check, const Rule *rule)
+{
+	ListCell *cell;
+
+	foreach(cell, neighbours(rule))
+		(void) inspect_rule(lfirst(cell), true, setting_lock_timeout, compare_times,
+							&(Comparison){check, rule});
+}
+
+/* A target that was made in a scratch schema has a TTL that nobody may have thought of. */
+static void
+check_target_ttls(Check *check, const Rule *rule)
+{
+	Rows *ttls = catalog_query(
+		"SELECT name, relation::oid FROM _retention.policy WHERE action = 'drop' AND NOT paused AND "
+		"NOT keep_parent AND relation::oid IN (SELECT move_to::oid FROM _retention.policy WHERE name = $1 "
+		"UNION SELECT move_to::oid FROM _retention.related WHERE policy = $1) ORDER BY 1",
+		"t", rule->policy->name);
+
+	for (int i = 0; i < ttls->count; i++)
+		check_report_pause(
+			check, SEVERITY_WARNING,
+			psprintf("it moves rows into %s, which policy \"%s\" will drop with all its "
+					 "rows; remove that policy",
+					 sql_relation(rows_oid(ttls, i, 1)), rows_text(ttls, i, 0)));
+}
+
 void
 check_other_policies(Check *check, const Rule *rule)
 {
 	if (rule->policy->paused)
 		return;
+	check_overwritten_time(check, rule);
+	check_target_ttls(check, rule);
 	check_tables_read(check, rule);
 	check_keep_ifs(check, rule);
 }

@@ -28,6 +28,20 @@
 PG_FUNCTION_INFO_V1(retention_artifacts_on_ddl);
 PG_FUNCTION_INFO_V1(retention_artifacts_on_drop);
 
+/* Are its rows part of a table that no scratch schema has given a TTL? */
+static bool
+inherits_from_lasting(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, relation_ancestors(relid))
+	{
+		if (ttl_name_of_table(lfirst_oid(cell), true) == NULL)
+			return true;
+	}
+	return false;
+}
+
 /* A leaf lives by its parent's TTL, or not by any: its rows are the parent's. */
 static void
 table_created(Oid relid)
@@ -37,7 +51,7 @@ table_created(Oid relid)
 	catalog_query("INSERT INTO _retention.creation VALUES ($1, clock_timestamp())", "o", relid);
 	if (get_rel_relispartition(relid))
 		clocks_restart(relation_ancestors(relid), list_make1_oid(relid));
-	else if (get_rel_relkind(relid) != RELKIND_MATVIEW &&
+	else if (get_rel_relkind(relid) != RELKIND_MATVIEW && !inherits_from_lasting(relid) &&
 			 (ttl = schema_ttl_find(get_namespace_name(get_rel_namespace(relid)))) != NULL)
 		(void) ttl_set(relid, ttl, false, true);
 }
@@ -128,6 +142,22 @@ follow_rename(const RenameStmt *rename)
 }
 
 static void
+follow_inherit(const AlterTableStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, event_is_restoring() ? NIL : statement->cmds)
+	{
+		Oid relid = lfirst_node(AlterTableCmd, cell)->subtype == AT_AddInherit
+						? RangeVarGetRelid(statement->relation, NoLock, true)
+						: InvalidOid;
+
+		if (OidIsValid(relid) && inherits_from_lasting(relid))
+			end_ttl_from_schema(relid, "made a child of another table");
+	}
+}
+
+static void
 table_altered(const AlterTableStmt *statement)
 {
 	const AlterTableCmd *command = linitial(statement->cmds);
@@ -162,6 +192,7 @@ follow_ddl(Node *statement)
 	switch (nodeTag(statement))
 	{
 		case T_AlterTableStmt:
+			follow_inherit((AlterTableStmt *) statement);
 			table_altered((AlterTableStmt *) statement);
 			break;
 		case T_AlterObjectSchemaStmt:

@@ -20,6 +20,7 @@
 #include "base/srf.h"
 #include "base/statement.h"
 #include "ingest/late_commits.h"
+#include "ingest/ties.h"
 #include "metadata/ingest.h"
 #include "metadata/locks.h"
 #include "pass/pass.h"
@@ -220,10 +221,8 @@ number_run(Ingest *ingest)
 		psprintf("{%s: " INT64_FORMAT "}", string_as_json(column->name), ingest->run);
 }
 
-/*
- * A column's first mark is what the table has, so rows that were loaded before are not taken again.
- */
-static const char *
+/* A column's first mark is what the table has, so rows from earlier loads are not taken again. */
+static Mark *
 incremental_mark(Ingest *ingest)
 {
 	const SourceColumn *column = ingest->incremental;
@@ -234,12 +233,13 @@ incremental_mark(Ingest *ingest)
 	{
 		mark = lfirst(cell);
 		if (strcmp(mark->column, column->target->name) == 0)
-			return mark->value;
+			return mark;
 	}
 	mark = palloc(sizeof(Mark));
-	*mark = (Mark){column->target->name, greatest_stored(ingest, column->target, column->type)};
+	*mark = (Mark){column->target->name, greatest_stored(ingest, column->target, column->type),
+				   MARK_ROWS_UNKNOWN};
 	ingest->marks = lappend(ingest->marks, mark);
-	return mark->value;
+	return mark;
 }
 
 /* In every mode, since a mark is the greatest value that was ever ingested. */
@@ -255,7 +255,7 @@ advance_marks(const Ingest *ingest, Store *rows)
 
 		if (column == NULL)
 			continue;
-		mark->value = source_greatest(rows, column, mark->value);
+		ties_advance_mark(mark, column, rows, ingest->mode == MODE_REPLACE);
 		ingest_save_mark(ingest->entry, mark);
 	}
 }
@@ -320,11 +320,11 @@ insert_rows(const Ingest *ingest, Store *rows)
 static Store *
 read_source(Ingest *ingest)
 {
-	SourceRange range = {.column = ingest->incremental, .only_new = ingest->incremental != NULL};
+	Mark *mark = ingest->incremental != NULL ? incremental_mark(ingest) : NULL;
+	SourceRange range = {ingest->incremental, mark != NULL, mark != NULL ? mark->value : NULL};
+	Store *rows;
 	ListCell *cell;
 
-	if (range.only_new)
-		range.above = incremental_mark(ingest);
 	foreach(cell, ingest->marks)
 	{
 		if (range.column == NULL)
@@ -332,7 +332,10 @@ read_source(Ingest *ingest)
 	}
 	if (range.column == NULL)
 		return source_read(ingest->source, &range);
-	return late_commits_read(ingest->source, &range, ingest->rule->relid);
+	rows = late_commits_read(ingest->source, &range, ingest->rule->relid);
+	if (mark == NULL)
+		return rows;
+	return ties_leave_new(ingest->rule, ingest->in_dataset, ingest->source, mark, rows);
 }
 
 /* Returns the number of rows stored. */

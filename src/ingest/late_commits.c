@@ -98,7 +98,7 @@ stop_before_open_transactions(SourceRange *range)
 		"backend_type NOT IN ('autovacuum worker', 'parallel worker', 'walsender') AND "
 		"xact_start > coalesce($2::timestamptz, '-infinity') AND xact_start <= $3::timestamptz AND "
 		"$3::timestamptz <= clock_timestamp() ORDER BY 1 LIMIT 1",
-		"ott", MyDatabaseId, range->above, range->up_to);
+		"ott", MyDatabaseId, range->from, range->up_to);
 	if (oldest->count == 0)
 		return false;
 	range->up_to = rows_text(oldest, 0, 0);
@@ -133,7 +133,7 @@ late_commits_read(const Source *source, SourceRange *range, Oid target)
 
 	Assert(range->column != NULL && range->up_to == NULL);
 	range->up_to = tables != NIL ? source_greatest(rows, range->column, NULL) : NULL;
-	if (range->up_to == NULL)
+	if (range->up_to == NULL || (range->from != NULL && strcmp(range->up_to, range->from) == 0))
 		return rows;
 	error = attempt(await_writers, find_writers(tables));
 	if (error != NULL && (error->sqlerrcode != ERRCODE_T_R_DEADLOCK_DETECTED || !range->only_new))

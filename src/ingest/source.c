@@ -110,24 +110,30 @@ value_sql(const SourceColumn *column)
 	return source_cast_sql(column, psprintf("s.%s", quote_identifier(column->name)));
 }
 
-static char *
-above_sql(const SourceColumn *column, const char *mark)
+/* Is "value", which has the column's type, above the mark or, with "or_equal", at it? */
+char *
+source_above_sql(const SourceColumn *column, const char *value, const char *mark, bool or_equal)
 {
-	Oid greater = lookup_type_cache(column->type, TYPECACHE_GT_OPR)->gt_opr;
+	const TypeCacheEntry *type =
+		lookup_type_cache(column->type, TYPECACHE_GT_OPR | TYPECACHE_LT_OPR);
 
 	if (mark == NULL)
-		return psprintf("%s IS DISTINCT FROM NULL", value_sql(column));
-	return sql_operator(value_sql(column), column->type, greater,
+		return psprintf("%s IS DISTINCT FROM NULL", value);
+	return sql_operator(value, column->type, or_equal ? get_negator(type->lt_opr) : type->gt_opr,
 						source_cast_sql(column, quote_literal_cstr(mark)), column->type);
 }
 
 static char *
 range_sql(const SourceRange *range)
 {
-	return sql_and(range->only_new ? above_sql(range->column, range->above) : NULL,
-				   range->up_to != NULL
-					   ? psprintf("(%s) IS NOT TRUE", above_sql(range->column, range->up_to))
-					   : NULL);
+	const SourceColumn *column = range->column;
+	char *sql =
+		range->only_new ? source_above_sql(column, value_sql(column), range->from, true) : NULL;
+
+	if (range->up_to == NULL)
+		return sql;
+	return sql_and(sql, psprintf("(%s) IS NOT TRUE",
+								 source_above_sql(column, value_sql(column), range->up_to, false)));
 }
 
 /*
@@ -170,4 +176,21 @@ source_greatest(Store *rows, const SourceColumn *column, const char *so_far)
 		0, 0);
 	role_leave(&role);
 	return greatest;
+}
+
+/* How many of "rows" are above the mark or, with "or_equal", at it. */
+int64
+source_count_above(Store *rows, const SourceColumn *column, const char *mark, bool or_equal)
+{
+	Statement *statement = statement_create();
+	RoleSwitch role;
+	int64 count;
+
+	role_enter(&role, GetUserId(), NULL, NULL);
+	count = statement_int(
+		statement,
+		psprintf("SELECT count(*) FROM %s t WHERE %s", statement_source(statement, rows),
+				 source_above_sql(column, column_sql("t", column->target), mark, or_equal)));
+	role_leave(&role);
+	return count;
 }

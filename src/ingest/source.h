@@ -25,8 +25,8 @@ typedef struct Source
 typedef struct SourceRange
 {
 	const SourceColumn *column; /* NULL for all rows */
-	bool only_new;				/* "column" must be above "above", and at least not NULL */
-	const char *above;
+	bool only_new;				/* "column" must not be below "from", nor NULL */
+	const char *from;
 	const char *up_to;
 } SourceRange;
 
@@ -34,5 +34,9 @@ extern Source *source_parse(const char *typed, Oid relid);
 extern const SourceColumn *source_column(const Source *source, const char *target);
 extern Store *source_read(const Source *source, const SourceRange *range);
 extern char *source_greatest(Store *rows, const SourceColumn *column, const char *so_far);
+extern char *source_above_sql(const SourceColumn *column, const char *value, const char *mark,
+							  bool or_equal);
+extern int64 source_count_above(Store *rows, const SourceColumn *column, const char *mark,
+								bool or_equal);
 
 #endif

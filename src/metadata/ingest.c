@@ -66,19 +66,20 @@ ingest_save_run(int64 id, int64 run)
 	catalog_query("UPDATE _retention.ingest SET last_run = $2 WHERE id = $1", "ii", id, run);
 }
 
-/* Of Mark. */
+/* Of Mark.  Each is stored as [value, rows]; version 1.0 stored the value alone. */
 List *
 ingest_marks(int64 id)
 {
-	Rows *rows = catalog_query(
-		"SELECT m.* FROM _retention.ingest, jsonb_each_text(marks) m WHERE id = $1", "i", id);
+	Rows *rows = catalog_query("SELECT key, value ->> 0, coalesce((value ->> 1)::bigint, $2) "
+							   "FROM _retention.ingest, jsonb_each(marks) WHERE id = $1",
+							   "ii", id, (int64) MARK_ROWS_UNKNOWN);
 	List *marks = NIL;
 
 	for (int i = 0; i < rows->count; i++)
 	{
 		Mark *mark = palloc(sizeof(Mark));
 
-		*mark = (Mark){rows_text(rows, i, 0), rows_text(rows, i, 1)};
+		*mark = (Mark){rows_text(rows, i, 0), rows_text(rows, i, 1), rows_int(rows, i, 2)};
 		marks = lappend(marks, mark);
 	}
 	return marks;
@@ -87,7 +88,8 @@ ingest_marks(int64 id)
 void
 ingest_save_mark(int64 id, const Mark *mark)
 {
-	catalog_query("UPDATE _retention.ingest SET marks = marks || jsonb_build_object($2, $3) "
+	catalog_query("UPDATE _retention.ingest SET marks = marks || "
+				  "jsonb_build_object($2, jsonb_build_array($3, $4)) "
 				  "WHERE id = $1",
-				  "itt", id, mark->column, mark->value);
+				  "itti", id, mark->column, mark->value, mark->rows);
 }

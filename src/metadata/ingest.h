@@ -6,11 +6,14 @@
 
 #include "metadata/policy.h"
 
+#define MARK_ROWS_UNKNOWN (-1)
+
 /* The greatest value ever ingested into a column. */
 typedef struct Mark
 {
 	char *column;
 	char *value; /* as text, printed under fixed settings */
+	int64 rows;	 /* how many were ingested with that value, or MARK_ROWS_UNKNOWN */
 } Mark;
 
 extern int64 ingest_take_turn(const char *policy, const char *dataset);

@@ -16,6 +16,7 @@
 #include "utils/rls.h"
 
 #include "base/compat.h"
+#include "base/expression.h"
 #include "base/relation.h"
 #include "base/srf.h"
 #include "metadata/related.h"
@@ -53,19 +54,21 @@ may_read_every_row(Oid relid)
 		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }
 
-/* May the caller see values from the policy's table and its related tables? */
+/* May the caller read the policy's table, its related tables, and those that its rule reads? */
 bool
 policy_values_visible(const Policy *policy)
 {
+	List *relids;
 	ListCell *cell;
 
 	if (relation_is_callers(policy->relid) || caller_reads_all())
 		return true;
-	if (!may_read_every_row(policy->relid))
-		return false;
+	relids = lcons_oid(policy->relid, fingerprints_tables(policy->fingerprint));
 	foreach(cell, related_load(policy->name))
+		relids = lappend_oid(relids, ((Related *) lfirst(cell))->relid);
+	foreach(cell, relids)
 	{
-		if (!may_read_every_row(((Related *) lfirst(cell))->relid))
+		if (!may_read_every_row(lfirst_oid(cell)))
 			return false;
 	}
 	return true;

@@ -254,6 +254,43 @@ describe_shape(const Rule *rule, const Graph *graph)
 	return strings_join(parts, ";");
 }
 
+/*
+ * A row that is added to a table which a hold reads can empty the hold, too.  So where a move or
+ * on_purge writes to such a table, that hold covers all the policy's rows.
+ */
+static List *
+holds_reading_targets(const Rule *rule, const Graph *graph)
+{
+	List *holds = NIL;
+	ListCell *target;
+	ListCell *cell;
+
+	foreach(target, graph->written)
+	{
+		Oid relid = lfirst_oid(target);
+
+		if (graph_find_table(graph, relid, false) != NULL ||
+			graph_find_table(graph, relid, true) != NULL)
+			continue;
+		foreach(cell, holds_of(relid))
+		{
+			Hold *hold = memcpy(palloc(sizeof(Hold)), lfirst(cell), sizeof(Hold));
+
+			hold->relid = rule->relid;
+			if (hold->implied && hold->reached_by == NULL)
+				holds = lappend(holds, hold);
+		}
+	}
+	return holds;
+}
+
+static List *
+holds_of_table(const Rule *rule, const Graph *graph, const Table *table)
+{
+	return list_concat(holds_of(table->relid),
+					   table->number == 0 ? holds_reading_targets(rule, graph) : NIL);
+}
+
 static void
 bind_holds(Rule *rule, Graph *graph)
 {
@@ -267,8 +304,8 @@ bind_holds(Rule *rule, Graph *graph)
 		if (!table->matters && !table->cascaded_to)
 			continue;
 		if (any)
-			table->held = holds_bind(rule, holds_of(table->relid), table->relid, &graph->holds,
-									 &table->held_by);
+			table->held = holds_bind(rule, holds_of_table(rule, graph, table), table->relid,
+									 &graph->holds, &table->held_by);
 		if (!table_is_updated(graph, table) && table->move_to == NULL)
 			other_policies_bind_forever(rule, table);
 		if (table->held == NULL)

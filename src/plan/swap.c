@@ -127,8 +127,8 @@ swap_successor(const Policy *policy, Oid relid)
 	if (get_rel_name(relid) == NULL)
 		return InvalidOid;
 
-	/* Version 1.0 stored no schema. */
-	if (entries == NIL && relid == policy->relid && !policy->restored && !policy_is_ttl(policy))
+	/* A policy of version 1.0, or from a dump, knows only its table's name without the schema. */
+	if (entries == NIL && relid == policy->relid && !policy_is_ttl(policy))
 		entries = list_make1(
 			make_entry(policy, relid,
 					   quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)),

@@ -187,6 +187,9 @@ compare_rules(const Policy *before, const Policy *after)
 	if (policy_has(after, OPT_OVERRIDES_FROM) && !policy_has(before, OPT_OVERRIDES_FROM) &&
 		policy_has(before, OPT_EXPIRE_AFTER))
 		cuts = lappend(cuts, pstrdup("overrides_from is added"));
+	if (strcmp(policy_text(before, OPT_LEAVES), "detach") == 0 &&
+		strcmp(policy_text(after, OPT_LEAVES), "detach") != 0)
+		cuts = lappend(cuts, pstrdup("leaves => 'detach' is dropped"));
 	if (policy_has(after, OPT_KEEP_LAST) && policy_has(before, OPT_DATASET_BY) &&
 		!policy_has(after, OPT_DATASET_BY))
 		cuts = lappend(cuts, pstrdup("keep_last no longer counts each dataset"));

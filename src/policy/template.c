@@ -27,6 +27,7 @@
 #include "metadata/private.h"
 #include "metadata/standing.h"
 #include "metadata/write_triggers.h"
+#include "plan/swap.h"
 #include "policy/approve.h"
 #include "policy/template.h"
 #include "policy/tenant.h"
@@ -200,6 +201,9 @@ copy_to_tenant(const Spread *spread)
 	}
 	if (copy == NULL || !lock_template(spread))
 		return;
+	if (before != NULL && OidIsValid(swap_successor(before, before->relid)))
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("%s", swap_problem(before)));
 	if (tenant_table(tenant, tenant->template->relid) != copy->relid)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("its copy is on table %s, which has another name than the template's",

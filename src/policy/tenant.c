@@ -17,6 +17,7 @@
 #include "utils/varlena.h"
 
 #include "base/column.h"
+#include "base/expression.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
@@ -209,24 +210,6 @@ tenant_related(const Tenant *tenant)
 	return list;
 }
 
-/* The tables that a policy's expressions and statements name, by the OIDs in its fingerprint. */
-static List *
-tables_named(const Policy *policy)
-{
-	char *print = strings_join(policy->fingerprint, " ");
-	List *relids = NIL;
-
-	for (const char *word = print; word != NULL; word = strpbrk(word, " ="))
-	{
-		size_t digits = strspn(++word, "0123456789");
-
-		if (digits > 0 && (word[digits] == ' ' || word[digits] == '\0') &&
-			get_rel_name(atooid(word)) != NULL)
-			relids = list_append_unique_oid(relids, atooid(word));
-	}
-	return relids;
-}
-
 static bool
 is_others_schema(const Tenant *tenant, const char *schema)
 {
@@ -255,8 +238,8 @@ is_meant(const Tenant *tenant, const List *meant, Oid relid)
 static void
 check_tables(const Tenant *tenant, const Policy *copy)
 {
-	List *meant = tables_named(tenant->template);
-	List *named = tables_named(copy);
+	List *meant = fingerprints_tables(tenant->template->fingerprint);
+	List *named = fingerprints_tables(copy->fingerprint);
 	ListCell *cell;
 
 	foreach(cell, meant)
@@ -395,7 +378,7 @@ check_columns(const Tenant *tenant, const Policy *copy)
 {
 	ListCell *cell;
 
-	foreach(cell, tables_named(tenant->template))
+	foreach(cell, fingerprints_tables(tenant->template->fingerprint))
 	{
 		Oid relid = lfirst_oid(cell);
 		Oid own = get_relname_relid(get_rel_name(relid), get_namespace_oid(tenant->schema, false));

@@ -156,6 +156,29 @@ SELECT matches(problem, 'ask role .* CREATE INDEX ON public.strangers', 'the pro
 RESET ROLE;
 SELECT tap.finds('parents', '\| CREATE INDEX ON public.strangers', 'and that role gets the fix');
 
+CREATE TABLE terms (LIKE pins INCLUDING ALL);
+CREATE TABLE tenants (LIKE pins INCLUDING ALL);
+SELECT tap.aged('terms'), tap.aged('tenants', $$, dataset_by => 'id', overrides_from => 'SELECT id, ''9 years'' AS expire_after FROM terms'$$);
+SELECT tap.finds('tenants', '^warning .*reads public.terms, which policy "terms" trims', 'periods from a trimmed table');
+
+CREATE TABLE live (LIKE pins INCLUDING ALL);
+CREATE TABLE doomed (LIKE pins);
+SELECT tap.aged('live', $$, move_to => 'doomed'$$), retention_drop_table_after('doomed');
+SELECT tap.finds('live', '^warning .*public.doomed, which policy "doomed_ttl" will drop', 'a move into a table with a TTL');
+ALTER TABLE doomed RENAME TO doomed_old;
+CREATE TABLE doomed (LIKE pins);
+SELECT tap.finds('doomed_ttl', '^error .*taken the name.*retention_pause', 'a TTL whose table was swapped');
+
+CREATE TABLE swapped (LIKE pins INCLUDING ALL);
+SELECT tap.aged('swapped');
+ALTER TABLE swapped RENAME TO backup;
+CREATE TABLE swapped (LIKE pins INCLUDING ALL);
+SELECT tap.finds('swapped', '^error .*taken the name.*retention_add_policy', 'a policy whose table was swapped');
+SELECT is(relation::text, 'swapped', 'is moved by its fix, and not confirmed on the backup') FROM retention_policies WHERE policy = 'swapped';
+
+SELECT tap.aged('logs', $$, name => 'detaching', leaves => 'detach'$$);
+SELECT tap.finds('detaching', '^warning .*cannot be detached.*retention_pause', 'no fix deletes what was to be detached');
+
 CREATE TABLE watched (at timestamptz);
 SELECT retention_add_policy('watched', time_column => 'at', expire_after => '1 day', after_write => true) \gset
 CREATE VIEW lost_trigger AS SELECT fix FROM retention_check('watched') WHERE problem ~ 'trigger';

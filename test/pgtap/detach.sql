@@ -45,6 +45,8 @@ SELECT matches(detail, 'fired_1 is not detached, because .*delete rule') FROM re
 SELECT ok(overdue_seconds > 5 * 365 * 86400, policy || ': what waits is overdue') FROM retention_health;
 SELECT refuses($$SELECT retention_ingest('split', 'SELECT 7 AS id, now() AS at', 'replace')$$, 'detach.*deletes nothing',
                'nor does replacing a run delete rows');
+SELECT retention_alter_policy('fired', reset => 'leaves') \gset
+SELECT is(state, 'waiting', 'a policy that starts to delete waits') FROM retention_health WHERE policy = 'fired';
 
 CREATE TABLE waits (at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE waits_1 PARTITION OF waits FOR VALUES FROM (now() - interval '40 days') TO (now() - interval '20 days');

@@ -111,4 +111,20 @@ SELECT count(*) AS locks FROM pg_locks WHERE relation = 'stopped'::regclass \gse
 COMMIT;
 SELECT is(:seen || ' ' || :locks, '10 0', 'the view writes nothing, and keeps no lock on a table');
 
+-- The limits of the clock, and of a job that has no run_every.
+SELECT tap.events('daily', ', run_every => ''1 day'''), tap.events('job', ', manual => true');
+CREATE FUNCTION tap.unseen_for(name text, gap interval) RETURNS boolean LANGUAGE sql AS $$
+    UPDATE _retention.policy_binding SET confirmed_at = now() - gap WHERE policy = name;
+    SELECT tap.health(name) ~ '^stopped: the clock' $$;
+SELECT is(tap.unseen_for(name, gap::interval), stops, format('%s after %s', name, gap))
+FROM (VALUES ('daily', '790 hours', false), ('daily', '794 hours', true), ('job', '401 days', true), ('job', '399 days', false)) v (name, gap, stops);
+
+SELECT tap.run($$SELECT retention_apply('job')$$);
+CREATE FUNCTION tap.state_after_passes(hours_ago int[]) RETURNS text LANGUAGE sql AS $$
+    UPDATE _retention.policy_status SET recent_starts = ARRAY(SELECT now() - n * interval '1 hour' FROM unnest(hours_ago) n) WHERE policy = 'job';
+    SELECT state FROM retention_health WHERE policy = 'job' $$;
+SELECT is(tap.state_after_passes(hours_ago::int[]), state, description)
+FROM (VALUES ('{900,901}', 'ok', 'two passes show no habit'), ('{23,24,25}', 'ok', 'an hourly job has a day'), ('{25,26,27}', 'behind', 'and no more'),
+             ('{59,60,61,62,82}', 'ok', 'the longest gap of five counts'), ('{61,62,63,64,84}', 'behind', 'three times')) v (hours_ago, state, description);
+
 SELECT * FROM finish();

@@ -99,6 +99,25 @@ ALTER TABLE undone_old RENAME TO undone;
 CALL make('undone_old');
 SELECT is(purged('undone'), 3, 'a rename that is undone leaves no name behind');
 
+CALL make('dumped');
+SELECT yearly('dumped') \gset
+DELETE FROM _retention.policy_binding WHERE policy = 'dumped';
+CALL swap('dumped');
+SELECT retention_resume() \gset
+SELECT refuses($$SELECT purged('dumped')$$, 'taken the name', 'a swap between a restore and the resume');
+SELECT yearly('dumped') \gset
+SELECT is(purged('dumped') || remaining('dumped_old'), '31 2 3', 'is ended like any other');
+
+CREATE SCHEMA shop_a;
+CREATE SCHEMA shop_b;
+CALL make('shop_a.carts', 'shop_b.carts');
+SELECT retention_use_as_template(yearly('shop_a.carts'), 'shop_*') \gset
+ALTER SCHEMA shop_b RENAME TO old_shop;
+CREATE SCHEMA shop_b;
+CALL make('shop_b.carts');
+SELECT retention_alter_policy('shop_a.carts', batch_rows => 10) \gset
+SELECT refuses($$SELECT purged('shop_b.carts')$$, 'taken the name', 'a change of its template does not confirm a copy''s backup');
+
 -- Dropping and detaching
 CREATE TABLE parts (id int, at timestamptz) PARTITION BY LIST (id);
 CREATE TABLE parts_1 (at timestamptz, id int);
@@ -130,6 +149,21 @@ SELECT is(skipped_count, 3::bigint, 'a TTL waits too') FROM retention_apply('exp
 SELECT is(purged('mails'), 2, 'a condition may read its own table');
 SELECT retention_release(:held) \gset
 SELECT is(purged('direct'), 3, 'until the hold is released');
+
+CALL make('joined', 'followers', 'cascading', 'cascaded', 'moving', 'reporting');
+CREATE TABLE arrivals (LIKE moving);
+CREATE TABLE reports (id int);
+ALTER TABLE cascaded ADD FOREIGN KEY (id) REFERENCES cascading ON DELETE CASCADE;
+SELECT yearly('joined'), retention_add_related('joined', 'followers', join_on => 'id'), yearly('cascading'),
+       retention_add_policy('moving', time_column => 'at', expire_after => '1 year', move_to => 'arrivals'),
+       yearly('reporting'), retention_alter_policy('reporting', on_purge => 'INSERT INTO reports SELECT id FROM purged'),
+       retention_hold('mails', 'case', 'id IN (SELECT id FROM followers UNION SELECT id FROM cascaded
+                                               EXCEPT SELECT id FROM arrivals EXCEPT SELECT id FROM reports)') AS held \gset
+CREATE VIEW writers (name) AS SELECT unnest('{joined,cascading,moving,reporting}'::text[]);
+SELECT is(purged(name), 0, name || ': no pass changes such a table from another') FROM writers;
+SELECT matches(health('moving'), 'hold ' || :held, 'health names that hold too');
+SELECT retention_release(:held) \gset
+SELECT is(purged(name), 3, name || ': while the hold is in force') FROM writers;
 
 -- Cascades into a table that has a policy
 CALL make('sales', 'lines', 'invoices');
@@ -164,5 +198,13 @@ SELECT yearly('calls'), retention_set_override('calls', '{"id": 1}', forever => 
        retention_add_policy('calls', name => 'mover', time_column => 'at', expire_after => '1 year', move_to => 'old_calls') \gset
 SELECT is(purged('senders') || remaining('calls'), '21', 'forever binds a move that would discard the rows');
 SELECT is(purged('mover') || remaining('old_calls'), '11', 'but not one that keeps them');
+
+CREATE TABLE ranged (id int, at timestamptz) PARTITION BY RANGE (at);
+CREATE TABLE ranged_1 PARTITION OF ranged FOR VALUES FROM ('2020-01-01') TO ('2021-01-01');
+CREATE TABLE ranged_2 PARTITION OF ranged FOR VALUES FROM ('2021-01-01') TO (MAXVALUE);
+INSERT INTO ranged VALUES (1, '2020-02-02'), (2, '2020-02-02');
+SELECT yearly('ranged'), retention_set_override('ranged', '{"id": 1}', forever => true), yearly('ranged_1'),
+       retention_add_policy('ranged', name => 'dropper', expire_after => '1 year') \gset
+SELECT is(purged('dropper') || ' ' || purged('ranged_1') || ' ' || remaining('ranged'), '1 0 1', 'it keeps a leaf, also from the leaf''s own policy');
 
 SELECT * FROM finish();

@@ -155,6 +155,32 @@ INSERT INTO feed VALUES (4, '2026-03-01');
 SELECT ingest('copy', 'SELECT * FROM feed WHERE id = 4', 'replace'), ingest('copy', 'SELECT * FROM feed WHERE id = 1') \gset
 SELECT is(ingest('copy', 'TABLE feed', 'incremental', 'stamp'), '7/0', 'other modes raise it, and never lower it');
 
+-- Rows that share the mark's value
+CREATE TABLE diary (id int, day date, doc json);
+CREATE TABLE pages (shop int, run int, id bigint, day date, doc json);
+SELECT retention_add_policy('pages', dataset_by => 'shop', partition_by => 'run', keep_last => 1) \gset
+CREATE FUNCTION by_day(shop int DEFAULT 1) RETURNS text LANGUAGE sql
+RETURN ingest('pages', 'TABLE diary', 'incremental', 'day', jsonb_build_object('shop', shop));
+INSERT INTO diary VALUES (1, '2026-02-01'), (2, '2026-02-02');
+SELECT by_day() \gset
+INSERT INTO diary VALUES (2, '2026-02-02'), (3, '2026-02-02');
+SELECT by_day(2) \gset
+SELECT is(by_day(), '2/2', 'later rows with the same value are taken, even a twin');
+SELECT is(by_day(), '3/0', 'once');
+INSERT INTO diary VALUES (4, '2026-02-02'), (5, '2026-02-03');
+SELECT is(by_day(), '4/2', 'also beside newer ones');
+SELECT is(string_agg(id::text, ' ' ORDER BY id), '1 2 2 3 4 5', 'so the table has each row of the source') FROM pages WHERE shop = 1;
+UPDATE diary SET doc = '1';
+SELECT is(by_day(), '5/0', 'a changed row is not a new one');
+SELECT purged('pages') \gset
+SELECT is(by_day(), '6/0', 'nor is a purged one');
+INSERT INTO diary VALUES (6, '2026-02-03');
+SELECT refuses('SELECT by_day()', 'cannot tell which rows with day = 2026-02-03 are new', 'where those cannot be told apart, it says so');
+SELECT ingest('pages', 'SELECT * FROM diary WHERE id = 6', dataset => '{"shop": 1}') \gset
+SELECT is(by_day(), '8/0', 'and goes on once they are appended');
+UPDATE _retention.ingest SET marks = '{"day": "2026-02-03"}' WHERE policy = 'pages';
+SELECT is(by_day(), '9/0', 'a mark of 1.0 has no count, and takes nothing twice');
+
 CREATE TABLE texts (tenant int, run int, id int, doc json);
 SELECT retention_add_policy('texts', dataset_by => 'tenant', partition_by => 'run') \gset
 SELECT ingest('texts', $$SELECT '9' AS id$$, 'incremental', 'id', '{"tenant": 1}') \gset

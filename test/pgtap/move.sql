@@ -116,4 +116,15 @@ VALUES (1, '{"b": "x:\":\\", "a" : [{"a": 1}, {"a": "\u003a"}]}', ARRAY['{"a": "
 SELECT retention_add_policy('bodies', time_column => 'at', time_zone => 'Europe/Paris', expire_after => '1d', move_to => 'cold.bodies') \gset
 CALL takes('bodies', 'rows=1 skipped=4', '2 3 4 5', 'a row stays if it would lose a JSON key, or its time would shift', foreseen => false);
 
+CREATE TABLE durable (id int, at timestamptz);
+CREATE TABLE cold.durable (LIKE durable) PARTITION BY LIST (id);
+CREATE UNLOGGED TABLE cold.fragile PARTITION OF cold.durable DEFAULT;
+SELECT refuses($$SELECT retention_add_policy('durable', move_to => 'cold.durable')$$, 'cold.fragile is unlogged', 'a target that a crash would empty');
+ALTER TABLE cold.fragile SET LOGGED;
+SELECT retention_add_policy('durable', time_column => 'at', expire_after => '1d', move_to => 'cold.durable') \gset
+ALTER TABLE cold.fragile SET UNLOGGED;
+SELECT refuses($$SELECT applied('durable')$$, 'broken.*unlogged', 'also if it becomes so later');
+ALTER TABLE durable SET UNLOGGED;
+SELECT is(applied('durable'), 'nothing', 'unless the source is no safer');
+
 SELECT * FROM finish();

@@ -232,7 +232,13 @@ ALTER TABLE box.chosen SET SCHEMA public;
 ALTER FOREIGN TABLE box.linked SET SCHEMA public;
 SELECT is(string_agg(policy, ' '), 'box.chosen_ttl', 'one that is moved out loses it, unless it was set for that table')
 FROM retention_policies WHERE policy ~ 'promoted|chosen|linked';
-DROP TABLE promoted, chosen;
+CREATE TABLE box.born () INHERITS (promoted);
+CREATE TABLE box.adopted ();
+CREATE TABLE box.cousin () INHERITS (box.b);
+ALTER TABLE box.adopted INHERIT promoted;
+SELECT is(string_agg(policy, ' '), 'box.cousin_ttl', 'the child of a table that lasts has none')
+FROM retention_policies WHERE policy ~ 'born|adopted|cousin';
+DROP TABLE promoted, chosen, box.born, box.adopted, box.cousin;
 SELECT retention_drop_new_tables_after('BOX', NULL) \gset
 CREATE TABLE box.later ();
 SELECT count(*) FROM retention_apply(as_of => now() + interval '2 days') \gset

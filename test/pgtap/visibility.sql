@@ -42,7 +42,15 @@ SET ROLE monitor;
 SELECT matches(problem, 'hush-1', 'a monitor who may read the table sees the error') FROM retention_health WHERE policy = 'codes';
 SELECT matches(detail, 'hush-1', 'in the pass too') FROM retention_passes WHERE policy = 'codes';
 SELECT is(count(dataset_key), 1::bigint, 'and the keys') FROM retention_artifacts;
+SET ROLE keeper;
+CREATE TABLE vault.secrets (code) AS VALUES ('hush-5');
+SELECT retention_add_policy('vault.codes', name => 'peeking', time_column => 'at', expire_after => '1d',
+                            keep_if => 'length(code) IN (SELECT code::int FROM vault.secrets)') \gset
+SELECT count(*) FROM retention_apply('peek*') \gset
+SET ROLE monitor;
+SELECT matches(problem, '^SQLSTATE 22P02', 'but not if the rule reads another table') FROM retention_health WHERE policy = 'peeking';
 RESET ROLE;
+SELECT retention_remove_policy('peeking') \gset
 ALTER TABLE vault.codes ENABLE ROW LEVEL SECURITY;
 SET ROLE monitor;
 SELECT doesnt_match(problem, 'hush', 'but not past row security') FROM retention_health WHERE policy = 'codes';
