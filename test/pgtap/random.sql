@@ -1,7 +1,7 @@
 -- Random schemas, data and policies against the model in test/stress.  scripts/stress runs more.
 -- setting: jit = off
 \ir ../stress/random.sql
-SELECT plan(5);
+SELECT plan(6);
 
 \set ON_ERROR_STOP off
 SELECT stress.case_statements(1, 70, '{on}') \gexec
@@ -18,4 +18,6 @@ SELECT set_has('SELECT unnest(reasons) FROM stress.outcome',
 SELECT is_empty('SELECT path, fast_paths FROM stress.paths WHERE passes = 0', 'and each path');
 SELECT ok(sum(rows_blocked) > 0 AND sum(rows_chained) > 0 AND sum(rows_cascaded) > 0, 'and triggers, chains and cascades')
 FROM stress.outcome;
+SELECT set_has('SELECT unnest(erased) FROM stress.outcome', $$SELECT unnest('{live erase,live keep,moved erase,stored erase}'::text[])$$,
+               'and erasures reach live, moved and stored rows');
 SELECT * FROM finish();

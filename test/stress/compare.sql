@@ -12,6 +12,7 @@ CREATE TABLE stress.outcome (
     rows_blocked integer,           -- due, but kept by triggers
     rows_chained integer,           -- of units that went, and that another unit referenced
     rows_cascaded integer,
+    erased text[],                  -- see stress.check_erasure()
     problems text[] DEFAULT '{}',
     script text,
     PRIMARY KEY (seed, fast_paths)
@@ -445,9 +446,10 @@ BEGIN
         PERFORM stress.complain('fast paths are off, but the method is ' || pass.method);
     END IF;
     o.decided := stress.check_pass(o.spec, o.decided, pass.pass_id);
+    o.erased := stress.check_erasure(o.spec);
     PERFORM stress.check_restore(o.spec) WHERE (o.spec).undo;
     UPDATE stress.current_outcome
-    SET stage = 'finished', decided = o.decided, method = pass.method,
+    SET stage = 'finished', decided = o.decided, method = pass.method, erased = o.erased,
         reasons = ARRAY(SELECT DISTINCT reason FROM stress.verdicts),
         rows_taken = (SELECT count(fate) FROM stress.item),
         rows_blocked = (SELECT coalesce(sum(row_count), 0) FROM stress.unit WHERE blocked),

@@ -4,4 +4,5 @@
 \ir model.sql
 \ir generate.sql
 \ir undo.sql
+\ir erase.sql
 \ir compare.sql
