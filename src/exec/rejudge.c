@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -38,19 +39,41 @@ not_before_sql(const Rule *rule, int place)
 						  not_before_sql(rule, place + 1)));
 }
 
+/*
+ * A condition that spares the planner the leaves that are older than all these keepers, or NULL.
+ * The margin covers any change of the zone's offset.
+ */
 static char *
-short_datasets_sql(const Rule *rule, const char *keepers, int pattern)
+recent_rows_sql(const Rule *rule, const char *keepers, Statement *statement)
+{
+	Rows *oldest;
+
+	if (get_rel_relkind(rule->relid) != RELKIND_PARTITIONED_TABLE || rule->time == NULL ||
+		!rule_sql_time_is_ordered(rule))
+		return NULL;
+	oldest = statement_rows(
+		statement,
+		psprintf("SELECT min(time) FROM %s u HAVING bool_and(isfinite(time) IS TRUE AND time > %s)",
+				 keepers, sql_time(AFTER_PLACEHOLDERS)));
+	return oldest->count > 0 ? rule_sql_after(rule, rows_int(oldest, 0, 0) - 2 * USECS_PER_DAY)
+							 : NULL;
+}
+
+static char *
+short_datasets_sql(const Rule *rule, const char *keepers, const char *recent, int pattern)
 {
 	char *these = psprintf("(SELECT * FROM %s u WHERE u.nulls = %d)", keepers, pattern);
 	char *counted;
 
 	if (rule->partition != NIL)
-		return psprintf("SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)",
-						these, rule->table,
-						sql_and(units_match_sql(rule->keys, pattern), rule_sql_scope(rule)));
-	counted =
-		sql_and(units_match_sql(rule->dataset, pattern),
-				rule_sql_scope_and(rule, sql_and(not_before_sql(rule, 0), rule_sql_ranked(rule))));
+		return psprintf(
+			"SELECT u.dataset FROM %s u WHERE NOT EXISTS (SELECT FROM %s t WHERE %s)", these,
+			rule->table,
+			sql_and(units_match_sql(rule->keys, pattern), rule_sql_scope_and(rule, recent)));
+	counted = sql_and(
+		units_match_sql(rule->dataset, pattern),
+		rule_sql_scope_and(
+			rule, sql_and(sql_and(not_before_sql(rule, 0), rule_sql_ranked(rule)), recent)));
 	return psprintf("(SELECT u.dataset FROM %s u EXCEPT SELECT u.dataset FROM %s u JOIN %s t ON %s "
 					"GROUP BY u.dataset, u.rows HAVING count(*) >= u.rows)",
 					these, these, rule->table, counted);
@@ -66,11 +89,12 @@ rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datas
 {
 	char *keepers = psprintf("(SELECT * FROM %s WHERE %s)",
 							 statement_source(statement, plan->keepers), datasets);
+	char *recent = recent_rows_sql(rule, keepers, statement);
 	List *branches = NIL;
 	ListCell *cell;
 
 	foreach(cell, plan->patterns)
-		branches = lappend(branches, short_datasets_sql(rule, keepers, lfirst_int(cell)));
+		branches = lappend(branches, short_datasets_sql(rule, keepers, recent, lfirst_int(cell)));
 	return statement_rows(statement, psprintf("SELECT DISTINCT * FROM (%s) s ORDER BY 1",
 											  strings_join(branches, " UNION ALL ")));
 }

@@ -15,12 +15,24 @@
 #include "metadata/hold_reads.h"
 #include "metadata/private.h"
 
+/* With joins, the planner would read the bindings of all holds to find those of one table. */
 #define SELECT_HOLDS                                                                               \
 	"SELECT id, relation, reason, condition, until, owner, search_path, time_zone, table_name, "   \
-	"coalesce(fingerprint, CASE WHEN s.hold_id IS NULL THEN '" FINGERPRINT_UNFIT "' END), "        \
-	"released_at IS NOT NULL, cascade, enforce, period::interval FROM _retention.hold "            \
-	"LEFT JOIN _retention.hold_binding b ON b.hold_id = id "                                       \
-	"LEFT JOIN _retention.sound_hold s ON s.hold_id = id "
+	"coalesce((SELECT fingerprint FROM _retention.hold_binding WHERE hold_id = id), "              \
+	"CASE WHEN id NOT IN (SELECT hold_id FROM _retention.sound_hold WHERE hold_id = id) "          \
+	"THEN '" FINGERPRINT_UNFIT "' END), "                                                          \
+	"released_at IS NOT NULL, cascade, enforce, period::interval FROM _retention.hold "
+
+/*
+ * The holds that may read another table: those whose fingerprint names a table, as a bare OID, or a
+ * function, and
+ * those with a bracket that have no fingerprint yet.  A partial index has each of the two tests.
+ */
+#define MAY_READ_TABLES                                                                            \
+	"id = ANY (ARRAY(SELECT hold_id FROM _retention.hold_binding "                                 \
+	"WHERE fingerprint ~ '(^| )[0-9]+( |$)|[(]' UNION ALL SELECT id FROM _retention.hold "         \
+	"WHERE released_at IS NULL AND strpos(condition, '(') > 0 AND "                                \
+	"NOT EXISTS (SELECT FROM _retention.hold_binding WHERE hold_id = id)))"
 
 static Hold *
 read_hold(const Rows *rows, int i)
@@ -48,7 +60,7 @@ read_hold(const Rows *rows, int i)
 /* A clock that is in doubt ends no hold. */
 #define IN_FORCE                                                                                   \
 	"WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp() OR "                \
-	"until > (TABLE _retention.clock_doubt)) "
+	"until > (SELECT _retention.clock_doubt_since())) "
 
 static List *
 read_holds(const Rows *rows)
@@ -67,7 +79,7 @@ static List *
 implied_holds(void)
 {
 	return list_concat(holds_on_tables_read(read_holds(catalog_query(
-						   SELECT_HOLDS IN_FORCE "AND " HOLD_MAY_READ " ORDER BY id", ""))),
+						   SELECT_HOLDS IN_FORCE "AND " MAY_READ_TABLES " ORDER BY id", ""))),
 					   holds_cascaded(read_holds(
 						   catalog_query(SELECT_HOLDS IN_FORCE "AND cascade ORDER BY id", ""))));
 }

@@ -6,9 +6,6 @@
 
 #include "metadata/hold.h"
 
-/* In a query on holds: it may read another table.  A table shows in a fingerprint as a bare OID. */
-#define HOLD_MAY_READ "coalesce(fingerprint ~ '(^| )[0-9]+( |$)|[(]', condition ~* '[(]')"
-
 extern List *holds_on_tables_read(const List *holds);
 
 #endif

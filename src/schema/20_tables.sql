@@ -171,12 +171,15 @@ CREATE TABLE _retention.hold (
 CREATE INDEX ON _retention.hold (relation) WHERE released_at IS NULL;
 CREATE INDEX hold_terms_idx ON _retention.hold
 	(pg_catalog.hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint)) WHERE released_at IS NULL;
+CREATE INDEX hold_cascade_idx ON _retention.hold (id) WHERE released_at IS NULL AND cascade;
+CREATE INDEX hold_bracket_idx ON _retention.hold (id) WHERE released_at IS NULL AND pg_catalog.strpos(condition, '(') > 0;
 
 -- Not dumped.
 CREATE TABLE _retention.hold_binding (
 	hold_id bigint PRIMARY KEY,
 	fingerprint text NOT NULL
 );
+CREATE INDEX hold_binding_reads_idx ON _retention.hold_binding (hold_id) WHERE fingerprint ~ '(^| )[0-9]+( |$)|[(]';
 
 CREATE SEQUENCE _retention.pass_id;
 

@@ -35,3 +35,7 @@ CREATE VIEW _retention.clock_doubt AS
 		  ORDER BY rank, clock_limit LIMIT 1) w
 	WHERE w.clock_limit < pg_catalog.clock_timestamp();
 
+-- The same, for queries that seldom need it, and should not have to plan it.
+CREATE FUNCTION _retention.clock_doubt_since() RETURNS timestamptz
+	LANGUAGE sql STABLE RETURN (TABLE _retention.clock_doubt);
+

@@ -202,6 +202,9 @@ ALTER EVENT TRIGGER retention_artifacts_on_ddl ENABLE ALWAYS;
 ALTER TABLE _retention.pass ADD summary text;
 CREATE INDEX hold_terms_idx ON _retention.hold
 	(pg_catalog.hashtextextended(reason || coalesce(condition, ''), relation::oid::bigint)) WHERE released_at IS NULL;
+CREATE INDEX hold_cascade_idx ON _retention.hold (id) WHERE released_at IS NULL AND cascade;
+CREATE INDEX hold_bracket_idx ON _retention.hold (id) WHERE released_at IS NULL AND pg_catalog.strpos(condition, '(') > 0;
+CREATE INDEX hold_binding_reads_idx ON _retention.hold_binding (hold_id) WHERE fingerprint ~ '(^| )[0-9]+( |$)|[(]';
 CREATE INDEX audit_prune_idx ON _retention.audit (owner) WHERE action = 'prune';
 
 CREATE OR REPLACE VIEW retention_audit WITH (security_barrier) AS
@@ -557,6 +560,10 @@ CREATE VIEW _retention.clock_doubt AS
 		  ORDER BY rank, clock_limit LIMIT 1) w
 	WHERE w.clock_limit < pg_catalog.clock_timestamp();
 
+-- The same, for queries that seldom need it, and should not have to plan it.
+CREATE FUNCTION _retention.clock_doubt_since() RETURNS timestamptz
+	LANGUAGE sql STABLE RETURN (TABLE _retention.clock_doubt);
+
 -- When a job that began passes at these times, newest first, is taken for dead.  NULL before the third.
 CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestamptz
 	LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -723,6 +730,7 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 	WHERE _retention.may_monitor(d.owner);
 
 GRANT EXECUTE ON FUNCTION _retention.origin, _retention.restored_from, _retention.job_overdue_at TO PUBLIC;
+GRANT EXECUTE ON FUNCTION _retention.clock_doubt_since TO PUBLIC;
 
 CREATE FUNCTION retention_suggest(expire_after retention_period DEFAULT '1 year')
 	RETURNS TABLE (relation regclass, total_bytes bigint, row_estimate bigint, time_column text, time_format text,
