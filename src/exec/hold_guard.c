@@ -27,9 +27,9 @@
 
 struct HoldGuard
 {
-	const bool *drops_tables; /* the pass itself does, and has judged them */
 	CommandId start;
 	List *written; /* OIDs */
+	List *dropped; /* the OIDs of the tables that the pass has judged, and drops itself */
 };
 
 /* The rows of one table that are held, and that some transaction has locked or changed. */
@@ -74,14 +74,23 @@ lock_and_read_holds(Oid relid)
 	return holds_of(relid);
 }
 
+/* In the running attempt, the pass is about to drop this table and its partitions. */
+void
+hold_guard_allow_drop(Oid relid)
+{
+	Assert(guard != NULL);
+	guard->dropped = list_concat(guard->dropped, relation_family(relid));
+}
+
 /* After TRUNCATE or DROP the rows cannot be read again, so any hold on the table forbids those. */
 static void
 note_object(ObjectAccessType access, Oid class, Oid object, int part, void *arg)
 {
 	if (previous_access_hook != NULL)
 		previous_access_hook(access, class, object, part, arg);
-	if (guard != NULL && !*guard->drops_tables && class == RelationRelationId &&
-		(access == OAT_DROP || access == OAT_TRUNCATE))
+	if (guard != NULL && class == RelationRelationId &&
+		(access == OAT_TRUNCATE ||
+		 (access == OAT_DROP && !list_member_oid(guard->dropped, object))))
 	{
 		List *holds = lock_and_read_holds(object);
 
@@ -166,13 +175,13 @@ check_table(Oid relid, const List *holds, CommandId start)
 
 /* Run "body", and note what users' code writes meanwhile. */
 HoldGuard *
-hold_guard_run(AttemptBody body, void *arg, const bool *drops_tables)
+hold_guard_run(AttemptBody body, void *arg)
 {
 	HoldGuard *outer = guard;
 	HoldGuard *own = palloc(sizeof(HoldGuard));
 
 	CommandCounterIncrement();
-	*own = (HoldGuard){drops_tables, GetCurrentCommandId(false), NIL};
+	*own = (HoldGuard){.start = GetCurrentCommandId(false)};
 	guard = own;
 	PG_TRY();
 	{

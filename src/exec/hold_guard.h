@@ -13,7 +13,8 @@ typedef struct HoldGuard HoldGuard;
 
 extern bool error_is_held_row(const ErrorData *error);
 extern void hold_guard_install(void);
-extern HoldGuard *hold_guard_run(AttemptBody body, void *arg, const bool *drops_tables);
+extern HoldGuard *hold_guard_run(AttemptBody body, void *arg);
+extern void hold_guard_allow_drop(Oid relid);
 extern void hold_guard_check(const HoldGuard *own);
 
 #endif

@@ -29,6 +29,7 @@
 #include "exec/leaf.h"
 #include "exec/leaf_sinks.h"
 #include "exec/partman.h"
+#include "exec/refusal.h"
 #include "exec/rejudge.h"
 #include "metadata/hold.h"
 #include "metadata/run.h"
@@ -45,6 +46,7 @@ typedef enum LeafOutcome
 {
 	LEAF_REMOVED,
 	LEAF_STAYS,		   /* its expired rows are to be deleted, unless leaves are detached */
+	LEAF_REFUSED,	   /* an event trigger keeps it, and so its rows */
 	LEAF_LATER,		   /* it is to be left as it is by this pass */
 	LEAF_PARENT_IN_USE /* and so are all the others */
 } LeafOutcome;
@@ -471,6 +473,8 @@ remove_group(void *arg)
 	LockRelationOid(parent, AccessExclusiveLock);
 	group->locking_parent = false;
 	group->dropping = true;
+	for (int i = 0; i < list_length(group->names); i++)
+		hold_guard_allow_drop(((Leaf *) list_nth(group->candidates, i))->relid);
 	/* A wait for a leaf shuts out the whole table, so a pass does that once. */
 	level = settings_push();
 	if (work->locks.impatient)
@@ -525,10 +529,19 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 {
 	const Leaf *leaf = group->first.leaf;
 	bool detaches = leaves_are_detached(work->rule);
+	const char *refusal;
 
 	if (error != NULL && on_purge_raised(error))
 		ReThrowError(error);
-	/* A sink would change a held row for some of its rows. */
+	/* A pass over shards could not leave the leaf's rows alone, so there a refusal fails it. */
+	if (error != NULL && group->dropping && !work->rule->foreign &&
+		(refusal = refusal_of_drop(work, error)) != NULL)
+	{
+		ledger_note(work->ledger,
+					psprintf("leaf %s stays, because %s", group->first.name, refusal));
+		return LEAF_REFUSED;
+	}
+	/* A sink or an event trigger would change a held row. */
 	if (error != NULL && error_is_held_row(error))
 		error = NULL;
 	if (error != NULL && error_is_lock_conflict(error))
@@ -564,9 +577,26 @@ postpone(Work *work, const Leaf *leaf)
 
 	work->locks.heaps = list_concat(work->locks.heaps, heaps);
 	MemoryContextSwitchTo(step);
-	work->ledger->more = true;
 	ledger_overdue(work->ledger, work->rule,
 				   &(Tally){1, 0, true, leaf->range.upper, leaf->range.upper});
+}
+
+/* Count a leaf's rows as refused.  Its own leaves, which come next, stay with it. */
+static void
+keep_refused(Work *work, const Removal *removal, Leaves *leaves)
+{
+	MemoryContext step = MemoryContextSwitchTo(work->context);
+	ListCell *cell;
+
+	work->refused.heaps = list_concat(work->refused.heaps, removal->heaps);
+	MemoryContextSwitchTo(step);
+	work->refused.rows += removal->rows;
+	ledger_skip(work->ledger, work->rule, REASON_REFUSED, &(Tally){.rows = removal->rows});
+	foreach(cell, leaves->expired)
+	{
+		if (relation_is_within(((Leaf *) lfirst(cell))->relid, removal->leaf->relid))
+			leaves->expired = foreach_delete_current(leaves->expired, cell);
+	}
 }
 
 /*
@@ -607,9 +637,12 @@ leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const Pas
 		outcome = excuse(work, &group, error);
 		count = outcome == LEAF_PARENT_IN_USE ? list_length(leaves->expired) : 1;
 	}
-	for (int i = 0; i < count && outcome >= LEAF_LATER; i++)
+	for (int i = 0; i < count && outcome >= LEAF_REFUSED; i++)
 		postpone(work, list_nth(leaves->expired, i));
 	leaves->expired = list_delete_first_n(leaves->expired, count);
+	work->ledger->more |= outcome >= LEAF_LATER;
+	if (outcome == LEAF_REFUSED)
+		keep_refused(work, &group.first, leaves);
 	progress->removed += outcome == LEAF_REMOVED ? count : 0;
 	if (outcome == LEAF_REMOVED)
 		ledger_note_method(work->ledger, "leaf");

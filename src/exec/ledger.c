@@ -59,7 +59,7 @@ run_and_write(void *arg)
 
 	if (attempt->guarded)
 	{
-		HoldGuard *guard = hold_guard_run(attempt->body, attempt->arg, &ledger->totals.exclusive);
+		HoldGuard *guard = hold_guard_run(attempt->body, attempt->arg);
 
 		if (*attempt->keep || ledger->unwritten != NIL)
 			hold_guard_check(guard);

@@ -13,6 +13,7 @@
 #include "base/sqltext.h"
 #include "exec/hold_guard.h"
 #include "exec/refusal.h"
+#include "metadata/private.h"
 #include "plan/causes.h"
 
 #define MAX_EXCEPTIONS_IN_A_ROW 1000
@@ -90,18 +91,23 @@ refusal_reason(const Rule *rule, ErrorData *error)
 	ReThrowError(error);
 }
 
-/* The error's context names the function that raised it. */
+static bool
+context_names(const ErrorData *error, const char *function)
+{
+	return error->context != NULL &&
+		   strstr(error->context, psprintf("%s()", quote_identifier(function))) != NULL;
+}
+
 static void
 name_raising_triggers(Work *work, const ErrorData *error)
 {
 	ListCell *cell;
 
-	foreach(cell, error->context != NULL ? work->rule->graph->user_code : NIL)
+	foreach(cell, work->rule->graph->user_code)
 	{
 		const UserCode *code = lfirst(cell);
 
-		if (code->function != NULL &&
-			strstr(error->context, psprintf("%s()", quote_identifier(code->function))) != NULL)
+		if (code->function != NULL && context_names(error, code->function))
 			ledger_name_cause(work->ledger, REASON_REFUSED, code->label);
 	}
 }
@@ -112,9 +118,14 @@ keep_text(const Ledger *ledger, const char *text)
 	return text != NULL ? MemoryContextStrdup(ledger->context, text) : NULL;
 }
 
+/* The first is kept for refusal_check_pass().  Too many in a row fail the pass at once. */
 static void
-remember_exception(Ledger *ledger, const ErrorData *error)
+count_exception(Ledger *ledger, ErrorData *error)
 {
+	if (++ledger->totals.exceptions_in_a_row >= MAX_EXCEPTIONS_IN_A_ROW)
+		ReThrowError(error);
+	if (ledger->exception != NULL)
+		return;
 	ledger->exception = MemoryContextAlloc(ledger->context, sizeof(ErrorData));
 	*ledger->exception = (ErrorData){.elevel = ERROR,
 									 .output_to_server = true,
@@ -144,12 +155,31 @@ refusal_record(Work *work, Reason reason, ErrorData *error)
 		return;
 
 	name_raising_triggers(work, error);
-	if (!is_triggers_exception(work->rule, error))
-		return;
-	if (++ledger->totals.exceptions_in_a_row >= MAX_EXCEPTIONS_IN_A_ROW)
-		ReThrowError(error);
-	if (ledger->exception == NULL)
-		remember_exception(ledger, error);
+	if (is_triggers_exception(work->rule, error))
+		count_exception(ledger, error);
+}
+
+/* Why an error from dropping or detaching a table keeps that table, or NULL if it fails the pass.
+ */
+char *
+refusal_of_drop(Work *work, ErrorData *error)
+{
+	Rows *triggers;
+
+	if (!comes_from_raise(error))
+		return NULL;
+	triggers = catalog_query("SELECT evtname, proname FROM pg_event_trigger "
+							 "JOIN pg_proc p ON p.oid = evtfoid WHERE evtenabled <> 'D' ORDER BY 1",
+							 "");
+	for (int i = 0; i < triggers->count; i++)
+	{
+		if (!context_names(error, rows_text(triggers, i, 1)))
+			continue;
+		count_exception(work->ledger, error);
+		return psprintf("event trigger \"%s\" refuses: %s", rows_text(triggers, i, 0),
+						error->message);
+	}
+	return NULL;
 }
 
 /* Rows of this table have stayed without an error. */

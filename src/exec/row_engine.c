@@ -30,6 +30,7 @@
 #include "metadata/hold.h"
 #include "metadata/private.h"
 #include "metadata/run.h"
+#include "plan/detach.h"
 #include "plan/label.h"
 #include "plan/override_changes.h"
 
@@ -124,6 +125,7 @@ count_skipped(Work *work, const PassPlan *plan)
 	ledger_name_causes(work->ledger, plan->causes);
 	for (Reason reason = REASON_NONE; reason < REASON_FIRST_DUE; reason++)
 		ledger_skip(work->ledger, work->rule, reason, &plan->tally[reason]);
+	ledger_skip(work->ledger, work->rule, REASON_REFUSED, &(Tally){.rows = work->refused.rows});
 	undated_explain(work, plan);
 	work_note_widened_holds(work);
 	note_waiting(work, plan);
@@ -151,12 +153,17 @@ row_engine_stop(Work *work, const PassPlan *plan)
 static void
 apply_limit(Work *work, PassPlan *plan)
 {
+	const Rule *rule = work->rule;
+	int64 allowed = ledger_rows_allowed(work->ledger);
+	bool by_leaves = work->ledger->dry_run && leaves_are_detached(rule);
 	Tally due = plan_due(plan);
 
-	if (work->rule->foreign)
-		shard_limit(work->rule, plan, ledger_rows_allowed(work->ledger));
-	else
-		plan_limit(plan, ledger_rows_allowed(work->ledger));
+	if (rule->foreign)
+		shard_limit(rule, plan, allowed);
+	else if (!by_leaves || rule->partition != NIL)
+		plan_limit(plan, allowed);
+	if (by_leaves && due.units > 0)
+		detach_limit(rule, leaves_survey(rule, false), plan, allowed);
 	if (work->rule->partition != NIL ? plan_due(plan).units < due.units
 									 : plan_due(plan).rows < due.rows)
 	{
@@ -188,6 +195,11 @@ predict_other_tables(Work *work, const PassPlan *plan)
 		ledger_note(work->ledger,
 					psprintf("foreign keys would also delete %s", strings_join(cascaded, ", ")));
 	related_rows_close(reach);
+	if (work->rule->foreign && plan_due(plan).units > 0 &&
+		(cascaded = remote_cascade_targets(remote_cascades(work->rule))) != NIL)
+		ledger_note(work->ledger,
+					psprintf("foreign keys may also delete rows of %s, which only a pass can count",
+							 strings_join(cascaded, ", ")));
 	return related;
 }
 
@@ -359,6 +371,7 @@ survey(Work *work, Round *round)
 	if (round->shortage != NULL && !shortage_choose_slice(work, round->shortage))
 		return PHASE_END;
 	ledger_forget_skips(work->ledger);
+	work->refused.rows = 0;
 	work->ledger->record->cutoff = rule->cutoff;
 	step = MemoryContextSwitchTo(round->context);
 	round->leaves = leaves_survey(rule, false);

@@ -18,7 +18,9 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "exec/hold_guard.h"
 #include "exec/partman.h"
+#include "exec/refusal.h"
 #include "exec/table_ttl.h"
 #include "metadata/clock.h"
 #include "metadata/hold.h"
@@ -191,6 +193,7 @@ drop_table(void *arg)
 	partman_forget(table->relid);
 	lock_table(drop, drop->parent, AccessExclusiveLock);
 	lock_table(drop, table->relid, AccessExclusiveLock);
+	hold_guard_allow_drop(table->relid);
 	statement_utility(psprintf(
 		"DROP %sTABLE %s", get_rel_relkind(table->relid) == RELKIND_FOREIGN_TABLE ? "FOREIGN " : "",
 		drop->name));
@@ -198,8 +201,8 @@ drop_table(void *arg)
 }
 
 /*
- * Handle an error from drop_table().  For a lock or a dependent object, the table stays until a
- * later pass.  Any other error fails the pass.
+ * Handle an error from drop_table().  For a lock, a dependent object or an event trigger, the table
+ * stays until a later pass.  Any other error fails the pass.
  */
 static void
 excuse(Drop *drop, ErrorData *error)
@@ -218,6 +221,13 @@ excuse(Drop *drop, ErrorData *error)
 		table->obstacle = sql_or_else(error->detail, error->message);
 		ttl_keep(table, REASON_REFERENCED);
 	}
+	else if (error_is_held_row(error))
+	{
+		table->obstacle = error->message;
+		ttl_keep(table, REASON_HOLD);
+	}
+	else if ((table->obstacle = refusal_of_drop(drop->work, error)) != NULL)
+		ttl_keep(table, REASON_REFUSED);
 	else
 		ReThrowError(error);
 }
@@ -274,6 +284,8 @@ step(Work *work)
 		queue->next++;
 	}
 	work->engine.next_writes = next_allowed(work, queue) != NULL;
+	if (!work->engine.next_writes)
+		refusal_check_pass(work);
 	work->ledger->record->phase = "dropping tables";
 	return work->engine.next_writes;
 }

@@ -13,6 +13,13 @@ typedef struct LockHistory
 	bool impatient; /* it waits for no other row or leaf either */
 } LockHistory;
 
+/* The leaves that an event trigger has kept from being removed.  Their rows stay too. */
+typedef struct RefusedLeaves
+{
+	List *heaps; /* they are also in LockHistory.heaps, so that no path enters them */
+	int64 rows;	 /* those that this round has found in them */
+} RefusedLeaves;
+
 /* Between a sweep and the driver, which starts and stops its helpers. */
 typedef struct SweepSharing
 {
@@ -44,6 +51,7 @@ typedef struct Work
 	Ledger *ledger;
 	struct TableChanges *changes; /* recheck.c's own */
 	LockHistory locks;
+	RefusedLeaves refused;
 	SweepSharing sharing;
 	EngineState engine;
 } Work;

@@ -87,3 +87,43 @@ detach_mark_waiting(const Rule *rule, const Leaves *leaves, PassPlan *plan)
 				heaps_of_expired(leaves, find_occupied(rule, plan, heaps_of_expired(leaves, NIL)));
 	} while (mark_outside(rule, plan, heaps) && rule->partition != NIL && heaps != NIL);
 }
+
+/* Rows (heap, count) for the due rows. */
+static Rows *
+count_due_rows(const Rule *rule, const PassPlan *plan)
+{
+	Statement *statement = statement_create();
+
+	return statement_rows(statement, psprintf("SELECT heap, count(*) FROM %s GROUP BY 1",
+											  due_rows_sql(rule, plan, statement)));
+}
+
+/* For a dry run: a leaf that has more rows than row_limit still allows waits too. */
+void
+detach_limit(const Rule *rule, const Leaves *leaves, PassPlan *plan, int64 row_limit)
+{
+	Rows *due;
+	List *taken = NIL;
+	ListCell *cell;
+
+	/* The limit has taken partitions out of the plan, and their leaves wait. */
+	if (rule->partition != NIL)
+		detach_mark_waiting(rule, leaves, plan);
+	if (plan->units->count == 0)
+		return;
+	due = count_due_rows(rule, plan);
+	foreach(cell, leaves->expired)
+	{
+		List *heaps = list_difference_oid(relation_heaps(((Leaf *) lfirst(cell))->relid), taken);
+		int64 rows = 0;
+
+		for (int i = 0; i < due->count; i++)
+			rows += list_member_oid(heaps, rows_oid(due, i, 0)) ? rows_int(due, i, 1) : 0;
+		if (rows > row_limit)
+			continue;
+		row_limit -= rows;
+		taken = list_concat(taken, heaps);
+	}
+	(void) mark_outside(rule, plan, taken);
+	plan_recount(plan);
+}

@@ -7,5 +7,6 @@
 #include "plan/plan.h"
 
 extern void detach_mark_waiting(const Rule *rule, const Leaves *leaves, PassPlan *plan);
+extern void detach_limit(const Rule *rule, const Leaves *leaves, PassPlan *plan, int64 row_limit);
 
 #endif

@@ -1,4 +1,4 @@
--- A pass under session_replication_role = replica, and the pace of dropped leaves.
+-- A pass under session_replication_role = replica, its first batches, and the pace of dropped leaves.
 \ir ../lib/agreement.sql
 SELECT no_plan();
 
@@ -35,5 +35,17 @@ SELECT retention_add_policy('events', time_column => 'at', expire_after => '1d',
 CALL retention_apply_batched('events', t0(), time_limit => '1 min');
 SELECT is(concat_ws('|', status, row_count, to_regclass('events_2')), 'done|20001', 'dropped leaves cost no rows_per_second')
 FROM retention_passes WHERE policy = 'events';
+
+-- Under a time_limit of zero, a pass does just its first batch.
+CREATE TABLE loads AS SELECT n AS id, ago(9) + n * interval '1 s' AS at FROM generate_series(1, 3000) n;
+CREATE INDEX ON loads (at);
+SELECT retention_add_policy('loads', time_column => 'at', expire_after => '1d') \gset
+CALL retention_apply_batched('loads', t0(), time_limit => '0');
+SELECT ok(method = 'sweep' AND row_count BETWEEN 1 AND 300, 'a sweep starts small') FROM last_pass;
+CALL retention_apply_batched('loads', t0(), 3000, time_limit => '0');
+SELECT ok(method ~ '^batch' AND row_count BETWEEN 1 AND 300, 'so do planned batches') FROM last_pass;
+CREATE TRIGGER see AFTER DELETE ON loads FOR EACH ROW EXECUTE FUNCTION see();
+CALL retention_apply_batched('loads', t0(), time_limit => '0');
+SELECT ok(row_count BETWEEN 1 AND 10, 'and smaller still where a trigger may be slow') FROM last_pass;
 
 SELECT * FROM finish();

@@ -64,5 +64,24 @@ for my $case ([ rows => q{} ], [ partitions => q{, partition_by => 'run'} ])
 	is(ids(), '2 4 6', "$units: a new override keeps its dataset, and no other");
 }
 
+# The migration queues behind the first batch, and so commits before the second has its snapshot.
+sql($shard, q{
+	DROP TABLE events;
+	CREATE TABLE events (id int PRIMARY KEY, tenant text, run int, at date);
+	INSERT INTO events SELECT id, 'a', id, date '2020-01-01' + id FROM generate_series(1, 4) id;
+	CREATE TABLE notes AS SELECT generate_series(2, 4) AS event});
+sql($main, q{SELECT retention_remove_override('events', '{"tenant": "b"}'), retention_resume('events')});
+$app->query_safe('BEGIN; SELECT FROM events WHERE id = 1 FOR UPDATE');
+my $pass = in_background($main, q{CALL retention_apply_batched('events')});
+wait_until($shard, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
+my $migration = in_background($shard, q{
+	BEGIN; LOCK events; ALTER TABLE notes ADD FOREIGN KEY (event) REFERENCES events ON DELETE CASCADE; COMMIT});
+wait_until($shard, 'SELECT count(*) = 2 FROM pg_locks WHERE NOT granted');
+$app->query_safe('COMMIT');
+$migration->();
+$pass->();
+is(sql($main, q{SELECT sum(row_count) FROM retention_audit WHERE relation = 'east.public.notes'}),
+	3, 'a cascade that a shard gains in mid-pass is audited');
+
 $app->quit;
 done_testing();

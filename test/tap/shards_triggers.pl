@@ -156,7 +156,11 @@ subtest 'cascades are audited' => sub {
 		INSERT INTO "Tags" VALUES (1), (1), (13); INSERT INTO links VALUES (1); INSERT INTO claims VALUES (14)};
 
 	start_over($tables, 'batch_rows => 8');
+	like(sql($main, "SELECT detail FROM retention_apply('$schema', dry_run => true)"),
+		qr/also delete rows of east[.]$schema[.]"Tags", east[.]$schema[.]items,/, 'a dry run names their tables');
 	is(outcome(), 'done|19|1|1', 'one row is referenced');
+	like(detail(), qr/claims_item_fkey/, 'by a key that is named');
+	is(sql($main, "SELECT method, cutoff IS NOT NULL FROM retention_passes WHERE pass_id = $PASS"), 'shard|t', 'as are the path and the cutoff');
 	is(cascaded(), 'east."Tags" 2, east.items 38', 'attempts that were undone do not count');
 	start_over($tables, q{partition_by => 'run'});
 	outcome('SELECT retention_apply');

@@ -1,12 +1,11 @@
 /*
  * Working through a plan, batch by batch.
  *
- * If an attempt fails without saying which unit is at fault, the next
- * takes half as many, until the unit stands alone.
+ * If an attempt fails without saying which unit is at fault, the next takes half as many, until the
+ * unit stands alone.
  *
- A partition with more rows than a batch goes in chunks,
- * and is recorded as started.  The plan's order lets chains go; a unit that must wait for a later
- one all the same
+ * A partition with more rows than a batch goes in chunks, and is recorded as started.  The plan
+ * puts each unit after those that reference it.  A unit that must wait for a later one all the same
  * gets another turn, for as long as turns remove anything.
  */
 #include "postgres.h"
@@ -78,8 +77,7 @@ note_files(Scheduler *scheduler, const List *heaps)
 	MemoryContextSwitchTo(step);
 }
 
-/* Could a constraint, or a hold that only a trigger reaches, refuse a later slice of a partition?
- */
+/* Could a constraint, or a hold that only a trigger reaches, refuse a partition's later slice? */
 static bool
 may_stop_half_way(const Rule *rule)
 {
@@ -122,6 +120,8 @@ lock_heap(Scheduler *scheduler, Oid heap)
 	ListCell *known;
 	ListCell *file;
 
+	if (list_member_oid(scheduler->work->refused.heaps, heap))
+		return REASON_NOT_EXPIRED; /* they were counted with their leaf */
 	if (!work_lock_heap(scheduler->work, heap))
 		return REASON_LOCKED;
 	if (!relation_is_within(heap, scheduler->work->rule->relid))
@@ -468,7 +468,6 @@ run_batch(Scheduler *scheduler, const List *units)
 	const Pending *first = linitial(units);
 
 	Batch batch = {.work = work,
-
 				   .due = scheduler->due,
 				   .trusted = !graph->interdependent &&
 							  graph->holds_hash == scheduler->plan->holds_hash &&

@@ -100,6 +100,36 @@ remote_cascades(const Rule *rule)
 	return all;
 }
 
+/* Has a server gained or changed a foreign key, trigger, rule or partition since it was asked? */
+bool
+remote_cascades_outdated(const List *effects)
+{
+	ListCell *cell;
+
+	foreach(cell, effects)
+	{
+		if (remote_effects_outdated(lfirst(cell)))
+			return true;
+	}
+	return false;
+}
+
+/* The names of the tables whose rows a purge may delete through foreign keys. */
+List *
+remote_cascade_targets(const List *effects)
+{
+	List *names = NIL;
+	ListCell *server;
+	ListCell *cell;
+
+	foreach(server, effects)
+	{
+		foreach(cell, ((RemoteEffects *) lfirst(server))->targets)
+			names = lappend(names, ((CascadeTarget *) lfirst(cell))->name);
+	}
+	return names;
+}
+
 static bool
 sets_off_anything(const List *effects)
 {

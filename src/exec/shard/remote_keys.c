@@ -131,6 +131,11 @@
 	" tgconstraint FROM pg_trigger JOIN reached ON relid = tgrelid)))) c"                          \
 	" WHERE name = " READABLE("name")
 
+/* A foreign key is a set of triggers.  A row that is added or changed has a new xmin. */
+#define STAMP_SQL                                                                                  \
+	"SELECT coalesce(sum(hashtext(version::text)), 0) FROM (SELECT xmin FROM pg_trigger"           \
+	" UNION ALL SELECT xmin FROM pg_rewrite UNION ALL SELECT xmin FROM pg_inherits) c (version)"
+
 static const char *
 remote_schema(const ForeignTable *table)
 {
@@ -248,6 +253,20 @@ read_deferred(RemoteEffects *effects, const char *with)
 	effects->deferred = rows_text(ask(effects, with, query, list_make1_oid(TEXTOID)), 0, 0);
 }
 
+static int64
+read_stamp(const RemoteEffects *effects)
+{
+	return rows_int(remote_query(effects->heap, list_make1_oid(INT8OID), STAMP_SQL), 0, 0);
+}
+
+/* Might remote_effects_read() now say something else? */
+bool
+remote_effects_outdated(const RemoteEffects *effects)
+{
+	return remote_server_of(effects->heap) != effects->server ||
+		   read_stamp(effects) != effects->stamp;
+}
+
 /* For the server of "heap", one of the rule's.  Call it as the owner, after remote_reach(). */
 RemoteEffects *
 remote_effects_read(const Rule *rule, Oid heap)
@@ -262,6 +281,7 @@ remote_effects_read(const Rule *rule, Oid heap)
 	*effects = (RemoteEffects){.server = server->serverid, .heap = heap};
 	PG_TRY();
 	{
+		effects->stamp = read_stamp(effects);
 		read_cascades(effects, with);
 		read_triggers(effects, with, server->servername);
 		read_deferred(effects, with);

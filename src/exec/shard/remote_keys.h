@@ -39,9 +39,11 @@ typedef struct RemoteEffects
 	List *triggers; /* of RemoteTrigger */
 	List *targets;	/* of CascadeTarget */
 	char *deferred; /* the constraints that may wait for the commit, as a list in SQL; or NULL */
+	int64 stamp;	/* changes when the catalogs that these were read from do */
 } RemoteEffects;
 
 extern RemoteEffects *remote_effects_read(const Rule *rule, Oid heap);
+extern bool remote_effects_outdated(const RemoteEffects *effects);
 extern const RemoteEffects *remote_effects_on(const List *effects, Oid server);
 extern const Cascade *remote_cascade_to(const RemoteEffects *effects, Oid relid);
 extern Rows *remote_count_deleted(const RemoteEffects *effects);

@@ -53,6 +53,7 @@ struct ShardPass
 	bool by_dataset; /* the plan has the datasets' keys; a new override does not change that */
 	int conflicts;
 	PieceContext piece_context;
+	MemoryContext effects_context; /* holds piece_context.effects */
 };
 
 /* What one step has done. */
@@ -92,6 +93,18 @@ group_ties(PassPlan *plan)
 	memcpy(plan->passed_over, plan->tally, sizeof(Tally) * REASON_FIRST_DUE);
 }
 
+static void
+read_effects(ShardPass *shard)
+{
+	MemoryContext caller;
+
+	shard->piece_context.effects = NIL;
+	MemoryContextReset(shard->effects_context);
+	caller = MemoryContextSwitchTo(shard->effects_context);
+	shard->piece_context.effects = remote_cascades(shard->work->rule);
+	MemoryContextSwitchTo(caller);
+}
+
 /* For a dry run: take out the due units that a pass with this limit would leave. */
 void
 shard_limit(const Rule *rule, PassPlan *plan, int64 row_limit)
@@ -124,7 +137,9 @@ shard_open(Work *work, PassPlan *plan, int64 unit_base)
 	shard->by_dataset = rule_judged_dataset(rule) != NIL;
 	shard->lasting = CurrentMemoryContext;
 	shard->piece_context = (PieceContext){.work = work, .plan = plan, .unit_base = unit_base};
-	shard->piece_context.effects = remote_cascades(rule);
+	shard->effects_context =
+		AllocSetContextCreate(CurrentMemoryContext, "retention effects", ALLOCSET_SMALL_SIZES);
+	read_effects(shard);
 	shard->context =
 		AllocSetContextCreate(CurrentMemoryContext, "retention pieces", ALLOCSET_DEFAULT_SIZES);
 	if (rule->partition == NIL)
@@ -570,6 +585,8 @@ shard_step(ShardPass *shard)
 	PieceContext *context = &shard->piece_context;
 	int attempts;
 
+	if (context->effects == NIL || remote_cascades_outdated(context->effects))
+		read_effects(shard);
 	remote_cascades_lock(context->effects);
 	context->holds = holds_in_force();
 	context->written = NIL;
