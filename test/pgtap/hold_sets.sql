@@ -11,6 +11,20 @@ SELECT seq_tup_read FROM pg_stat_xact_all_tables WHERE relid = '_retention.hold'
 ROLLBACK;
 SELECT cmp_ok(:seq_tup_read, '<', 200000, 'placing a hold does not read all earlier ones');
 
+-- Binding a policy reads the holds of its own table.
+CREATE TABLE neighbour (at timestamptz);
+SELECT retention_add_policy('neighbour', time_column => 'at', expire_after => '1 day') \gset
+SELECT count(retention_hold('disputes', 'case', 'id = ' || n)) FROM generate_series(1, 1000) n \gset
+VACUUM ANALYZE _retention.hold, _retention.hold_binding, _retention.sound_hold;
+CREATE VIEW holds_read AS SELECT sum(seq_tup_read + idx_tup_fetch) AS n FROM pg_stat_xact_all_tables WHERE relname ~ 'hold';
+BEGIN;
+SELECT n AS before FROM holds_read \gset
+SELECT state FROM retention_health WHERE policy ~ 'neighbour' \gset
+SELECT cmp_ok(n - :before, '<', 100::numeric, 'health does not read the holds of other tables') FROM holds_read;
+COMMIT;
+DROP TABLE neighbour;
+SELECT count(retention_release(hold_id)) FROM retention_holds \gset
+
 CREATE DOMAIN code AS varchar(8);
 -- Holds the rows that the template gives for n = 3, 6, ..., 60, and says whether exactly those stay.
 CREATE FUNCTION keeps(template text) RETURNS SETOF text LANGUAGE plpgsql AS $$
