@@ -154,9 +154,8 @@ extern void stored_keys_erase(const Identifier *identifier);
 extern const char *stored_texts_erase(const List *identifiers, const char *request);
 
 /* mentions.c */
-extern List *mentions_values(const Identifier *identifier);
-extern const char *mentions_blank(const char *text, TextKind kind, const List *columns,
-								  const List *keys);
+extern HTAB *mentions_prepare(const List *identifiers);
+extern const char *mentions_blank(const char *text, TextKind kind, HTAB *sought);
 
 /* receipt.c */
 extern Fate receipt_fate(const Erasure *erasure, const Found *row);

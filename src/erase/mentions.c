@@ -7,6 +7,7 @@
 
 #include <ctype.h>
 
+#include "common/hashfn.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -18,6 +19,19 @@
 
 /* A value of this length is no chance match, wherever it stands.  Nor is one with an "@". */
 #define DISTINCTIVE_LENGTH 16
+
+typedef struct Key
+{
+	const List *columns;
+	const List *values; /* as text */
+} Key;
+
+/* The keys whose first value starts with one word. */
+typedef struct KeysByWord
+{
+	uint32 word; /* see next_word() */
+	List *keys;
+} KeysByWord;
 
 static bool
 is_word_char(char c)
@@ -138,52 +152,114 @@ blank_value(const char *text, TextKind kind, const char *column, const char *val
 	return result.data;
 }
 
-/* Each key of the identifier as a list of its columns' values. */
-List *
-mentions_values(const Identifier *identifier)
+/* Hash the next run of word characters, in any letter case, and move past it.  0 if there is none.
+ */
+static uint32
+next_word(const char **text)
+{
+	uint32 hash = 0;
+
+	while (**text != '\0' && !is_word_char(**text))
+		(*text)++;
+	while (is_word_char(**text))
+		hash = hash_combine(hash, pg_ascii_tolower(*(*text)++)) | 1U << 31;
+	return hash;
+}
+
+static void
+add_key(HTAB *sought, const List *columns, List *values)
+{
+	Key *key = palloc(sizeof(Key));
+	const char *first = linitial(values);
+	uint32 word = next_word(&first);
+	bool found;
+	KeysByWord *entry = hash_search(sought, &word, HASH_ENTER, &found);
+
+	*key = (Key){columns, values};
+	entry->keys = lappend(found ? entry->keys : NIL, key);
+}
+
+static void
+add_identifier(HTAB *sought, const Identifier *identifier)
 {
 	Statement *statement = statement_create();
 	List *items = NIL;
-	List *keys = NIL;
+	char *list;
 	Rows *rows;
 	ListCell *cell;
 
 	foreach(cell, identifier->columns)
 		items = lappend(items, psprintf("btrim(k ->> %s)",
 										quote_literal_cstr(((Column *) lfirst(cell))->name)));
+	list = strings_join(items, ", ");
 	rows = statement_rows(statement,
-						  psprintf("SELECT DISTINCT ARRAY[%s] FROM %s i WHERE num_nulls(%s) = 0",
-								   strings_join(items, ", "),
-								   statement_source(statement, identifier->keys),
-								   strings_join(items, ", ")));
+						  psprintf("SELECT ARRAY[%s] FROM %s i WHERE num_nulls(%s) = 0", list,
+								   statement_source(statement, identifier->keys), list));
 	for (int i = 0; i < rows->count; i++)
-		keys = lappend(keys, rows_text_list(rows, i, 0));
-	return keys;
+		add_key(sought, identifier->columns, rows_text_list(rows, i, 0));
 }
 
-/*
- * The text without those of mentions_values() that it has in full, column for column.  It is the
- * same pointer if it has none.
- */
-const char *
-mentions_blank(const char *text, TextKind kind, const List *columns, const List *keys)
+/* The keys of these Identifiers, for mentions_blank().  A person may have very many. */
+HTAB *
+mentions_prepare(const List *identifiers)
 {
-	ListCell *key;
+	HASHCTL control = {
+		.keysize = sizeof(uint32), .entrysize = sizeof(KeysByWord), .hcxt = CurrentMemoryContext};
+	HTAB *sought =
+		hash_create("retention erased values", 64, &control, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	ListCell *cell;
+
+	foreach(cell, identifiers)
+		add_identifier(sought, lfirst(cell));
+	return sought;
+}
+
+/* A key of several columns is blanked only if the text has all its values. */
+static const char *
+blank_key(const char *text, TextKind kind, const Key *key)
+{
+	const char *blanked = text;
 	ListCell *column;
 	ListCell *value;
 
-	foreach(key, keys)
+	forboth(column, key->columns, value, key->values)
 	{
-		const char *blanked = text;
-
-		CHECK_FOR_INTERRUPTS();
-		forboth(column, columns, value, (List *) lfirst(key))
-		{
-			if (blanked != NULL)
-				blanked =
-					blank_value(blanked, kind, ((Column *) lfirst(column))->name, lfirst(value));
-		}
-		text = sql_or_else(blanked, text);
+		blanked = blank_value(blanked, kind, ((Column *) lfirst(column))->name, lfirst(value));
+		if (blanked == NULL)
+			return text;
 	}
+	return blanked;
+}
+
+static int
+compare_lengths(const ListCell *left, const ListCell *right)
+{
+	return list_length(((Key *) lfirst(right))->values) -
+		   list_length(((Key *) lfirst(left))->values);
+}
+
+/* The text without the sought keys.  It is the same pointer if it has none of them. */
+const char *
+mentions_blank(const char *text, TextKind kind, HTAB *sought)
+{
+	const char *rest = text;
+	List *keys = NIL;
+	ListCell *cell;
+
+	for (uint32 word; (word = next_word(&rest)) != 0;)
+	{
+		const KeysByWord *entry = hash_search(sought, &word, HASH_FIND, NULL);
+
+		keys = list_concat(keys, entry != NULL ? entry->keys : NIL);
+	}
+
+	/* Longer keys come first, since each needs values that a shorter one would blank. */
+	list_sort(keys, compare_lengths);
+	foreach(cell, keys)
+	{
+		CHECK_FOR_INTERRUPTS();
+		text = blank_key(text, kind, lfirst(cell));
+	}
+	list_free(keys);
 	return text;
 }

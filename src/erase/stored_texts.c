@@ -43,7 +43,7 @@ static const StoredText stored_texts[] = {
 };
 
 static void
-blank_stored(const StoredText *stored, const Identifier *identifier, const List *keys)
+blank_stored(const StoredText *stored, const Identifier *identifier, HTAB *sought)
 {
 	Rows *texts =
 		catalog_query(psprintf("SELECT DISTINCT %s FROM _retention.%s WHERE %s IS NOT NULL AND %s",
@@ -55,7 +55,7 @@ blank_stored(const StoredText *stored, const Identifier *identifier, const List 
 
 	foreach(cell, rows_texts(texts, 0))
 	{
-		const char *blanked = mentions_blank(lfirst(cell), stored->kind, identifier->columns, keys);
+		const char *blanked = mentions_blank(lfirst(cell), stored->kind, sought);
 
 		if (blanked == lfirst(cell))
 			continue;
@@ -72,7 +72,7 @@ blank_stored(const StoredText *stored, const Identifier *identifier, const List 
 
 /* Add the names of the policies and masks that still mention the person. */
 static List *
-add_in_force(List *names, const Identifier *identifier, const List *keys)
+add_in_force(List *names, const Identifier *identifier, HTAB *sought)
 {
 	Rows *rows = catalog_query(
 		"SELECT format('the definition of policy \"%s\"', name), concat_ws('; ', only_where, keep_if, expire_if, "
@@ -85,11 +85,26 @@ add_in_force(List *names, const Identifier *identifier, const List *keys)
 	{
 		const char *text = rows_text(rows, i, 1);
 
-		if (mentions_blank(text, TEXT_SQL, identifier->columns, keys) != text &&
+		if (mentions_blank(text, TEXT_SQL, sought) != text &&
 			!strings_contain(names, rows_text(rows, i, 0)))
 			names = lappend(names, rows_text(rows, i, 0));
 	}
 	return names;
+}
+
+/* Those of the identifiers that are for the same tables as "first". */
+static List *
+of_same_tables(const List *identifiers, const Identifier *first)
+{
+	List *same = NIL;
+	ListCell *cell;
+
+	foreach(cell, identifiers)
+	{
+		if (equal(((Identifier *) lfirst(cell))->relids, first->relids))
+			same = lappend(same, lfirst(cell));
+	}
+	return same;
 }
 
 /* Returns the erasure's request as the audit may have it. */
@@ -99,15 +114,17 @@ stored_texts_erase(const List *identifiers, const char *request)
 	List *in_force = NIL;
 	ListCell *cell;
 
-	foreach(cell, identifiers)
+	while (identifiers != NIL)
 	{
-		const Identifier *identifier = lfirst(cell);
-		List *keys = mentions_values(identifier);
+		const Identifier *first = linitial(identifiers);
+		List *same = of_same_tables(identifiers, first);
+		HTAB *sought = mentions_prepare(same);
 
 		for (size_t i = 0; i < lengthof(stored_texts); i++)
-			blank_stored(&stored_texts[i], identifier, keys);
-		in_force = add_in_force(in_force, identifier, keys);
-		request = mentions_blank(request, TEXT_REASON, identifier->columns, keys);
+			blank_stored(&stored_texts[i], first, sought);
+		in_force = add_in_force(in_force, first, sought);
+		request = mentions_blank(request, TEXT_REASON, sought);
+		identifiers = list_difference_ptr(identifiers, same);
 	}
 	foreach(cell, in_force)
 		ereport(WARNING, errmsg("%s still names the erased person", (char *) lfirst(cell)),

@@ -190,6 +190,21 @@ SELECT count(*) FROM retention_apply('bills') \gset
 SELECT is(overdue_seconds, 0::bigint, 'nor in a planned pass') FROM retention_health WHERE policy = 'bills';
 RESET retention.fast_paths;
 
+-- A time in another format, and tables that inherit later.
+CREATE TABLE slips (id int, at bigint);
+INSERT INTO slips VALUES (1, extract(epoch FROM now() - interval '2 years') * 1000), (2, extract(epoch FROM now()) * 1000);
+SELECT retention_keep_at_least('slips', '3 years', 'at', 'epoch_ms', 'tax law') AS slips \gset
+SELECT is(reason, 'tax law', 'a minimum period has its reason') FROM retention_holds WHERE hold_id = :slips;
+CREATE TABLE slips_more () INHERITS (slips);
+INSERT INTO slips_more SELECT 3, at FROM slips WHERE id = 2;
+SELECT barred(s) FROM unnest(ARRAY['DELETE FROM slips WHERE id = 1', 'DELETE FROM slips_more', 'ALTER TABLE slips_more NO INHERIT slips']) s;
+SELECT retention_release(:slips), retention_keep_at_least('slips', '1 year', 'at', 'epoch_ms') AS slips \gset
+SELECT works('DELETE FROM slips WHERE id = 1');
+SELECT barred('DELETE FROM slips');
+SELECT retention_release(:slips), retention_keep_at_least('slips', '1 year', 'at', 'epoch_ms', enforce => false) AS slips \gset
+SELECT works('DELETE FROM slips');
+SELECT retention_release(:slips) \gset
+
 -- A swap by rename.
 CREATE TABLE bills_copy AS TABLE bills;
 ALTER TABLE bills RENAME TO bills_before;

@@ -306,11 +306,21 @@ SELECT retention_release(:hold), erased('authors', '{"id": 7702}') \gset
 SELECT is(remaining($$_retention.override WHERE policy IN ('authors', 'drafts', 'marks')$$, 'dataset_key'), '{"kind": "team", "target": 7702}',
 	'the next call removes them, but not the override of a dataset that only shares the number');
 
+-- A key of two columns is blanked where a text has both, and one value need not be a word.
+CREATE TABLE seats (hall int, phone text);
+SELECT retention_add_policy('seats'), count(retention_release(retention_hold('seats', 'over', condition)))
+FROM unnest(ARRAY[$$hall = 4 AND phone = '+49 30'$$, $$hall = 5 AND phone = '+49 30'$$, $$hall = 4 AND phone = '+49 30 1'$$]) condition \gset
+SELECT erased('seats', '{"hall": 4, "phone": "+49 30"}') \gset
+SELECT bag_eq($$SELECT condition FROM _retention.hold WHERE relation = 'seats'::regclass$$,
+	ARRAY[$$hall = [erased] AND phone = '[erased]'$$, $$hall = 5 AND phone = '+49 30'$$, $$hall = 4 AND phone = '+49 30 1'$$], 'a key of two columns');
+
 -- Other kinds of policy.
 CREATE TABLE scratch (id) AS VALUES (1), (2);
 SELECT is(erased(retention_drop_table_after('scratch', '1 day'), '{"id": 1}'), 'scratch erase 1', 'a TTL serves as a map');
 CREATE TABLE hot (id, day) AS VALUES (1, current_date), (2, current_date);
 SELECT retention_add_policy('hot', partition_by => 'day', expire_after => '7 days', mask_first => true) \gset
+SELECT refuses(format('SELECT erased(''hot'', %L)', jsonb_build_object('day', current_date || ' 10:00')), '"day" has a time', 'a time is not cut to its day');
+SELECT is(erased('hot', jsonb_build_object('day', current_date), dry_run => true), 'hot erase 2', 'a day is a key');
 SELECT is(erased('hot', '{"id": 1}'), 'hot erase 1', 'so does a policy with mask_first');
 SELECT is(remaining('scratch') || '/' || remaining('hot'), '2/2', 'and only that row goes');
 CREATE FOREIGN DATA WRAPPER nowhere;

@@ -20,6 +20,12 @@ DELETE FROM notes;
 SELECT count(*) FROM retention_apply('events') \gset
 SELECT is(verified('events'), '0 1 1 t', 'one that takes it does');
 
+UPDATE events SET at = now() - interval '244 hours' WHERE id = 5;
+SELECT is(verified('events'), '1 1 1 f', 'a row is overdue as soon as three periods have passed');
+SELECT retention_keep_at_least('events', '1 year', 'at', enforce => false) AS hold \gset
+SELECT is(verified('events'), '0 2 1 t', 'unless a minimum period keeps it');
+SELECT retention_release(:hold) \gset
+DELETE FROM events WHERE id = 5;
 INSERT INTO events VALUES (8, now() + interval '50 years');
 SELECT is(verified('events'), '0 1 2 t', 'a row in the far future counts as undated');
 DELETE FROM events WHERE id = 8;

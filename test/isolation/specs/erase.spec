@@ -17,6 +17,7 @@ teardown
 {
 	SET client_min_messages = error;
 	DROP TABLE logins, people, started;
+	DROP FUNCTION IF EXISTS wait_at_gate;
 }
 
 session eraser
@@ -38,6 +39,19 @@ step give_away	{ UPDATE logins SET person = 2 WHERE id = 3; }
 step touch		{ UPDATE people SET id = id WHERE id = 1; }
 step hold		{ SELECT FROM retention_hold('logins', 'lawsuit', 'id = 3'); }
 step commit		{ COMMIT; }
+step small		{ SELECT FROM retention_alter_policy('logins', batch_rows => 1); }
+step batched	{ CALL retention_apply_batched('logins'); }
+
+# A trigger stops the pass in its first batch, until the gate opens.
+session gate
+step close
+{
+	CREATE OR REPLACE FUNCTION wait_at_gate() RETURNS trigger LANGUAGE plpgsql
+		AS 'BEGIN SET LOCAL lock_timeout = 0; PERFORM pg_advisory_xact_lock(1); RETURN OLD; END';
+	CREATE TRIGGER wait_at_gate BEFORE DELETE ON logins FOR EACH ROW EXECUTE FUNCTION wait_at_gate();
+	SELECT FROM pg_advisory_lock(1);
+}
+step open		{ SELECT FROM pg_advisory_unlock(1); }
 
 permutation begin pass erase commit audit
 permutation e_begin erase pass e_commit pass audit
@@ -45,3 +59,5 @@ permutation begin add erase commit audit
 # While it waits for one row, it has no lock on another.
 permutation begin give_away erase touch commit audit
 permutation begin hold erase commit audit
+# A pass that commits its batches has a row of the person's in hand.
+permutation small close batched erase(batched) open audit
