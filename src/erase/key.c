@@ -3,9 +3,12 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "base/role.h"
 #include "base/sqltext.h"
 #include "erase/erasure.h"
 
@@ -38,6 +41,27 @@ value_text(const Column *column, const JsonbValue *value)
 	return text;
 }
 
+/* A date would drop the text's time of day, and a timestamp its zone, and match somebody else. */
+static void
+check_time_fits(const Column *column, const char *text)
+{
+	char *literal = quote_literal_cstr(text);
+	RoleSwitch role;
+	Rows *fits;
+
+	role_enter(&role, GetUserId(), NULL, "UTC");
+	fits = statement_rows(NULL, psprintf("SELECT %s::%s = %s::timestamptz", literal,
+										 sql_type(getBaseType(column->type), -1), literal));
+	role_leave(&role);
+	if (!rows_bool(fits, 0, 0))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg(
+				"the key's value for column \"%s\" has a time or a zone that type %s cannot hold",
+				column->name, format_type_be(column->type)),
+			errhint("Give the value as the column shows it."));
+}
+
 /*
  * Add a column and its value to the key.  The value is read without the column's length or scale,
  * which could cut it down to somebody else's value.
@@ -59,6 +83,8 @@ add_to_key(Erasure *erasure, const char *name, const JsonbValue *value)
 					   format_type_be(column->type)),
 				errhint(KEY_HINT));
 	type = getBaseType(column->type);
+	if (type == DATEOID || type == TIMESTAMPOID)
+		check_time_fits(column, value_text(column, value));
 	erasure->key_columns = lappend(erasure->key_columns, column);
 	erasure->key_values = lappend(
 		erasure->key_values, sql_literal(datum_from_text(value_text(column, value), type), type));
