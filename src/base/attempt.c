@@ -189,7 +189,6 @@ error_rethrow_within(MemoryContext context, const char *prefix, const char *hint
 
 	MemoryContextSwitchTo(context);
 	error = CopyErrorData();
-	FlushErrorState();
 	if (error->sqlerrcode != ERRCODE_QUERY_CANCELED && !error_is_lock_conflict(error))
 	{
 		error->message = psprintf("%s: %s", prefix, error->message);
@@ -197,5 +196,7 @@ error_rethrow_within(MemoryContext context, const char *prefix, const char *hint
 			error->hint = pstrdup(hint);
 	}
 	error->cursorpos = 0;
+	/* Text that the caller built in its PG_CATCH lies in ErrorContext, which this resets. */
+	FlushErrorState();
 	ReThrowError(error);
 }
