@@ -292,6 +292,17 @@ going_sql(Statement *statement, Store *going, Store *reliable)
 		statement_source(statement, going), statement_source(statement, reliable));
 }
 
+static bool
+has_several_links(const Graph *graph)
+{
+	for (int i = 1; i <= graph->related_count; i++)
+	{
+		if (graph_table(graph, i)->several_links)
+			return true;
+	}
+	return false;
+}
+
 /*
  * Rows (unit, other, reason, hold, cascades): the unit stays for "reason", or else can go only if
  * "other" does.  If "among" is not NULL, only the children in that set count.
@@ -316,6 +327,11 @@ find_needs(const RelatedRows *reach, const Link *link, const KeptSearch *search,
 				REASON_REFERENCED, hold, parents, link->source, related_rows_match_sql(link)));
 	if (link->kind == LINK_RESTRICT && search->reliable != NULL)
 		goes = sql_and(goes, "(s.unit = p.unit OR s.reliable)");
+	/* A row that goes with its parent's unit needs no other unit that reaches it too. */
+	if (going != NULL && link->child->number > 0 && has_several_links(reach->rule->graph))
+		condition = sql_and(condition, psprintf("NOT EXISTS (SELECT FROM %s own WHERE " SAME_ROW(
+													"own") " AND own.unit = p.unit)",
+												statement_source(statement, going)));
 	if (among != NULL)
 		condition =
 			sql_and(condition, psprintf("(t.tableoid, t.ctid) IN (SELECT heap, tid FROM %s)",

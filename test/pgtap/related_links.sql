@@ -75,6 +75,16 @@ SELECT retention_alter_policy('users'), retention_add_related('users', 'messages
 SELECT retention_remove_related('users', 'messages') \gset
 SELECT is(links('messages'), NULL, 'without via and join_on, all are removed');
 
+CREATE TABLE teams (id int PRIMARY KEY, at timestamptz);
+INSERT INTO teams VALUES (1, '2020-01-01'), (2, '2020-01-01');
+CREATE TABLE games (home int REFERENCES teams, guest int);
+CREATE TABLE fans (team int REFERENCES teams);
+INSERT INTO games VALUES (1, 2);
+INSERT INTO fans VALUES (2);
+SELECT yearly('teams'), retention_add_related('teams', 'games', 'home::text = id::text'), retention_add_related('teams', 'games', 'guest = id') \gset
+SELECT purged('teams') \gset
+SELECT is(remaining('teams'), '2', 'a unit that takes a row itself does not wait for another that would take it too');
+
 -- Expressions
 CREATE TABLE logins (id, email, at) AS VALUES (1, 'A@x', timestamptz '2020-01-01'), (2, 'a@X', t0()), (3, 'B@x', '2020-01-01');
 CREATE TABLE notes (id, kind, email) AS VALUES (1, 'a, b', 'a@x'), (2, 'a, b', 'b@X'), (3, 'c', 'b@x');
