@@ -9,7 +9,7 @@ JOB_SECONDS=600
 
 # conda-forge has neither pgTAP nor the Perl modules; Debian's suit every version.
 prepare_suites() {
-	local packages=(libtap-parser-sourcehandler-pgtap-perl libipc-run-perl faketime)
+	local packages=(libtap-parser-sourcehandler-pgtap-perl libipc-run-perl)
 	local major=$MACHINE_MAJOR
 	if [[ $PG_CONFIG == "$DEBIAN_PREFIX"/* ]]; then
 		major=$PG_MAJOR

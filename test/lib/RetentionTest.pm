@@ -57,14 +57,15 @@ sub start_node
 	return $node;
 }
 
-# A running standby of a node that has "streaming => 1".
+# A running standby of a node that has "streaming => 1", with more lines for postgresql.conf if given.
 sub start_standby
 {
-	my ($primary, $name) = @_;
+	my ($primary, $name, $conf) = @_;
 	my $standby = PostgreSQL::Test::Cluster->new($name);
 
 	$primary->backup($name);
 	$standby->init_from_backup($primary, $name, has_streaming => 1);
+	$standby->append_conf('postgresql.conf', $conf) if defined $conf;
 	$standby->start;
 	return $standby;
 }

@@ -12,15 +12,45 @@ use RetentionTest;
 
 our @EXPORT =    ## no critic (ProhibitAutomaticExportation)
   qw(start_worker_node run_sql add_events health configure wait_for_purge wait_for_progress
-  audit_is_exact server_log wait_for_worker);
+  audit_is_exact server_log wait_for_worker start_shifted_node shift_clock);
+
+my $WORKER_CONF = "retention.naptime = '200ms'\nlog_statement = none\n";
 
 # A node that runs the worker.  Options as for new_node.
 sub start_worker_node
 {
 	my ($name, %options) = @_;
 
-	return start_node($name, %options, preload => 1,
-		conf => "retention.naptime = '200ms'\nlog_statement = none\n" . ($options{conf} // q{}));
+	return start_node($name, %options, preload => 1, conf => $WORKER_CONF . ($options{conf} // q{}));
+}
+
+# The same, with a clock that is so many seconds ahead of the real one.
+sub start_shifted_node
+{
+	my ($name, $seconds, %options) = @_;
+	my $node = new_node($name, %options, preload => 1, conf => $WORKER_CONF . ($options{conf} // q{}));
+	my $library = $node->basedir . '/shifted_clock.so';
+
+	PostgreSQL::Test::Utils::system_or_bail(qw(cc -shared -fPIC test/lib/shifted_clock.c -o), $library);
+	shift_clock($node, $seconds);
+	{
+		local @ENV{qw(LD_PRELOAD CLOCK_SHIFT)} = ($library, $node->basedir . '/shift');
+		local $ENV{ASAN_OPTIONS} = ($ENV{ASAN_OPTIONS} // q{}) . ':verify_asan_link_order=0';
+		$node->start;
+	}
+	run_sql($node, 'CREATE EXTENSION retention');
+	return $node;
+}
+
+# Changes that number, at once for all processes of the node.
+sub shift_clock
+{
+	my ($node, $seconds) = @_;
+	my $link = $node->basedir . '/shift';
+
+	symlink $seconds, "$link.new" or croak "cannot make a link: $!";
+	rename "$link.new", $link or croak "cannot set the clock: $!";
+	return;
 }
 
 sub run_sql

@@ -1,34 +1,19 @@
-# A server whose clock jumps loses nothing, and carries on once the clock is put back.  libfaketime
-# shifts the clock of this server alone.
+# A server whose clock jumps loses nothing, and carries on once the clock is put back.
 
 use strict;
 use warnings;
 
-use Carp qw(croak);
-use PostgreSQL::Test::Utils qw(append_to_file);
 use RetentionTest;
 use Test::More;
-use Time::HiRes qw(usleep);
 use WorkerTest;
 
-my ($library) = glob '/usr/lib/*/faketime/libfaketime.so.1';
-plan skip_all => 'faketime is not installed' if !$library;
+my $node = start_shifted_node('main', 0, conf => 'autovacuum = off');
 
-my $node = new_node('main', conf => "retention.naptime = '200ms'\nautovacuum = off");
-
-# Before version 16, workers are forked inside select(), where libfaketime is off, and keep the real
-# time.  There a job stands in for the worker.
-my $has_worker = $node->pg_version >= 16;
-$node->append_conf('postgresql.conf', "shared_preload_libraries = 'retention'") if $has_worker;
-my $offset = $node->basedir . '/offset';
-
-sub shift_clock
+sub shift_days
 {
 	my ($days) = @_;
 
-	append_to_file("$offset.new", "+${days}d\n");
-	rename "$offset.new", $offset or die "cannot set the clock: $!\n";
-	return;
+	return shift_clock($node, $days * 24 * 3600);
 }
 
 sub sql
@@ -42,24 +27,11 @@ sub sql
 sub wait_for_rows
 {
 	my ($table, $count) = @_;
-	my $job = $has_worker ? q{} : 'SET client_min_messages = error; CALL retention_apply_batched(due_only => true);';
 
-	for (1 .. 600)
-	{
-		return if sql("$job SELECT count(*) FROM $table") == $count;
-		usleep(100_000);
-	}
-	croak "$table never had $count rows";
+	return wait_until($node, "SELECT count(*) = $count FROM $table");
 }
 
-shift_clock(0);
-{
-	local @ENV{qw(LD_PRELOAD FAKETIME_TIMESTAMP_FILE FAKETIME_NO_CACHE DONT_FAKE_MONOTONIC NO_FAKE_STAT)} =
-	  ($library, $offset, 1, 1, 1);
-	local $ENV{ASAN_OPTIONS} = ($ENV{ASAN_OPTIONS} // q{}) . ':verify_asan_link_order=0';
-	$node->start;
-}
-sql(q{CREATE EXTENSION retention; ALTER DATABASE postgres SET retention.keep_audit = '1 year'});
+sql(q{ALTER DATABASE postgres SET retention.keep_audit = '1 year'});
 add_events($node, 'events', 5, q{run_every => '200 ms'});
 add_events($node, 'held', 5, 'manual => true');
 sql(q{SELECT retention_hold('held', 'case', until => now() + '10 days');
@@ -72,8 +44,8 @@ my $OLDEST = 'SELECT (SELECT min(started_at) FROM retention_passes), (SELECT min
 my $oldest = sql($OLDEST);
 
 subtest 'ten years ahead' => sub {
-	shift_clock(3650);
-	wait_for_worker($node) if $has_worker;
+	shift_days(3650);
+	wait_for_worker($node);
 	is(sql($STATES), 'stopped stopped stopped', 'all policies are stopped');
 	like(health($node, 'events', 'problem'), qr/the clock is far past/, 'and say why');
 	like(($node->psql('postgres', 'CALL retention_apply_batched(due_only => true)'))[2],
@@ -88,14 +60,14 @@ subtest 'ten years ahead' => sub {
 };
 
 subtest 'put back' => sub {
-	shift_clock(0);
+	shift_days(0);
 	sql(q{INSERT INTO events (at) VALUES (now() - interval '9 days')});
 	wait_for_rows('events', 10);
 	unlike(sql($STATES), qr/stopped/, 'the schedule carries on');
 };
 
 subtest 'too little to stop a manual policy' => sub {
-	shift_clock(100);
+	shift_days(100);
 	is(sql(q{SELECT status, row_count FROM retention_apply('held'); SELECT in_force FROM retention_holds}),
 		"done|0\nt", 'a hold does not end by a clock that other policies doubt');
 };
@@ -103,12 +75,12 @@ subtest 'too little to stop a manual policy' => sub {
 subtest 'resumed by name, and then put back' => sub {
 	sql(q{SELECT retention_resume('events')});
 	wait_for_rows('events', 0);
-	shift_clock(0);
+	shift_days(0);
 	sql(q{INSERT INTO events (at) VALUES (now() - interval '9 days')});
 	wait_for_rows('events', 0);
-	shift_clock(100);
+	shift_days(100);
 	is(health($node, 'events', 'state'), 'stopped', 'the schedule goes on, and the next jump is noticed');
-	shift_clock(0);
+	shift_days(0);
 };
 
 subtest 'a weekly job that dies' => sub {
@@ -116,14 +88,14 @@ subtest 'a weekly job that dies' => sub {
 	add_events($node, 'weekly', 1, 'manual => true');
 	for my $day (0, 7, 14)
 	{
-		shift_clock($day);
+		shift_days($day);
 		sql(q{CALL retention_apply_batched('weekly')});
 	}
-	shift_clock(14 + 20);
+	shift_days(14 + 20);
 	is(health($node, 'weekly', 'state'), 'ok', 'is not behind within three gaps');
-	shift_clock(14 + 22);
+	shift_days(14 + 22);
 	is(health($node, 'weekly', 'state'), 'behind', 'but after them');
-	shift_clock(14 + 401);
+	shift_days(14 + 401);
 	is(health($node, 'weekly', 'state'), 'stopped', 'and is stopped after 400 days');
 };
 

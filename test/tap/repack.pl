@@ -9,7 +9,7 @@ use RetentionTest;
 use Test::More;
 use Time::HiRes qw(usleep);
 
-my $node = start_races(conf => 'max_prepared_transactions = 1');
+my $node = start_races(streaming => 1, conf => 'max_prepared_transactions = 1');
 my $FIX = q{SELECT fix FROM retention_space WHERE relation = '"it''s big"'::regclass};
 my $BLOCKER = q{SELECT blocked_by FROM retention_space WHERE relation = '"it''s big"'::regclass};
 
@@ -32,6 +32,18 @@ is(sql($BLOCKER), q{}, 'one that is younger is not');
 sql(q{LOCK "it's big"}, $reader);
 is(sql($BLOCKER), 'an exclusive lock on the table', 'the view waits for no lock');
 close_session($reader);
+
+# A standby's feedback stays in its slot when the standby is gone.
+my $SLOT = q{FROM pg_replication_slots WHERE slot_name = 'forgotten'};
+sql(q{SELECT pg_create_physical_replication_slot('forgotten', true)});
+my $standby = start_standby($node, 'standby', "primary_slot_name = forgotten\nhot_standby_feedback = on");
+wait_until($node, "SELECT xmin IS NOT NULL $SLOT");
+$standby->stop('immediate');
+wait_until($node, "SELECT NOT active $SLOT");
+sql(q{DELETE FROM "it's big" WHERE id = 1});
+is(sql($BLOCKER), 'replication slot forgotten', 'a slot is named');
+sql(q{SELECT pg_drop_replication_slot('forgotten')});
+is(sql($BLOCKER), q{}, 'until it is dropped');
 
 # Its statements show in pg_stat_activity as "pg_repack".
 sub start_repack

@@ -5,9 +5,12 @@ use warnings;
 
 use RetentionTest;
 use Test::More;
+use Time::Local qw(timegm);
 use WorkerTest;
 
-my $node = start_worker_node('main', conf => "timezone = 'UTC'");
+# Saturday, 30 March 2030.  At 01:00 UTC on the next day, Berlin's clocks go from 02:00 to 03:00.
+my $SATURDAY = timegm(0, 0, 0, 30, 2, 2030);
+my $node = start_shifted_node('main', $SATURDAY + 12 * 3600 - time);
 my $SOON = q{run_every => '100 ms'};
 my $SLOW = 'batch_rows => 10, rows_per_second => 100';
 
@@ -62,6 +65,45 @@ subtest 'a time_limit' => sub {
 	}
 	is(run_sql($node, q{SELECT count(*) FROM retention_passes WHERE policy = 'b_small' AND status = 'done' AND batch_count > 1}),
 		1, 'gives a small policy its turn beside a large backlog');
+};
+
+# Lets the clock run through this time, in hours from the start of Saturday in UTC.
+sub live_through
+{
+	my ($hours) = @_;
+	my $moment = $SATURDAY + $hours * 3600;
+
+	shift_clock($node, $moment - 1 - time);
+	wait_until($node, "SELECT now() > to_timestamp($moment)");
+	return;
+}
+
+subtest 'midnight and daylight saving' => sub {
+	my $PASSES = q{FROM retention_passes WHERE policy = 'night'};
+
+	run_sql($node, 'DROP TABLE a_large, b_small');
+	add_events($node, 'night', 50000, "$SOON, $SLOW, run_between => 'Sat 23:00-03:30 Europe/Berlin'");
+	add_events($node, 'dawn', 5, "$SOON, time_zone => 'Europe/Berlin', run_between => 'Sun 04:00-04:30'");
+	live_through(22);
+	wait_for_progress($node, 'night');
+	for my $case ([ 23, 'midnight' ], [ 25, 'the change of the clocks' ])
+	{
+		live_through($case->[0]);
+		my $rows = run_sql($node, 'SELECT count(*) FROM night');
+		wait_until($node, "SELECT count(*) < $rows - 10 FROM night");
+		is(run_sql($node, "SELECT status $PASSES"), 'running', "one pass goes on through $case->[1]");
+	}
+	live_through(25.5);
+	wait_until($node, "SELECT bool_and(status <> 'running') $PASSES");
+	is(run_sql($node, "SELECT status, detail ~ 'window .* closed', to_char(finished_at, 'HH24:MI') >= '01:30' $PASSES"),
+		'more|t|t', 'and ends at 03:30 by the new time');
+	is(audit_is_exact($node, 'night', 50000), 't', 'with an exact audit');
+	is(health($node, 'night', 'next_run'), '2030-04-06 21:00:00+00', 'the next window is by the new time too');
+	is(run_sql($node, 'SELECT count(*) FROM dawn'), 15, 'a later window has not opened');
+	live_through(26);
+	wait_for_purge($node, 'dawn');
+	is(run_sql($node, q{SELECT extract(hour FROM min(started_at)) FROM retention_passes WHERE policy = 'dawn'}),
+		2, 'until 04:00 by the new time');
 };
 
 unlike(server_log($node), qr/ERROR|WARNING|terminated by signal/, 'the log is clean');
