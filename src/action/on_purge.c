@@ -109,7 +109,8 @@ bind_statement(Rule *rule, const Table *table, const char *sql)
 	rule_note(rule,
 			  table->number == 0 ? "on_purge"
 								 : psprintf("on_purge of a related table#%u", table->relid),
-			  &(Expression){.fingerprint = statement->fingerprint,
+			  &(Expression){.node = statement->node,
+							.fingerprint = statement->fingerprint,
 							.ambiguous_date = statement->ambiguous_date,
 							.users_code = true});
 	return on_purge;

@@ -103,11 +103,13 @@ policy_default_name(Oid relid)
 }
 
 /* policy_find() reads these columns last. */
-#define STANDING_FIELDS                                                                            \
-	"g.restored_from, p.paused_with_all, coalesce(p.waiting_since, '-infinity'), "                 \
-	"coalesce(g.waiting_until, '-infinity'), coalesce(g.clock_limit, 'infinity'), "                \
-	"(SELECT t.name FROM _retention.policy t WHERE t.name = p.template AND t.template_version <> p.copied_version)"
-#define STANDING_FIELD_COUNT 6
+#define STANDING_FIELDS                                                                                               \
+	"g.restored_from, p.paused_with_all, coalesce(p.waiting_since, '-infinity'), "                                    \
+	"coalesce(g.waiting_until, '-infinity'), coalesce(g.clock_limit, 'infinity'), "                                   \
+	"(SELECT t.name FROM _retention.policy t WHERE t.name = p.template AND t.template_version <> p.copied_version), " \
+	"(SELECT nspname::text FROM _retention.policy t, pg_class c, pg_namespace n WHERE t.name = p.template AND "       \
+	"p.copied_version IS NOT NULL AND c.oid = t.relation::oid AND n.oid = c.relnamespace)"
+#define STANDING_FIELD_COUNT 7
 
 static void
 read_standing(const Rows *rows, Policy *policy)
@@ -121,6 +123,7 @@ read_standing(const Rows *rows, Policy *policy)
 	policy->waiting_until = rows_int(rows, 0, first + 3);
 	policy->clock_limit = rows_int(rows, 0, first + 4);
 	policy->missed_template = rows_text(rows, 0, first + 5);
+	policy->template_schema = rows_text(rows, 0, first + 6);
 }
 
 static Policy *

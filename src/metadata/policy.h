@@ -37,6 +37,7 @@ typedef struct Policy
 	TimestampTz waiting_since; /* NO_TIME unless it has had a wait */
 	TimestampTz waiting_until; /* NO_TIME if it has had none, or that was ended */
 	TimestampTz clock_limit;   /* it is stopped after this */
+	char *template_schema;	   /* that of the template which it follows, or NULL */
 	char *missed_template;	   /* the template whose last change it could not take, or NULL */
 
 	List *fingerprint; /* of char *; see rule_note() */

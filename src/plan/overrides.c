@@ -93,7 +93,8 @@ overrides_bind(Rule *rule)
 	query = expression_check_query("overrides_from", sql);
 	check_result(rule, query);
 	rule_note(rule, "overrides_from",
-			  &(Expression){.fingerprint = fingerprint_of((Node *) query, InvalidOid, sql),
+			  &(Expression){.node = (Node *) query,
+							.fingerprint = fingerprint_of((Node *) query, InvalidOid, sql),
 							.users_code = true});
 }
 

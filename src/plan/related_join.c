@@ -201,6 +201,7 @@ related_join_bind(Rule *rule, Link *link)
 											 : InvalidOid);
 		joins |= child->columns != NIL && parent->columns != NIL;
 		meanings = lappend(lappend(meanings, child->fingerprint), parent->fingerprint);
+		noted.node = (Node *) list_make3(noted.node, child->node, parent->node);
 		noted.functions =
 			list_concat(list_concat(noted.functions, child->functions), parent->functions);
 		noted.users_code |= child->users_code || parent->users_code;

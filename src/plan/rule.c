@@ -15,6 +15,7 @@ rule_note(Rule *rule, const char *label, const Expression *expression)
 		return;
 	rule->fingerprint =
 		lappend(rule->fingerprint, psprintf("%s=%s", label, expression->fingerprint));
+	rule->nodes = lappend(rule->nodes, expression->node);
 	rule->relations = list_concat_unique_oid(rule->relations, expression->relations);
 	rule->functions = list_concat_unique_oid(rule->functions, expression->functions);
 	rule->reads_other_rows |= expression->reads_other_rows;

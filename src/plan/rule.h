@@ -91,6 +91,7 @@ typedef struct Rule
 	List *widened_holds;   /* of Hold: their conditions are set aside */
 	List *relations;	   /* the OIDs of the tables that expressions read */
 	List *functions;	   /* and of the users' functions that they call */
+	List *nodes;		   /* its analysed expressions and statements, without the holds */
 	List *fingerprint;	   /* of "label=meaning" */
 	bool users_code;
 	const char *ambiguous_date; /* of any expression */

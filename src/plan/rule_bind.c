@@ -25,6 +25,7 @@
 #include "plan/rule_time.h"
 #include "plan/rule_undo.h"
 #include "plan/swap.h"
+#include "plan/template_reach.h"
 
 static void
 note_columns(Rule *rule, const char *label, const List *columns)
@@ -189,6 +190,9 @@ rule_check_fingerprint(const Rule *rule)
 	if (policy_is_unfit(rule->policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
 				errmsg("it did not fit its table when it was dumped or resumed"));
+	/* A view or a function can be replaced without a change to the fingerprint. */
+	if (rule->policy->template_schema != NULL)
+		template_check_reach(rule, rule->policy->template_schema);
 	foreach(now, rule->fingerprint)
 	{
 		const char *entry = lfirst(now);

@@ -6,14 +6,17 @@
 #include "fmgr.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "base/attempt.h"
 #include "base/expression.h"
 #include "base/period.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "metadata/private.h"
 #include "metadata/visibility.h"
 #include "policy/definition.h"
+#include "policy/tenant.h"
 
 typedef struct Respelling
 {
@@ -130,6 +133,35 @@ definition_of_override(const Policy *policy, const Override *override)
 				 override->forever ? ", forever => true" : ""));
 }
 
+/* The call that makes it a template, and those that leave out the tenants whose copy was removed.
+ */
+static List *
+template_calls(const Policy *policy)
+{
+	Rows *rows = catalog_query(
+		"SELECT template_schemas, nspname::text, c.oid FROM _retention.policy p LEFT JOIN (pg_namespace n "
+		"JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = $2::name) ON nspname = ANY (template_skips) "
+		"WHERE p.name = $1 AND template_schemas IS NOT NULL ORDER BY 2",
+		"tt", policy->name, get_rel_name(policy->relid));
+	Tenant tenant = {.template = policy,
+					 .home = get_namespace_name(get_rel_namespace(policy->relid))};
+	List *calls;
+
+	if (rows->count == 0)
+		return NIL;
+	calls =
+		list_make1(definition_call("use_as_template", policy->name,
+								   psprintf(", %s", quote_literal_cstr(rows_text(rows, 0, 0)))));
+	for (int i = 0; i < rows->count && (tenant.schema = rows_text(rows, i, 1)) != NULL; i++)
+	{
+		char *name = tenant_policy_name(&tenant, rows_oid(rows, i, 2));
+
+		if (policy_find(name) == NULL)
+			calls = lappend(calls, definition_call("remove_policy", name, ", if_exists => true"));
+	}
+	return calls;
+}
+
 static void
 respell(void *arg)
 {
@@ -215,6 +247,7 @@ retention_definition(PG_FUNCTION_ARGS)
 		update_join_names(policy, related, links);
 		calls = lappend(calls, definition_of_related(policy, related));
 	}
+	calls = list_concat(calls, template_calls(policy));
 	PG_RETURN_TEXT_P(cstring_to_text(strings_join(calls, "\n")));
 }
 

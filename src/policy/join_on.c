@@ -48,7 +48,7 @@ split(const char *typed, char separator)
 	return items;
 }
 
-/* Such a side is taken for a column, so that a slip gets the list of the table's. */
+/* A single word is taken for a column, so that the error for a typo lists the table's columns. */
 static bool
 is_one_word(const char *typed)
 {
@@ -149,8 +149,7 @@ default_join(Related *related, Oid parent, const Policy *policy)
 				"Give join_on, as in 'related_column = parent_column', or via for another parent."));
 }
 
-/* Give "related", which has its table and its via, the join that was typed; or with NULL the
- * default. */
+/* Fill in the join of "related", which has its table and its via.  NULL gives the default join. */
 void
 join_on_read(Related *related, const Policy *policy, const char *typed)
 {

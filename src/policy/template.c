@@ -99,7 +99,7 @@ store_copy(const Spread *spread, Policy *copy, const Policy *before)
 	tenant_copy_options(&spread->tenant, copy);
 	replace_related(&spread->tenant, copy);
 	rule = approve_rule(copy, before);
-	tenant_check_names(&spread->tenant, copy);
+	tenant_check_names(&spread->tenant, rule);
 	if (before != NULL)
 		approve_store_change(before, rule, "changed by its template");
 	else
@@ -140,8 +140,7 @@ store_copy_and_unlock(const Spread *spread, Policy *copy, const Policy *before)
 static Policy *
 new_copy(const Tenant *tenant)
 {
-	Oid relid = get_relname_relid(get_rel_name(tenant->template->relid),
-								  get_namespace_oid(tenant->schema, false));
+	Oid relid = tenant_namesake(tenant, tenant->template->relid);
 	char *name;
 	Policy *policy;
 

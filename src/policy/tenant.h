@@ -6,6 +6,7 @@
 
 #include "metadata/policy.h"
 #include "metadata/related.h"
+#include "plan/rule.h"
 
 typedef struct Tenant
 {
@@ -15,11 +16,16 @@ typedef struct Tenant
 	const char *schema; /* this one's */
 } Tenant;
 
+extern bool tenant_is_templates(const Tenant *tenant, Oid relid);
+extern Oid tenant_namesake(const Tenant *tenant, Oid relid);
+
 /* Each raises an error that says why the tenant does not fit. */
 extern Oid tenant_table(const Tenant *tenant, Oid relid);
 extern char *tenant_policy_name(const Tenant *tenant, Oid relid);
 extern void tenant_copy_options(const Tenant *tenant, Policy *copy);
 extern List *tenant_related(const Tenant *tenant);
-extern void tenant_check_names(const Tenant *tenant, const Policy *copy);
+
+/* tenant_check.c */
+extern void tenant_check_names(const Tenant *tenant, const Rule *rule);
 
 #endif

@@ -65,4 +65,43 @@ SELECT is(remaining('k_b.docs'), '1', 'the copy purges under undo_for');
 SELECT count(*) FROM retention_restore('k_b.docs', since => now() - interval '1 hour') \gset
 SELECT is(remaining('k_b.docs'), '1 3', 'the copy''s purge can be undone');
 
+-- What a tenant's views and functions, types and strings still take from the template's schema.
+SET check_function_bodies = off;
+SELECT format($$CREATE SCHEMA %1$I; CREATE TYPE %1$I.kind AS ENUM (%2$L); CREATE TABLE %1$I.pins (id) AS VALUES (%2$s);
+                CREATE TABLE %1$I.s AS SELECT n AS id, date '2020-01-01' AS at, NULL::r_a.kind FROM generate_series(1, 3) n;
+                CREATE VIEW %1$I.kept AS TABLE %1$I.pins;
+                CREATE FUNCTION %1$I.pinned(int) RETURNS boolean LANGUAGE sql STABLE AS 'SELECT $1 IN (TABLE kept)'$$, name, n)
+FROM unnest('{r_a,r_b}'::text[]) WITH ORDINALITY t (name, n) \gexec
+CREATE FUNCTION public.relay(int) RETURNS boolean LANGUAGE sql IMMUTABLE RETURN $1 IN (TABLE r_a.pins);
+SELECT retention_add_policy('r_a.s', time_column => 'at', expire_after => '1 day', search_path => 'r_a, public',
+                            keep_if => $$pinned(id) OR (kind = '1') IS TRUE$$),
+       retention_use_as_template('r_a.s', 'r_*'), retention_resume('r_b.s') \gset
+SELECT refuses(change || $$; SELECT purged('r_b.s')$$, 'broken.*' || cause, 'a copy takes no row while ' || description)
+FROM (VALUES ('RETURN $1 IN (TABLE r_a.pins)', 'r_a.pins.*through r_b.pinned', 'its function reads the template''s table'),
+             ($$AS 'SELECT $1 IN (TABLE "r_a" . PINS)'$$, 'r_a.pins', 'it does so in a body of text'),
+             ($$SET search_path = r_a AS 'SELECT $1 IN (TABLE pins)'$$, 'r_a.pins', 'it has the template''s path'),
+             ($$AS 'SELECT r_a.pinned($1)'$$, 'r_a.pinned', 'it calls the template''s function'),
+             ($$AS 'SELECT relay($1)'$$, 'r_a.pins', 'a shared function reads for it'),
+             ($$AS $f$SELECT query_to_xml(format('TABLE %I.pins', 'r_a'), true, true, '') IS NULL$f$ $$, 'r_a', 'it has the schema in a string')
+     ) v (body, cause, description),
+     concat('CREATE OR REPLACE FUNCTION r_b.pinned(int) RETURNS boolean LANGUAGE sql STABLE ', body) change;
+SELECT refuses($$CREATE OR REPLACE VIEW r_b.kept AS TABLE r_a.pins; SELECT purged('r_b.s')$$, 'r_a.pins', 'or while its view does');
+SELECT purged('r_b.s') \gset
+SELECT is(remaining('r_b.s'), '2', 'otherwise it goes by its own, and a column may have the template''s type');
+
+SELECT retention_alter_policy('r_a.s', keep_if => $$pg_relation_size('R_A.pins') > 0$$) \gset
+SELECT matches(trouble('r_a.s'), 'r_b .*r_a.pins, which is the template''s', 'a regclass does not name the template''s table');
+SELECT retention_alter_policy('r_a.s', keep_if => $$query_to_xml('TABLE R_A.pins', true, true, '') IS NULL$$) \gset
+SELECT matches(trouble('r_a.s'), 'r_b .*r_a.pins', 'nor does a query in a string');
+
+CREATE TABLE public.s (LIKE r_b.s);
+CREATE TYPE public.spared AS ENUM ('1');
+SELECT retention_remove_policy('r_a.s'), retention_remove_policy('r_b.s') \gset
+SELECT retention_add_policy('public.s', time_column => 'at', expire_after => '1 day', keep_if => 'id::text = ANY (enum_range(NULL::spared)::text[])'),
+       retention_use_as_template('s', 'r_b') \gset
+SELECT matches(trouble('s'), 'r_b .*type public.spared', 'the labels of an enum in public do not stand in for the tenant''s');
+CREATE TYPE r_b.spared AS ENUM ('2');
+SELECT retention_use_as_template('s', 'r_b'), retention_resume('r_b.s'), purged('r_b.s') \gset
+SELECT is(remaining('r_b.s'), '2', 'its own do');
+
 SELECT * FROM finish();

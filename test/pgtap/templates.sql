@@ -52,13 +52,21 @@ SELECT retention_alter_policy('t_B b.scans', expire_after => '5 years'), retenti
 SELECT is(remaining('retention_policies', $$concat_ws(',', policy, expire_after, template)$$ || ' COLLATE "C"'),
     't_B b.scans,5 years t_a.scans,2 years', 'an altered copy is cut loose, and a removed one stays away');
 
+CALL tenant('t_c', 1);
+ALTER TABLE t_c.scans ADD starred boolean;
+SELECT definition FROM retention_policies WHERE policy = 't_a.scans' \gset
+SELECT retention_remove_policy('t_a.scans') \gset
+SELECT lives_ok(:'definition', 'the definition of a template runs');
+SELECT lives_ok(string_agg(definition, ''), 'again, with those of its copies') FROM retention_policies;
+SELECT is(remaining('copies', 'policy'), 't_c.scans', 'it is a template again, and a removed copy still stays away');
+
 SELECT refuses($$SELECT retention_add_related('t_a.scans', 'public.findings', join_on => 'id')$$, 'outside its schema', 'tenants share no related table');
 SELECT refuses($$SELECT retention_alter_policy('t_a.scans', keep_if => 'id::text = ''t_a''')$$, 'names its schema', 'nor the template''s name as a value');
 SELECT refuses($$SELECT retention_use_as_template('t_a.scans', ' ')$$, 'empty', 'an empty pattern');
 SELECT retention_use_as_template('t_a.scans', 'x*') \gset
 SELECT matches(trouble('t_a.scans'), 'matches no other schema', 'a pattern that matches nothing');
 SELECT retention_use_as_template('t_a.scans', NULL), retention_resume('t_a.scans') \gset
-SELECT is(trouble('t_a.scans'), 'ok', 'NULL ends it');
+SELECT is(trouble('t_a.scans'), 'never run', 'NULL ends it');
 
 -- A template in "public", which stays on the path.
 CALL tenant('u_own', 1);
