@@ -47,10 +47,7 @@ static const char *const tables_sql =
 	"  AND pg_has_role($1, c.relowner, 'USAGE') "
 	"  AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass "
 	"                  AND objid = c.oid AND deptype = 'e') "
-	"  AND c.oid NOT IN (WITH RECURSIVE reached (id) AS ("
-	"    SELECT relation::oid FROM _retention.policy UNION "
-	"    SELECT relation::oid FROM _retention.related UNION "
-	"    SELECT inhrelid FROM pg_inherits JOIN reached ON inhparent = id) TABLE reached) "
+	"  AND c.oid NOT IN (SELECT id FROM _retention.reached) "
 	"ORDER BY bytes DESC, c.relname, c.oid";
 
 enum

@@ -67,7 +67,7 @@ standing_why_waiting(const Policy *policy)
 {
 	if (policy->waiting_until <= GetCurrentTimestamp())
 		return NULL;
-	return psprintf("the policy has changed, and waits until %s, or for a pass or "
+	return psprintf("the policy is new or has changed, and waits until %s, or for a pass or "
 					"retention_resume() by name",
 					timestamptz_to_str(policy->waiting_until));
 }

@@ -52,7 +52,7 @@ CREATE VIEW retention_health WITH (security_barrier) AS
 				ELSE 'the policy is paused, and waits for retention_resume()' END
 			WHEN 'broken' THEN f.fault
 			WHEN 'waiting' THEN pg_catalog.format(
-				'the policy has changed, and waits until %s, or for a pass or retention_resume() by name',
+				'the policy is new or has changed, and waits until %s, or for a pass or retention_resume() by name',
 				pg_catalog.date_trunc('second', g.waiting_until))
 			ELSE nullif(pg_catalog.concat_ws('; ',
 				CASE

@@ -27,7 +27,8 @@ CREATE FUNCTION _retention.shell_word(word text) RETURNS text
 	RETURN CASE WHEN word ~ '^[A-Za-z0-9_.]+$' THEN word
 				ELSE '''' || pg_catalog.replace(word, '''', $$'"'"'$$) || '''' END;
 
-CREATE VIEW retention_space WITH (security_barrier) AS
+-- The tables whose rows a policy takes.  "as_part": only by inheritance or a cascade.
+CREATE VIEW _retention.reached AS
 	WITH RECURSIVE step (parent, child, is_key) AS (
 		SELECT inhparent, inhrelid, false FROM pg_catalog.pg_inherits
 		UNION ALL
@@ -39,12 +40,16 @@ CREATE VIEW retention_space WITH (security_barrier) AS
 		FROM _retention.related r JOIN _retention.policy p ON p.name = r.policy
 		UNION
 		SELECT child, deletes, true FROM reached JOIN step ON parent = id AND (deletes OR NOT is_key)
-	), listed AS MATERIALIZED (
+	)
+	SELECT id, pg_catalog.bool_and(as_part) AS as_part FROM reached GROUP BY id;
+
+CREATE VIEW retention_space WITH (security_barrier) AS
+	WITH reached AS MATERIALIZED (TABLE _retention.reached), listed AS MATERIALIZED (
 		SELECT c.oid, c.relkind, pg_catalog.format('%I.%I', n.nspname, c.relname) COLLATE "default" AS name,
 			_retention.total_bytes(c.oid) AS total_bytes
 		FROM pg_catalog.pg_class c
 		JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		JOIN (SELECT id, pg_catalog.bool_and(as_part) AS as_part FROM reached GROUP BY id) r ON r.id = c.oid
+		JOIN reached r ON r.id = c.oid
 		WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND _retention.may_monitor(c.relowner)
 			AND NOT (r.as_part AND EXISTS (SELECT FROM pg_catalog.pg_inherits
 				WHERE c.relispartition AND inhrelid = c.oid AND inhparent IN (SELECT id FROM reached)))

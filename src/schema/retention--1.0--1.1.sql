@@ -672,7 +672,7 @@ CREATE OR REPLACE VIEW retention_health WITH (security_barrier) AS
 				ELSE 'the policy is paused, and waits for retention_resume()' END
 			WHEN 'broken' THEN f.fault
 			WHEN 'waiting' THEN pg_catalog.format(
-				'the policy has changed, and waits until %s, or for a pass or retention_resume() by name',
+				'the policy is new or has changed, and waits until %s, or for a pass or retention_resume() by name',
 				pg_catalog.date_trunc('second', g.waiting_until))
 			ELSE nullif(pg_catalog.concat_ws('; ',
 				CASE
@@ -760,7 +760,8 @@ CREATE FUNCTION _retention.shell_word(word text) RETURNS text
 	RETURN CASE WHEN word ~ '^[A-Za-z0-9_.]+$' THEN word
 				ELSE '''' || pg_catalog.replace(word, '''', $$'"'"'$$) || '''' END;
 
-CREATE VIEW retention_space WITH (security_barrier) AS
+-- The tables whose rows a policy takes.  "as_part": only by inheritance or a cascade.
+CREATE VIEW _retention.reached AS
 	WITH RECURSIVE step (parent, child, is_key) AS (
 		SELECT inhparent, inhrelid, false FROM pg_catalog.pg_inherits
 		UNION ALL
@@ -772,12 +773,16 @@ CREATE VIEW retention_space WITH (security_barrier) AS
 		FROM _retention.related r JOIN _retention.policy p ON p.name = r.policy
 		UNION
 		SELECT child, deletes, true FROM reached JOIN step ON parent = id AND (deletes OR NOT is_key)
-	), listed AS MATERIALIZED (
+	)
+	SELECT id, pg_catalog.bool_and(as_part) AS as_part FROM reached GROUP BY id;
+
+CREATE VIEW retention_space WITH (security_barrier) AS
+	WITH reached AS MATERIALIZED (TABLE _retention.reached), listed AS MATERIALIZED (
 		SELECT c.oid, c.relkind, pg_catalog.format('%I.%I', n.nspname, c.relname) COLLATE "default" AS name,
 			_retention.total_bytes(c.oid) AS total_bytes
 		FROM pg_catalog.pg_class c
 		JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-		JOIN (SELECT id, pg_catalog.bool_and(as_part) AS as_part FROM reached GROUP BY id) r ON r.id = c.oid
+		JOIN reached r ON r.id = c.oid
 		WHERE c.relkind IN ('r', 'p') AND c.relpersistence <> 't' AND _retention.may_monitor(c.relowner)
 			AND NOT (r.as_part AND EXISTS (SELECT FROM pg_catalog.pg_inherits
 				WHERE c.relispartition AND inhrelid = c.oid AND inhparent IN (SELECT id FROM reached)))

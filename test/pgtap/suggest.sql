@@ -72,7 +72,9 @@ SELECT is_empty($$SELECT p.policy, due_rows, d.row_count FROM found JOIN retenti
 
 CREATE TABLE heir () INHERITS (accounts);
 SELECT retention_add_related('seconds', 'no_time', join_on => 'id = user_id') \gset
-SELECT is_empty('SELECT FROM retention_suggest()', 'related and inheriting tables are reached');
+ALTER TABLE millis ADD UNIQUE (x);
+CREATE TABLE cascaded (x bigint REFERENCES millis (x) ON DELETE CASCADE, at date);
+SELECT is_empty('SELECT FROM retention_suggest()', 'related, inheriting and cascaded tables are reached');
 
 ALTER TABLE notes RENAME TO old_notes;
 CREATE TABLE notes (at date);

@@ -46,6 +46,10 @@ SELECT retention_alter_policy('night_b', run_between => :'later') \gset
 SELECT is(remaining($$retention_apply('night_*')$$, 'policy'), 'night_a night_b', 'only * is special in a pattern');
 SELECT is(remaining('night_b') || '/' || remaining('nightly'), '/1', 'a pass by hand needs no window');
 SELECT is(remaining($$retention_check(' public.*ly ')$$, 'policy'), 'nightly', 'retention_check takes a pattern');
+SELECT is(remaining($$retention_verify('night_*')$$, 'policy'), 'night_a night_b', 'so does retention_verify');
+INSERT INTO night_b TABLE nightly;
+CALL retention_apply_batched('*_b');
+SELECT is(remaining('night_b') || '/' || remaining('nightly'), '/1', 'and the procedure');
 SELECT retention_pause('night_a'), retention_pause('night*'), retention_resume('night_*') \gset
 SELECT is(remaining('retention_policies WHERE paused', 'policy'), 'night_a nightly', 'a pattern pauses and resumes as * does');
 SELECT refuses($$SELECT retention_pause('day*')$$, 'matches no', 'a pattern that matches nothing');
