@@ -21,8 +21,8 @@
 #include "metadata/audit.h"
 #include "metadata/private.h"
 #include "pass/constraints.h"
-#include "undo/put_back.h"
 #include "undo/restore.h"
+#include "undo/triggers.h"
 
 /* For a policy $1 on the tables $2; a pass $3 of 0 is any. */
 #define OF_POLICY                                                                                  \
@@ -293,9 +293,57 @@ outcome_shown(const TableOutcome *table)
 }
 
 static void
+pause_policy(const char *name)
+{
+	const Policy *policy = policy_find_own(name);
+
+	if (policy == NULL)
+	{
+		ereport(WARNING, errmsg("a retention policy of another role may take the rows again"),
+				errhint("Place a hold on them with retention_hold()."));
+		return;
+	}
+	(void) DirectFunctionCall1(retention_pause, CStringGetTextDatum(name));
+	if (!policy->paused)
+		ereport(
+			NOTICE,
+			errmsg("retention policy \"%s\" is paused, so that it does not take the rows again",
+				   name),
+			errhint("Correct it, and then call retention_resume(%s).", quote_literal_cstr(name)));
+}
+
+/*
+ * Pause the policy that took the rows, and each other that reaches a table which has got rows back.
+ * Such a policy may have no undo_for, and would then take them for good.
+ */
+static void
+pause_policies(const Call *call)
+{
+	List *filled = NIL;
+	ListCell *cell;
+
+	foreach(cell, call->restore.tables)
+	{
+		const TableOutcome *table = lfirst(cell);
+
+		if (table->rows.restored > 0)
+			filled = list_concat(filled, relation_line(table->relid));
+	}
+	foreach(
+		cell,
+		rows_texts(
+			catalog_query(
+				"SELECT name FROM _retention.policy WHERE name = $1 OR action <> 'drop' AND NOT paused AND "
+				"(relation::oid = ANY ($2) OR name IN (SELECT policy FROM _retention.related "
+				"WHERE relation::oid = ANY ($2))) ORDER BY 1",
+				"tO", call->stored.policy != NULL ? call->stored.name : NULL, filled),
+			0))
+		pause_policy(lfirst(cell));
+}
+
+static void
 record_restore(const Call *call)
 {
-	const Policy *policy = call->stored.policy;
 	List *relids = NIL;
 	List *counts = NIL;
 	ListCell *cell;
@@ -310,15 +358,8 @@ record_restore(const Call *call)
 		counts = lappend(counts, psprintf(INT64_FORMAT, outcome_shown(table).restored));
 	}
 	audit(call->stored.name, "restore", relids, counts);
-	if (policy == NULL || relids == NIL)
-		return;
-	(void) DirectFunctionCall1(retention_pause, CStringGetTextDatum(policy->name));
-	if (!policy->paused)
-		ereport(NOTICE,
-				errmsg("retention policy \"%s\" is paused, so that it does not take the rows again",
-					   policy->name),
-				errhint("Correct it, and then call retention_resume(%s).",
-						quote_literal_cstr(policy->name)));
+	if (relids != NIL)
+		pause_policies(call);
 }
 
 static void

@@ -73,14 +73,13 @@ read_chunks(const Rows *rows)
 		if (list_length(chunk->forms) != list_length(chunk->columns) ||
 			(int) strlen(chunk->roles) != list_length(chunk->columns) || chunk->count < 0 ||
 			chunk->encoding < 0)
-			ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the undo store is damaged"),
-					errhint("Empty it with retention_forget()."));
+			format_report_damage();
 		chunks = lappend(chunks, chunk);
 	}
 	return chunks;
 }
 
-/* Parents first, and replaced references last. */
+/* The chunks of one batch: parents first, and replaced references last. */
 List *
 chunks_of_batch(int64 pass_id, int64 batch)
 {
@@ -89,7 +88,7 @@ chunks_of_batch(int64 pass_id, int64 batch)
 		pass_id, batch));
 }
 
-/* Those with rows, of this pass, or with 0 of any. */
+/* The chunks that hold rows of these tables.  A pass_id of 0 stands for any pass. */
 List *
 chunks_of_tables(const List *relids, int64 pass_id)
 {
@@ -180,7 +179,7 @@ is_kept(const char *name, Oid root)
 	return false;
 }
 
-/* Delete some of what has had its time.  True if there may be more. */
+/* Delete some of the batches whose restorable_until has passed.  True if there may be more. */
 bool
 undo_expire(void)
 {

@@ -44,7 +44,7 @@ typedef struct Chunk
 	int encoding;
 	int count;
 
-	int first; /* in a UndoGroup: the number of its first row */
+	int first; /* in an UndoGroup: the number of its first row */
 } Chunk;
 
 extern int64 chunk_new_batch(void);

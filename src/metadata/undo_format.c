@@ -39,10 +39,8 @@ format_fix_settings(void)
 	settings_set("xmloption", "content");
 }
 
-static void damaged(void) __attribute__((noreturn));
-
-static void
-damaged(void)
+void
+format_report_damage(void)
 {
 	ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the undo store is damaged"),
 			errhint("Empty it with retention_forget()."));
@@ -58,7 +56,7 @@ format_type_of_form(const char *form)
 		if (strcmp(forms[i].name, name) == 0)
 			return forms[i].type;
 	}
-	damaged();
+	format_report_damage();
 }
 
 void
@@ -157,7 +155,7 @@ format_next(StringInfo data)
 	for (int shift = 0;; shift += 7)
 	{
 		if (data->cursor == data->len || shift > 28)
-			damaged();
+			format_report_damage();
 		head |= (uint64) (data->data[data->cursor] & 0x7F) << shift;
 		if ((data->data[data->cursor++] & 0x80) == 0)
 			break;
@@ -165,7 +163,7 @@ format_next(StringInfo data)
 	if (head == 0)
 		return (StoredValue){NULL, 0};
 	if (head - 1 > (uint64) (data->len - data->cursor))
-		damaged();
+		format_report_damage();
 	value = (StoredValue){data->data + data->cursor, (int) (head - 1)};
 	data->cursor += value.length;
 	return value;

@@ -44,6 +44,7 @@ typedef struct StoredValue
 } StoredValue;
 
 extern void format_fix_settings(void);
+extern void format_report_damage(void) __attribute__((noreturn));
 extern Oid format_type_of_form(const char *form);
 extern void format_begin_writing(ValueWriter *writer, Oid type);
 extern void format_write(ValueWriter *writer, StringInfo data, Datum value, bool isnull);

@@ -15,7 +15,5 @@ typedef struct PutBack
 } PutBack;
 
 extern void put_back(void *arg);
-extern List *triggers_suspend(Oid relid);
-extern void triggers_resume(const List *suspended);
 
 #endif

@@ -18,6 +18,7 @@
 #include "plan/foreignkeys.h"
 #include "undo/put_back.h"
 #include "undo/restore.h"
+#include "undo/triggers.h"
 
 typedef struct Job
 {

@@ -79,6 +79,7 @@ FROM (VALUES ('INSERT INTO strict SELECT id FROM purged', 'check', 'a constraint
              ('SELECT object(id) FROM purged', 'objection', 'and an exception')) v (statement, cause, description);
 SELECT add('failing', 'SELECT 1 / (id - 5) FROM purged') \gset
 SELECT refuses($$SELECT purged('failing')$$, 'division', 'a SELECT is run to its end');
+SELECT is(status || ' ' || remaining('failing'), 'failed 1 2 3 4 5 6', 'and the batch is undone') FROM retention_apply('fail*');
 
 -- Holds
 SELECT fill('holding'), add('holding', 'DELETE FROM seen WHERE id IN (SELECT id FROM purged)') \gset

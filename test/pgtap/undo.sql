@@ -86,6 +86,30 @@ SELECT is(restored('orders', 'id = 1'), 'calls 0/0, labels 2/0, lines 2/0, notes
 DROP TABLE orders CASCADE;
 SELECT is(count(*), 0::bigint, 'it goes with its table') FROM _retention.undo;
 
+-- Picking passes.
+CREATE TABLE picks (id int, at timestamptz, owner int REFERENCES customers);
+INSERT INTO picks VALUES (1, old());
+SELECT retention_add_policy('picks', time_column => 'at', expire_after => '1 year'), purged('picks') \gset
+SELECT refuses($$SELECT restored('picks')$$, 'nothing to restore.*no undo_for', 'by default a purge keeps nothing');
+SELECT retention_alter_policy('picks', undo_for => '3 days') \gset
+SELECT format($$INSERT INTO picks VALUES (%s, old(), %1$s); DO 'BEGIN PERFORM purged(''picks''); END'$$, n) FROM generate_series(2, 6) n \gexec
+CREATE VIEW passes AS SELECT p.id, u.* FROM retention_undoable u, retention_purged(NULL::picks, u.pass_id) p;
+SELECT results_eq($$SELECT id, policy::text, relation, row_count, restorable_until - purged_at, bytes > 0 FROM passes ORDER BY pass_id$$,
+                  $$SELECT n, 'picks', 'picks'::regclass, 1::bigint, interval '3 days', true FROM generate_series(2, 6) n$$,
+                  'each pass is listed, and has its own rows');
+SELECT retention_add_policy('picks', name => 'picks too', time_column => 'at', expire_after => '2 years') \gset
+SELECT count(*) FROM retention_restore('picks', pass_id => (SELECT pass_id FROM passes WHERE id = 3)) \gset
+SELECT is(remaining('picks') || ' ' || paused, '3 true', 'one pass is restored, which pauses the policy') FROM retention_policies WHERE policy = 'picks';
+SELECT ok(paused, 'and any other that could take the rows') FROM retention_policies WHERE policy = 'picks too';
+SELECT count(*) FROM retention_restore('picks', since => (SELECT purged_at FROM passes WHERE id = 6)) \gset
+SELECT is(remaining('picks'), '3 6', 'or all since a time');
+SELECT retention_forget('picks', (SELECT pass_id FROM passes WHERE id = 2)) \gset
+SELECT is(remaining('passes'), '4 5', 'one pass is forgotten');
+ALTER TABLE picks ADD CHECK (id <> 4);
+DELETE FROM customers WHERE id = 5;
+SELECT is(restored('picks', triggers => false), 'picks 0/2', 'constraints and keys hold even where triggers are skipped');
+DROP TABLE picks CASCADE;
+
 -- Rows that need each other.
 CREATE TABLE ring (id int PRIMARY KEY, at timestamptz, next int REFERENCES ring);
 INSERT INTO ring SELECT n, old(), CASE n WHEN 4 THEN 1 WHEN 9 THEN NULL WHEN 5 THEN NULL ELSE n + 1 END FROM generate_series(1, 9) n;

@@ -46,9 +46,18 @@ my %ends = (
 	cancel => sub { sql("SELECT pg_cancel_backend(pid) $LEADER") },
 	crash => sub { $node->stop('immediate'); $node->start });
 
-for my $case ([ 'sweep', 0, 'workers => 1' ], [ 'sweep', 2, 'workers => 3' ], [ 'batch', 0, 'stop_above_percent => 100' ])
+my $LEAVES = q{PARTITION BY RANGE (at);
+	CREATE TABLE t1 PARTITION OF t FOR VALUES FROM ('2020-01-01') TO ('2020-01-01 10:00');
+	CREATE TABLE t2 PARTITION OF t FOR VALUES FROM ('2020-01-01 10:00') TO ('2020-01-09');
+	CREATE TABLE t3 PARTITION OF t FOR VALUES FROM ('2020-01-09') TO (MAXVALUE)};
+
+for my $case (
+	[ 'sweep', 0, 'workers => 1' ],
+	[ 'sweep', 2, 'workers => 3' ],
+	[ 'batch', 0, 'stop_above_percent => 100' ],
+	[ 'leaf', 0, "leaves => 'drop'", $LEAVES ])
 {
-	my ($path, $helpers, $options) = @{$case};
+	my ($path, $helpers, $options, $layout) = @{$case};
 
 	for my $end (sort keys %ends)
 	{
@@ -56,12 +65,13 @@ for my $case ([ 'sweep', 0, 'workers => 1' ], [ 'sweep', 2, 'workers => 3' ], [ 
 
 		sql(qq{
 			DROP TABLE IF EXISTS t;
-			CREATE TABLE t (id integer, at timestamptz, filler char(600) DEFAULT '');
-			INSERT INTO t SELECT g, '2020-01-01' FROM generate_series(1, $ROWS) g;
+			CREATE TABLE t (id integer, at timestamptz, filler char(600) DEFAULT '') @{[ $layout // '' ]};
+			INSERT INTO t SELECT g, timestamptz '2020-01-01' + g * interval '1 min' FROM generate_series(1, $ROWS) g;
 			ANALYZE t;
 			SELECT setval('mark', 1000);
 			SELECT retention_add_policy('t', time_column => 'at', expire_after => '1 day', batch_rows => 50,
 				undo_for => '1 day', $options)});
+		sql(q{SELECT retention_apply('t', as_of => '2020-01-02 10:00')}) if $layout;
 		my $leader = start_session('leader', q{CALL retention_apply_batched('t')});
 
 		wait_until($node, "SELECT count(*) = $helpers + 1 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
@@ -72,7 +82,14 @@ for my $case ([ 'sweep', 0, 'workers => 1' ], [ 'sweep', 2, 'workers => 3' ], [ 
 		is( sql(q{SELECT count(*), count(DISTINCT id), count(DISTINCT place)
 				FROM (SELECT id, 1 AS place FROM t UNION ALL SELECT id, 2 FROM retention_purged(NULL::t)) s}),
 			"$ROWS|$ROWS|2", "$name: each row is in one place");
-		like(sql('SELECT method FROM retention_passes ORDER BY pass_id DESC LIMIT 1'), qr/^$path/, 'on that path');
+		if ($layout)
+		{
+			is(sql('SELECT count(*) FROM t2'), $ROWS - 600, 'the leaf that was being stored is whole');
+		}
+		else
+		{
+			like(sql('SELECT method FROM retention_passes ORDER BY pass_id DESC LIMIT 1'), qr/^$path/, 'on that path');
+		}
 		is(sql(q{SELECT FROM retention_restore('t'); SELECT count(*), count(DISTINCT id) FROM t}) =~ s/^\s+//r,
 			"$ROWS|$ROWS", 'and all come back');
 	}
@@ -92,7 +109,12 @@ $node->command_ok([ qw(pg_dump -Fc -f), $file, 'postgres' ], 'the store is dumpe
 $node->command_ok([ qw(pg_restore --exit-on-error -d copy), $file ], 'and restored');
 is(sql("SET ROLE keeper; $RESTORE; $CONTENTS", 'copy'), "4|0\n$contents", 'its rows come back exactly');
 
-$node = upgrade_node($node);
+$node = upgrade_node($node, preload => 1, conf => "retention.naptime = '200ms'");
 is(sql("$RESTORE; $CONTENTS"), "4|0\n$contents", 'and they do after pg_upgrade');
+
+sql(q{CREATE TABLE brief AS SELECT date '2020-01-01' AS at;
+	SELECT retention_add_policy('brief', time_column => 'at', expire_after => '1 day', undo_for => '1 ms', run_every => '200 ms')});
+wait_until($node, q{SELECT NOT EXISTS (TABLE brief) AND NOT EXISTS (SELECT FROM retention_undoable WHERE policy = 'brief')});
+is(sql('SELECT count(*) FROM retention_purged(NULL::brief)'), 0, 'the worker empties a store that has had its time');
 
 done_testing();
