@@ -69,13 +69,6 @@ take_reason(FunctionCallInfo fcinfo, int number)
 	return reason;
 }
 
-static bool
-take_flag(FunctionCallInfo fcinfo, int number, const char *name)
-{
-	argument_require(fcinfo, number, name);
-	return PG_GETARG_BOOL(number);
-}
-
 /* Lock all that the hold will bind, and take its settings from the session. */
 static void
 prepare(Hold *hold)
@@ -150,8 +143,8 @@ retention_hold(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(3) && hold.until == DT_NOBEGIN)
 		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 				errmsg("until must not be -infinity"));
-	hold.cascade = take_flag(fcinfo, 4, "cascade");
-	hold.enforce = take_flag(fcinfo, 5, "enforce");
+	hold.cascade = argument_flag(fcinfo, 4, "cascade");
+	hold.enforce = argument_flag(fcinfo, 5, "enforce");
 
 	prepare(&hold);
 	if (hold.condition != NULL)
@@ -178,7 +171,7 @@ retention_keep_at_least(PG_FUNCTION_ARGS)
 	argument_require(fcinfo, 1, "period");
 	hold.period = PG_GETARG_INTERVAL_P(1);
 	hold.reason = PG_ARGISNULL(4) ? "minimum period" : take_reason(fcinfo, 4);
-	hold.enforce = take_flag(fcinfo, 5, "enforce");
+	hold.enforce = argument_flag(fcinfo, 5, "enforce");
 
 	prepare(&hold);
 	earlier = minimum_period_define(&hold, time_column,

@@ -14,6 +14,7 @@
 #include "base/sqltext.h"
 #include "enforce/enforce.h"
 #include "metadata/hold_cascade.h"
+#include "metadata/latest.h"
 #include "metadata/own_trigger.h"
 #include "metadata/private.h"
 
@@ -35,26 +36,6 @@ static const TriggerKind kinds[] = {
 	{"retention_hold_truncate", TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE, false},
 	{"~retention_hold_move", TRIGGER_TYPE_ROW | TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_UPDATE, true},
 };
-
-/*
- * Run "body" with catalog queries that see the latest state, since the transaction's snapshot could
- * miss tables and triggers.  Inside an event trigger that is already so.
- */
-static void
-on_latest(void (*body)(void *arg), void *arg)
-{
-	bool previous = catalog_read_latest(true);
-
-	PG_TRY();
-	{
-		body(arg);
-	}
-	PG_FINALLY();
-	{
-		(void) catalog_read_latest(previous);
-	}
-	PG_END_TRY();
-}
 
 /* Those of the tables that need this trigger and lack it.  "firing" lists values of tgenabled. */
 static List *

@@ -123,13 +123,20 @@ extern const Column *erasure_changed_join(const Erasure *erasure, const Link *li
 /* places.c */
 extern void places_open(Erasure *erasure);
 extern char *place_source(const Place *place, Statement *statement);
-extern Column *place_moved_column(const Place *target, const char *name, const char *reader);
+extern Place *place_add(Erasure *erasure, PlaceKind kind, Table *table, Oid relid);
+extern void place_add_live(Erasure *erasure, Table *table);
+extern void place_read_columns(Place *place, const Link *link);
+extern char *place_hold_sql(const char *held, const char *held_by);
+extern bool places_include(const Erasure *erasure, const Table *table, PlaceKind kind);
 extern bool place_has_copies(const Place *place);
 extern FoundKey place_stored_id(int64 chunk, int row);
 
+/* copies.c */
+extern void copies_add(Erasure *erasure, Table *table);
+extern Column *copies_moved_column(const Place *target, const char *name, const char *reader);
+
 /* other_links.c */
-extern List *other_links_from(const Erasure *erasure, Table *parent);
-extern List *other_links_from_target(const Erasure *erasure, const Place *target);
+extern List *other_links_add(Erasure *erasure, Table *table, List *mapped);
 
 /* reach.c */
 extern void reach_find(Erasure *erasure);

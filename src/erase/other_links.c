@@ -14,6 +14,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "metadata/locks.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
 #include "plan/rule_bind.h"
@@ -100,7 +101,7 @@ declared_links(const Erasure *erasure, Oid relid, const List *settled)
  * The Links from "parent" that other policies declare.  Each child is a table of the other policy's
  * graph.
  */
-List *
+static List *
 other_links_from(const Erasure *erasure, Table *parent)
 {
 	List *links =
@@ -113,7 +114,7 @@ other_links_from(const Erasure *erasure, Table *parent)
 }
 
 /* The same for a move_to table.  Its place has the columns of the table that the rows came from. */
-List *
+static List *
 other_links_from_target(const Erasure *erasure, const Place *target)
 {
 	List *links = declared_links(erasure, target->relid, relation_line(erasure->rule->relid));
@@ -131,9 +132,81 @@ other_links_from_target(const Erasure *erasure, const Place *target)
 			const Column *column = lfirst(each);
 
 			if (column->computed == NULL)
-				lfirst(each) = place_moved_column(target, column->name,
-												  psprintf("related table %s", link->child->name));
+				lfirst(each) = copies_moved_column(target, column->name,
+												   psprintf("related table %s", link->child->name));
 		}
 	}
 	return links;
+}
+
+/* Can the table that is mapped already stand for the link's child? */
+static bool
+serves_as_child(const Erasure *erasure, const Table *table, const Link *link, bool from_target)
+{
+	bool is_live = places_include(erasure, table, PLACE_LIVE);
+
+	return table->relid == link->child->relid &&
+		   (from_target ? !is_live || list_member_ptr(erasure->rule->graph->tables, table)
+						: is_live);
+}
+
+/*
+ * Add a link of another policy.  "mapped" lists the tables whose copies are searched; it is
+ * returned with the link's child added.  A new child also gets a live place, which is used only to
+ * see which join values belong to somebody else.
+ */
+static List *
+add_other_link(Erasure *erasure, Link *link, bool from_target, List *mapped)
+{
+	ListCell *cell;
+
+	erasure->other_links = lappend(erasure->other_links, link);
+	if (from_target)
+		erasure->target_links = lappend(erasure->target_links, link);
+	foreach(cell, erasure->places)
+	{
+		if (((Place *) lfirst(cell))->table == link->parent)
+			place_read_columns(lfirst(cell), link);
+	}
+	foreach(cell, mapped)
+	{
+		if (serves_as_child(erasure, lfirst(cell), link, from_target))
+		{
+			link->child = lfirst(cell);
+			return mapped;
+		}
+	}
+	if (!from_target)
+	{
+		if (!erasure->request->dry_run)
+			lock_against_holds(lock_roots(NIL, link->child->relid));
+		place_add_live(erasure, link->child);
+	}
+	return lappend(mapped, link->child);
+}
+
+/* Follow the other policies' links from the table's copies.  Returns "mapped" with their children.
+ */
+List *
+other_links_add(Erasure *erasure, Table *table, List *mapped)
+{
+	bool has_copies =
+		places_include(erasure, table, PLACE_MOVED) || places_include(erasure, table, PLACE_STORED);
+	ListCell *place;
+	ListCell *cell;
+
+	foreach(cell, has_copies && places_include(erasure, table, PLACE_LIVE)
+					  ? other_links_from(erasure, table)
+					  : NIL)
+		mapped = add_other_link(erasure, lfirst(cell), false, mapped);
+	foreach(place, erasure->places)
+	{
+		const Place *target = lfirst(place);
+
+		foreach(cell, target->table == table && target->kind == PLACE_MOVED
+						  ? other_links_from_target(erasure, target)
+						  : NIL)
+			mapped = add_other_link(erasure, lfirst(cell), true, mapped);
+	}
+	return mapped;
 }

@@ -33,6 +33,9 @@ typedef struct Match
 	const char *label;
 } Match;
 
+/* A parent and its child.  A child that is not the person's is NULL. */
+typedef void (*PairStep)(const Match *match, Found *parent, Found *child);
+
 typedef void (*MatchStep)(Match *match);
 
 static FoundKey
@@ -366,12 +369,8 @@ gather(Erasure *erasure)
 	}
 }
 
-/*
- * Record the parents of each of the person's rows.  A child that is somebody else's, and has a
- * foreign key to the parent, makes that parent stay.
- */
 static void
-tie(Match *match)
+each_pair(const Match *match, PairStep step)
 {
 	Store *pairs = run_match(match, "p.heap, p.tid, t.tableoid, t.ctid");
 	HTAB *found = match->erasure->found;
@@ -379,23 +378,38 @@ tie(Match *match)
 	while (store_next(pairs))
 	{
 		const Datum *values = pairs->row->tts_values;
-		FoundKey parent_key = key_of(match->parent, values[0], values[1]);
-		FoundKey child_key = key_of(match->child, values[2], values[3]);
-		Found *parent = hash_search(found, &parent_key, HASH_FIND, NULL);
-		Found *child = hash_search(found, &child_key, HASH_FIND, NULL);
+		FoundKey parent = key_of(match->parent, values[0], values[1]);
+		FoundKey child = key_of(match->child, values[2], values[3]);
 
 		CHECK_FOR_INTERRUPTS();
-		if (child != NULL)
-		{
-			Parent *first = palloc(sizeof(Parent));
-
-			*first = (Parent){parent, match->label, child->parent};
-			child->parent = first;
-		}
-		else if (is_enforced(match) && parent->cause == NULL)
-			parent->cause = match->label;
+		step(match, hash_search(found, &parent, HASH_FIND, NULL),
+			 hash_search(found, &child, HASH_FIND, NULL));
 	}
 	store_close(pairs);
+}
+
+/*
+ * Record the parents of each of the person's rows.  A child that is somebody else's, and has a
+ * foreign key to the parent, makes that parent stay.
+ */
+static void
+tie_pair(const Match *match, Found *parent, Found *child)
+{
+	if (child != NULL)
+	{
+		Parent *first = palloc(sizeof(Parent));
+
+		*first = (Parent){parent, match->label, child->parent};
+		child->parent = first;
+	}
+	else if (is_enforced(match) && parent->cause == NULL)
+		parent->cause = match->label;
+}
+
+static void
+tie(Match *match)
+{
+	each_pair(match, tie_pair);
 }
 
 /* Is it the parent that references the related row, as a person does an address? */
@@ -470,30 +484,22 @@ keep_parents(const Erasure *erasure)
 }
 
 static void
-refuse_stranding(Match *match)
+refuse_stranded_pair(const Match *match, Found *parent, Found *child)
 {
-	const Erasure *erasure = match->erasure;
-	Store *pairs = run_match(match, "p.heap, p.tid, t.tableoid, t.ctid");
-
-	while (store_next(pairs))
-	{
-		const Datum *values = pairs->row->tts_values;
-		FoundKey parent_key = key_of(match->parent, values[0], values[1]);
-		FoundKey child_key = key_of(match->child, values[2], values[3]);
-		const Found *parent = hash_search(erasure->found, &parent_key, HASH_FIND, NULL);
-		const Found *child = hash_search(erasure->found, &child_key, HASH_FIND, NULL);
-
-		if (child != NULL && child->cause != NULL &&
-			receipt_fate(erasure, parent) == FATE_ANONYMISE)
-			ereport(
-				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+	if (child != NULL && child->cause != NULL &&
+		receipt_fate(match->erasure, parent) == FATE_ANONYMISE)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("when_kept changes column \"%s\", by which the kept rows of %s are found",
-					   erasure_changed_join(erasure, match->link)->name,
+					   erasure_changed_join(match->erasure, match->link)->name,
 					   sql_relation(match->child->relid)),
 				errdetail("No later call could erase them.  Nothing was erased."),
 				errhint("Leave that column out of when_kept."));
-	}
-	store_close(pairs);
+}
+
+static void
+refuse_stranding(Match *match)
+{
+	each_pair(match, refuse_stranded_pair);
 }
 
 /*

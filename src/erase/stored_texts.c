@@ -7,13 +7,13 @@
 #include "postgres.h"
 
 #include "base/sqltext.h"
+#include "metadata/hold_sql.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
 
-/* In each condition, $1 has the OIDs of the tables and $2 their names. */
-#define HAS_ENDED                                                                                  \
-	"(released_at IS NOT NULL OR until <= least(clock_timestamp(), (TABLE _retention.clock_doubt))) IS TRUE"
+#define HAS_ENDED "NOT (" HOLD_IS_IN_FORCE ")"
 
+/* In each condition, $1 has the OIDs of the tables and $2 their names. */
 #define OF_THEIR_POLICIES                                                                          \
 	"policy IN (SELECT name FROM _retention.policy WHERE relation::oid = ANY ($1) UNION ALL "      \
 	"SELECT policy FROM _retention.audit WHERE action = 'policy' AND relation = ANY ($2) AND "     \
@@ -21,7 +21,7 @@
 
 #define OF_THEIR_ENDED_HOLDS                                                                       \
 	"action IN ('hold', 'release') AND coalesce((SELECT h.relation::oid = ANY ($1) AND " HAS_ENDED \
-	" FROM _retention.hold h WHERE h.id = substring(detail FROM '^hold (\\d{1,18})')::bigint), relation = ANY ($2))"
+	" FROM _retention.hold h WHERE h.id = " AUDITED_HOLD_ID "), relation = ANY ($2))"
 
 typedef struct StoredText
 {

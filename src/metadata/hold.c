@@ -13,6 +13,8 @@
 #include "metadata/hold.h"
 #include "metadata/hold_cascade.h"
 #include "metadata/hold_reads.h"
+#include "metadata/hold_sql.h"
+#include "metadata/latest.h"
 #include "metadata/private.h"
 
 /* With joins, the planner would read the bindings of all holds to find those of one table. */
@@ -33,6 +35,12 @@
 	"WHERE fingerprint ~ '(^| )[0-9]+( |$)|[(]' UNION ALL SELECT id FROM _retention.hold "         \
 	"WHERE released_at IS NULL AND strpos(condition, '(') > 0 AND "                                \
 	"NOT EXISTS (SELECT FROM _retention.hold_binding WHERE hold_id = id)))"
+
+typedef struct EnforcedRead
+{
+	EnforcedHolds which;
+	List *holds;
+} EnforcedRead;
 
 static Hold *
 read_hold(const Rows *rows, int i)
@@ -57,10 +65,7 @@ read_hold(const Rows *rows, int i)
 	return hold;
 }
 
-/* A clock that is in doubt ends no hold. */
-#define IN_FORCE                                                                                   \
-	"WHERE released_at IS NULL AND (until IS NULL OR until > clock_timestamp() OR "                \
-	"until > (SELECT _retention.clock_doubt_since())) "
+#define IN_FORCE "WHERE " HOLD_IS_IN_FORCE " "
 
 static List *
 read_holds(const Rows *rows)
@@ -84,9 +89,11 @@ implied_holds(void)
 						   catalog_query(SELECT_HOLDS IN_FORCE "AND cascade ORDER BY id", ""))));
 }
 
-static List *
-read_enforced(EnforcedHolds which)
+static void
+read_enforced(void *arg)
 {
+	EnforcedRead *read = arg;
+	EnforcedHolds which = read->which;
 	List *holds = read_holds(
 		which == ENFORCED_ALL
 			? catalog_query(SELECT_HOLDS IN_FORCE "AND enforce ORDER BY id", "")
@@ -97,7 +104,7 @@ read_enforced(EnforcedHolds which)
 				  "GROUP BY relation::oid, cascade)) ORDER BY id",
 				  "b", which == ENFORCED_TABLES));
 
-	return list_concat(holds, holds_cascaded(holds));
+	read->holds = list_concat(holds, holds_cascaded(holds));
 }
 
 /* The enforced holds in force, and their cascades: all that are committed, at any isolation level.
@@ -105,19 +112,10 @@ read_enforced(EnforcedHolds which)
 List *
 holds_enforced(EnforcedHolds which)
 {
-	bool previous = catalog_read_latest(true);
-	List *volatile holds = NIL;
+	EnforcedRead read = {.which = which};
 
-	PG_TRY();
-	{
-		holds = read_enforced(which);
-	}
-	PG_FINALLY();
-	{
-		(void) catalog_read_latest(previous);
-	}
-	PG_END_TRY();
-	return holds;
+	on_latest(read_enforced, &read);
+	return read.holds;
 }
 
 /* Every hold that binds now, by the real clock, and those that they imply. */

@@ -7,6 +7,7 @@
 
 #include "base/period.h"
 #include "base/settings.h"
+#include "metadata/hold_sql.h"
 #include "metadata/private.h"
 #include "metadata/prune.h"
 #include "metadata/standing.h"
@@ -28,8 +29,7 @@ static const char *const prune_passes =
 static const char *const prune_audit =
 	"WITH oldest AS (SELECT ctid FROM _retention.audit a WHERE action <> 'prune' AND "
 	"(action <> 'hold' OR NOT EXISTS (SELECT FROM _retention.hold h WHERE "
-	"h.id = substring(a.detail FROM '^hold (\\d{1,18})')::bigint AND released_at IS NULL AND "
-	"coalesce(until > clock_timestamp(), true))) ORDER BY pass_id LIMIT $2), "
+	"h.id = " AUDITED_HOLD_ID " AND " HOLD_IS_IN_FORCE ")) ORDER BY pass_id LIMIT $2), "
 	"gone AS (DELETE FROM _retention.audit WHERE ctid = ANY (ARRAY(SELECT ctid FROM _retention.audit "
 	"WHERE at < $1 AND ctid = ANY (ARRAY(TABLE oldest)) AND NOT _retention.pass_is_alive(pass_id) "
 	"FOR UPDATE SKIP LOCKED)) RETURNING owner::oid, 1::bigint AS entries), "
