@@ -71,14 +71,20 @@ base_element_type(Oid type, int32 *typmod)
 }
 
 /* Local times do not say which zone they are in, and an hour of them comes twice each autumn. */
-static void
-check_zone(const Table *table, const Column *from, const Column *to)
+static bool
+loses_offset(const Column *from, const Column *to)
 {
 	long offset;
 
-	if (base_element_type(from->type, &(int32){-1}) == TIMESTAMPTZOID &&
-		base_element_type(to->type, &(int32){-1}) == TIMESTAMPOID &&
-		!(pg_get_timezone_offset(session_timezone, &offset) && offset == 0))
+	return base_element_type(from->type, &(int32){-1}) == TIMESTAMPTZOID &&
+		   base_element_type(to->type, &(int32){-1}) == TIMESTAMPOID &&
+		   !(pg_get_timezone_offset(session_timezone, &offset) && offset == 0);
+}
+
+static void
+check_zone(const Table *table, const Column *from, const Column *to)
+{
+	if (loses_offset(from, to))
 		ereport(
 			ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 			errmsg(
@@ -123,6 +129,14 @@ is_changed_sql(const Column *from, const Column *to)
 		return NULL;
 	return psprintf("%s <> (%s)::%s%s::text%s", text, text, format_type_with_typemod(type, typmod),
 					array, array);
+}
+
+/* Could storing some value of one column in the other change it without an error? */
+bool
+move_may_change(const Column *from, const Column *to)
+{
+	return cast_loses(from->type, from->typmod, to->type, to->typmod) || loses_offset(from, to) ||
+		   is_changed_sql(from, to) != NULL;
 }
 
 static Column *
@@ -204,16 +218,25 @@ find_heap(Oid relid, char persistence)
 	return InvalidOid;
 }
 
+/* Unless the source is unlogged too.  "what" describes the target, and "name" is its name in SQL.
+ */
+void
+move_refuse_unlogged(const Table *table, const char *what, const char *name)
+{
+	if (OidIsValid(find_heap(table->relid, RELPERSISTENCE_PERMANENT)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s is unlogged, so a crash would lose the rows that move_to takes from %s",
+					   what, table->name),
+				errhint("ALTER TABLE %s SET LOGGED;", name));
+}
+
 static void
 check_durable(const Table *table, Oid target)
 {
 	Oid unlogged = find_heap(target, RELPERSISTENCE_UNLOGGED);
 
-	if (OidIsValid(unlogged) && OidIsValid(find_heap(table->relid, RELPERSISTENCE_PERMANENT)))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("%s is unlogged, so a crash would lose the rows that move_to takes from %s",
-					   sql_relation(unlogged), table->name),
-				errhint("ALTER TABLE %s SET LOGGED;", sql_relation(unlogged)));
+	if (OidIsValid(unlogged))
+		move_refuse_unlogged(table, sql_relation(unlogged), sql_relation(unlogged));
 }
 
 static void

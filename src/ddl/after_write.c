@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "commands/trigger.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -38,30 +37,11 @@ retention_after_write(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* The table that the statement takes out of its family, or InvalidOid. */
-static Oid
-table_that_leaves(const AlterTableStmt *statement)
-{
-	ListCell *cell;
-
-	foreach(cell, statement->cmds)
-	{
-		const AlterTableCmd *command = lfirst(cell);
-
-		if (command->subtype == AT_DropInherit)
-			return RangeVarGetRelid(statement->relation, NoLock, true);
-		if (command->subtype == AT_DetachPartition ||
-			command->subtype == AT_DetachPartitionFinalize)
-			return RangeVarGetRelid(((PartitionCmd *) command->def)->name, NoLock, true);
-	}
-	return InvalidOid;
-}
-
 static void
 follow_ddl(Node *statement)
 {
 	Rows *tables;
-	Oid leaver;
+	ListCell *cell;
 
 	if (!write_triggers_in_use())
 		return;
@@ -73,10 +53,14 @@ follow_ddl(Node *statement)
 	for (int i = 0; i < tables->count; i++)
 		write_triggers_add(rows_oid(tables, i, 0));
 
-	leaver = IsA(statement, AlterTableStmt) ? table_that_leaves((AlterTableStmt *) statement)
-											: InvalidOid;
-	if (OidIsValid(leaver))
-		write_triggers_remove(leaver);
+	foreach(cell, IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL)
+	{
+		Oid parent;
+		Oid child;
+
+		if (event_detaches((AlterTableStmt *) statement, lfirst(cell), &parent, &child))
+			write_triggers_remove(child);
+	}
 }
 
 Datum

@@ -24,7 +24,7 @@
 
 PG_FUNCTION_INFO_V1(retention_on_alter);
 
-/* Stored options spell a column in one way only: see column_spelling(). */
+/* Stored options have each column as column_spelling() gives it, so comparing text is enough. */
 static void
 rename_in_options(const char *name, const char *from, const char *to)
 {

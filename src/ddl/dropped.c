@@ -3,7 +3,6 @@
  */
 #include "postgres.h"
 
-#include "commands/event_trigger.h"
 #include "fmgr.h"
 
 #include "ddl/follow_holds.h"
@@ -67,8 +66,5 @@ follow_drop(Node *statement)
 Datum
 retention_on_drop(PG_FUNCTION_ARGS)
 {
-	bool before = CALLED_AS_EVENT_TRIGGER(fcinfo) &&
-				  strcmp(((EventTriggerData *) fcinfo->context)->event, "ddl_command_start") == 0;
-
-	return event_handle(fcinfo, before ? holds_report_leaf_drop : follow_drop);
+	return event_handle(fcinfo, event_is_start(fcinfo) ? holds_report_leaf_drop : follow_drop);
 }

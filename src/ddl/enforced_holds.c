@@ -14,7 +14,6 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_trigger.h"
-#include "commands/event_trigger.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -356,12 +355,9 @@ after_command(Node *statement)
 Datum
 retention_enforce_on_ddl(PG_FUNCTION_ARGS)
 {
-	bool starts = CALLED_AS_EVENT_TRIGGER(fcinfo) &&
-				  strcmp(((EventTriggerData *) fcinfo->context)->event, "ddl_command_start") == 0;
-
 	if (!extension_fits_library() || creating_extension)
 		PG_RETURN_VOID();
-	if (!starts)
+	if (!event_is_start(fcinfo))
 		return event_handle(fcinfo, after_command);
 	forget_command(XACT_EVENT_COMMIT, NULL);
 	command.started = true;

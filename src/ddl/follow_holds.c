@@ -15,6 +15,7 @@
 #include "base/sqltext.h"
 #include "ddl/follow_holds.h"
 #include "metadata/audit.h"
+#include "metadata/event_trigger.h"
 #include "metadata/private.h"
 #include "plan/holds.h"
 #include "plan/swap.h"
@@ -80,7 +81,7 @@ take_along(Oid parent, Oid relid, bool concurrent)
 {
 	ListCell *cell;
 
-	foreach(cell, OidIsValid(parent) && OidIsValid(relid) ? holds_of(parent) : NIL)
+	foreach(cell, holds_of(parent))
 	{
 		const Hold *hold = lfirst(cell);
 		Hold *own;
@@ -108,16 +109,14 @@ follow_detach(const AlterTableStmt *statement)
 	foreach(cell, statement->cmds)
 	{
 		const AlterTableCmd *command = lfirst(cell);
+		Oid parent;
+		Oid child;
 
-		if (command->subtype == AT_DetachPartition ||
-			command->subtype == AT_DetachPartitionFinalize)
-			take_along(RangeVarGetRelid(statement->relation, NoLock, true),
-					   RangeVarGetRelid(castNode(PartitionCmd, command->def)->name, NoLock, true),
+		if (event_detaches(statement, command, &parent, &child))
+			take_along(parent, child,
 					   command->subtype == AT_DetachPartitionFinalize ||
-						   castNode(PartitionCmd, command->def)->concurrent);
-		else if (command->subtype == AT_DropInherit)
-			take_along(RangeVarGetRelid(castNode(RangeVar, command->def), NoLock, true),
-					   RangeVarGetRelid(statement->relation, NoLock, true), false);
+						   (command->subtype == AT_DetachPartition &&
+							castNode(PartitionCmd, command->def)->concurrent));
 	}
 }
 

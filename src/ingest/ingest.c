@@ -20,7 +20,7 @@
 #include "base/srf.h"
 #include "base/statement.h"
 #include "ingest/late_commits.h"
-#include "ingest/ties.h"
+#include "ingest/marks.h"
 #include "metadata/ingest.h"
 #include "metadata/locks.h"
 #include "pass/pass.h"
@@ -179,7 +179,7 @@ check_replace(const Rule *rule)
 	require_real_pass(&(PassRequest) PASS_REQUEST_DEFAULTS);
 }
 
-/* The greatest value of a column among the dataset's rows, cast to "type", as text; or NULL. */
+/* The greatest plausible value of a column in the dataset, cast to "type", as text; or NULL. */
 static char *
 greatest_stored(const Ingest *ingest, const Column *column, Oid type)
 {
@@ -190,10 +190,12 @@ greatest_stored(const Ingest *ingest, const Column *column, Oid type)
 
 	policy_enter(ingest->rule->policy, &role);
 	rows = statement_rows(
-		NULL, psprintf("SELECT v::%s FROM (SELECT %s FROM %s t%s ORDER BY 1 DESC LIMIT 1) g (v)",
-					   sql_type(type, -1), value, ingest->rule->table,
-					   sql_where(sql_and(ingest->in_dataset,
-										 psprintf("%s IS DISTINCT FROM NULL", value)))));
+		NULL,
+		psprintf("SELECT v::%s FROM (SELECT %s FROM %s t%s ORDER BY 1 DESC LIMIT 1) g (v)",
+				 sql_type(type, -1), value, ingest->rule->table,
+				 sql_where(sql_and(ingest->in_dataset,
+								   sql_or_else(mark_is_plausible_sql(column->type, value),
+											   psprintf("%s IS DISTINCT FROM NULL", value))))));
 	if (rows->count > 0)
 		greatest = rows_text(rows, 0, 0);
 	role_leave(&role);
@@ -232,8 +234,11 @@ incremental_mark(Ingest *ingest)
 	foreach(cell, ingest->marks)
 	{
 		mark = lfirst(cell);
-		if (strcmp(mark->column, column->target->name) == 0)
+		if (strcmp(mark->column, column->target->name) != 0)
+			continue;
+		if (mark_is_plausible(column, mark->value))
 			return mark;
+		ingest->marks = foreach_delete_current(ingest->marks, cell);
 	}
 	mark = palloc(sizeof(Mark));
 	*mark = (Mark){column->target->name, greatest_stored(ingest, column->target, column->type),
@@ -255,7 +260,7 @@ advance_marks(const Ingest *ingest, Store *rows)
 
 		if (column == NULL)
 			continue;
-		ties_advance_mark(mark, column, rows, ingest->mode == MODE_REPLACE);
+		mark_advance(mark, column, rows, ingest->mode == MODE_REPLACE);
 		ingest_save_mark(ingest->entry, mark);
 	}
 }
@@ -335,7 +340,7 @@ read_source(Ingest *ingest)
 	rows = late_commits_read(ingest->source, &range, ingest->rule->relid);
 	if (mark == NULL)
 		return rows;
-	return ties_leave_new(ingest->rule, ingest->in_dataset, ingest->source, mark, rows);
+	return mark_select_new(ingest->rule, ingest->in_dataset, ingest->source, mark, rows);
 }
 
 /* Returns the number of rows stored. */

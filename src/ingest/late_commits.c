@@ -132,7 +132,7 @@ late_commits_read(const Source *source, SourceRange *range, Oid target)
 	bool narrowed;
 
 	Assert(range->column != NULL && range->up_to == NULL);
-	range->up_to = tables != NIL ? source_greatest(rows, range->column, NULL) : NULL;
+	range->up_to = tables != NIL ? source_greatest(rows, range->column, NULL, NULL) : NULL;
 	if (range->up_to == NULL || (range->from != NULL && strcmp(range->up_to, range->from) == 0))
 		return rows;
 	error = attempt(await_writers, find_writers(tables));

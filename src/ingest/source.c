@@ -157,9 +157,12 @@ source_read(const Source *source, const SourceRange *range)
 											   sql_where(range_sql(range))));
 }
 
-/* The greatest of "so_far" and the column's values in "rows", as exact text; or NULL. */
+/*
+ * The greatest of "so_far" and the column's values in those rows "t" that meet "condition", as
+ * exact text; or NULL.
+ */
 char *
-source_greatest(Store *rows, const SourceColumn *column, const char *so_far)
+source_greatest(Store *rows, const SourceColumn *column, const char *condition, const char *so_far)
 {
 	Statement *statement = statement_create();
 	RoleSwitch role;
@@ -168,9 +171,10 @@ source_greatest(Store *rows, const SourceColumn *column, const char *so_far)
 	role_enter(&role, GetUserId(), NULL, NULL);
 	greatest = rows_text(
 		statement_rows(statement,
-					   psprintf("SELECT %s FROM %s t UNION ALL SELECT %s "
+					   psprintf("SELECT %s FROM %s t%s UNION ALL SELECT %s "
 								"ORDER BY 1 DESC NULLS LAST LIMIT 1",
 								column_sql("t", column->target), statement_source(statement, rows),
+								sql_where(condition),
 								source_cast_sql(column, so_far != NULL ? quote_literal_cstr(so_far)
 																	   : "NULL"))),
 		0, 0);

@@ -33,7 +33,8 @@ typedef struct SourceRange
 extern Source *source_parse(const char *typed, Oid relid);
 extern const SourceColumn *source_column(const Source *source, const char *target);
 extern Store *source_read(const Source *source, const SourceRange *range);
-extern char *source_greatest(Store *rows, const SourceColumn *column, const char *so_far);
+extern char *source_greatest(Store *rows, const SourceColumn *column, const char *condition,
+							 const char *so_far);
 extern char *source_above_sql(const SourceColumn *column, const char *value, const char *mark,
 							  bool or_equal);
 extern int64 source_count_above(Store *rows, const SourceColumn *column, const char *mark,

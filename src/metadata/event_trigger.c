@@ -59,6 +59,31 @@ event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
 	PG_RETURN_VOID();
 }
 
+/* Was the function fired by ddl_command_start? */
+bool
+event_is_start(FunctionCallInfo fcinfo)
+{
+	return CALLED_AS_EVENT_TRIGGER(fcinfo) &&
+		   strcmp(((EventTriggerData *) fcinfo->context)->event, "ddl_command_start") == 0;
+}
+
+/* Does this part of the statement take a table from its parent, by DETACH or NO INHERIT? */
+bool
+event_detaches(const AlterTableStmt *statement, const AlterTableCmd *command, Oid *parent,
+			   Oid *child)
+{
+	bool detaches =
+		command->subtype == AT_DetachPartition || command->subtype == AT_DetachPartitionFinalize;
+
+	if (!detaches && command->subtype != AT_DropInherit)
+		return false;
+	*parent = RangeVarGetRelid(detaches ? statement->relation : castNode(RangeVar, command->def),
+							   NoLock, true);
+	*child = RangeVarGetRelid(
+		detaches ? castNode(PartitionCmd, command->def)->name : statement->relation, NoLock, true);
+	return OidIsValid(*parent) && OidIsValid(*child);
+}
+
 /* Every script of pg_dump and pg_restore starts by making these three settings. */
 bool
 event_is_restoring(void)

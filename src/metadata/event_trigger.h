@@ -7,6 +7,9 @@
 #include "fmgr.h"
 #include "nodes/parsenodes.h"
 
+extern bool event_is_start(FunctionCallInfo fcinfo);
+extern bool event_detaches(const AlterTableStmt *statement, const AlterTableCmd *command,
+						   Oid *parent, Oid *child);
 extern bool event_is_restoring(void);
 extern Datum event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement));
 

@@ -312,8 +312,7 @@ call_create(const Sender *sender, QueryNode *node)
 List *
 deliver(const Sender *sender, const List *nodes, const Request *request)
 {
-	Delivery delivery = {sender, request,
-						 rows_text(catalog_query("SELECT $1", "T", request->texts), 0, 0),
+	Delivery delivery = {sender, request, members_array_text(request->texts),
 						 deadline_left(&sender->deadline), NIL};
 	List *answers = NIL;
 	ListCell *cell;

@@ -18,6 +18,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "metadata/private.h"
 #include "overlap/member.h"
 
 #define MEMBERS_IN_MESSAGE 5
@@ -358,4 +359,11 @@ members_phrase(const List *members)
 	}
 	return psprintf("%s %s%s", shown == 1 ? "member" : "members", strings_join(names, ", "),
 					more > 0 ? psprintf(" and %d more", more) : "");
+}
+
+/* Members' texts as the text of an array, in which they travel between nodes. */
+char *
+members_array_text(const List *texts)
+{
+	return rows_text(catalog_query("SELECT $1", "T", texts), 0, 0);
 }

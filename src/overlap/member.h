@@ -55,6 +55,7 @@ extern Member *members_find(const Routing *routing, const List *set, const Membe
 extern List *members_except(const Routing *routing, const List *set, const List *others);
 extern List *members_intersect(const Routing *routing, const List *set, const List *others);
 extern List *members_texts(const List *members);
+extern char *members_array_text(const List *texts);
 extern char *members_phrase(const List *members);
 
 #endif

@@ -41,15 +41,13 @@ static void
 require_later_copies(const Reroute *reroute, Overlap *overlap)
 {
 	List *lacking = routes_lack_later_copy(overlap, reroute->source, reroute->request->texts);
-	char *array;
 
 	if (lacking == NIL)
 		return;
-	array = rows_text(catalog_query("SELECT $1", "T", lacking), 0, 0);
 	ereport(ERROR, errcode(ERRCODE_NO_LATER_COPY),
 			errmsg("no later source of overlap %s has a copy of these members",
 				   sql_relation(overlap->view)),
-			errdetail_internal("%s", array));
+			errdetail_internal("%s", members_array_text(lacking)));
 }
 
 static void

@@ -5,9 +5,7 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "executor/spi.h"
-#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -18,6 +16,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/srf.h"
+#include "exec/shard/remote_query.h"
 #include "overlap/mask.h"
 #include "overlap/reroute.h"
 #include "overlap/sql_call.h"
@@ -170,20 +169,13 @@ static char *
 local_column(Oid source, const char *remote_name)
 {
 	ListCell *cell;
-	ListCell *option;
 
 	foreach(cell, columns_of(source))
 	{
-		Column *column = lfirst(cell);
-		const char *name = column->name;
+		char *name = ((Column *) lfirst(cell))->name;
 
-		foreach(option, GetForeignColumnOptions(source, column->number))
-		{
-			if (strcmp(lfirst_node(DefElem, option)->defname, "column_name") == 0)
-				name = defGetString(lfirst(option));
-		}
-		if (strcmp(name, remote_name) == 0)
-			return column->name;
+		if (strcmp(remote_column_name(source, name), remote_name) == 0)
+			return name;
 	}
 	return NULL;
 }

@@ -180,6 +180,15 @@ SELECT ingest('pages', 'SELECT * FROM diary WHERE id = 6', dataset => '{"shop": 
 SELECT is(by_day(), '8/0', 'and goes on once they are appended');
 UPDATE _retention.ingest SET marks = '{"day": "2026-02-03"}' WHERE policy = 'pages';
 SELECT is(by_day(), '9/0', 'a mark of 1.0 has no count, and takes nothing twice');
+INSERT INTO diary VALUES (7, 'infinity'), (8, '9999-12-31');
+SELECT refuses('SELECT by_day()', 'incremental_column "day" is infinity', 'a value that no later row would be above');
+SELECT is(ingest('pages', 'SELECT * FROM diary WHERE id > 6', dataset => '{"shop": 1}'), '10/2', 'can be appended');
+DELETE FROM diary WHERE id > 6;
+INSERT INTO diary VALUES (9, '2026-02-04');
+SELECT is(by_day(), '11/1', 'and does not become the mark');
+UPDATE _retention.ingest SET marks = '{"day": "infinity"}' WHERE policy = 'pages';
+INSERT INTO diary VALUES (10, '2026-02-05');
+SELECT is(by_day(), '12/1', 'such a mark of 1.0 gives way to what the table has');
 
 CREATE TABLE texts (tenant int, run int, id int, doc json);
 SELECT retention_add_policy('texts', dataset_by => 'tenant', partition_by => 'run') \gset

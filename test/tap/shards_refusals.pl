@@ -40,4 +40,22 @@ like(health($_), qr/^failing[|]0[|].*types/, "$_: so is a column that rounds the
 is(health('visits'), 'ok|1|', 'a later policy is applied');
 is(sql($shard, 'SELECT count(*) FROM events'), 5, 'the shard has lost no row');
 
+sql($main, q{
+	CREATE TABLE prices (at, price, note) AS VALUES (timestamptz '2020-01-01 10:00', 1.25::numeric(6, 2), 'a ');
+	CREATE FOREIGN TABLE old_prices (at timestamptz, price numeric OPTIONS (column_name 'Cost'), note text) SERVER east;
+	SELECT retention_add_policy('prices', time_column => 'at', expire_after => '1 day', move_to => 'old_prices')});
+for my $case (
+	[ 'TABLE old_prices (at date, "Cost" numeric, note text)', qr/column "at" as date/ ],
+	[ 'TABLE old_prices (at timestamptz, "Cost" numeric(5, 1), note text)', qr/column "price" as numeric\(5,1\)/ ],
+	[ 'TABLE old_prices (at timestamptz, "Cost" numeric, note varchar(1))', qr/column "note" as character varying/ ],
+	[ 'UNLOGGED TABLE old_prices (at timestamptz, "Cost" numeric, note text)', qr/is unlogged/ ])
+{
+	sql($shard, "CREATE $case->[0]");
+	like(sql_error($main, q{SELECT retention_apply('prices')}), $case->[1], "no move to $case->[0]");
+	sql($shard, 'DROP TABLE old_prices');
+}
+sql($shard, 'CREATE TABLE old_prices (at timestamptz, "Cost" numeric(9, 2), note varchar)');
+sql($main, q{SELECT retention_apply('prices')});
+is(sql($shard, 'SELECT "Cost", note FROM old_prices'), '1.25|a ', 'other types that hold the values are fine');
+
 done_testing();

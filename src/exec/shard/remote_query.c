@@ -15,6 +15,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "base/login.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/shard/remote_query.h"
@@ -43,6 +44,26 @@ remote_server_of(Oid heap)
 {
 	return get_rel_relkind(heap) == RELKIND_FOREIGN_TABLE ? GetForeignTable(heap)->serverid
 														  : InvalidOid;
+}
+
+/* What its server calls a foreign table, qualified and quoted. */
+char *
+remote_table_name(Oid heap)
+{
+	const List *options = GetForeignTable(heap)->options;
+
+	return quote_qualified_identifier(
+		sql_or_else(foreign_option(options, "schema_name"),
+					get_namespace_name(get_rel_namespace(heap))),
+		sql_or_else(foreign_option(options, "table_name"), get_rel_name(heap)));
+}
+
+/* And what it calls a column of it, unquoted. */
+const char *
+remote_column_name(Oid heap, const char *name)
+{
+	return sql_or_else(
+		foreign_option(GetForeignColumnOptions(heap, get_attnum(heap, name)), "column_name"), name);
 }
 
 /* The first foreign table of each server.  A role has one connection to a server. */

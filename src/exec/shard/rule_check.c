@@ -21,6 +21,7 @@
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "exec/shard/remote_sql.h"
+#include "exec/shard/remote_target.h"
 #include "exec/shard/remote_wait.h"
 #include "exec/shard/rule_check.h"
 #include "plan/holds.h"
@@ -261,19 +262,24 @@ check_heap(const Rule *rule, const List *holds, Oid heap)
 					 ((Guard *) lfirst(cell))->sql);
 }
 
-/* A hold comes and goes, so it fails passes but refuses no policy.  Call it as the owner. */
+/*
+ * Call it as the owner.  Holds and what other servers store are checked only "in_pass", after
+ * remote_reach(): they fail passes, but refuse no policy.
+ */
 void
-remote_check_rule(const Rule *rule, bool with_holds)
+remote_check_rule(const Rule *rule, bool in_pass)
 {
 	List *holds;
 	List *parents = NIL;
 	ListCell *cell;
 
+	if (in_pass)
+		remote_check_targets(rule);
 	if (!rule->foreign)
 		return;
 	check_options(rule);
 	check_parent(rule);
-	holds = with_holds ? holds_in_force() : NIL;
+	holds = in_pass ? holds_in_force() : NIL;
 	foreach(cell, rule->assignments != NIL ? rule->heaps : NIL)
 		parents = list_concat_unique_oid(parents, relation_ancestors(lfirst_oid(cell)));
 	foreach(cell, parents)

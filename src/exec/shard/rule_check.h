@@ -9,7 +9,7 @@
 #include "plan/rule.h"
 
 extern void remote_check_wrappers(const Rule *rule);
-extern void remote_check_rule(const Rule *rule, bool with_holds);
+extern void remote_check_rule(const Rule *rule, bool in_pass);
 extern void remote_require_direct(PlannedStmt *plan);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * The rows of a source whose value equals the incremental mark.
+ * Incremental marks: which rows of a source are new, and how far they raise the mark.
  *
  * A date, or a time in whole seconds, is shared by rows that are written before and after an
  * ingest. So a mark counts the rows that were ingested with its value.  When the source has more,
@@ -7,14 +7,67 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
-#include "ingest/ties.h"
+#include "ingest/marks.h"
+
+/*
+ * A condition that "value" may become a mark, or NULL if any of this type may.  No later row would
+ * be above infinity, NaN or the year 9999.
+ */
+char *
+mark_is_plausible_sql(Oid type, const char *value)
+{
+	switch (getBaseType(type))
+	{
+		case DATEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+			return psprintf("%s < now() + interval '10 years'", value);
+		case FLOAT4OID:
+		case FLOAT8OID:
+		case NUMERICOID:
+			return psprintf("%s < 'Infinity'", value);
+		default:
+			return NULL;
+	}
+}
+
+/* Version 1.0 let any value become a mark.  "value" is its text, or NULL. */
+bool
+mark_is_plausible(const SourceColumn *column, const char *value)
+{
+	char *sql = value == NULL ? NULL
+							  : mark_is_plausible_sql(column->type,
+													  psprintf("%s::%s", quote_literal_cstr(value),
+															   sql_type(column->type, -1)));
+
+	return sql == NULL || rows_bool(statement_rows(NULL, psprintf("SELECT %s", sql)), 0, 0);
+}
+
+/* Such a row could be neither counted as taken, nor left out without a word. */
+static void
+require_plausible(const SourceColumn *column, Store *rows)
+{
+	char *plausible = mark_is_plausible_sql(column->type, column_sql("t", column->target));
+	char *value = plausible != NULL
+					  ? source_greatest(rows, column, psprintf("NOT (%s)", plausible), NULL)
+					  : NULL;
+
+	if (value != NULL)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("source has a row whose incremental_column \"%s\" is %s",
+					   column->target->name, value),
+				errdetail("No later row would be above that mark."),
+				errhint("Leave such rows out with WHERE, and ingest them with mode => 'append'."));
+}
 
 /* The source's columns in a row "t", as the text of what the table would store. */
 static char *
@@ -78,8 +131,8 @@ refuse_ambiguous(const Mark *mark, int64 late, int64 missing)
  * table is read as its owner, but in the caller's time zone, in which the rows are stored.
  */
 Store *
-ties_leave_new(const Rule *rule, const char *in_dataset, const Source *source, Mark *mark,
-			   Store *rows)
+mark_select_new(const Rule *rule, const char *in_dataset, const Source *source, Mark *mark,
+				Store *rows)
 {
 	const SourceColumn *column = source_column(source, mark->column);
 	int64 above = source_count_above(rows, column, mark->value, false);
@@ -93,6 +146,7 @@ ties_leave_new(const Rule *rule, const char *in_dataset, const Source *source, M
 	Store *fresh;
 	int64 late;
 
+	require_plausible(column, rows);
 	if (ties == 0)
 		return rows;
 	if (mark->rows == MARK_ROWS_UNKNOWN)
@@ -111,13 +165,15 @@ ties_leave_new(const Rule *rule, const char *in_dataset, const Source *source, M
 
 /* "rows" have been stored: as well as the earlier ones, or in their place if it "replaces". */
 void
-ties_advance_mark(Mark *mark, const SourceColumn *column, Store *rows, bool replaces)
+mark_advance(Mark *mark, const SourceColumn *column, Store *rows, bool replaces)
 {
-	bool rises = source_count_above(rows, column, mark->value, false) > 0;
-	int64 ties;
+	char *plausible = mark_is_plausible_sql(column->type, column_sql("t", column->target));
+	char *value = source_greatest(rows, column, plausible, mark->value);
+	int64 beyond = source_count_above(rows, column, value, false);
+	int64 ties = source_count_above(rows, column, value, true) - beyond;
+	bool rises = source_count_above(rows, column, mark->value, false) > beyond;
 
-	mark->value = source_greatest(rows, column, mark->value);
-	ties = source_count_above(rows, column, mark->value, true);
+	mark->value = value;
 	if (rises)
 		mark->rows = ties;
 	else if (mark->rows != MARK_ROWS_UNKNOWN)
