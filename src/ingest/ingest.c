@@ -326,7 +326,9 @@ static Store *
 read_source(Ingest *ingest)
 {
 	Mark *mark = ingest->incremental != NULL ? incremental_mark(ingest) : NULL;
-	SourceRange range = {ingest->incremental, mark != NULL, mark != NULL ? mark->value : NULL};
+	SourceRange range = {.column = ingest->incremental,
+						 .only_new = mark != NULL,
+						 .from = mark != NULL ? mark->value : NULL};
 	Store *rows;
 	ListCell *cell;
 

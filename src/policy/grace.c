@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
@@ -127,7 +128,8 @@ compare_conditions(List *cuts, const Policy *before, const Policy *after)
 static List *
 read_condition(const Policy *policy, OptionId id)
 {
-	Scope scope = {policy->relid, policy->table_name, options[id].name};
+	Scope scope = {policy->relid, policy->table_name, options[id].name,
+				   GetCurrentTransactionStartTimestamp()};
 	const Expression *condition = expression_condition(&scope, policy_text(policy, id));
 
 	if (condition->node != NULL)

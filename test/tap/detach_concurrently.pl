@@ -21,7 +21,7 @@ for my $kind (sort keys %passes)
 	my ($policy, $add) =
 	  defined $passes{$kind}
 	  ? ('leaves', "retention_add_policy('days', name => 'leaves', expire_after => '1 year', batch_rows => 10 $passes{$kind})")
-	  : ('days_ttl', q{retention_drop_table_after('days', '0 seconds', keep_parent => true)});
+	  : ('leaves.days_ttl', q{retention_drop_table_after('days', '0 seconds', keep_parent => true)});
 
 	load('leaves');
 	sql(<<"SQL");
