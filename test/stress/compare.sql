@@ -199,7 +199,9 @@ BEGIN
                                             WHEN s.leaves = 'detach' THEN 'detach' ELSE s.action END,
                       'c.' || moved.name || '_moved', fate = 'cascaded', count(*))::text
               FROM stress.item LEFT JOIN stress.moved_tables moved ON name = relation
-              WHERE fate IN ('taken', 'related', 'cascaded') GROUP BY relation, moved.name, fate));
+              WHERE fate IN ('taken', 'related', 'cascaded') GROUP BY relation, moved.name, fate
+              UNION ALL
+              SELECT ('c.side_part', 'purge', NULL, true, count(*))::text FROM stress.item WHERE fate = 'cleaned up' HAVING count(*) > 0));
     PERFORM stress.expect('audit, repeated rows',
         ARRAY(SELECT (relation, dataset_key, partition_key)::text FROM retention_audit
               WHERE pass_id = pass GROUP BY relation, dataset_key, partition_key, reason = 'cascade',

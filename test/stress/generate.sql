@@ -502,6 +502,10 @@ BEGIN
     WHERE stress.chance(0.5);
     PERFORM stress.emit('CREATE TABLE c.side (id int, ds text, run int, disputed bool, ref int)');
     PERFORM stress.insert_rows('side', 'side', '{id,ds,run,disputed,ref}');
+    -- Each row has one part, which a key takes where the pass does not see it coming.
+    PERFORM stress.emit('ALTER TABLE c.side ADD PRIMARY KEY (id)');
+    PERFORM stress.emit('CREATE TABLE c.side_part (id int REFERENCES c.side ON DELETE CASCADE)');
+    PERFORM stress.emit('INSERT INTO c.side_part SELECT id FROM c.side');
     PERFORM stress.add_trigger(s, 'clean_up', l.parent, stress.pick('BEFORE', 'AFTER'),
                                CASE l.on_delete WHEN 'TRIGGER DELETE' THEN 'DELETE FROM c.side' ELSE 'UPDATE c.side SET ref = NULL' END
                                || ' WHERE ref = OLD.id;');
