@@ -12,9 +12,11 @@
 #include "catalog/pg_namespace.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "storage/lmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
@@ -53,6 +55,20 @@ Oid
 relation_file(Oid relid)
 {
 	return class_form(relid).relfilenode;
+}
+
+/* The table's own blocks; 0 if it has no storage here, or is gone.  It stays locked for reading. */
+BlockNumber
+relation_blocks(Oid relid)
+{
+	Relation table = try_table_open(relid, AccessShareLock);
+	BlockNumber blocks;
+
+	if (table == NULL)
+		return 0;
+	blocks = RELKIND_HAS_STORAGE(table->rd_rel->relkind) ? RelationGetNumberOfBlocks(table) : 0;
+	table_close(table, NoLock);
+	return blocks;
 }
 
 bool

@@ -5,10 +5,12 @@
 #define RETENTION_RELATION_H
 
 #include "nodes/pg_list.h"
+#include "storage/block.h"
 #include "storage/lockdefs.h"
 
 extern Oid relation_owner(Oid relid);
 extern Oid relation_file(Oid relid);
+extern BlockNumber relation_blocks(Oid relid);
 extern bool relation_is_callers(Oid relid);
 extern bool relation_owned_and_usable(Oid relid);
 extern bool server_uses_postgres_fdw(Oid server);

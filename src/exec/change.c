@@ -281,8 +281,7 @@ change_finish(Change *change)
 		store_close(change->removed[i]);
 }
 
-/* Enter a unit's rows of all tables in the ledger.  "root" describes the unit, less table and rows.
- */
+/* Enter all rows of a unit in the ledger.  "root" describes it, but for the table and count. */
 void
 change_record(const Change *change, Ledger *ledger, int unit, const LedgerEntry *root)
 {

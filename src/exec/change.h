@@ -7,8 +7,10 @@
 #include "base/statement.h"
 #include "exec/ledger.h"
 
-/* The columns of a store of removed rows.  Table.columns follow as c1, ..., and those that sinks
- * read as v1, ..., by their place in the table. */
+/*
+ * The columns of a store of removed rows.  Table.columns follow as c1, ..., and those that sinks
+ * read as v1, ..., by their place in the table.
+ */
 enum
 {
 	REMOVED_UNIT,

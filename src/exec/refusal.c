@@ -159,7 +159,9 @@ refusal_record(Work *work, Reason reason, ErrorData *error)
 		count_exception(ledger, error);
 }
 
-/* Why an error from dropping or detaching a table keeps that table, or NULL if it fails the pass.
+/*
+ * Dropping or detaching a table has failed.  If an event trigger raised that error, count it and
+ * return why the table stays; otherwise return NULL.
  */
 char *
 refusal_of_drop(Work *work, ErrorData *error)

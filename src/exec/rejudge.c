@@ -150,8 +150,7 @@ rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units)
 	return failing->count > 0;
 }
 
-/* Why a row or a partition with these flags stays, or REASON_NONE.  Names its hold in the ledger.
- */
+/* Why a unit with these flags stays, or REASON_NONE.  Names its hold in the ledger. */
 Reason
 rejudge_flags(const Work *work, int64 flags)
 {
@@ -195,15 +194,15 @@ rejudge_items(Batch *batch)
 {
 	const Rule *rule = batch->work->rule;
 	Statement *statement = row_set_statement(rule);
-	RowSet picks = batch_row_set(batch, batch->count);
-	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
+	RowSet set = batch_row_set(batch, batch->count);
+	RowsSql sql = row_set_sql(statement, &set, rule, graph_root(rule->graph));
 	char *flags = rule_sql_flag(rule_sql_keep_flags(rule), rule_sql_unmet(rule), FLAG_UNMET);
 
 	statement_run(statement,
-				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", pick.tag,
+				  psprintf("SELECT %s, %s IS TRUE, %s, %s FROM %s t WHERE %s", sql.tag,
 						   sql_or_else(rule_sql_scope(rule), "true"),
 						   rule->time != NULL ? rule_sql_time(rule) : "'-infinity'::timestamptz",
-						   sql_or_else(flags, "0"), pick.table, pick.condition),
+						   sql_or_else(flags, "0"), sql.table, sql.condition),
 				  judge_row, batch);
 }
 
@@ -324,10 +323,7 @@ check_exports(const Work *work, const PassPlan *plan, const List *units)
 	}
 }
 
-/*
- * A run that has been recorded again is newer; one that is gone has nothing
- * left to remove.
- */
+/* Keep the partitions whose run has been recorded again since the plan, or is gone. */
 static void
 check_runs(const Rule *rule, const List *units)
 {

@@ -9,7 +9,6 @@
 extern const Engine row_engine;
 
 extern PassPlan *row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited);
-extern void row_engine_stop(Work *work, const PassPlan *plan);
 extern bool row_engine_make_room(Work *work, const ErrorData *error);
 
 #endif

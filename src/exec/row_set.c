@@ -24,16 +24,16 @@
 PG_FUNCTION_INFO_V1(retention_picked);
 
 void
-row_set_add(RowSet *picks, const RowId *row, int32 tag)
+row_set_add(RowSet *set, const RowId *row, int32 tag)
 {
-	if (picks->count == picks->room)
+	if (set->count == set->room)
 	{
-		picks->room = Max(picks->room * 2, 256);
-		picks->rows = picks->rows == NULL ? palloc(sizeof(RowId) * picks->room)
-										  : repalloc(picks->rows, sizeof(RowId) * picks->room);
+		set->room = Max(set->room * 2, 256);
+		set->rows = set->rows == NULL ? palloc(sizeof(RowId) * set->room)
+									  : repalloc(set->rows, sizeof(RowId) * set->room);
 	}
-	picks->rows[picks->count] = *row;
-	picks->rows[picks->count++].tag = tag;
+	set->rows[set->count] = *row;
+	set->rows[set->count++].tag = tag;
 }
 
 static inline uint64
@@ -62,12 +62,12 @@ compare_rows(const void *left, const void *right)
 
 /* By heap, and by place in it. */
 void
-row_set_sort(RowSet *picks)
+row_set_sort(RowSet *set)
 {
-	sort_rows(picks->rows, picks->count);
+	sort_rows(set->rows, set->count);
 }
 
-/* _retention.picked(picks, tableoid, ctid, xmin): the row's tag, or NULL. */
+/* _retention.picked(set, tableoid, ctid, xmin): the row's tag, or NULL. */
 Datum
 retention_picked(PG_FUNCTION_ARGS)
 {
@@ -116,29 +116,29 @@ may_bypass_parent(const Rule *rule, const Table *table, Oid heap)
 			(relation_owned_and_usable(heap) && relation_is_attached(heap, table->relid)));
 }
 
-/* Sorts the picks, and binds them to a statement from row_set_statement(). */
+/* Sorts the set, and binds it to a statement from row_set_statement(). */
 RowsSql
-row_set_sql(Statement *statement, RowSet *picks, const Rule *rule, const Table *table)
+row_set_sql(Statement *statement, RowSet *set, const Rule *rule, const Table *table)
 {
-	size_t size = sizeof(RowId) * picks->count;
+	size_t size = sizeof(RowId) * set->count;
 	bytea *packed = palloc(VARHDRSZ + size);
-	Datum *tids = palloc(sizeof(Datum) * picks->count);
+	Datum *tids = palloc(sizeof(Datum) * set->count);
 	List *heaps = NIL;
 	RowsSql sql = {.table = table->name};
 	ArrayType *array;
 
-	row_set_sort(picks);
-	for (int i = 0; i < picks->count; i++)
+	row_set_sort(set);
+	for (int i = 0; i < set->count; i++)
 	{
-		tids[i] = PointerGetDatum(&picks->rows[i].tid);
-		if (i == 0 || picks->rows[i].heap != picks->rows[i - 1].heap)
-			heaps = lappend_oid(heaps, picks->rows[i].heap);
+		tids[i] = PointerGetDatum(&set->rows[i].tid);
+		if (i == 0 || set->rows[i].heap != set->rows[i - 1].heap)
+			heaps = lappend_oid(heaps, set->rows[i].heap);
 	}
 	SET_VARSIZE(packed, VARHDRSZ + size);
 	if (size > 0)
-		memcpy(VARDATA(packed), picks->rows, size);
+		memcpy(VARDATA(packed), set->rows, size);
 	array =
-		construct_array(tids, picks->count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT);
+		construct_array(tids, set->count, TIDOID, sizeof(ItemPointerData), false, TYPALIGN_SHORT);
 	pfree(tids);
 
 	sql.tag = psprintf("_retention.picked(%s, t.tableoid, t.ctid, t.xmin)",

@@ -15,16 +15,15 @@ typedef struct RowSet
 	int room;
 } RowSet;
 
-extern void row_set_add(RowSet *picks, const RowId *row, int32 tag);
-extern void row_set_sort(RowSet *picks);
+extern void row_set_add(RowSet *set, const RowId *row, int32 tag);
+extern void row_set_sort(RowSet *set);
 
 extern Statement *row_set_statement(const Rule *rule);
-extern RowsSql row_set_sql(Statement *statement, RowSet *picks, const Rule *rule,
-						   const Table *table);
+extern RowsSql row_set_sql(Statement *statement, RowSet *set, const Rule *rule, const Table *table);
 
 /* row_versions.c */
-extern bool row_set_follow_updates(RowSet *picks);
-extern RowSet row_set_filter(RowSet *picks, bool visible);
-extern RowSet row_set_lock(RowSet *picks, LockTupleMode mode, LockWaitPolicy wait);
+extern bool row_set_follow_updates(RowSet *set);
+extern RowSet row_set_filter(RowSet *set, bool visible);
+extern RowSet row_set_lock(RowSet *set, LockTupleMode mode, LockWaitPolicy wait);
 
 #endif

@@ -1,5 +1,5 @@
 /*
- * Locking picked rows, and following them to their next versions.
+ * Locking the rows of a set, and following them to their next versions.
  */
 #include "postgres.h"
 
@@ -38,15 +38,14 @@ follow_update(Relation heap, RowId *row)
 	table_endscan(scan);
 }
 
-/* Pick the versions that this transaction's triggers have made of them.  False if there are none.
- */
+/* Replace each row by its latest version, which a trigger has made.  False if none has one. */
 bool
-row_set_follow_updates(RowSet *picks)
+row_set_follow_updates(RowSet *set)
 {
 	bool moved = false;
 
 	statement_push_snapshot();
-	for (RowId *row = picks->rows; row < picks->rows + picks->count; row++)
+	for (RowId *row = set->rows; row < set->rows + set->count; row++)
 	{
 		Relation heap = table_open(row->heap, AccessShareLock);
 		ItemPointerData before = row->tid;
@@ -61,20 +60,20 @@ row_set_follow_updates(RowSet *picks)
 
 /* Those of the versions that a statement would see now, or else those that it would not. */
 RowSet
-row_set_filter(RowSet *picks, bool visible)
+row_set_filter(RowSet *set, bool visible)
 {
 	RowSet found = {0};
 
-	row_set_sort(picks);
+	row_set_sort(set);
 	statement_push_snapshot();
-	for (int i = 0; i < picks->count;)
+	for (int i = 0; i < set->count;)
 	{
-		Relation heap = table_open(picks->rows[i].heap, AccessShareLock);
+		Relation heap = table_open(set->rows[i].heap, AccessShareLock);
 		TupleTableSlot *slot = table_slot_create(heap, NULL);
 
-		for (; i < picks->count && picks->rows[i].heap == RelationGetRelid(heap); i++)
+		for (; i < set->count && set->rows[i].heap == RelationGetRelid(heap); i++)
 		{
-			RowId *row = &picks->rows[i];
+			RowId *row = &set->rows[i];
 
 			if ((table_tuple_fetch_row_version(heap, &row->tid, GetActiveSnapshot(), slot) &&
 				 version_of(slot) == row->xmin) == visible)
@@ -102,17 +101,16 @@ lock_version(Relation heap, const RowId *row, LockTupleMode mode, LockWaitPolicy
 
 /* Lock those from "first" on that are in its heap, and return the place after them. */
 static int
-lock_in_heap(const RowSet *picks, int first, LockTupleMode mode, LockWaitPolicy wait,
-			 RowSet *missed)
+lock_in_heap(const RowSet *set, int first, LockTupleMode mode, LockWaitPolicy wait, RowSet *missed)
 {
-	Relation heap = try_table_open(picks->rows[first].heap, RowShareLock);
+	Relation heap = try_table_open(set->rows[first].heap, RowShareLock);
 	BlockNumber blocks = heap != NULL ? RelationGetNumberOfBlocks(heap) : 0;
 	TupleTableSlot *slot = heap != NULL ? table_slot_create(heap, NULL) : NULL;
 	int next = first;
 
-	for (; next < picks->count && picks->rows[next].heap == picks->rows[first].heap; next++)
+	for (; next < set->count && set->rows[next].heap == set->rows[first].heap; next++)
 	{
-		const RowId *row = &picks->rows[next];
+		const RowId *row = &set->rows[next];
 
 		CHECK_FOR_INTERRUPTS();
 		if (ItemPointerGetBlockNumber(&row->tid) >= blocks ||
@@ -132,14 +130,14 @@ lock_in_heap(const RowSet *picks, int first, LockTupleMode mode, LockWaitPolicy 
  * FOR UPDATE would take the right to update, which a purge does not need.
  */
 RowSet
-row_set_lock(RowSet *picks, LockTupleMode mode, LockWaitPolicy wait)
+row_set_lock(RowSet *set, LockTupleMode mode, LockWaitPolicy wait)
 {
 	RowSet missed = {0};
 
-	row_set_sort(picks);
+	row_set_sort(set);
 	statement_push_snapshot();
-	for (int next = 0; next < picks->count;)
-		next = lock_in_heap(picks, next, mode, wait, &missed);
+	for (int next = 0; next < set->count;)
+		next = lock_in_heap(set, next, mode, wait, &missed);
 	PopActiveSnapshot();
 	return missed;
 }

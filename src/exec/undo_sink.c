@@ -3,9 +3,7 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
-#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -297,16 +295,6 @@ undo_keep_change(const Change *change)
 	}
 }
 
-static BlockNumber
-blocks_of(Oid heap)
-{
-	Relation table = table_open(heap, NoLock);
-	BlockNumber blocks = RelationGetNumberOfBlocks(table);
-
-	table_close(table, NoLock);
-	return blocks;
-}
-
 /* "rows" is what follows FROM. */
 static void
 keep_leaf_rows(const Rule *rule, List *leaves, const char *rows, bool even_none)
@@ -346,7 +334,7 @@ undo_keep_leaf(const Rule *rule, Oid leaf)
 	foreach(cell, relation_heaps(leaf))
 	{
 		char *name = sql_relation(lfirst_oid(cell));
-		int64 blocks = blocks_of(lfirst_oid(cell));
+		int64 blocks = relation_blocks(lfirst_oid(cell));
 
 		for (int64 block = 0; block < blocks; block += LEAF_BLOCKS_AT_ONCE)
 			keep_leaf_rows(rule, leaves,

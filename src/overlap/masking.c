@@ -17,6 +17,7 @@
 #include "base/relation.h"
 #include "base/settings.h"
 #include "base/sqltext.h"
+#include "exec/plan_ledger.h"
 #include "exec/row_engine.h"
 #include "metadata/private.h"
 #include "overlap/mask.h"
@@ -180,7 +181,7 @@ masking_survey(Masking *masking)
 	ListCell *cell;
 
 	if (plan->stopped != NULL)
-		row_engine_stop(work, plan);
+		plan_ledger_stop(work, plan);
 	work->ledger->record->phase = "masking";
 	work->ledger->record->rows_estimated = plan_due(plan).rows;
 	store_close_since(stores);

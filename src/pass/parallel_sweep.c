@@ -57,8 +57,7 @@ give_order(HelperOrder order)
 	SpinLockRelease(&leader.shared->mutex);
 }
 
-/* After any order but HELPERS_WORK nobody joins, so one that is still starting need not be awaited.
- */
+/* A helper joins only under HELPERS_WORK, so one that is still starting need not be awaited. */
 static bool
 all_are_gone(void)
 {

@@ -5,11 +5,10 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "base/relation.h"
 #include "base/sqltext.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
@@ -74,14 +73,7 @@ is_small(const Rule *rule)
 	ListCell *cell;
 
 	foreach(cell, rule->heaps)
-	{
-		Relation table = try_table_open(lfirst_oid(cell), AccessShareLock);
-
-		if (table == NULL)
-			continue;
-		blocks += RelationGetNumberOfBlocks(table);
-		table_close(table, NoLock);
-	}
+		blocks += relation_blocks(lfirst_oid(cell));
 	return blocks <= SMALL_TABLE_BLOCKS;
 }
 

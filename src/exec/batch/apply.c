@@ -303,13 +303,13 @@ change_tables(void *arg)
 }
 
 static Rows *
-select_picked(const Batch *batch, const Table *table, RowSet *picks, const char *list)
+select_from_set(const Batch *batch, const Table *table, RowSet *set, const char *list)
 {
 	Statement *statement = row_set_statement(NULL);
-	RowsSql pick = row_set_sql(statement, picks, batch->work->rule, table);
+	RowsSql sql = row_set_sql(statement, set, batch->work->rule, table);
 
-	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", pick.tag, list,
-											  pick.table, pick.condition));
+	return statement_rows(statement, psprintf("SELECT %s, %s FROM %s t WHERE %s", sql.tag, list,
+											  sql.table, sql.condition));
 }
 
 /*
@@ -331,7 +331,7 @@ find_targets(const Batch *batch)
 			(i == 0 || batch->items[i].pending != batch->items[i - 1].pending))
 			row_set_add(&firsts, batch->items[i].rows, i);
 	}
-	rows = select_picked(batch, graph_root(rule->graph), &firsts, rule_target_key_sql(rule));
+	rows = select_from_set(batch, graph_root(rule->graph), &firsts, rule_target_key_sql(rule));
 	targets = palloc0(sizeof(char *) * batch->count);
 	for (int i = 0; i < rows->count; i++)
 		targets[rows_int(rows, i, 0)] = rows_text(rows, i, 1);

@@ -25,14 +25,14 @@
 RowSet
 batch_row_set(const Batch *batch, int count)
 {
-	RowSet picks = {0};
+	RowSet set = {0};
 
 	for (int i = 0; i < count; i++)
 	{
 		for (int j = 0; j < batch->items[i].count; j++)
-			row_set_add(&picks, &batch->items[i].rows[j], i);
+			row_set_add(&set, &batch->items[i].rows[j], i);
 	}
-	return picks;
+	return set;
 }
 
 static int
@@ -47,11 +47,11 @@ batch_reach(Batch *batch, bool complete)
 {
 	const Rule *rule = batch->work->rule;
 	Statement *statement = row_set_statement(rule);
-	RowSet picks = batch_row_set(batch, batch->count);
-	RowsSql pick = row_set_sql(statement, &picks, rule, graph_root(rule->graph));
+	RowSet set = batch_row_set(batch, batch->count);
+	RowsSql rows = row_set_sql(statement, &set, rule, graph_root(rule->graph));
 
-	char *sql = psprintf("SELECT %s FROM %s t WHERE %s", related_rows_select_list(rule, pick.tag),
-						 pick.table, pick.condition);
+	char *sql = psprintf("SELECT %s FROM %s t WHERE %s", related_rows_select_list(rule, rows.tag),
+						 rows.table, rows.condition);
 
 	return related_rows_from(rule, statement_store(statement, sql), complete);
 }

@@ -283,7 +283,9 @@ take_slice(UnitQueue *queue)
 	return slice;
 }
 
-/* Does any write stop a partition that is under way?  An archive takes new rows, unless unexported.
+/*
+ * Does any write stop a partition that is partly done?  An archive just takes the new rows too,
+ * unless they would have to be exported first.
  */
 static bool
 stops_at_writes(const Rule *rule)
@@ -387,8 +389,7 @@ may_go_on(UnitQueue *queue, Pending *head)
 
 	if (!head->under_way && head->passed == 0)
 		return false;
-	/* A new look might miss a row by which the unit was due, and which went with an earlier part.
-	 */
+	/* A rule that reads the partition's own rows could change its mind, now that some are gone. */
 	if (is_undisturbed(queue))
 		return true;
 	if (queue->holds_hash != work->rule->graph->holds_hash || work->rule->overridden != NULL)
@@ -539,7 +540,10 @@ unit_queue_defer(UnitQueue *queue, const Pending *pending)
 	ExecClearTuple(planned);
 }
 
-/* Rows mostly wait for the next one, so in the same order a chain would lose one batch a turn. */
+/*
+ * Reverse the order of the deferred rows.  Most wait for a later one, so in the same order each
+ * turn would take only one batch off the end of a chain.
+ */
 static Store *
 reverse(UnitQueue *queue, Store *units)
 {

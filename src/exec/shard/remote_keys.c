@@ -18,123 +18,129 @@
 #include "exec/shard/remote_keys.h"
 #include "exec/shard/remote_query.h"
 
+/* clang-format off */
+
 /* A name for people to read, in characters that this database has. */
-#define READABLE(name)                                                                             \
-	"CASE WHEN pg_client_encoding() IN ('UTF8', getdatabaseencoding()) THEN (" name ")::text"      \
+#define READABLE(name) \
+	"CASE WHEN pg_client_encoding() IN ('UTF8', getdatabaseencoding()) THEN (" name ")::text" \
 	" ELSE regexp_replace(" name ", '[^ -~]', '?', 'g') END"
 
 /* The names of the columns of a table that meet a condition. */
-#define COLUMNS(relid, condition)                                                                  \
+#define COLUMNS(relid, condition) \
 	"ARRAY(SELECT attname FROM pg_attribute a WHERE attrelid = " relid " AND (" condition "))"
 
 /* The way from a table to its children, and from a view to what it reads. */
-#define PARTS                                                                                      \
-	"parts (whole, part) AS (SELECT inhparent, inhrelid FROM pg_inherits"                          \
-	" UNION ALL SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_class v ON v.oid = ev_class"   \
-	" JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid"                        \
+#define PARTS \
+	"parts (whole, part) AS (SELECT inhparent, inhrelid FROM pg_inherits" \
+	" UNION ALL SELECT ev_class, refobjid FROM pg_rewrite r JOIN pg_class v ON v.oid = ev_class" \
+	" JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid" \
 	" WHERE ev_type = '1' AND relkind = 'v' AND refclassid = 'pg_class'::regclass)"
 
 /* The policy's tables and their parts, and the columns that it sets; NULL where it deletes. */
-#define FAMILY                                                                                     \
-	"family (relid, changed) AS ("                                                                 \
-	" SELECT to_regclass(name)::oid, nullif(ARRAY[%s]::name[], '{}') FROM unnest(ARRAY[%s]) name"  \
+#define FAMILY \
+	"family (relid, changed) AS (" \
+	" SELECT to_regclass(name)::oid, nullif(ARRAY[%s]::name[], '{}') FROM unnest(ARRAY[%s]) name" \
 	" UNION SELECT part, changed FROM family JOIN parts ON whole = relid)"
 
 /* An archive may move a row to another partition. */
-#define MOVES                                                                                              \
-	"EXISTS (SELECT FROM family JOIN pg_partitioned_table ON partrelid = relid WHERE changed && " COLUMNS( \
-		"relid", "attnum = ANY (partattrs) OR 0 = ANY (partattrs)") ")"
+#define MOVES \
+	"EXISTS (SELECT FROM family JOIN pg_partitioned_table ON partrelid = relid" \
+	" WHERE changed && " COLUMNS("relid", "attnum = ANY (partattrs) OR 0 = ANY (partattrs)") ")"
 
 /* Before version 15, such a row fires the foreign keys' actions for a delete. */
 #define MOVES_BY_DELETE "current_setting('server_version_num')::int < 150000 AND " MOVES
 
 /* The foreign keys, and with a NULL name the way from a table to each of its partitions. */
-#define LINKS                                                                                              \
-	"links AS (SELECT confrelid, conrelid, conname, confdeltype, confupdtype, confkey, conkey, k AS whole" \
-	" FROM pg_constraint k WHERE contype = 'f'"                                                            \
-	" UNION ALL SELECT inhparent, inhrelid, NULL, NULL, NULL, NULL, NULL, NULL"                            \
+#define LINKS \
+	"links AS (SELECT confrelid, conrelid, conname, confdeltype, confupdtype, confkey, conkey," \
+	" k AS whole FROM pg_constraint k WHERE contype = 'f'" \
+	" UNION ALL SELECT inhparent, inhrelid, NULL, NULL, NULL, NULL, NULL, NULL" \
 	" FROM pg_inherits JOIN pg_class p ON p.oid = inhparent WHERE relkind = 'p')"
 
-/* A generated column may change with any other. */
-#define FOLLOWS_LINK                                                                                     \
-	"conname IS NULL OR CASE WHEN changed IS NULL THEN confdeltype"                                      \
-	" WHEN EXISTS (SELECT FROM pg_attribute a WHERE attrelid = confrelid AND attnum = ANY (confkey) AND" \
-	"  (attname = ANY (changed) OR to_jsonb(a) ->> 'attgenerated' <> '')) THEN confupdtype"              \
+/* Does the link write to its child?  A generated column may change with any other. */
+#define FOLLOWS_LINK \
+	"conname IS NULL OR CASE WHEN changed IS NULL THEN confdeltype" \
+	" WHEN EXISTS (SELECT FROM pg_attribute a WHERE attrelid = confrelid AND attnum = ANY (confkey)" \
+	"  AND (attname = ANY (changed) OR to_jsonb(a) ->> 'attgenerated' <> '')) THEN confupdtype" \
 	" END IN ('c', 'n', 'd')"
 
-#define CHANGED_BY_LINK                                                                                                      \
-	"CASE WHEN conname IS NULL THEN changed"                                                                                 \
-	" WHEN changed IS NOT NULL THEN " COLUMNS("conrelid", "attnum = ANY (conkey)") " WHEN confdeltype <> 'c' THEN " COLUMNS( \
-		"conrelid",                                                                                                          \
-		"coalesce(nullif(to_jsonb(whole) -> 'confdelsetcols', 'null'), to_jsonb(conkey)) @> to_jsonb(attnum)") " END"
+#define SET_COLUMNS "coalesce(nullif(to_jsonb(whole) -> 'confdelsetcols', 'null'), to_jsonb(conkey))"
 
-#define REACHED                                                                                    \
-	"reached (relid, key, changed) AS (SELECT relid, NULL::name, changed FROM family"              \
-	" UNION SELECT relid, NULL, NULL FROM family WHERE " MOVES_BY_DELETE                           \
-	" UNION SELECT conrelid, coalesce(key, conname), " CHANGED_BY_LINK                             \
+/* The columns that the link sets in its child; NULL if it deletes. */
+#define CHANGED_BY_LINK \
+	"CASE WHEN conname IS NULL THEN changed" \
+	" WHEN changed IS NOT NULL THEN " COLUMNS("conrelid", "attnum = ANY (conkey)") \
+	" WHEN confdeltype <> 'c' THEN " COLUMNS("conrelid", SET_COLUMNS " @> to_jsonb(attnum)") " END"
+
+/* Each table that the change writes, the first key on the way there, and the columns set. */
+#define REACHED \
+	"reached (relid, key, changed) AS (SELECT relid, NULL::name, changed FROM family" \
+	" UNION SELECT relid, NULL, NULL FROM family WHERE " MOVES_BY_DELETE \
+	" UNION SELECT conrelid, coalesce(key, conname), " CHANGED_BY_LINK \
 	" FROM reached JOIN links ON confrelid = relid WHERE " FOLLOWS_LINK ")"
 
 /* Each of the queries below follows this. */
 #define WITH_REACHED "WITH RECURSIVE " PARTS ", " FAMILY ", " LINKS ", " REACHED
 
 /* Rows (table, key, deletes): the tables that a key reaches, and those that they are parts of. */
-#define CASCADES_SQL                                                                               \
-	", touched (relid, key, deletes) AS ("                                                         \
-	" SELECT relid, key, changed IS NULL FROM reached WHERE key IS NOT NULL"                       \
-	" UNION SELECT whole, key, deletes FROM touched JOIN parts ON part = relid) "                  \
-	"SELECT encode(convert_to(nspname || '.' || relname, 'UTF8'), 'hex'), " READABLE(              \
-		"key") ", deletes"                                                                         \
-			   " FROM touched JOIN pg_class c ON c.oid = relid"                                    \
-			   " JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 3 DESC, 2"
+#define CASCADES_SQL \
+	", touched (relid, key, deletes) AS (" \
+	" SELECT relid, key, changed IS NULL FROM reached WHERE key IS NOT NULL" \
+	" UNION SELECT whole, key, deletes FROM touched JOIN parts ON part = relid)" \
+	" SELECT encode(convert_to(nspname || '.' || relname, 'UTF8'), 'hex'), " \
+	READABLE("key") ", deletes FROM touched JOIN pg_class c ON c.oid = relid" \
+	" JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 3 DESC, 2"
 
 /*
  * Users' triggers.  tgisinternal does not tell, since before version 15 it is also set on a
  * partition's copy of a trigger.  In tgtype, 4 is INSERT, 8 DELETE and 16 UPDATE; 1 is for each
  * row, 2 BEFORE and 64 INSTEAD OF.
  */
-#define FIRED_TRIGGERS                                                                             \
-	"SELECT tgname, relid, false, key IS NULL AND tgtype & 1 <> 0 AND tgtype & 66 <> 0, tgfoid"    \
-	" FROM reached JOIN pg_trigger ON tgrelid = relid WHERE tgenabled <> 'D'"                      \
-	" AND NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND contype <> 't')"  \
+#define FIRED_TRIGGERS \
+	"SELECT tgname, relid, false, key IS NULL AND tgtype & 1 <> 0 AND tgtype & 66 <> 0, tgfoid" \
+	" FROM reached JOIN pg_trigger ON tgrelid = relid WHERE tgenabled <> 'D'" \
+	" AND NOT EXISTS (SELECT FROM pg_constraint k WHERE k.oid = tgconstraint AND contype <> 't')" \
 	" AND tgtype & CASE WHEN changed IS NULL THEN 8 WHEN " MOVES " THEN 28 ELSE 16 END <> 0"
 
-#define FIRED_RULES                                                                                \
-	"SELECT rulename, relid, true, key IS NULL AND is_instead, NULL"                               \
-	" FROM reached JOIN pg_rewrite ON ev_class = relid WHERE ev_enabled <> 'D'"                    \
+#define FIRED_RULES \
+	"SELECT rulename, relid, true, key IS NULL AND is_instead, NULL" \
+	" FROM reached JOIN pg_rewrite ON ev_class = relid WHERE ev_enabled <> 'D'" \
 	" AND ev_type::text = CASE WHEN changed IS NULL THEN '4' ELSE '2' END"
 
 /* Rows (name, table, is a rule, may skip, function).  Of a trigger's copies, the oldest table's. */
-#define TRIGGERS_SQL                                                                                         \
-	", fired (name, relid, is_rule, may_skip, code) AS (" FIRED_TRIGGERS " UNION " FIRED_RULES               \
-	") "                                                                                                     \
-	"SELECT " READABLE("name") ", " READABLE("min(relid)::regclass::text") ", is_rule, may_skip, " READABLE( \
-		"code::regprocedure::text") " FROM fired GROUP BY name, is_rule, may_skip, code ORDER BY 1, 2"
+#define TRIGGERS_SQL \
+	", fired (name, relid, is_rule, may_skip, code) AS (" FIRED_TRIGGERS " UNION " FIRED_RULES ")" \
+	" SELECT " READABLE("name") ", " READABLE("min(relid)::regclass::text") ", is_rule, may_skip, " \
+	READABLE("code::regprocedure::text") \
+	" FROM fired GROUP BY name, is_rule, may_skip, code ORDER BY 1, 2"
 
 /* Rows (table, heaps): where a key deletes, with partitions under their topmost parent. */
-#define TARGETS_SQL                                                                                 \
-	", above (heap, relid) AS (SELECT relid, relid FROM reached"                                    \
-	" WHERE key IS NOT NULL AND changed IS NULL AND relid NOT IN (SELECT relid FROM family)"        \
-	" UNION SELECT heap, confrelid FROM above JOIN links ON conrelid = relid AND conname IS NULL) " \
-	"SELECT " READABLE(                                                                             \
-		"relid::regclass::text") ", array_agg(heap)::text FROM above"                               \
-								 " WHERE relid NOT IN (SELECT conrelid FROM links WHERE conname IS NULL) GROUP BY relid ORDER BY 1"
+#define TARGETS_SQL \
+	", above (heap, relid) AS (SELECT relid, relid FROM reached" \
+	" WHERE key IS NOT NULL AND changed IS NULL AND relid NOT IN (SELECT relid FROM family)" \
+	" UNION SELECT heap, confrelid FROM above JOIN links ON conrelid = relid AND conname IS NULL)" \
+	" SELECT " READABLE("relid::regclass::text") ", array_agg(heap)::text FROM above" \
+	" WHERE relid NOT IN (SELECT conrelid FROM links WHERE conname IS NULL)" \
+	" GROUP BY relid ORDER BY 1"
 
 /*
  * The deferred constraints that the change may set off; with a true argument, all.  SET
  * CONSTRAINTS takes all that have one name in a schema, and needs the right to use that schema.
  */
-#define DEFERRED_SQL                                                                               \
-	" SELECT string_agg(name, ', ') FROM (SELECT format('%%s.%%I', connamespace::regnamespace,"    \
-	" conname) AS name FROM pg_constraint k WHERE has_schema_privilege(connamespace, 'USAGE')"     \
-	" AND NOT pg_is_other_temp_schema(connamespace) GROUP BY 1"                                    \
-	" HAVING bool_and(condeferrable) AND bool_or(condeferred AND (%s OR k.oid IN (SELECT"          \
-	" tgconstraint FROM pg_trigger JOIN reached ON relid = tgrelid)))) c"                          \
+#define DEFERRED_SQL \
+	" SELECT string_agg(name, ', ') FROM (SELECT format('%%s.%%I', connamespace::regnamespace," \
+	" conname) AS name FROM pg_constraint k WHERE has_schema_privilege(connamespace, 'USAGE')" \
+	" AND NOT pg_is_other_temp_schema(connamespace) GROUP BY 1" \
+	" HAVING bool_and(condeferrable) AND bool_or(condeferred AND (%s OR k.oid IN (SELECT" \
+	" tgconstraint FROM pg_trigger JOIN reached ON relid = tgrelid)))) c" \
 	" WHERE name = " READABLE("name")
 
 /* A foreign key is a set of triggers.  A row that is added or changed has a new xmin. */
-#define STAMP_SQL                                                                                  \
-	"SELECT coalesce(sum(hashtext(version::text)), 0) FROM (SELECT xmin FROM pg_trigger"           \
+#define STAMP_SQL \
+	"SELECT coalesce(sum(hashtext(version::text)), 0) FROM (SELECT xmin FROM pg_trigger" \
 	" UNION ALL SELECT xmin FROM pg_rewrite UNION ALL SELECT xmin FROM pg_inherits) c (version)"
+
+/* clang-format on */
 
 static const char *
 remote_schema(const ForeignTable *table)
