@@ -5,25 +5,18 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
 #include "plan/rule_sql.h"
 
-static Link *
-link_from(Table *root, List *columns)
-{
-	Link *link = palloc(sizeof(Link));
-
-	*link = (Link){.parent = root, .parent_columns = columns};
-	return link;
-}
-
-/*
- * The unique keys of the policy's table, each as a Link without a child.  The erasure's key is
- * among them if the rows may spell it otherwise than the caller did.
- */
+/* The unique keys of the policy's table, each as a Link without a child. */
 List *
 identifiers_own_keys(const Erasure *erasure)
 {
@@ -38,15 +31,62 @@ identifiers_own_keys(const Erasure *erasure)
 
 	for (int i = 0; i < indexes->count; i++)
 	{
-		List *columns = NIL;
+		Link *key = palloc0(sizeof(Link));
 
+		key->parent = root;
 		foreach(cell, rows_text_list(indexes, i, 0))
-			columns = lappend(columns, column_by_name(root->relid, lfirst(cell)));
-		keys = lappend(keys, link_from(root, columns));
+			key->parent_columns =
+				lappend(key->parent_columns, column_by_name(root->relid, lfirst(cell)));
+		keys = lappend(keys, key);
 	}
-	if (!columns_have_one_spelling(erasure->key_columns))
-		keys = lappend(keys, link_from(root, erasure->key_columns));
 	return keys;
+}
+
+/* A condition that the jsonb objects "s.k" and "i.k" have equal values for the column. */
+static char *
+same_value_sql(Column *column)
+{
+	char *name = quote_literal_cstr(column->name);
+	char *type = sql_type(getBaseType(column->type), -1);
+
+	if (TypeCategory(column->type) != TYPCATEGORY_STRING)
+		return psprintf("s.k -> %s = i.k -> %s", name, name);
+	return column_equals_sql(
+		column, sql_collate(psprintf("(s.k ->> %s)::%s", name, type), column->collation),
+		psprintf("(i.k ->> %s)::%s", name, type));
+}
+
+/* Under citext, or a collation that ignores case, a stored key may spell the values otherwise. */
+static void
+add_stored_spellings(Identifier *identifier)
+{
+	Statement *statement = statement_create();
+	Store *given = identifier->keys;
+	List *names = NIL;
+	char *same = NULL;
+	char *source = statement_source(statement, given);
+	Store *stored;
+	ListCell *cell;
+
+	foreach(cell, identifier->columns)
+	{
+		names = lappend(names, ((Column *) lfirst(cell))->name);
+		same = sql_and(same, same_value_sql(lfirst(cell)));
+	}
+	stored = catalog_store(
+		"SELECT DISTINCT (SELECT jsonb_object_agg(name, key -> name) FROM unnest($3) name) AS k FROM ("
+		"SELECT policy, relation, coalesce(dataset_key, '{}') || coalesce(partition_key, '{}') FROM _retention.audit "
+		"UNION ALL SELECT policy, NULL, dataset_key || partition_key FROM _retention.run "
+		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.override "
+		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.ingest) s (policy, relation, key) "
+		"WHERE key ?& $3 AND (relation = ANY ($2) OR "
+		"policy IN (SELECT p.name FROM _retention.policy p WHERE p.relation::oid = ANY ($1)))",
+		"OTT", identifier->relids, identifier->names, names);
+	identifier->keys = statement_store(
+		statement, psprintf("SELECT k FROM %s i UNION SELECT s.k FROM %s s JOIN %s i ON %s", source,
+							statement_source(statement, stored), source, same));
+	store_close(stored);
+	store_close(given);
 }
 
 /* "values" are those of "columns" in a row "p" of "rows", or constants if that is NULL. */
@@ -74,6 +114,8 @@ identifier_of(const Erasure *erasure, const Table *table, List *columns, const L
 	}
 	foreach(cell, identifier->relids)
 		identifier->names = lappend(identifier->names, sql_relation(lfirst_oid(cell)));
+	if (!columns_have_one_spelling(columns))
+		add_stored_spellings(identifier);
 	return identifier;
 }
 

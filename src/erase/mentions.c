@@ -58,25 +58,37 @@ is_number(const char *value)
 }
 
 /*
- * The end of "value" if it starts at "at" as a whole word, in any letter case; or NULL.  Quotes and
- * backslashes are passed over, since each level of quoting doubles them.
+ * The end of "wanted" if it starts at "at", in any letter case; or NULL.  The characters in
+ * "quotes" are passed over, since each level of quoting doubles them.
  */
 static const char *
-word_end(const char *text, const char *at, const char *value)
+match_end(const char *at, const char *wanted, const char *quotes)
 {
 	const char *c = at;
 
-	if (is_among(*at, "'\\") || (at > text && (is_word_char(at[-1]) || is_among(at[-1], ".-+@"))))
+	if (is_among(*at, quotes))
 		return NULL;
-	for (; *value != '\0'; value++)
+	for (; *wanted != '\0'; wanted++)
 	{
-		if (is_among(*value, "'\\"))
+		if (is_among(*wanted, quotes))
 			continue;
-		c += strspn(c, "'\\");
-		if (pg_ascii_tolower(*c++) != pg_ascii_tolower(*value))
+		c += strspn(c, quotes);
+		if (pg_ascii_tolower(*c++) != pg_ascii_tolower(*wanted))
 			return NULL;
 	}
-	return c == at || is_word_char(*c) || (is_among(*c, ".-+@") && is_word_char(c[1])) ? NULL : c;
+	return c == at || is_word_char(*c) ? NULL : c;
+}
+
+/* The same for a value, which must not be a part of a longer number, address or name. */
+static const char *
+word_end(const char *text, const char *at, const char *value)
+{
+	const char *end;
+
+	if (at > text && (is_word_char(at[-1]) || is_among(at[-1], ".-+@")))
+		return NULL;
+	end = match_end(at, value, "'\\");
+	return end != NULL && is_among(*end, ".-+@") && is_word_char(end[1]) ? NULL : end;
 }
 
 /* If "at" starts a comparison with the column, as in "id = " or "id IN ": what follows; or NULL. */
@@ -85,9 +97,9 @@ after_comparison(const char *text, const char *at, const char *column)
 {
 	static const char *const operators[] = {
 		"=", "<>", "!=", ": ", "in ", "in(", "not in", "is distinct from", "is not distinct from"};
-	const char *c = at + strlen(column);
+	const char *c = at > text && is_word_char(at[-1]) ? NULL : match_end(at, column, "'\"\\");
 
-	if ((at > text && is_word_char(at[-1])) || !starts_with(at, column) || is_word_char(*c))
+	if (c == NULL)
 		return NULL;
 	c += strspn(c, "\")");
 	if (starts_with(c, "::"))

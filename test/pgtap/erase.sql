@@ -314,6 +314,17 @@ SELECT erased('seats', '{"hall": 4, "phone": "+49 30"}') \gset
 SELECT bag_eq($$SELECT condition FROM _retention.hold WHERE relation = 'seats'::regclass$$,
 	ARRAY[$$hall = [erased] AND phone = '[erased]'$$, $$hall = 5 AND phone = '+49 30'$$, $$hall = 4 AND phone = '+49 30 1'$$], 'a key of two columns');
 
+-- Stored keys that spell the value otherwise, and a column whose name needs quotes.
+CREATE EXTENSION citext;
+CREATE TABLE senders ("e""mail" citext, at timestamptz);
+INSERT INTO senders VALUES ('Kim', '2020-01-01'), ('Kimberly', '2020-01-01');
+SELECT retention_add_policy('senders', partition_by => '"e""mail"', time_column => 'at', expire_after => '1 year'), purged('senders'),
+	retention_add_policy('senders', name => 'per_sender', dataset_by => '"e""mail"', time_column => 'at', expire_after => '1 year'),
+	retention_set_override('per_sender', '{"e\"mail": "KIM"}', forever => true) \gset
+SELECT is(naming('\mkim\M'), 'audit override', 'a key is stored in two spellings');
+SELECT erased('senders', '{"e\"mail": "kim"}') \gset
+SELECT is(concat(naming('\mkim\M'), '/', naming('kimberly')), '/audit', 'and a third erases both');
+
 -- Other kinds of policy.
 CREATE TABLE scratch (id) AS VALUES (1), (2);
 SELECT is(erased(retention_drop_table_after('scratch', '1 day'), '{"id": 1}'), 'scratch erase 1', 'a TTL serves as a map');
