@@ -118,6 +118,7 @@ typedef struct Erasure
 /* key.c */
 extern void erasure_bind(Erasure *erasure);
 extern char *erasure_key_sql(const Erasure *erasure);
+extern List *erasure_join_reads(const Erasure *erasure, Oid relid, const List *side);
 extern const Column *erasure_changed_join(const Erasure *erasure, const Link *link);
 
 /* places.c */

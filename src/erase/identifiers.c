@@ -10,10 +10,12 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
+#include "plan/overrides.h"
 #include "plan/rule_sql.h"
 
 /* The unique keys of the policy's table, each as a Link without a child. */
@@ -42,6 +44,26 @@ identifiers_own_keys(const Erasure *erasure)
 	return keys;
 }
 
+/* As objects "k": all that the stored keys of the identifier's tables have for its columns. */
+static Store *
+stored_values(const Identifier *identifier)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, identifier->columns)
+		names = lappend(names, ((Column *) lfirst(cell))->name);
+	return catalog_store(
+		"SELECT DISTINCT (SELECT jsonb_object_agg(name, key -> name) FROM unnest($3) name) AS k FROM ("
+		"SELECT policy, relation, coalesce(dataset_key, '{}') || coalesce(partition_key, '{}') FROM _retention.audit "
+		"UNION ALL SELECT policy, NULL, dataset_key || partition_key FROM _retention.run "
+		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.override "
+		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.ingest) s (policy, relation, key) "
+		"WHERE key ?& $3 AND (relation = ANY ($2) OR "
+		"policy IN (SELECT p.name FROM _retention.policy p WHERE p.relation::oid = ANY ($1)))",
+		"OTT", identifier->relids, identifier->names, names);
+}
+
 /* A condition that the jsonb objects "s.k" and "i.k" have equal values for the column. */
 static char *
 same_value_sql(Column *column)
@@ -62,26 +84,13 @@ add_stored_spellings(Identifier *identifier)
 {
 	Statement *statement = statement_create();
 	Store *given = identifier->keys;
-	List *names = NIL;
 	char *same = NULL;
 	char *source = statement_source(statement, given);
-	Store *stored;
+	Store *stored = stored_values(identifier);
 	ListCell *cell;
 
 	foreach(cell, identifier->columns)
-	{
-		names = lappend(names, ((Column *) lfirst(cell))->name);
 		same = sql_and(same, same_value_sql(lfirst(cell)));
-	}
-	stored = catalog_store(
-		"SELECT DISTINCT (SELECT jsonb_object_agg(name, key -> name) FROM unnest($3) name) AS k FROM ("
-		"SELECT policy, relation, coalesce(dataset_key, '{}') || coalesce(partition_key, '{}') FROM _retention.audit "
-		"UNION ALL SELECT policy, NULL, dataset_key || partition_key FROM _retention.run "
-		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.override "
-		"UNION ALL SELECT policy, NULL, dataset_key FROM _retention.ingest) s (policy, relation, key) "
-		"WHERE key ?& $3 AND (relation = ANY ($2) OR "
-		"policy IN (SELECT p.name FROM _retention.policy p WHERE p.relation::oid = ANY ($1)))",
-		"OTT", identifier->relids, identifier->names, names);
 	identifier->keys = statement_store(
 		statement, psprintf("SELECT k FROM %s i UNION SELECT s.k FROM %s s JOIN %s i ON %s", source,
 							statement_source(statement, stored), source, same));
@@ -119,6 +128,56 @@ identifier_of(const Erasure *erasure, const Table *table, List *columns, const L
 	return identifier;
 }
 
+typedef struct Inversion
+{
+	const Identifier *joined; /* its columns are expressions */
+	Identifier *plain;		  /* its columns are those that they read */
+} Inversion;
+
+static void
+find_inputs(void *arg)
+{
+	const Inversion *inversion = arg;
+	Identifier *plain = inversion->plain;
+	Statement *statement = statement_create();
+	Store *stored = stored_values(plain);
+	List *values;
+	char *record = key_record_sql("s.k", plain->columns, &values);
+
+	plain->keys = statement_store(
+		statement,
+		psprintf(
+			"SELECT s.k FROM %s s, %s, LATERAL (SELECT k.*) t WHERE %s IN (SELECT i.k FROM %s i)",
+			statement_source(statement, stored), record,
+			rule_sql_key_object(inversion->joined->columns,
+								columns_sql("t", inversion->joined->columns)),
+			statement_source(statement, inversion->joined->keys)));
+	store_close(stored);
+}
+
+/*
+ * Stored keys have columns, and a join may compare an expression such as lower(email).  Returns the
+ * identifier, and then one for the stored keys from which its expressions give the person's values.
+ */
+static List *
+with_inputs(const Erasure *erasure, const Table *table, Identifier *joined)
+{
+	Inversion inversion = {joined, palloc(sizeof(Identifier))};
+	ErrorData *error;
+
+	*inversion.plain = *joined;
+	inversion.plain->columns = erasure_join_reads(erasure, table->relid, joined->columns);
+	if (inversion.plain->columns == NIL ||
+		list_difference_ptr(joined->columns, inversion.plain->columns) == NIL)
+		return list_make1(joined);
+	error = attempt_unless_locked(find_inputs, &inversion);
+	if (error == NULL)
+		return list_make2(joined, inversion.plain);
+	ereport(WARNING, errmsg("the stored keys of %s may still name the erased person", table->name),
+			errdetail("Its join_on fails on one of them: %s.", error->message));
+	return list_make1(joined);
+}
+
 /* A live row's own key needs no proof that it is nobody else's. */
 static List *
 identifiers_in(const Erasure *erasure, const Link *link, const Place *place)
@@ -133,14 +192,15 @@ identifiers_in(const Erasure *erasure, const Link *link, const Place *place)
 	values = reach_values_sql(link, place);
 	if (rows->count > 0)
 		found =
-			list_make1(identifier_of(erasure, link->parent, link->parent_columns, values, rows));
+			with_inputs(erasure, link->parent,
+						identifier_of(erasure, link->parent, link->parent_columns, values, rows));
 	if (rows->count > 0 && link->child != NULL)
 	{
 		Identifier *in_child =
 			identifier_of(erasure, link->child, link->child_columns, values, rows);
 
 		in_child->only_where = link->only_where;
-		found = lappend(found, in_child);
+		found = list_concat(found, with_inputs(erasure, link->child, in_child));
 	}
 	if (!is_own)
 		store_close(rows);

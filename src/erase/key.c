@@ -124,22 +124,22 @@ erasure_bind(Erasure *erasure)
 		erasure->assignments = expression_assignments(&scope, erasure->request->when_kept);
 }
 
-/* The columns of the policy's table that a link's values are made of. */
-static List *
-join_reads(const Rule *rule, const Link *link)
+/* The columns of the table that one side of a join is made of. */
+List *
+erasure_join_reads(const Erasure *erasure, Oid relid, const List *side)
 {
-	Scope scope = {rule->relid, "t", "join_on", rule->terms.as_of};
+	Scope scope = {relid, "t", "join_on", erasure->rule->terms.as_of};
 	List *columns = NIL;
 	ListCell *cell;
+	ListCell *read;
 
-	foreach(cell, link->parent_columns)
+	foreach(cell, side)
 	{
 		Column *column = lfirst(cell);
 
-		if (column->computed != NULL)
-			columns = list_concat(columns, expression_value(&scope, column->computed)->columns);
-		else
-			columns = lappend(columns, column);
+		foreach(read, column->computed != NULL ? expression_value(&scope, column->computed)->columns
+											   : list_make1(column))
+			columns = graph_add_column(columns, lfirst(read));
 	}
 	return columns;
 }
@@ -153,7 +153,7 @@ erasure_changed_join(const Erasure *erasure, const Link *link)
 
 	if (erasure->assignments == NIL || link->parent->number != 0)
 		return NULL;
-	foreach(read, join_reads(erasure->rule, link))
+	foreach(read, erasure_join_reads(erasure, erasure->rule->relid, link->parent_columns))
 	{
 		foreach(cell, erasure->assignments)
 		{

@@ -266,12 +266,12 @@ $$;
 CREATE TABLE authors (id int PRIMARY KEY, email text UNIQUE, nick text UNIQUE, at timestamptz);
 CREATE TABLE drafts (author int, run int, at timestamptz);
 CREATE TABLE marks (kind text, target int, at timestamptz);
-INSERT INTO authors VALUES (7701, 'zed@example.org', 'o''zed', '2020-01-01'), (7702, 'a.zed@example.org', 'o''zed jr', now());
+INSERT INTO authors VALUES (7700001, 'zed@example.org', 'o''zed', '2020-01-01'), (7700002, 'a.zed@example.org', 'o''zed jr', now());
 CREATE FUNCTION object() RETURNS trigger LANGUAGE plpgsql AS $$BEGIN RAISE check_violation USING MESSAGE = format('%s owes us, see %s', OLD.nick, OLD.id); END$$;
 CREATE TRIGGER object BEFORE DELETE ON authors FOR EACH ROW EXECUTE FUNCTION object();
-SELECT retention_add_policy('authors', dataset_by => 'email', time_column => 'at', expire_after => '1 year', batch_rows => 7701,
-							keep_if => $$nick IN ('o''zed jr', 'o''zed') AND id <> 7701$$),
-	retention_alter_policy('authors', keep_if => 'id IN (7702)'),
+SELECT retention_add_policy('authors', dataset_by => 'email', time_column => 'at', expire_after => '1 year', batch_rows => 7700001,
+							keep_if => $$nick IN ('o''zed jr', 'o''zed') AND id <> 7700001$$),
+	retention_alter_policy('authors', keep_if => 'id IN (7700002)'),
 	retention_add_related('authors', 'drafts', join_on => 'author = id'),
 	retention_add_related('authors', 'marks', join_on => 'target = id', only_where => $$kind = 'author'$$),
 	retention_add_policy('drafts', dataset_by => 'author', partition_by => 'run', time_column => 'at', keep_last => 5),
@@ -287,23 +287,23 @@ SELECT count(retention_set_override('authors', jsonb_build_object('email', email
 	count(retention_release(retention_hold('authors', 'complaint by ' || nick, format('lower(email) = %L', email)))),
 	count(retention_hold('drafts', 'lapsed', 'author = ANY (ARRAY[1, ' || id || '])', until => '2020-01-01'))
 FROM authors \gset
-\set zed '''(?<!batch_rows => |,)7701|,7701\\.|(?<!a\\.)zed(?! jr)'''
+\set zed '''(?<!batch_rows => |,)\\m7700001\\M|(?<!a\\.)zed(?! jr)'''
 SELECT is(naming(:zed), 'audit hold ingest override pass policy_status run', 'many private tables name a person');
-SELECT count(*) AS others FROM retention_audit a WHERE a::text ~ '7702|a\.zed|zed jr|batch_rows => 7701' \gset
-SELECT count(*) FROM retention_erase('authors', '{"id": 7701}', 'ticket 12, from Zed@example.org') \gset
+SELECT count(*) AS others FROM retention_audit a WHERE a::text ~ '\m7700002\M|a\.zed|zed jr|batch_rows => 7700001' \gset
+SELECT count(*) FROM retention_erase('authors', '{"id": 7700001}', 'ticket 12, from Zed@example.org') \gset
 SELECT is(naming(:zed), NULL, 'after an erasure, none does');
-SELECT is(count(*), :others::bigint, 'the audit of others is whole') FROM retention_audit a WHERE a::text ~ '7702|a\.zed|zed jr|batch_rows => 7701';
-SELECT is(naming('7702|a\.zed'), 'audit hold ingest override policy run', 'and so is all else of theirs');
+SELECT is(count(*), :others::bigint, 'the audit of others is whole') FROM retention_audit a WHERE a::text ~ '\m7700002\M|a\.zed|zed jr|batch_rows => 7700001';
+SELECT is(naming('\m7700002\M|a\.zed'), 'audit hold ingest override policy run', 'and so is all else of theirs');
 SELECT is(remaining($$retention_audit WHERE policy = 'authors' AND action = 'erase'$$, 'reason'), 'ticket 12, from [erased]', 'the request loses the key');
 SELECT is(count(*), 3::bigint, 'the overrides that went are audited') FROM retention_audit WHERE detail = 'its dataset was erased' AND policy <> 'mails';
 
-SELECT retention_hold('drafts', 'dispute', 'author = 7702') AS hold, retention_alter_policy('authors', keep_if => 'false'),
-	retention_set_override('marks', '{"kind": "team", "target": 7702}', forever => true) \gset
-SELECT is(erased('authors', '{"id": 7702}'), 'authors keep 1, drafts keep 1', 'while rows stay');
+SELECT retention_hold('drafts', 'dispute', 'author = 7700002') AS hold, retention_alter_policy('authors', keep_if => 'false'),
+	retention_set_override('marks', '{"kind": "team", "target": 7700002}', forever => true) \gset
+SELECT is(erased('authors', '{"id": 7700002}'), 'authors keep 1, drafts keep 1', 'while rows stay');
 SELECT is(concat_ws(' ', (SELECT condition FROM retention_holds WHERE hold_id = :hold), (SELECT count(*) FROM _retention.override WHERE policy = 'drafts'),
-					(SELECT count(*) FROM retention_audit WHERE action = 'hold' AND detail ~ '7702')), 'author = 7702 1 1', 'so do their hold and their override');
-SELECT retention_release(:hold), erased('authors', '{"id": 7702}') \gset
-SELECT is(remaining($$_retention.override WHERE policy IN ('authors', 'drafts', 'marks')$$, 'dataset_key'), '{"kind": "team", "target": 7702}',
+					(SELECT count(*) FROM retention_audit WHERE action = 'hold' AND detail ~ '7700002')), 'author = 7700002 1 1', 'so do their hold and their override');
+SELECT retention_release(:hold), erased('authors', '{"id": 7700002}') \gset
+SELECT is(remaining($$_retention.override WHERE policy IN ('authors', 'drafts', 'marks')$$, 'dataset_key'), '{"kind": "team", "target": 7700002}',
 	'the next call removes them, but not the override of a dataset that only shares the number');
 
 -- A key of two columns is blanked where a text has both, and one value need not be a word.
@@ -324,6 +324,15 @@ SELECT retention_add_policy('senders', partition_by => '"e""mail"', time_column 
 SELECT is(naming('\mkim\M'), 'audit override', 'a key is stored in two spellings');
 SELECT erased('senders', '{"e\"mail": "kim"}') \gset
 SELECT is(concat(naming('\mkim\M'), '/', naming('kimberly')), '/audit', 'and a third erases both');
+
+CREATE TABLE readers (id int, email text);
+CREATE TABLE bounces (address text, at timestamptz);
+INSERT INTO readers VALUES (1, 'lee@example.org');
+INSERT INTO bounces VALUES ('Lee@Example.org', '2020-01-01'), ('Sam@Example.org', '2020-01-01');
+SELECT retention_add_policy('bounces', partition_by => 'address', time_column => 'at', expire_after => '1 year'), purged('bounces'),
+	retention_add_policy('readers'), retention_add_related('readers', 'bounces', join_on => 'lower(bounces.address) = readers.email'),
+	naming('lee@') AS before, erased('readers', '{"id": 1}') \gset
+SELECT is(format('%s/%s/%s', :'before', naming('lee@'), naming('sam@')), 'audit//audit', 'so does a join through an expression');
 
 -- Other kinds of policy.
 CREATE TABLE scratch (id) AS VALUES (1), (2);
