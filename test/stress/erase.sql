@@ -51,10 +51,14 @@ BEGIN
         WHERE copy.id = above.id;
     END LOOP;
 
-    -- Which holds cover a copy, or a row that an archive has changed, is left open.
+    -- Which holds cover a copy, or a row that an archive has changed, is left open.  One that cascades
+    -- then covers the copy's children too.
     WITH RECURSIVE held AS (
         SELECT c.id FROM stress.copy c JOIN stress.item i USING (id)
         WHERE i.held OR (c.place <> 'live' OR s.action = 'archive') AND EXISTS (SELECT FROM stress.hold WHERE NOT lapsed)
+        UNION
+        SELECT e.child FROM stress.copy_edge e JOIN held ON held.id = e.parent JOIN stress.copy p USING (id)
+        WHERE p.place <> 'live' AND EXISTS (SELECT FROM stress.hold WHERE cascades AND NOT lapsed)
     ), kept AS (
         TABLE held
         UNION
