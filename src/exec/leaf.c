@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "storage/lmgr.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "action/on_purge.h"
@@ -268,12 +269,22 @@ keep_refused(Work *work, const Removal *removal, Leaves *leaves)
 	}
 }
 
+/* Batches would otherwise look for each of these partitions in every leaf that is left. */
+static void
+note_gone(PassPlan *plan, const Bitmapset *units)
+{
+	MemoryContext step = MemoryContextSwitchTo(GetMemoryChunkContext(plan));
+
+	plan->gone = bms_add_members(plan->gone, units);
+	MemoryContextSwitchTo(step);
+}
+
 /*
  * Deal with the first of the expired leaves, and maybe more, and take them off that list.  "plan"
  * is NULL for a row policy that does not rank its rows, and has no overrides.
  */
 void
-leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const PassPlan *plan,
+leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, PassPlan *plan,
 				   int64 unit_base)
 {
 	LeafGroup group = {.first = {.work = work,
@@ -313,6 +324,8 @@ leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, const Pas
 	if (outcome == LEAF_REFUSED)
 		keep_refused(work, &group.first, leaves);
 	progress->removed += outcome == LEAF_REMOVED ? count : 0;
+	if (outcome == LEAF_REMOVED && plan != NULL)
+		note_gone(plan, group.first.whole);
 	if (outcome == LEAF_REMOVED)
 		ledger_note_method(work->ledger, "leaf");
 	if (leaves->expired == NIL && progress->removed > 0)

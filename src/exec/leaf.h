@@ -15,7 +15,7 @@ typedef struct LeafProgress
 } LeafProgress;
 
 extern void leaves_note_stuck(Work *work, const Leaves *leaves);
-extern void leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves,
-							   const PassPlan *plan, int64 unit_base);
+extern void leaves_remove_next(Work *work, LeafProgress *progress, Leaves *leaves, PassPlan *plan,
+							   int64 unit_base);
 
 #endif

@@ -189,6 +189,10 @@ record_partitions(Removal *removal, Store *units)
 				   .completes = whole,
 				   .ended_run = whole ? DatumGetInt64(values[4]) : 0});
 		removal->splits |= !whole;
+		MemoryContextSwitchTo(step);
+		if (whole && DatumGetInt64(values[0]) <= PG_INT32_MAX)
+			removal->whole = bms_add_member(removal->whole, (int) DatumGetInt64(values[0]));
+		MemoryContextSwitchTo(scratch);
 		if (MemoryContextMemAllocated(scratch, false) < AUDIT_BYTES)
 			continue;
 		ledger_write(work->ledger);
@@ -282,7 +286,7 @@ leaf_judge(void *arg)
  * may read the whole table, so it must not be done for each of many leaves.
  */
 bool
-leaf_judge_together(const Removal *first, const List *members)
+leaf_judge_together(Removal *first, const List *members)
 {
 	Removal all = *first;
 	List *relids = NIL;
@@ -304,6 +308,7 @@ leaf_judge_together(const Removal *first, const List *members)
 	all.name = all.work->rule->table;
 	all.only = leaves_bounds_sql(relids);
 	goes = goes && judge_by_plan(&all);
+	first->whole = all.whole;
 	PopActiveSnapshot();
 	ledger_count_batch(all.work->ledger, PATH_LEAF);
 	foreach(cell, goes ? members : NIL)

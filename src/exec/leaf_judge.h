@@ -24,11 +24,12 @@ typedef struct Removal
 	int64 rows;
 	bool goes;
 	bool over_limit;
-	bool splits; /* a partition has rows in other leaves too */
+	bool splits;	  /* a partition has rows in other leaves too */
+	Bitmapset *whole; /* the numbers of the partitions that do not */
 } Removal;
 
 extern bool leaf_lock(Removal *removal);
 extern void leaf_judge(void *arg);
-extern bool leaf_judge_together(const Removal *first, const List *members);
+extern bool leaf_judge_together(Removal *first, const List *members);
 
 #endif

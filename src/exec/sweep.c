@@ -80,6 +80,7 @@ struct Sweep
 	Oid file;
 	ItemPointerData from_tid;
 	BlockNumber end_block;
+	bool one_batch; /* takes all its due rows, as was found when it was entered */
 
 	double due_per_block; /* in the last range */
 	int wary;			  /* batches until it may guess again */
@@ -90,7 +91,8 @@ typedef struct Window
 {
 	Sweep *sweep;
 	Statement *statement;
-	char *range; /* NULL if there is nothing to delete */
+	char *range;	  /* NULL if there is nothing to delete */
+	const char *from; /* the time at which the range starts; empty if it is not known */
 	bool guessed;
 	bool fits; /* unless it was a wrong guess */
 	bool keep;
@@ -226,11 +228,22 @@ time_index(const Rule *rule, Oid heap)
 	return index_leading_with(heap, list_make1(rule->time->column));
 }
 
+/* The rule, for the rows from this time on; for all of them if "from" is empty. */
+static const Rule *
+rule_from(const Sweep *sweep, const char *from)
+{
+	Rule *rule = palloc(sizeof(Rule));
+
+	*rule = *sweep->work->rule;
+	rule->terms.earliest = from[0] != '\0' ? from : NULL;
+	return rule;
+}
+
 /* The time of the row after the next batch, as a constant; NULL if the rest fits in the batch. */
 static char *
 probe_index(const Sweep *sweep, const char *from)
 {
-	const Rule *rule = sweep->work->rule;
+	const Rule *rule = rule_from(sweep, from);
 	const char *time = rule->time->sql;
 	Statement *statement = statement_create();
 	Rows *rows;
@@ -250,13 +263,14 @@ probe_index(const Sweep *sweep, const char *from)
 
 /* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
 static ScanKind
-choose_cursor(const Sweep *sweep, BlockNumber blocks)
+choose_cursor(Sweep *sweep, BlockNumber blocks)
 {
 	Work *work = sweep->work;
 	Oid index = time_index(work->rule, sweep->heap);
 	const Plan *plan;
 
-	if (OidIsValid(index) && probe_index(sweep, "") == NULL)
+	sweep->one_batch = OidIsValid(index) && probe_index(sweep, "") == NULL;
+	if (sweep->one_batch)
 		return SCAN_INDEX;
 	plan = statement_plan(NULL, psprintf("DELETE FROM %s t WHERE %s", heap_sql(sweep),
 										 rule_sql_goes_by(work->rule, sweep->cutoff)))
@@ -276,7 +290,7 @@ claim_times(Sweep *sweep, SweepPosition *at, Window *window)
 {
 	const char *time = sweep->work->rule->time->sql;
 	char *from = pstrdup(at->time);
-	char *to = probe_index(sweep, from);
+	char *to = sweep->one_batch ? NULL : probe_index(sweep, from);
 
 	/* More rows may share one time than a batch takes. */
 	bool stuck = to != NULL && (strcmp(to, from) == 0 || strlen(to) >= sizeof(at->time));
@@ -289,6 +303,7 @@ claim_times(Sweep *sweep, SweepPosition *at, Window *window)
 		return;
 	sweep->left_rows |= stuck;
 	window->statement->access = ACCESS_INDEX;
+	window->from = from;
 	if (!stuck)
 		window->range = sql_and(from[0] != '\0' ? psprintf("%s >= %s", time, from) : "true",
 								to != NULL ? psprintf("%s < %s", time, to) : NULL);
@@ -431,9 +446,11 @@ delete_window(void *arg)
 	Sweep *sweep = window->sweep;
 	const Rule *rule = sweep->work->rule;
 	const Table *root = graph_root(rule->graph);
-	RowsSql rows = {.table = heap_sql(sweep),
-					.condition = sql_and(window->range, rule_sql_goes_by(rule, sweep->cutoff)),
-					.tag = "0"};
+	RowsSql rows = {
+		.table = heap_sql(sweep),
+		.condition =
+			sql_and(window->range, rule_sql_goes_by(rule_from(sweep, window->from), sweep->cutoff)),
+		.tag = "0"};
 	TimestampTz start = GetCurrentTimestamp();
 	int level = settings_push();
 	Change *change = change_begin(rule, 1);
@@ -487,8 +504,11 @@ take_heap(Sweep *sweep, Oid heap)
 static void
 sweep_batch(Sweep *sweep, SweepPosition *at)
 {
-	Window window = {
-		.sweep = sweep, .statement = statement_create(), .size = window_size(sweep), .fits = true};
+	Window window = {.sweep = sweep,
+					 .statement = statement_create(),
+					 .from = "",
+					 .size = window_size(sweep),
+					 .fits = true};
 	bool by_blocks;
 
 	if (!has_blocks(sweep) && at->scan == SCAN_INDEX)

@@ -34,6 +34,7 @@ typedef struct PassPlan
 	List *patterns;	   /* the patterns of NULLs among their keys */
 	int64 numbered;	   /* the greatest number of a unit */
 	Bitmapset *tied;   /* units that are in a cycle of references with the next, and go with it */
+	Bitmapset *gone;   /* partitions that have gone whole with their leaves */
 	Store *needs;	   /* while it is made: see KeptSearch */
 	List *causes;	   /* of Cause */
 	uint64 holds_hash; /* of the graph that it was made with */

@@ -39,6 +39,9 @@ typedef struct RuleTerms
 	const char *readable; /* a condition on "t" that leaves out the leaves which are locked */
 	SliceTerms slice;
 
+	/* A constant of the time's type: rows before it are not looked at.  See lower_bound_sql(). */
+	const char *earliest;
+
 	/* For mask_first.  "narrow" keeps due units of a plan, and says whether it has kept any. */
 	bool (*narrow)(struct PassPlan *plan, void *arg);
 	void *narrow_arg;

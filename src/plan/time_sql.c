@@ -125,6 +125,18 @@ uuid_after(TimestampTz time)
 	return psprintf("'%012llx00000000000000000000'::uuid", (unsigned long long) milliseconds);
 }
 
+/*
+ * To estimate a bound at the start of an index, the planner reads the index there.  That is where a
+ * sweep has left its dead entries, so the bound moves on with the sweep.
+ */
+static char *
+lower_bound_sql(const Rule *rule, const char *value, const char *least)
+{
+	return rule->terms.earliest != NULL
+			   ? psprintf("%s >= greatest(%s, %s)", value, least, rule->terms.earliest)
+			   : psprintf("%s >= %s", value, least);
+}
+
 /* Of the types' maxima, only this one is inside the range of an epoch. */
 static bool
 maximum_is_in_range(const TimeFormat *format)
@@ -140,11 +152,10 @@ rule_sql_value_is_dated(const Rule *rule, const char *value)
 
 	Assert(rule_sql_time_is_ordered(rule));
 
-	/* For a lower bound, the planner would read the index's dead entries before each batch. */
 	if (format->kind == TIME_NATIVE)
 		return psprintf("(%s <> ALL (%s))", value, placeholders_sql(format->type));
-	return psprintf("(%s >= %s AND %s < %s)", value, epoch_literal(format, EPOCH_RANGE_START),
-					value,
+	return psprintf("(%s AND %s < %s)",
+					lower_bound_sql(rule, value, epoch_literal(format, EPOCH_RANGE_START)), value,
 					maximum_is_in_range(format) ? psprintf("%d", PG_INT32_MAX)
 												: epoch_literal(format, EPOCH_RANGE_END));
 }
@@ -228,7 +239,7 @@ rule_sql_time_bound(const Rule *rule, TimestampTz cutoff)
 	if (!rule_sql_time_is_indexable(rule))
 		return NULL;
 	if (format->kind == TIME_UUIDV7)
-		bound = sql_and(rule_sql_uuid_side(rule, UNIX_EPOCH_TIME, true),
+		bound = sql_and(lower_bound_sql(rule, value, uuid_after(UNIX_EPOCH_TIME)),
 						rule_sql_uuid_side(rule, cutoff, false));
 	else if (format->kind == TIME_EPOCH)
 		bound = psprintf("%s <= %s", value, epoch_literal(format, cutoff));

@@ -113,8 +113,10 @@ read_due(UnitQueue *queue)
 	{
 		MemoryContext step;
 		Pending *pending;
+		int64 number = DatumGetInt64(units->row->tts_values[UNIT_NUMBER]);
 
-		if (!reason_is_due(DatumGetInt32(units->row->tts_values[UNIT_REASON])))
+		if (!reason_is_due(DatumGetInt32(units->row->tts_values[UNIT_REASON])) ||
+			(number <= PG_INT32_MAX && bms_is_member((int) number, queue->plan->gone)))
 			continue;
 		step = MemoryContextSwitchTo(queue->context);
 		pending = palloc0(sizeof(Pending));
