@@ -124,7 +124,10 @@ CREATE TABLE sums (a int UNIQUE, b int, c int);
 SELECT refuses(format($$SELECT add('failing', %L); ALTER TABLE sums DROP b, ADD b int; SELECT purged('failing')$$, statement),
                'on_purge no longer means', 'and another written column: ' || statement)
 FROM unnest(ARRAY['INSERT INTO sums SELECT old_id, 1 FROM purged', 'INSERT INTO sums (b, c) SELECT 1, 2', 'UPDATE sums SET b = 1',
-                  'INSERT INTO sums (a) VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 1']) statement;
+                  'INSERT INTO sums (a) VALUES (1) ON CONFLICT (a) DO UPDATE SET b = 1',
+                  CASE WHEN current_setting('server_version_num')::int >= 150000
+                       THEN 'MERGE INTO sums USING purged ON false WHEN NOT MATCHED THEN INSERT (b) VALUES (1)' END]) statement
+WHERE statement IS NOT NULL;
 SELECT add('failing', 'INSERT INTO sums (b, c) SELECT 1, 2') \gset
 ALTER TABLE sums RENAME b TO spare;
 ALTER TABLE sums RENAME c TO b;

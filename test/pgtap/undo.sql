@@ -197,6 +197,17 @@ SELECT retention_add_related('posts', 'likes', 'post = id', replace => true), pu
 SELECT is(restored('posts'), 'likes 2/0, posts 3/0, views 3/0', 'once all are, all go');
 SELECT is(contents('posts', 'likes', 'views'), :'before', 'and come back');
 
+SELECT current_setting('server_version_num')::int >= 150000 AS has_merge \gset
+\if :has_merge
+CREATE TABLE tally AS SELECT 0 AS n;
+CREATE OR REPLACE FUNCTION unlike() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    MERGE INTO tally USING (SELECT) one ON true WHEN MATCHED THEN UPDATE SET n = n + 1;
+    RETURN OLD;
+END $$;
+SELECT is(purged('posts'), 3, 'a MERGE that cannot delete keeps no unit') FROM retention_resume('posts');
+\endif
+
 -- Migrations.
 CREATE TABLE moving (id int, at timestamptz, size text, gone mood, small int);
 INSERT INTO moving VALUES (1, old(), '10', 'sad', 1), (2, old(), 'big', 'sad', 2);

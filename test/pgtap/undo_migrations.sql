@@ -72,6 +72,18 @@ SELECT retention_resume('blue.base'), purged('blue.base') \gset
 DROP TABLE blue.heir_old;
 SELECT is_empty('SELECT FROM retention_purged(NULL::blue.heir)', 'rows that were purged under the new name go with their table');
 
+CREATE TABLE carts (id int PRIMARY KEY, at timestamptz);
+CREATE TABLE items (id int REFERENCES carts ON DELETE CASCADE);
+CREATE TABLE items_new (id int REFERENCES carts ON DELETE CASCADE);
+INSERT INTO carts VALUES (1, '2020-01-01');
+INSERT INTO items VALUES (1);
+INSERT INTO items_new TABLE items;
+SELECT add('carts'), purged('carts') \gset
+ALTER TABLE items RENAME TO items_old;
+ALTER TABLE items_new RENAME TO items;
+DROP TABLE items_old;
+SELECT is(restored('carts'), 'carts 1/0, items 1/0', 'a row that was purged from both the table and its copy comes back once');
+
 -- Labels.
 CREATE TYPE state AS ENUM ('open', 'shut', 'it''s "="');
 CREATE TYPE change AS (was state, note text);
