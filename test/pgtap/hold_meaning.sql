@@ -106,4 +106,15 @@ SELECT count(*) FROM retention_erase('erased', '{"id": 3}', 'request') \gset
 SELECT is(remaining('erased'), '1 2 4', 'an erasure');
 SELECT is(current_setting('TimeZone'), 'America/New_York', 'the session keeps its zone');
 
+CALL make('tenants');
+SELECT yearly('tenants') \gset
+SELECT throws_like(format('SELECT retention_hold(%L, %L, %L)', 'tenants', 'case', condition), '%of its session',
+                   'refused: ' || condition)
+FROM unnest(ARRAY[$$id = current_setting('app.tenant', true)::int$$, 'note = current_user',
+                  'note IN (SELECT session_user)']) condition;
+SELECT retention_hold('tenants', 'as 1.0 stored it', 'id = 1') AS stored \gset
+UPDATE _retention.hold SET condition = $$id = current_setting('app.tenant', true)::int$$ WHERE id = :stored;
+DELETE FROM _retention.hold_binding WHERE hold_id = :stored;
+SELECT is(kept('tenants'), '1 2 3 4', 'a stored condition that reads its session holds the whole table');
+
 SELECT * FROM finish();
