@@ -24,6 +24,13 @@ CALL retention_apply_batched('orders', t0());
 SELECT is(state, '1|1|2|replica', 'so does the procedure') FROM state;
 RESET session_replication_role;
 
+CREATE TABLE carts AS SELECT 1 AS id, ago(9) AS at;
+ALTER TABLE carts ADD PRIMARY KEY (id);
+CREATE TABLE items (cart integer CONSTRAINT valid REFERENCES carts INITIALLY DEFERRED);
+CREATE TABLE prices (amount integer CONSTRAINT valid CHECK (amount > 0));
+SELECT retention_add_policy('carts', time_column => 'at', expire_after => '1d') \gset
+SELECT is(purged('carts'), 1, 'a deferred key may share its name with a constraint that cannot be deferred');
+
 -- Were the leaves' rows charged, the pass would sleep until its time_limit, and leave the last row.
 CREATE TABLE events (at timestamptz) PARTITION BY RANGE (at);
 CREATE TABLE events_1 PARTITION OF events FOR VALUES FROM (ago(30)) TO (ago(20));

@@ -64,7 +64,7 @@ for my $case ([ rows => q{} ], [ partitions => q{, partition_by => 'run'} ])
 	is(ids(), '2 4 6', "$units: a new override keeps its dataset, and no other");
 }
 
-# The migration queues behind the first batch, and so commits before the second has its snapshot.
+# A hold that is never committed queues behind the first batch, and keeps the second from starting.
 sql($shard, q{
 	DROP TABLE events;
 	CREATE TABLE events (id int PRIMARY KEY, tenant text, run int, at date);
@@ -74,14 +74,18 @@ sql($main, q{SELECT retention_remove_override('events', '{"tenant": "b"}'), rete
 $app->query_safe('BEGIN; SELECT FROM events WHERE id = 1 FOR UPDATE');
 my $pass = in_background($main, q{CALL retention_apply_batched('events')});
 wait_until($shard, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
-my $migration = in_background($shard, q{
-	BEGIN; LOCK events; ALTER TABLE notes ADD FOREIGN KEY (event) REFERENCES events ON DELETE CASCADE; COMMIT});
-wait_until($shard, 'SELECT count(*) = 2 FROM pg_locks WHERE NOT granted');
+my $gate = $main->background_psql('postgres');
+$gate->query_safe('SELECT pg_advisory_lock(1)');
+my $blocker = in_background($main, q{BEGIN; SELECT retention_hold('events', 'case'); SELECT pg_advisory_xact_lock(1); ROLLBACK});
+wait_until($main, 'SELECT count(*) = 1 FROM pg_locks WHERE NOT granted');
 $app->query_safe('COMMIT');
-$migration->();
+wait_until($main, 'SELECT count(*) = 2 FROM pg_locks WHERE NOT granted');
+sql($shard, 'ALTER TABLE notes ADD FOREIGN KEY (event) REFERENCES events ON DELETE CASCADE');
+$gate->quit;
+$blocker->();
 $pass->();
 is(sql($main, q{SELECT sum(row_count) FROM retention_audit WHERE relation = 'east.public.notes'}),
-	3, 'a cascade that a shard gains in mid-pass is audited');
+	3, 'a cascade that a shard gains between two batches is audited');
 
 $app->quit;
 done_testing();

@@ -144,6 +144,14 @@ start_over("ALTER TABLE t ADD FOREIGN KEY (parent) REFERENCES t ON DELETE CASCAD
 like(sql_error($main, "SELECT retention_apply('$schema')"), qr/could delete rows of $schema[.]t that must stay/,
 	'a view does not hide a cascade into its own rows');
 
+start_over('CREATE TABLE c (id int REFERENCES t INITIALLY DEFERRED)', q{only_where => 'id = 1'});
+sql($main, qq{
+	CREATE TABLE statements ();
+	CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO statements DEFAULT VALUES; RETURN NULL; END';
+	CREATE TRIGGER note AFTER DELETE ON $schema.t EXECUTE FUNCTION note()});
+is(outcome() . ' ' . sql($main, 'SELECT count(*) FROM statements'), 'done|1|0|19 1',
+	'checking a deferred key fires no trigger of the foreign table');
+
 subtest 'cascades are audited' => sub {
 	my $tables = q{
 		CREATE TABLE items (id int PRIMARY KEY, t int REFERENCES t ON DELETE CASCADE) PARTITION BY HASH (id);

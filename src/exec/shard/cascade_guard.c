@@ -100,7 +100,10 @@ remote_cascades(const Rule *rule)
 	return all;
 }
 
-/* Has a server gained or changed a foreign key, trigger, rule or partition since it was asked? */
+/*
+ * Has a server gained or changed a foreign key, trigger, rule or partition since it was asked?  Its
+ * catalogs are read under the batch's snapshot, so what commits during a batch shows in the next.
+ */
 bool
 remote_cascades_outdated(const List *effects)
 {
