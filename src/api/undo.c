@@ -381,6 +381,12 @@ report(FunctionCallInfo fcinfo, const Restore *restore)
 		ereport(NOTICE, errmsg("units that conflict stay in the store"),
 				errdetail("One of them: %s", restore->first_conflict),
 				errhint("See them with retention_purged(), remove the cause, and restore again."));
+	if (restore->references_kept > 0)
+		ereport(NOTICE,
+				errmsg("%s in the store, since their rows may be there too",
+					   count_text(restore->references_kept, "replaced reference stays",
+								  "replaced references stay")),
+				errhint("When those rows are back, restore this policy again without only_where."));
 	if (restore->references_left > 0)
 		ereport(NOTICE, errmsg("%s not put back, since their rows have gone or changed",
 							   count_text(restore->references_left, "replaced reference was",

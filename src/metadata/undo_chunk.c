@@ -141,6 +141,16 @@ chunk_has_references(const Chunk *chunk)
 	return strchr(chunk->roles, ROLE_OLD) != NULL;
 }
 
+/* Has another batch stored rows of these tables since the chunk was written? */
+bool
+chunk_has_later_batch(const Chunk *chunk, const List *relids)
+{
+	return catalog_query("SELECT FROM _retention.undo WHERE relation = ANY ($1) AND id > $2 AND "
+						 "(pass_id, batch) <> ($3, $4) AND roles !~ 'o' AND row_count > 0 LIMIT 1",
+						 "Oiii", relids, chunk->id, chunk->pass_id, chunk->batch)
+			   ->count > 0;
+}
+
 /*
  * Whoever takes rows out of what the policies of a table have stored holds this lock until it
  * commits.  Purges only add chunks, and do not take it.

@@ -56,6 +56,7 @@ extern StringInfoData chunk_data(const Chunk *chunk);
 extern void chunk_replace_data(const Chunk *chunk, const StringInfoData *data, int count);
 extern void chunk_delete(const Chunk *chunk);
 extern bool chunk_has_references(const Chunk *chunk);
+extern bool chunk_has_later_batch(const Chunk *chunk, const List *relids);
 extern bool chunks_lock(Oid root, bool wait);
 
 extern bool undo_expire(void);

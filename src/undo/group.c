@@ -118,6 +118,7 @@ group_open(List *chunks, Surroundings surroundings)
 		part->end = group->count;
 	}
 	group->unreadable = palloc_extended(group->count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	group->unmatched = palloc_extended(group->count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	group->taken = palloc_extended(group->count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	return group;
 }

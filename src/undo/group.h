@@ -39,8 +39,9 @@ typedef struct UndoGroup
 	int count;
 	bool *unreadable; /* by row: a value that its column no longer takes has been read as NULL */
 	char *why_unreadable;
-	bool *taken; /* by row: it is to leave the store */
-	int *units;	 /* by row: see units.c; NULL until rows are picked */
+	bool *taken;	 /* by row: it is to leave the store */
+	bool *unmatched; /* by row: a replaced reference whose row was not found */
+	int *units;		 /* by row: see units.c; NULL until rows are picked */
 } UndoGroup;
 
 extern UndoGroup *group_open(List *chunks, Surroundings surroundings);

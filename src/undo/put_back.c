@@ -187,6 +187,14 @@ update_references(Write *write, Store *references, bool checked)
 		checked);
 }
 
+/* "column" has the row's number in the group. */
+static void
+set_unmatched(const UndoGroup *group, Store *references, int column, bool unmatched)
+{
+	for (store_rewind(references); store_next(references);)
+		group->unmatched[DatumGetInt32(references->row->tts_values[column])] = unmatched;
+}
+
 /* Once all triggers have fired, fail unless the written rows still have the stored values. */
 static void
 check_write(const Write *write)
@@ -229,6 +237,11 @@ put_back(void *arg)
 			(chunk_has_references(part->like) ? update_references : insert_rows)(
 				&writes[i], put->rows[i], put->checked);
 		role_leave(&role);
+		if (writes[i].wanted != NULL && chunk_has_references(part->like))
+		{
+			set_unmatched(put->group, put->rows[i], 0, true);
+			set_unmatched(put->group, writes[i].wanted, 2, false);
+		}
 		put->written[i] = writes[i].wanted != NULL ? writes[i].wanted->count : 0;
 	}
 	change_fire_triggers();

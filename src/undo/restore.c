@@ -375,6 +375,53 @@ restore_group(Job *job, const List *chunks)
 	count_conflicts(job);
 }
 
+/* Will the store still have rows of this chunk's table that were purged after it was written? */
+static bool
+has_later_rows(const UndoGroup *group, const List *chunks, const Chunk *references)
+{
+	List *relids = relation_line(references->relid);
+	ListCell *cell;
+
+	foreach(cell, chunks)
+	{
+		const Chunk *chunk = lfirst(cell);
+
+		if (chunk->id > references->id && !chunk_has_references(chunk) &&
+			list_member_oid(relids, chunk->relid) &&
+			memchr(group->taken + chunk->first, false, chunk->count) != NULL)
+			return true;
+	}
+	return chunk_has_later_batch(references, relids);
+}
+
+/*
+ * A row that lost a reference may have been purged itself afterwards.  While it may be in the
+ * store, the reference stays there too, or the row would come back without it.
+ */
+static void
+keep_unmatched_references(const Job *job, const List *chunks)
+{
+	UndoGroup *group = job->group;
+	ListCell *cell;
+
+	foreach(cell, chunks)
+	{
+		const Chunk *chunk = lfirst(cell);
+
+		if (memchr(group->unmatched + chunk->first, true, chunk->count) == NULL ||
+			!has_later_rows(group, chunks, chunk))
+			continue;
+		for (int row = chunk->first; row < chunk->first + chunk->count; row++)
+		{
+			if (!group->unmatched[row] || !group->taken[row])
+				continue;
+			group->taken[row] = false;
+			job->restore->references_left--;
+			job->restore->references_kept++;
+		}
+	}
+}
+
 /*
  * Restore one batch.  The caller acts as the owner of restore->root, holds chunks_lock(), and has
  * made deferrable constraints immediate.
@@ -390,6 +437,7 @@ restore_batch(Restore *restore, int64 pass_id, int64 batch)
 
 	if (chunks != NIL)
 		restore_group(&job, chunks);
+	keep_unmatched_references(&job, chunks);
 	group_remove_taken(job.group);
 	group_close(job.group);
 	MemoryContextSwitchTo(caller);

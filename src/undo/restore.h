@@ -31,6 +31,7 @@ typedef struct Restore
 	List *tables; /* of TableOutcome */
 	int leaves_made;
 	int64 references_left; /* their rows have gone or changed */
+	int64 references_kept; /* in the store, where their rows may be too */
 	char *first_conflict;
 
 	List *deferred; /* for constraints_defer() */

@@ -117,6 +117,14 @@ SELECT add('ring'), purged('ring') \gset
 INSERT INTO ring VALUES (5, t0());
 SELECT is(restored('ring'), 'ring 8/1', 'a cycle and a chain come back beside a conflict');
 
+CREATE TABLE staff (id int PRIMARY KEY, at timestamptz, boss int REFERENCES staff ON DELETE SET NULL);
+INSERT INTO staff VALUES (1, old(), NULL), (2, t0(), 1);
+SELECT add('staff'), purged('staff') \gset
+UPDATE staff SET at = old();
+SELECT purged('staff'), restored('staff', 'id = 1') \gset
+SELECT restored('staff') \gset
+SELECT is(boss, 1, 'a replaced reference waits for its row, which was purged later') FROM staff WHERE id = 2;
+
 CREATE TABLE runs (id int PRIMARY KEY, run int, at timestamptz);
 INSERT INTO runs SELECT n, n % 3, old() FROM generate_series(1, 30) n;
 SELECT retention_add_policy('runs', partition_by => 'run', time_column => 'at', expire_after => '1 year', undo_for => '1 day', batch_rows => 4) \gset
