@@ -160,4 +160,12 @@ sql($main, "SELECT retention_remove_policy('invoices')");
 is(applied("'sales'"), 2, 'without that policy, the pass runs');
 is(sql($shard, 'SELECT tenant FROM sales'), 'kept', "and heeds another policy's forever");
 
+sql($shard, q{CREATE TABLE twice (at date); INSERT INTO twice VALUES ('2020-01-01')});
+sql($main, q{
+	CREATE FOREIGN TABLE twice (at date) SERVER east;
+	CREATE FOREIGN TABLE alias (at date) SERVER east OPTIONS (table_name 'twice');
+	SELECT retention_add_policy('twice', time_column => 'at', expire_after => '1 day'), retention_hold('alias', 'case')});
+like(sql_error($main, "SELECT retention_apply('twice')"),
+	qr/same remote rows as public[.]alias, which is under hold/, 'a hold binds a second name for its remote table');
+
 done_testing();

@@ -31,10 +31,25 @@ cascade_danger(const RemoteEffects *effects, const Cascade *cascade, Oid relid)
 					cascade->deletes ? "delete" : "change", sql_relation(relid));
 }
 
-/*
- * Describe the key, trigger or rule by which the pass could change rows of this table.  NULL if
- * there is none.
- */
+/* Is this another name for the remote table of one of the policy's foreign tables? */
+static char *
+alias_danger(const RemoteEffects *effects, Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, list_member_oid(effects->heaps, relid) ? NIL : effects->heaps)
+	{
+		Oid heap = lfirst_oid(cell);
+
+		if (remote_server_of(heap) == effects->server &&
+			strcmp(remote_table_name(heap), remote_table_name(relid)) == 0)
+			return psprintf("%s has the same remote rows as %s", sql_relation(heap),
+							sql_relation(relid));
+	}
+	return NULL;
+}
+
+/* Describe how the pass could change rows of this table unseen.  NULL if it could not. */
 static char *
 danger(const List *all, Oid relid)
 {
@@ -44,8 +59,10 @@ danger(const List *all, Oid relid)
 
 	if (cascade != NULL)
 		return cascade_danger(effects, cascade, relid);
-	if (effects == NULL || effects->triggers == NIL)
+	if (effects == NULL)
 		return NULL;
+	if (effects->triggers == NIL)
+		return alias_danger(effects, relid);
 	return psprintf("%s could change rows of %s",
 					((RemoteTrigger *) linitial(effects->triggers))->label, sql_relation(relid));
 }
@@ -133,21 +150,6 @@ remote_cascade_targets(const List *effects)
 	return names;
 }
 
-static bool
-sets_off_anything(const List *effects)
-{
-	ListCell *cell;
-
-	foreach(cell, effects)
-	{
-		const RemoteEffects *server = lfirst(cell);
-
-		if (server->cascades != NIL || server->triggers != NIL)
-			return true;
-	}
-	return false;
-}
-
 /*
  * Keep new holds off the foreign tables that the pass could affect.  Each batch must call this
  * before it reads the holds, since a foreign table may have been created after the last batch.
@@ -158,8 +160,6 @@ remote_cascades_lock(const List *effects)
 	List *roots = NIL;
 	ListCell *cell;
 
-	if (!sets_off_anything(effects))
-		return;
 	foreach(cell, rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0))
 	{
 		if (danger(effects, lfirst_oid(cell)) != NULL)
@@ -176,7 +176,7 @@ remote_cascades_check(const List *effects, const List *holds)
 	ListCell *cell;
 	ListCell *heap;
 
-	foreach(cell, sets_off_anything(effects) ? holds : NIL)
+	foreach(cell, holds)
 	{
 		const Hold *hold = lfirst(cell);
 

@@ -284,7 +284,8 @@ remote_effects_read(const Rule *rule, Oid heap)
 	char *with = with_reached_sql(rule, server->serverid);
 	RemoteEffects *effects = palloc(sizeof(RemoteEffects));
 
-	*effects = (RemoteEffects){.server = server->serverid, .heap = heap};
+	*effects = (RemoteEffects){
+		.server = server->serverid, .heap = heap, .heaps = heaps_foreign(rule->heaps)};
 	PG_TRY();
 	{
 		effects->stamp = read_stamp(effects);

@@ -35,6 +35,7 @@ typedef struct RemoteEffects
 {
 	Oid server;
 	Oid heap;		/* one of the policy's foreign tables there */
+	List *heaps;	/* all of the policy's foreign tables, on any server */
 	List *cascades; /* of Cascade, those that delete first */
 	List *triggers; /* of RemoteTrigger */
 	List *targets;	/* of CascadeTarget */
