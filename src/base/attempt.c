@@ -34,7 +34,7 @@ rehearse(AttemptBody body, void *arg)
 	return attempt_if(body, arg, &(bool){false});
 }
 
-/* Like attempt(), but a lock conflict, which says nothing of "body", is raised. */
+/* Like attempt(), but a lock conflict is raised, since it does not show that "body" is at fault. */
 ErrorData *
 attempt_unless_locked(AttemptBody body, void *arg)
 {
@@ -135,8 +135,9 @@ attempt_if(AttemptBody body, void *arg, const bool *keep)
 /*
  * Run "body", which fails as a lock conflict if it has not returned by "end".
  *
- * The timer of lock_timeout, armed by hand, also interrupts a wait for a foreign server, and its
- * error can be told from a user's cancel.  The setting is cleared so that lock waits leave it be.
+ * This arms the timer of lock_timeout by hand, because that also interrupts a wait for a foreign
+ * server, and its error can be told from a user's cancel.  The setting itself is cleared, so that
+ * lock waits do not reset the timer.
  */
 void
 run_until(TimestampTz end, AttemptBody body, void *arg)

@@ -31,6 +31,7 @@ static bool interruptible = false;
 static struct sigaction ignoring_action;
 static volatile sig_atomic_t interrupted = false;
 
+/* The SIGINT handler during a watch: record the cause, then call the server's own handler. */
 static void
 note_sender(int number, siginfo_t *info, void *context)
 {
@@ -42,7 +43,7 @@ note_sender(int number, siginfo_t *info, void *context)
 		servers_action.sa_handler(number);
 }
 
-/* Watches nest.  Each must be ended, whatever happens. */
+/* Start recording the causes of cancels.  Watches nest, and each must be ended even on error. */
 CancelWatch
 cancel_watch_begin(void)
 {
@@ -59,7 +60,7 @@ cancel_watch_begin(void)
 	action.sa_sigaction = note_sender;
 	cancelled = false;
 	(void) sigaction(SIGINT, &action, NULL);
-	/* One that came just before the watch has not been served either. */
+	/* A cancel that came just before the watch is still pending, so it counts too. */
 	if (QueryCancelPending && !get_timeout_indicator(LOCK_TIMEOUT, false))
 		cancelled = true;
 	return watch;
@@ -83,8 +84,8 @@ cancel_saw_lock_timeout(void)
 }
 
 /*
- * Call it for a lock timeout or an interrupt under the latest watch.  Raises the cancel or
- * statement timeout that it may have displaced.
+ * Raise the cancel or statement timeout that a lock timeout or an interrupt may have displaced.
+ * Call it after one of those two has happened under the latest watch.
  */
 void
 cancel_check_missed(void)
@@ -120,7 +121,10 @@ accept_interrupts(void)
 	(void) sigaction(SIGUSR2, &action, &ignoring_action);
 }
 
-/* True if one came.  Its cancel is then withdrawn, and any other has only the watch to show it. */
+/*
+ * Stop accepting interrupts, and return whether one came.  If so, the pending cancel flag is
+ * cleared; a real cancel that came with it is then known only to the watch.
+ */
 static bool
 ignore_interrupts(void)
 {
@@ -180,7 +184,7 @@ cancel_check_interrupt(void)
 		ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED), errmsg("the pass was interrupted"));
 }
 
-/* It has no effect unless the process is inside cancel_run_interruptible().  Never fails. */
+/* Interrupt the process if it is inside cancel_run_interruptible().  Never fails. */
 void
 cancel_send_interrupt(pid_t pid)
 {

@@ -104,7 +104,7 @@ columns_resembling(Oid relid, const char *typed)
 	return columns;
 }
 
-/* The only one of columns_resembling(), or NULL if there is none.  Several are an error. */
+/* Return the one column in "resembling", or NULL if it is empty.  Several are an error. */
 Column *
 column_choose(const List *resembling, const char *typed, const char *option)
 {
@@ -181,7 +181,10 @@ column_equals_sql(const Column *column, const char *left, const char *right)
 	return sql_operator(left, column->type, column_equality(column), right, column->type);
 }
 
-/* The row "t" has this value in the column; or with NULL, is NULL there, even in a row type. */
+/*
+ * A condition that the column of row "t" equals "value".  If "value" is NULL, it tests that the
+ * column is NULL, in a way that a composite value whose fields are all NULL does not pass.
+ */
 char *
 column_has_sql(const Column *column, const char *value)
 {
@@ -211,7 +214,7 @@ columns_of(Oid relid)
 	return columns;
 }
 
-/* Does the column change with these: is it one of them, or generated from one? */
+/* Is the column one of "columns", or generated from one of them? */
 bool
 column_follows(Oid relid, const Column *column, const List *columns)
 {
@@ -232,7 +235,7 @@ column_follows(Oid relid, const Column *column, const List *columns)
 	return follows;
 }
 
-/* In the key's order; NIL if the table has none. */
+/* The columns of the primary key, in its order; NIL if the table has none. */
 List *
 columns_primary_key(Oid relid)
 {
@@ -329,7 +332,7 @@ columns_sql(const char *alias, const List *columns)
 	return values;
 }
 
-/* From 0; -1 if absent. */
+/* The position of the named column in the list, from 0; -1 if it is absent. */
 int
 columns_position(const List *columns, const char *name)
 {
@@ -343,7 +346,10 @@ columns_position(const List *columns, const char *name)
 	return -1;
 }
 
-/* Do equal values have one spelling?  Not so 1.0 and 1, or 'Acme' and 'acme' as citext. */
+/*
+ * Do equal values of these columns always print the same?  That is false for numeric, where 1.0
+ * equals 1, and for citext, where 'Acme' equals 'acme'.
+ */
 bool
 columns_have_one_spelling(const List *columns)
 {

@@ -92,7 +92,10 @@ is_as_of(Oid function)
 				  extension_schema()) == 0;
 }
 
-/* A constant lets the planner estimate and prune, and can be sent to another server. */
+/*
+ * Replace calls of retention_as_of() by a constant, which lets the planner estimate and prune, and
+ * can be sent to another server.
+ */
 static Node *
 replace_as_of(Node *node, void *scope)
 {
@@ -107,7 +110,10 @@ replace_as_of(Node *node, void *scope)
 	return expression_tree_mutator(node, replace_as_of, scope);
 }
 
-/* The one that minimum periods call reads only its arguments. */
+/*
+ * Is it neither built in nor _retention.time_of()?  Minimum periods call the latter, which reads
+ * only its arguments.
+ */
 static bool
 is_users_function(Oid function)
 {
@@ -116,7 +122,7 @@ is_users_function(Oid function)
 			strcmp(get_namespace_name(get_func_namespace(function)), "_retention") != 0);
 }
 
-/* Any function of a user's that is not immutable may run queries. */
+/* May its result depend on other rows, or on chance?  A user's stable function may run queries. */
 static bool
 function_looks_around(Oid function, void *arg)
 {
@@ -137,7 +143,10 @@ note_users_function(Oid function, void *arg)
 	return false;
 }
 
-/* A constant such as 'today' or '01/02/2026' means more than its value shows. */
+/*
+ * Note a constant that depends on the clock, as 'today' does, or on DateStyle, as '01/02/2026'
+ * does.  Its parsed value no longer shows that, so this reads the text.
+ */
 static void
 survey_time_constant(Survey *survey, const Const *constant)
 {
@@ -159,7 +168,7 @@ survey_time_constant(Survey *survey, const Const *constant)
 		survey->expression->ambiguous_date = typed;
 }
 
-/* Expressions are always read month first, which is not what such a caller means. */
+/* Refuse an ambiguous date unless the session reads the month first, as passes always do. */
 void
 expression_check_date_order(const char *ambiguous_date)
 {
@@ -211,7 +220,7 @@ survey_node(Node *node, void *arg)
 	return false;
 }
 
-/* With every name qualified.  With "aliased", a column of the table is "t.column". */
+/* Print an expression with all names qualified.  With "aliased", a column is "t.column". */
 char *
 expression_deparse(Node *node, Oid relid, bool aliased)
 {
@@ -366,7 +375,10 @@ read_assignment(const Reader *reader, const ResTarget *target)
 	if (value == NULL)
 		value = (Node *) makeNullConst(column->type, -1, column->collation);
 
-	/* Without the length, which UPDATE enforces and a printed cast would cut down to. */
+	/*
+	 * Cast to the type without its length.  An explicit cast would silently cut a long value, where
+	 * the UPDATE raises an error.
+	 */
 	cast = coerce_to_target_type(reader->state, value, exprType(value), getBaseType(column->type),
 								 -1, COERCION_ASSIGNMENT, COERCE_EXPLICIT_CAST, -1);
 	if (cast == NULL)
@@ -376,8 +388,10 @@ read_assignment(const Reader *reader, const ResTarget *target)
 				errhint("Cast the expression."));
 	assignment->column = column;
 	assignment->value = finish(reader, cast);
-	/* As for an index: 'user' || id is immutable once its operator is inlined.  That would run a
-	 * user's function. */
+	/*
+	 * An expression such as 'user' || id proves immutable only once its operator is inlined, as the
+	 * server does for an index.  Skip that if it could run a user's function.
+	 */
 	if (!assignment->value->users_code && !assignment->value->reads_other_rows &&
 		!assignment->value->reads_clock && contain_mutable_functions(cast))
 		assignment->value->immutable =
@@ -474,7 +488,10 @@ try_reading(void *arg)
 	(void) read_in_scope(trial->scope, trial->text, read_value, NULL);
 }
 
-/* The column that the text names, or NULL.  A mere likeness counts only if it is no expression. */
+/*
+ * The column that the text names, or NULL.  A column that only resembles the text counts only if
+ * the text is not a valid expression.
+ */
 static Column *
 named_column(const Scope *scope, const char *text)
 {
@@ -511,7 +528,7 @@ expression_condition(const Scope *scope, const char *text)
 	return read_in_scope(scope, text, read_condition, NULL);
 }
 
-/* A list of Assignment. */
+/* Read the SET list of an UPDATE, and return a list of Assignment. */
 List *
 expression_assignments(const Scope *scope, const char *text)
 {
@@ -610,7 +627,10 @@ analyze_statement(const Scope *scope, const char *text, const char *rows)
 	return query;
 }
 
-/* One statement, which reads rows of the table under the name "rows".  Its node is a Query. */
+/*
+ * Analyse one statement, which may read rows of the table under the name "rows".  The result's node
+ * is a Query.
+ */
 Expression *
 expression_statement(const Scope *scope, const char *text, const char *rows)
 {
@@ -633,7 +653,7 @@ expression_statement(const Scope *scope, const char *text, const char *rows)
 	return expression;
 }
 
-/* Do these columns settle its value?  True of a NULL expression. */
+/* Does the expression read no column of its table but these?  True if it is NULL. */
 bool
 expression_reads_only(const Expression *expression, const List *columns)
 {

@@ -96,7 +96,10 @@ add_column(Walk *walk, const Var *var)
 	add_name(walk, var->location, column_meaning(relid, var->varattno, var->vartype));
 }
 
-/* Does the column get the one of its own name from a "*"?  Such a list grows with both tables. */
+/*
+ * Is the target column filled by a "*", from the source column of the same name?  Such a column is
+ * left out of the fingerprint, so that both tables can gain columns.
+ */
 static bool
 is_filled_by_star(const Walk *walk, const Query *query, const TargetEntry *target)
 {
@@ -107,7 +110,10 @@ is_filled_by_star(const Walk *walk, const Query *query, const TargetEntry *targe
 				  target->resname) == 0;
 }
 
-/* Written columns have no location.  They get negative ones, which keep them in their order. */
+/*
+ * Add the columns that a statement writes.  They have no location in the text, so they get negative
+ * ones, which keep their order stable.
+ */
 static void
 add_targets(Walk *walk, const Query *query, const List *targets)
 {
@@ -148,7 +154,10 @@ add_function(Oid function, void *arg)
 	return false;
 }
 
-/* A whole row that is cast to a table's type is spelt out by the parser, and grows like "*". */
+/*
+ * Is the node a whole row that the parser has expanded for a cast to a table's type?  Like "*", it
+ * grows with its table, so it is left out of the fingerprint.
+ */
 static bool
 is_expanded_row(const Node *node)
 {
@@ -214,7 +223,7 @@ compare_names(const ListCell *left, const ListCell *right)
 	return a->location != b->location ? a->location - b->location : strcmp(a->meaning, b->meaning);
 }
 
-/* "node" was analysed from "text": an expression over "relid", or a query. */
+/* The fingerprint of "node", an expression over "relid" or a query, analysed from "text". */
 char *
 fingerprint_of(Node *node, Oid relid, const char *text)
 {
@@ -285,7 +294,7 @@ fingerprint_of_column(const Column *column, Oid relid)
 	return column_meaning(relid, column->number, column->type);
 }
 
-/* The type that the column had when these were taken; InvalidOid if they do not name it. */
+/* The column's type when the fingerprints were taken; InvalidOid if they do not name it. */
 Oid
 fingerprints_column_type(const List *fingerprints, const Column *column, Oid relid)
 {

@@ -12,7 +12,10 @@
 #include "base/login.h"
 #include "base/sqltext.h"
 
-/* Of a server, a user mapping, a foreign table or a column.  The last counts; NULL if unset. */
+/*
+ * The value of an option of a server, user mapping, foreign table or column; NULL if it is not set.
+ * If the list has it twice, the last one counts.
+ */
 const char *
 foreign_option(const List *options, const char *name)
 {
@@ -67,8 +70,8 @@ count_items(const char *list)
 }
 
 /*
- * As in postgres_fdw, only a superuser may connect without a password, since that would borrow the
- * identity of the server's process.
+ * Gather the libpq parameters of a user mapping.  As in postgres_fdw, only a superuser may connect
+ * without a password, since that would borrow the identity of the server's process.
  */
 Login *
 login_create(const UserMapping *mapping)

@@ -278,14 +278,14 @@ period_text(const Interval *period)
 	return parts != NIL ? strings_join(parts, " ") : pstrdup("0 seconds");
 }
 
-/* Field by field, because a day is not always 24 hours, nor a month 30 days. */
+/* Compare field by field, because a day is not always 24 hours, nor a month 30 days. */
 bool
 period_equal(const Interval *a, const Interval *b)
 {
 	return a->month == b->month && a->day == b->day && a->time == b->time;
 }
 
-/* Days and months are those of the time zone in force. */
+/* Subtract the period.  Days and months are those of the time zone in force. */
 TimestampTz
 period_before(TimestampTz time, const Interval *period)
 {
@@ -335,7 +335,10 @@ retention_period_from_text(PG_FUNCTION_ARGS)
 	PG_RETURN_INTERVAL_P(period_parse(text_to_cstring(PG_GETARG_TEXT_PP(0))));
 }
 
-/* Always fails, but with the cause, where the server would say that no function matches. */
+/*
+ * The cast from integer, which always fails.  It exists so that the error says that the unit is
+ * missing, and not that no function matches.
+ */
 Datum
 retention_period_from_integer(PG_FUNCTION_ARGS)
 {

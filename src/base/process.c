@@ -20,7 +20,10 @@ process_doze(long milliseconds)
 	CHECK_FOR_INTERRUPTS();
 }
 
-/* Of VirtualTransactionId: the others whose lock on one of the relations conflicts with "mode". */
+/*
+ * The VirtualTransactionIds of the other transactions whose lock on one of the relations conflicts
+ * with "mode".
+ */
 List *
 process_lock_holders(const List *relids, LOCKMODE mode)
 {
@@ -42,7 +45,7 @@ process_lock_holders(const List *relids, LOCKMODE mode)
 	return all;
 }
 
-/* One that runs once, never on a standby, and may connect to a database. */
+/* Describe a background worker that runs once, not on a standby, and may use a database. */
 BackgroundWorker
 process_describe(const char *name, const char *function)
 {

@@ -50,7 +50,7 @@ relation_owner(Oid relid)
 	return class_form(relid).relowner;
 }
 
-/* Changes whenever the table is rewritten, which gives its rows new ctids. */
+/* The table's relfilenode.  It changes with each rewrite, which gives rows new ctids. */
 Oid
 relation_file(Oid relid)
 {
@@ -71,6 +71,7 @@ relation_blocks(Oid relid)
 	return blocks;
 }
 
+/* Does the current role have the privileges of the table's owner? */
 bool
 relation_is_callers(Oid relid)
 {
@@ -79,7 +80,10 @@ relation_is_callers(Oid relid)
 	return OidIsValid(owner) && has_privs_of_role(GetUserId(), owner);
 }
 
-/* May a statement of the current role name this leaf, as it may the leaf's parent? */
+/*
+ * Does the current role own the table, and may it use the table's schema?  Only then may its
+ * statements name a leaf directly, and not through the parent.
+ */
 bool
 relation_owned_and_usable(Oid relid)
 {
@@ -98,7 +102,7 @@ relation_require_owner(Oid relid)
 			errhint("Run this as role \"%s\".", GetUserNameFromId(relation_owner(relid), false)));
 }
 
-/* Refuse anything but a user's lasting table.  "argument" names it in the error. */
+/* Refuse all but a user's permanent or unlogged table.  "argument" names it in the error. */
 void
 relation_require_table(Oid relid, const char *argument)
 {
@@ -158,8 +162,9 @@ has_weaker_lock(Oid relid, LOCKMODE mode)
 }
 
 /*
- * Lock a table for a pass.  One that has a weaker lock on it stays out of the queue: if the holder
- * that it waits for asked for more, the server would at once fail that request as a deadlock.
+ * Lock a table for a pass.  If this backend already has a weaker lock on it, poll instead of
+ * queuing.  Otherwise, when the session that we wait for asked for a stronger lock, the server
+ * would at once fail that session's request as a deadlock.
  */
 void
 relation_lock_yielding(Oid relid, LOCKMODE mode)
@@ -211,7 +216,10 @@ relation_is_within(Oid relid, Oid ancestor)
 	return relid == ancestor || list_member_oid(relation_ancestors(relid), ancestor);
 }
 
-/* The same, but false once DETACH CONCURRENTLY has begun on it or on a table between the two. */
+/*
+ * Like relation_is_within(), but false once DETACH CONCURRENTLY has begun on the table, or on one
+ * between it and "ancestor".
+ */
 bool
 relation_is_attached(Oid relid, Oid ancestor)
 {
@@ -247,7 +255,7 @@ relation_family(Oid relid)
 	return family;
 }
 
-/* The tables above it, itself, and those below: a write to any of them may reach its rows. */
+/* The table's ancestors, itself and its descendants: a write to any may reach its rows. */
 List *
 relation_line(Oid relid)
 {

@@ -12,7 +12,7 @@
 #include "base/remote_conn.h"
 #include "base/sqltext.h"
 
-/* libpq's messages run over several lines. */
+/* Join the lines of one of libpq's messages. */
 static char *
 one_line(const char *message)
 {
@@ -81,7 +81,10 @@ start_connecting(RemoteConn *conn)
 		fail_connection(conn);
 }
 
-/* Without blocking, libpq does not time out, and cannot be told to try the next host. */
+/*
+ * Enforce connect_timeout, which libpq does not do for a nonblocking connection.  It cannot be told
+ * to try the next host either, so this connects anew with the hosts rotated.
+ */
 static void
 check_connect_timeout(RemoteConn *conn)
 {
@@ -97,7 +100,7 @@ check_connect_timeout(RemoteConn *conn)
 		fail(conn, ERRCODE_CONNECTION_FAILURE, "timed out connecting");
 }
 
-/* No abort closes it: the caller must, whatever happens. */
+/* Start connecting.  An abort does not close the connection, so the caller always must. */
 void
 remote_conn_open(RemoteConn *conn, Login *login)
 {
@@ -157,7 +160,7 @@ continue_waiting(RemoteConn *conn)
 	}
 }
 
-/* Take it as far as it goes without waiting. */
+/* Go on connecting, or reading the answer, as far as is possible without waiting. */
 void
 remote_conn_advance(RemoteConn *conn)
 {
@@ -167,7 +170,7 @@ remote_conn_advance(RemoteConn *conn)
 		continue_waiting(conn);
 }
 
-/* Without parameters, "sql" may be several statements. */
+/* Send the request.  Without parameters, "sql" may be several statements. */
 void
 remote_conn_send(RemoteConn *conn, const char *sql, int count, const char *const *values)
 {

@@ -59,8 +59,9 @@ starts_as_restore(void)
 }
 
 /*
- * Call it while the library is preloaded.  Recovery is about to remove the files that show a
- * restore, so the mark is made durable first, or the server does not start.
+ * Write a mark if the server is starting from a backup.  Call it while the library is preloaded.
+ * Recovery is about to remove the files that show a restore, so the server does not start unless
+ * the mark is durable.
  */
 void
 restore_marks_note_start(void)
@@ -81,7 +82,7 @@ restore_marks_note_start(void)
 			errhint("To let them run, call retention_resume() in each database."));
 }
 
-/* Its lines that are not empty; NIL if there is no such file. */
+/* The file's lines that are not empty; NIL if there is no such file. */
 static List *
 read_lines(const char *path)
 {
@@ -102,7 +103,10 @@ read_lines(const char *path)
 	return lines;
 }
 
-/* A base backup that is simply started stays on its timeline.  A promoted standby does not. */
+/*
+ * A mark if the server was started from a base backup on its present timeline.  A promoted standby
+ * also came from a backup, but has left that timeline, and so gets none.
+ */
 static List *
 backup_marks(TimeLineID timeline)
 {
@@ -144,7 +148,7 @@ current_timeline(void)
 #endif
 }
 
-/* Of char *.  Once recovery is over, they cannot change while the server runs. */
+/* This server's marks, as strings.  They cannot change after recovery, and are then cached. */
 const List *
 restore_marks(void)
 {

@@ -73,7 +73,10 @@ settings_set_lock_timeout(int milliseconds)
 	settings_set("lock_timeout", value);
 }
 
-/* For a pass.  In any cycle of waits it looks for the deadlock first, and so is its victim. */
+/*
+ * Limit a pass's lock waits.  Its deadlock_timeout is short so that, in a deadlock, the pass checks
+ * first and is the victim, and not the application.
+ */
 void
 settings_bound_waits(void)
 {
@@ -82,8 +85,7 @@ settings_bound_waits(void)
 							 true, 0, false);
 }
 
-/* For a pass.  As a replica it would orphan the rows that a foreign key or a trigger looks after.
- */
+/* Leave the replica role, in which a pass would skip foreign keys and triggers, and orphan rows. */
 void
 settings_fire_triggers(void)
 {
@@ -239,7 +241,10 @@ extension_fits_library(void)
 		   strcmp(NameStr(extension.version), RETENTION_VERSION) == 0;
 }
 
-/* Call it once extension_fits_library() has said no. */
+/*
+ * Report that the extension's version is not the library's; nothing if it is not installed.  Call
+ * it after extension_fits_library() has returned false.
+ */
 void
 extension_report_misfit(int level)
 {

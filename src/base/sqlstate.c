@@ -8,7 +8,10 @@
 
 #include "base/sqlstate.h"
 
-/* The server exports no such names, but installs their list.  NULL if the code is not in it. */
+/*
+ * The name of an SQLSTATE, or NULL.  The server has no function for that, so this reads the
+ * errcodes.txt that it installs.
+ */
 static char *
 condition_name(const char *sqlstate)
 {

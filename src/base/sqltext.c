@@ -195,7 +195,7 @@ sql_relation(Oid relid)
 	return quote_qualified_identifier(get_namespace_name(get_rel_namespace(relid)), name);
 }
 
-/* The same, or "-", which regclass reads as no table, if it has been dropped. */
+/* Like sql_relation(), but "-" for a dropped table, which regclass reads as no table. */
 char *
 sql_relation_or_none(Oid relid)
 {

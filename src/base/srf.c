@@ -81,7 +81,7 @@ argument_flag(FunctionCallInfo fcinfo, int position, const char *name)
 	return PG_GETARG_BOOL(position);
 }
 
-/* The elements of an array, and how many there are. */
+/* Split an array argument into "items" and "nulls", and return their number. */
 int
 argument_array(FunctionCallInfo fcinfo, int position, const char *name, Datum **items, bool **nulls)
 {

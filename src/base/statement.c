@@ -163,7 +163,9 @@ with_clause_of(Node *parsed)
 	}
 }
 
-/* "sql" is known to be one statement.  Both are parsed as one text, so that no locations overlap.
+/*
+ * Parse "sql", which is known to be one statement, and put "with" first in its WITH clause.  Both
+ * are parsed as one text, so that their locations do not overlap.
  */
 static List *
 parse_with(const char *with, const char *sql)
@@ -206,8 +208,9 @@ analyze(const Statement *statement, const char *sql, bool generated)
 }
 
 /*
- * Under a forced access method the parameters' values are withheld: the plan is settled, and
- * estimating over an array of ctids, or at the dead end of an index, would cost more than the rest.
+ * Plan one query.  When the access method is forced, the planner does not get the parameters'
+ * values: it has no choice to make, and estimating over an array of ctids, or probing an end of an
+ * index that is full of dead entries, would cost more than the statement itself.
  */
 static PlannedStmt *
 plan_query(const Statement *statement, Query *query, const char *sql, ParamListInfo parameters)
@@ -247,7 +250,7 @@ statement_push_snapshot(void)
 	UpdateActiveSnapshotCommandId();
 }
 
-/* For an ExecutorEnd hook: is it one of ours, and not a rule's, a trigger's or a user's? */
+/* For an ExecutorEnd hook: did we generate the query, and not a rule, trigger or user? */
 bool
 statement_is_generated(const QueryDesc *query)
 {
@@ -326,7 +329,7 @@ execute(Statement *statement, const char *sql, bool generated, Receiver *receive
 	return processed;
 }
 
-/* Returns the number of rows read or changed.  "callback" may be NULL. */
+/* Run generated SQL; return the number of rows read or changed.  "callback" may be NULL. */
 uint64
 statement_run(Statement *statement, const char *sql, RowCallback callback, void *arg)
 {
@@ -364,7 +367,7 @@ statement_int(Statement *statement, const char *sql)
 	return rows->count > 0 ? rows_int(rows, 0, 0) : 0;
 }
 
-/* The plan of a statement, which is not run.  Of several that rules make of it, the first. */
+/* Plan a statement without running it.  If rules make several of it, plan the first. */
 PlannedStmt *
 statement_plan(Statement *statement, const char *sql)
 {

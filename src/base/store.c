@@ -58,7 +58,7 @@ store_open(TupleDesc desc)
 	return store;
 }
 
-/* Accepts NULL.  Never fails, since it also runs while an error unwinds. */
+/* Close a store, or do nothing for NULL.  Never fails, since it also runs during errors. */
 void
 store_close(Store *store)
 {
@@ -178,7 +178,7 @@ has_external(const Store *store, const Datum *values, const bool *nulls)
 	return false;
 }
 
-/* Compressed values stay compressed. */
+/* Append the values after fetching the TOASTed ones.  Compressed values stay compressed. */
 static void
 append_flattened(Store *store, const Datum *values, bool *nulls)
 {
@@ -200,7 +200,7 @@ append_flattened(Store *store, const Datum *values, bool *nulls)
 	pfree(flat);
 }
 
-/* The snapshot under which the values were read must still be in use. */
+/* Append a row.  The snapshot under which the values were read must still be in use. */
 void
 store_put(Store *store, Datum *values, bool *nulls)
 {

@@ -304,7 +304,10 @@ read_value(const TimeFormat *format, Datum value, TimeSpan *span)
 	return false;
 }
 
-/* The zero time of Go and .NET, SQL Server (twice), OLE or Unix, in the zone in force or UTC. */
+/*
+ * One of the times that programs write for "no time": the zero of Go and .NET, of SQL Server (which
+ * has two), of OLE or of Unix.  With "local" it is in the zone in force, else in UTC.
+ */
 TimestampTz
 time_placeholder(int number, bool local)
 {
@@ -315,7 +318,10 @@ time_placeholder(int number, bool local)
 	return local ? from_date(date) : date * USECS_PER_DAY;
 }
 
-/* A date has no zone, so it is a placeholder only by its own name. */
+/*
+ * Does the span start at a placeholder, in the zone in force or in UTC?  A date has no zone, so
+ * only the first is tried for it.
+ */
 static bool
 starts_at_placeholder(const TimeFormat *format, const TimeSpan *span)
 {
@@ -360,7 +366,7 @@ read_number(const TimeFormat *format, Datum value, double *number)
 	return end != text && *end == '\0';
 }
 
-/* For an epoch: false unless the value is a number, and no placeholder. */
+/* Read an epoch as a number; false if it is not one, or is a placeholder. */
 bool
 time_format_read_number(const TimeFormat *format, Datum value, double *number)
 {
@@ -403,8 +409,9 @@ time_format_classify(const TimeFormat *format, Datum value, TimeSpan *span)
 }
 
 /*
- * The time of a bound between values, which is never a placeholder or out of range.  That of uuids
- * is often a time followed by zeros.
+ * Read a bound between values, such as a partition's, as a time.  Unlike a value, a bound is never
+ * a placeholder or out of range.  A uuid's version is not checked, since such a bound is often a
+ * time followed by zeros.
  */
 bool
 time_format_read_bound(const TimeFormat *format, Datum value, TimeSpan *span)

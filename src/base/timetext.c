@@ -215,7 +215,7 @@ to_span(const Reading *reading, const bool *has, TimeSpan *span)
 	return true;
 }
 
-/* A number has lost the leading zero of a pattern that starts with, say, the day. */
+/* Put back the leading zero that a number has lost, if the pattern starts with, say, DD. */
 static const char *
 restore_zero(const TimePattern *pattern, const char *text)
 {
@@ -244,7 +244,10 @@ time_pattern_read(const TimePattern *pattern, const char *text, bool is_number, 
 	return *c == '\0' && to_span(&reading, pattern->has, span);
 }
 
-/* What Java and Go put after an offset: "[Europe/Paris]"; " CET" or " +03", and " m=+0.01". */
+/*
+ * Skip what Java and Go put after an offset: "[Europe/Paris]"; or " CET" or " +03", perhaps
+ * followed by " m=+0.01".
+ */
 static void
 skip_zone_name(const char **cursor)
 {

@@ -23,7 +23,7 @@
 #include "base/compat.h"
 #include "base/wal_watch.h"
 
-/* Beyond these, it starts again. */
+/* Limits on what a watch tracks.  Beyond any of them, it assumes that the tables changed. */
 #define MAX_WAL_BYTES (32 * 1024 * 1024)
 #define MAX_WRITERS 1024
 #define MAX_OWN 256
@@ -51,8 +51,10 @@ struct WalWatch
 	XLogReaderState *reader;
 };
 
-/* This backend's transactions since the last poll.  One that is missing here is taken for
- * another's. */
+/*
+ * This backend's subtransactions since the last poll.  One that does not fit is taken for another
+ * backend's, which is safe.
+ */
 static TransactionId own[MAX_OWN];
 static int own_count = 0;
 
@@ -82,8 +84,10 @@ is_own(TransactionId xid)
 	return false;
 }
 
-/* A pass changes rows only in subtransactions.  The watch lasts as long as the current memory
- * context. */
+/*
+ * Create a watch that lasts as long as the current memory context.  It recognises this backend's
+ * own changes only if they are made in subtransactions, as those of a pass are.
+ */
 WalWatch *
 wal_watch_create(void)
 {
@@ -108,7 +112,7 @@ end_of_wal(void)
 	return end % XLOG_BLCKSZ == SizeOfXLogShortPHD ? end - SizeOfXLogShortPHD : end;
 }
 
-/* False if the WAL does not show the heaps' changes. */
+/* Find the heaps' files.  False if the WAL does not show all their changes. */
 static bool
 find_files(const List *heaps, RelFileLocator *files)
 {
@@ -127,7 +131,10 @@ find_files(const List *heaps, RelFileLocator *files)
 	return logged;
 }
 
-/* Whoever has written before this position, and has yet to commit, still holds a lock. */
+/*
+ * Start watching at the end of the WAL.  A transaction that wrote before this position, and has not
+ * committed yet, still holds a lock on the table, and is noted by that.
+ */
 static void
 start(WalWatch *watch, const List *heaps)
 {
@@ -192,7 +199,7 @@ note_record(WalWatch *watch, XLogReaderState *record)
 	}
 }
 
-/* Fails if the WAL is too much, or has been recycled. */
+/* Note the writers in the new WAL.  Fails if there is too much, or it has been recycled. */
 static void
 read_wal(void *arg)
 {
@@ -261,8 +268,7 @@ count_ended(WalWatch *watch)
 	}
 }
 
-/* The counts as of the active snapshot.  Each poll needs a snapshot that was taken after the last
- * one. */
+/* The counts as of the active snapshot, which must have been taken after the previous poll. */
 WalCounts
 wal_watch_poll(WalWatch *watch, const List *heaps)
 {

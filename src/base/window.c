@@ -124,7 +124,7 @@ read_time(Windows *windows)
 	return seconds;
 }
 
-/* Each of these returns what is wrong, or NULL. */
+/* Read one window.  This and the next two functions return what is wrong, or NULL. */
 static const char *
 read_window(Windows *windows)
 {
@@ -151,7 +151,10 @@ read_window(Windows *windows)
 	return NULL;
 }
 
-/* The server would read 'UTC+2' as two hours behind UTC, and 'any5' as five. */
+/*
+ * Read the time zone, if there is one.  A name with digits and no slash is refused, because the
+ * server would read 'UTC+2' as two hours behind UTC, and 'any5' as five.
+ */
 static const char *
 read_zone(Windows *windows)
 {
@@ -233,7 +236,10 @@ find_instant(const char *text, const char *zone, TimestampTz from, bool inside)
 	return DT_NOEND;
 }
 
-/* "from" itself if that is outside, and DT_NOEND for never.  "zone" is the default. */
+/*
+ * The first instant since "from" that is outside the windows; DT_NOEND if there is none.  "zone"
+ * applies unless the text names one.
+ */
 TimestampTz
 window_closes(const char *text, const char *zone, TimestampTz from)
 {
