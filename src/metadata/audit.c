@@ -12,7 +12,7 @@
 
 #define ENTRY_COLUMNS 8
 
-/* For the ledger.  No two entries have one unit and relation. */
+/* Add a batch's entries to the audit.  No two of them may have the same unit and relation. */
 void
 audit_write(const PassRecord *pass, const List *entries)
 {
@@ -50,7 +50,8 @@ audit_write(const PassRecord *pass, const List *entries)
 }
 
 /*
- * Each plan numbers its own units, so a partition that two plans of a pass took from has two rows.
+ * Merge the pass's entries that are for the same partition.  Each plan numbers its own units, so a
+ * partition from which two plans took rows has two entries.
  */
 void
 audit_merge(const PassRecord *pass)
@@ -66,7 +67,7 @@ audit_merge(const PassRecord *pass)
 		"i", pass->id);
 }
 
-/* Something that a person did: "action" is hold, release or policy. */
+/* Record something that a user did.  "action" is hold, release or policy. */
 void
 audit_event(const char *policy, const char *relation, Oid owner, const char *action,
 			const char *reason, const char *detail)

@@ -48,7 +48,7 @@ clocks_start(const char *policy, const List *relids)
 					  "tOz", policy, relids, GetCurrentTimestamp());
 }
 
-/* The tables have come under "parents": start their clocks afresh in the TTLs of those. */
+/* Start the tables' clocks afresh in the TTLs of "parents", which they have just joined. */
 void
 clocks_restart(const List *parents, const List *relids)
 {
@@ -58,7 +58,7 @@ clocks_restart(const List *parents, const List *relids)
 				  "OOz", parents, relids, GetCurrentTimestamp());
 }
 
-/* The tables have left "parents", and so the TTLs of those. */
+/* Remove the tables' clocks from the TTLs of "parents", which they have just left. */
 void
 clocks_stop(const List *parents, const List *relids)
 {
@@ -88,7 +88,7 @@ ttl_name_of_table(Oid relid, bool only_from_schema)
 		0, 0);
 }
 
-/* NULL if the schema has none. */
+/* The TTL that a schema gives its new tables, or NULL. */
 Interval *
 schema_ttl_find(const char *schema)
 {
@@ -99,7 +99,7 @@ schema_ttl_find(const char *schema)
 	return rows->count > 0 ? DatumGetIntervalP(rows_datum(rows, 0, 0, &isnull)) : NULL;
 }
 
-/* A NULL "ttl" removes it.  Returns false if that changes nothing. */
+/* Store a schema's TTL, or remove it if "ttl" is NULL.  False if that changes nothing. */
 bool
 schema_ttl_save(const char *schema, const Interval *ttl)
 {

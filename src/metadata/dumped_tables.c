@@ -29,7 +29,7 @@
 	"(pg_has_role($1, t.owner, 'USAGE') OR " OWNS_PARENT(                                          \
 		"policy", "p.name = t.policy AND p.created_at <= " time) ")"
 
-/* Another role's pass has not got this number, and will not get it. */
+/* The pass number has been issued already, and no other role's pass has it. */
 #define FREE_PASS_ID(number)                                                                       \
 	number " <= (SELECT last_value FROM _retention.pass_id) AND NOT EXISTS (SELECT FROM "          \
 		   "_retention.pass s WHERE s.id = " number " AND NOT pg_has_role($1, s.owner, 'USAGE'))"
@@ -73,14 +73,17 @@ static const DumpedTable tables[] = {
 	 .restorable = FREE_PASS_ID("t.pass_id")},
 };
 
-/* InvalidOid if there is none. */
+/* The OID of a table or sequence in the private schema, or InvalidOid. */
 Oid
 private_relation(const char *name)
 {
 	return get_relname_relid(name, get_namespace_oid("_retention", false));
 }
 
-/* Those that exist: a database whose extension is not yet updated must be dumped too. */
+/*
+ * The listed tables that exist.  A database whose extension is not yet updated lacks some, and must
+ * be dumped too.
+ */
 List *
 dumped_tables(void)
 {
@@ -139,7 +142,10 @@ own_condition(const DumpedTable *table)
 	elog(ERROR, "nothing says whose the rows of _retention.%s are", table->name);
 }
 
-/* What a table that was dropped unnoticed has left is not dumped, even in a "whole" dump. */
+/*
+ * The condition for the rows to dump: the role's own, or with "whole" everyone's.  Rows left behind
+ * by a table that was dropped unnoticed are never dumped.
+ */
 char *
 dumped_table_dump_condition(const DumpedTable *table, bool whole)
 {
@@ -150,8 +156,9 @@ dumped_table_dump_condition(const DumpedTable *table, bool whole)
 }
 
 /*
- * For a role that may not write the private tables.  The row must be its own, and bear on no table
- * or policy of another role.  A missing table counts as another's, since anyone might create it.
+ * The condition for the rows that a role may restore if it may not write the private tables.  The
+ * row must be its own, and bear on no table or policy of another role.  A missing table counts as
+ * another's, since anyone might create it.
  */
 char *
 dumped_table_restore_condition(const DumpedTable *table)

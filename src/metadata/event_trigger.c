@@ -37,8 +37,11 @@ event_statement(FunctionCallInfo fcinfo)
 }
 
 /*
- * On the transaction's own snapshot, a pass that has run since would fail the DDL.  An unused
- * extension has nothing to follow but creation times, which are not worth a subscriber's stopping.
+ * Run an event trigger's handler on the latest snapshot.  On the transaction's own, a pass that has
+ * committed since would make the DDL fail.
+ *
+ * The handler is skipped while a publication forbids writes.  The extension is then unused, so only
+ * creation times are lost, and those are not worth stopping a subscriber for.
  */
 Datum
 event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
@@ -84,7 +87,7 @@ event_detaches(const AlterTableStmt *statement, const AlterTableCmd *command, Oi
 	return OidIsValid(*parent) && OidIsValid(*child);
 }
 
-/* Every script of pg_dump and pg_restore starts by making these three settings. */
+/* Is a dump being restored?  Every script of pg_dump starts with these three settings. */
 bool
 event_is_restoring(void)
 {

@@ -31,8 +31,10 @@ retention_guard(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* A subscriber has policies and an audit of its own, whose numbers the publisher's would collide
- * with. */
+/*
+ * The row trigger that discards what logical replication sends to the private tables.  A subscriber
+ * has its own policies and audit, and the publisher's numbers would collide with them.
+ */
 Datum
 retention_skip_replicated(PG_FUNCTION_ARGS)
 {

@@ -26,9 +26,9 @@
 	"released_at IS NOT NULL, cascade, enforce, period::interval FROM _retention.hold "
 
 /*
- * The holds that may read another table: those whose fingerprint names a table, as a bare OID, or a
- * function, and
- * those with a bracket that have no fingerprint yet.  A partial index has each of the two tests.
+ * The holds that may read another table: those whose fingerprint names a table (as a bare OID) or a
+ * function, and those without a fingerprint whose condition has a bracket.  Each of the two tests
+ * has a partial index.
  */
 #define MAY_READ_TABLES                                                                            \
 	"id = ANY (ARRAY(SELECT hold_id FROM _retention.hold_binding "                                 \
@@ -80,6 +80,7 @@ read_holds(const Rows *rows)
 	return holds;
 }
 
+/* The holds that those in force imply, on the tables that they read or cascade to. */
 static List *
 implied_holds(void)
 {
@@ -107,7 +108,9 @@ read_enforced(void *arg)
 	read->holds = list_concat(holds, holds_cascaded(holds));
 }
 
-/* The enforced holds in force, and their cascades: all that are committed, at any isolation level.
+/*
+ * The enforced holds in force, with their cascades.  It sees all that are committed, at any
+ * isolation level.
  */
 List *
 holds_enforced(EnforcedHolds which)
@@ -157,7 +160,7 @@ holds_of(Oid relid)
 		holds_on(implied_holds(), relid));
 }
 
-/* The same, among holds that have been read. */
+/* Those of "holds" that may cover rows of the table. */
 List *
 holds_on(const List *holds, Oid relid)
 {
@@ -173,7 +176,7 @@ holds_on(const List *holds, Oid relid)
 	return found;
 }
 
-/* Released or not; NULL if there is none. */
+/* The hold with this id, even if it is released; or NULL. */
 Hold *
 hold_find(int64 id)
 {
@@ -183,8 +186,8 @@ hold_find(int64 id)
 }
 
 /*
- * The id of an unreleased hold with the same terms, or 0.  A NULL time_zone matches any.  Only
- * hold_terms_idx fits the query.
+ * The id of an unreleased hold with the same terms, or 0.  A NULL time_zone matches any.  The query
+ * is written so that hold_terms_idx is the only index that it can use.
  */
 int64
 hold_find_same(const Hold *hold)
@@ -202,7 +205,10 @@ hold_find_same(const Hold *hold)
 		0, 0);
 }
 
-/* The table's longest minimum period whose condition has this start, locked; or NULL. */
+/*
+ * Lock and return the table's longest minimum period whose condition begins with "start"; NULL if
+ * there is none.
+ */
 Hold *
 hold_find_period(Oid relid, const char *start)
 {
@@ -215,7 +221,7 @@ hold_find_period(Oid relid, const char *start)
 	return rows->count > 0 ? read_hold(rows, 0) : NULL;
 }
 
-/* Store a minimum period's new terms.  The caller does as for hold_insert(). */
+/* Store a minimum period's new terms.  The caller has the same duties as for hold_insert(). */
 void
 hold_update(const Hold *hold)
 {
@@ -226,7 +232,10 @@ hold_update(const Hold *hold)
 		hold->search_path, hold->table_name);
 }
 
-/* The caller holds lock_for_placing_hold(), and calls hold_approve() next. */
+/*
+ * Store a new hold, and return its id.  The caller holds lock_for_placing_hold(), and calls
+ * hold_approve() next.
+ */
 int64
 hold_insert(const Hold *hold)
 {
@@ -241,7 +250,7 @@ hold_insert(const Hold *hold)
 		0, 0);
 }
 
-/* Store its owner and its fingerprint. */
+/* Store the hold's owner and fingerprint, and tell other backends of the change. */
 void
 hold_approve(const Hold *hold)
 {

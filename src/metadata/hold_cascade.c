@@ -14,7 +14,10 @@
 	"ARRAY(SELECT attname::text FROM unnest(" numbers ") WITH ORDINALITY k (number, place) "       \
 	"JOIN pg_attribute ON attrelid = " table " AND attnum = number ORDER BY place)"
 
-/* A related table that only repeats a key is left out. */
+/*
+ * The foreign keys and related tables whose parent is one of the tables $1.  A related table that
+ * only repeats a key is left out.
+ */
 /* clang-format off */
 #define SELECT_STEPS \
 	"WITH keys (parent, child, parent_columns, child_columns, operators, key, orphans) AS (" \
@@ -60,7 +63,7 @@ read_step(const Rows *rows, int i, Oid parent)
 	return step;
 }
 
-/* Of CascadeStep: all that lead to the table, at any depth. */
+/* Every CascadeStep by which rows lead to those of "origin", at any depth. */
 List *
 cascade_steps(Oid origin)
 {
@@ -81,7 +84,7 @@ cascade_steps(Oid origin)
 	return steps;
 }
 
-/* Those that a row of "child" may take on its way to the origin. */
+/* The steps that a row of "child" may take on its way to the cascade's origin. */
 List *
 cascade_steps_above(const Cascade *cascade, Oid child)
 {

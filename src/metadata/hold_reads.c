@@ -16,7 +16,7 @@
 #include "metadata/hold_reads.h"
 #include "metadata/private.h"
 
-/* Nothing is stored for a restored hold until it is approved. */
+/* Compute the fingerprint of a restored hold, which has none stored until it is approved. */
 static void
 take_fingerprint(void *arg)
 {

@@ -29,13 +29,13 @@ ingest_take_turn(const char *policy, const char *dataset)
 }
 
 /*
- * The greatest run number that was ingested, recorded or removed; at least 0.  Read the table's
- * own greatest first, so that a run which a pass removes meanwhile is seen in one place or the
- * other.
+ * The greatest run number that was ingested, recorded or removed; at least 0.  The caller reads the
+ * table's own greatest first, so that a run which a pass removes meanwhile is seen in one place or
+ * the other.
  *
- * The audit knows of runs that were loaded by other means, but also of earlier tables and policies
- * of the same name.  Each ingest reads on from where the last one stopped, or from the oldest pass
- * that could still add to it then.
+ * The audit also knows of runs that were loaded by other means.  Its entries about earlier tables
+ * and policies of the same name are left out by their time.  To avoid reading it all again,
+ * audit_read_to keeps where this call stopped, or the oldest pass that could still add to it.
  */
 int64
 ingest_last_run(int64 id, const Policy *policy, const char *run_column)
@@ -66,7 +66,7 @@ ingest_save_run(int64 id, int64 run)
 	catalog_query("UPDATE _retention.ingest SET last_run = $2 WHERE id = $1", "ii", id, run);
 }
 
-/* Of Mark.  Each is stored as [value, rows]; version 1.0 stored the value alone. */
+/* The dataset's list of Mark.  Each is stored as [value, rows]; 1.0 stored the value alone. */
 List *
 ingest_marks(int64 id)
 {

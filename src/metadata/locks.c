@@ -85,7 +85,10 @@ lock_policy_runs(const char *name, bool to_remove)
 	wait_for(LOCK_RUNS, hash_name(name), to_remove ? ExclusiveLock : RowShareLock);
 }
 
-/* Two who each store a dataset that is new take turns, in case it is one, spelt in two ways. */
+/*
+ * Make sessions that store a new dataset take turns, since both may be storing the same one, spelt
+ * in two ways.
+ */
 void
 lock_new_datasets(const char *name)
 {
@@ -123,7 +126,7 @@ lock_for_placing_hold(Oid relid)
 		wait_for(LOCK_HOLD, lfirst_oid(cell), RowExclusiveLock);
 }
 
-/* After this, the catalog shows every hold that can commit before this transaction does. */
+/* Keep new holds off these tables until commit.  Holds read after this are therefore complete. */
 void
 lock_against_holds(const List *roots)
 {
@@ -134,8 +137,8 @@ lock_against_holds(const List *roots)
 }
 
 /*
- * False if another pass is working on the table, or on one above or below it.  Locks taken for
- * the session are added to "held", for locks_release().
+ * Try to lock the table for a pass.  False if another pass is working on it, or on a table above or
+ * below it.  Locks taken for the session are added to "held", for locks_release().
  */
 bool
 lock_table_for_pass(Oid relid, bool for_session, List **held)
@@ -163,14 +166,17 @@ lock_wait_for_passes(Oid relid)
 	wait_for(LOCK_PASS, relid, ShareLock);
 }
 
-/* Two erasures take turns, or each would leave a row that their people share to the other. */
+/*
+ * Make erasures on the table take turns.  Otherwise, if two people share a row, each one's erasure
+ * would keep it for the sake of the other.
+ */
 void
 lock_erasures(Oid relid)
 {
 	wait_for(LOCK_ERASE, relid, ExclusiveLock);
 }
 
-/* Does an ingest or an erasure wait for one of these? */
+/* Is an ingest or an erasure waiting for one of the pass's locks in "held"? */
 bool
 locks_are_wanted(const List *held)
 {
@@ -186,7 +192,10 @@ locks_are_wanted(const List *held)
 	return false;
 }
 
-/* A pass that is marked as running and does not hold this lock was interrupted. */
+/*
+ * Take the lock that shows a pass to be alive.  One that is marked as running and does not hold it
+ * was interrupted.
+ */
 void
 lock_pass_alive(int64 pass_id, List **held)
 {

@@ -40,7 +40,10 @@ option_effective(OptionId id, NullableDatum value)
 	return (NullableDatum){datum_from_text(options[id].fallback, options[id].type), false};
 }
 
-/* A number is given as double precision, while 1.0 stored any number of digits. */
+/*
+ * Round a stored number as an argument is rounded, to double precision.  Version 1.0 stored any
+ * number of digits.
+ */
 static Datum
 as_argument(Datum number)
 {

@@ -73,7 +73,10 @@ agree(const List *a, const List *b, int element)
 	return strcmp(list_nth(a, element), list_nth(b, element)) == 0;
 }
 
-/* pg_upgrade makes a new system, which in version 14 gives its databases new OIDs. */
+/*
+ * Compare databases by OID.  On another system the name is enough, because pg_upgrade makes a new
+ * system, and to version 14 it does not keep the databases' OIDs.
+ */
 static bool
 is_same_database(const List *stored, const List *current)
 {

@@ -24,7 +24,7 @@ overrides_in_use(const char *policy)
 	return (OverrideUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1), rows_bool(rows, 0, 2)};
 }
 
-/* Does some override have no period of its own, and a keep_last that is 0 ("lifted"), or above? */
+/* Is there an override without a period whose keep_last is 0 (if "lifted") or above 0 (if not)? */
 bool
 overrides_count_alone(const char *policy, bool lifted)
 {
@@ -77,7 +77,7 @@ overrides_store(const char *policy)
 	return catalog_store(SELECT_OVERRIDES, "t", policy);
 }
 
-/* False if it was there already, with the same values. */
+/* Insert or update an override.  False if it was there already, with the same values. */
 bool
 override_save(const char *policy, const Override *override)
 {
@@ -93,7 +93,7 @@ override_save(const char *policy, const Override *override)
 			   ->processed > 0;
 }
 
-/* Returns what it was, or NULL if there was none. */
+/* Delete the dataset's override and return it; NULL if there was none. */
 Override *
 override_delete(const char *policy, const char *dataset)
 {

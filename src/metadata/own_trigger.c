@@ -12,7 +12,7 @@
 #include "base/role.h"
 #include "metadata/own_trigger.h"
 
-/* The trigger fires in a replica's session too, and is dropped with the extension. */
+/* Create the trigger.  It fires in a replica's session too, and is dropped with the extension. */
 void
 own_trigger_create(Oid relid, const OwnTrigger *definition)
 {

@@ -20,7 +20,7 @@
 const char *const pass_status_names[] = {"done",	"more",	   "busy",	 "paused",
 										 "waiting", "stopped", "failed", "running"};
 
-/* Call it as the role that starts the pass. */
+/* A new record, not yet stored.  Call it as the role that starts the pass. */
 PassRecord *
 pass_record_create(const Policy *policy, TimestampTz as_of)
 {
@@ -66,7 +66,7 @@ pass_record_merge(PassRecord *pass)
 	pass->merged = pass->counts;
 }
 
-/* Insert or update its row. */
+/* Insert or update the pass's row in _retention.pass. */
 void
 pass_record_save(PassRecord *pass)
 {
@@ -87,8 +87,9 @@ pass_record_save(PassRecord *pass)
 }
 
 /*
- * A transaction that removes the policy or drops its table keeps the status locked until it ends.
- * A pass does not wait for that, and leaves the status as it is.
+ * Run "body", which writes a policy's status, and give up if it meets a lock.  A transaction that
+ * removes the policy or drops its table keeps the status locked until it ends, and a pass does not
+ * wait for that.
  */
 static void
 write_status(AttemptBody body, void *arg)
@@ -131,7 +132,7 @@ note_start(void *arg)
 	standing_note_pass(pass);
 }
 
-/* For a pass that commits as it goes.  The caller holds lock_pass_alive(). */
+/* Record the start of a pass that commits as it goes.  The caller holds lock_pass_alive(). */
 void
 pass_record_start(PassRecord *pass)
 {
@@ -141,8 +142,12 @@ pass_record_start(PassRecord *pass)
 }
 
 /*
- * A pass that took no row has not shown that an earlier trouble is over, if it gave way, or if it
- * judged the same policy at an earlier instant than the pass that met the trouble.
+ * Must the policy's status stay "failed" or "stopped" after this pass?  If so, only the times in
+ * the status are updated.
+ *
+ * It must if the pass took no row, and either left work or had an earlier as_of than the pass that
+ * met the trouble, with no change of the policy since.  Such a pass does not show that the trouble
+ * is over.
  */
 static bool
 trouble_stands(const PassRecord *pass)
@@ -188,7 +193,7 @@ note_outcome(void *pass)
 	standing_note_pass(pass);
 }
 
-/* Store its outcome.  One that did not get to work says nothing of the policy's health. */
+/* Store the pass's outcome.  One that did not get to work leaves the policy's status alone. */
 void
 pass_record_finish(PassRecord *pass)
 {
@@ -216,7 +221,10 @@ note_rows(void *arg)
 				  "ti", pass->policy, pass->counts.rows);
 }
 
-/* For a pass that did not apply the policy's rule: it puts off no other, and proves no health. */
+/*
+ * Store the outcome of a pass that did not apply the policy's rule, such as an erasure.  It adds to
+ * the policy's total, but changes neither its schedule nor its health.
+ */
 void
 pass_record_finish_aside(PassRecord *pass)
 {

@@ -12,7 +12,7 @@
 #include "metadata/private.h"
 #include "metadata/visibility.h"
 
-/* For LIKE.  Double quotes are left out, as they are from a policy's name. */
+/* Turn a pattern into one for LIKE.  Double quotes are dropped, as from a policy's name. */
 char *
 pattern_as_like(const char *typed)
 {
@@ -29,7 +29,7 @@ pattern_as_like(const char *typed)
 	return like.data;
 }
 
-/* A policy may have '*' in its own name, which then means just that policy. */
+/* Is the text a pattern?  It is not if a policy has that very name, '*' included. */
 bool
 pattern_is_meant(const char *typed)
 {

@@ -1,7 +1,8 @@
 /*
  * How many periods overrides_from gave at a policy's last complete pass.
  *
- * While its table is being reloaded, datasets would fall back on the policy's own period.
+ * A pass stops if it finds fewer than half as many.  The table that the query reads may be in the
+ * middle of a reload, and the missing datasets would fall back on the policy's own period.
  */
 #include "postgres.h"
 

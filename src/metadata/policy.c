@@ -55,7 +55,7 @@ static const struct
 	{"ttl", INTERVALOID},  {"keep_parent", BOOLOID},
 };
 
-/* The column names, or "$1, $2, ...", each after "prefix". */
+/* The column names, each after "prefix"; or, if that is "$", the parameters "$1, $2, ...". */
 static char *
 field_list(const char *prefix)
 {
@@ -160,7 +160,7 @@ read_policy(const Rows *rows)
 	return policy;
 }
 
-/* NULL if there is none, or if its table is gone.  Checks no rights. */
+/* The policy of exactly this name; NULL if it or its table is gone.  Checks no rights. */
 Policy *
 policy_find(const char *name)
 {
@@ -181,7 +181,7 @@ policy_find(const char *name)
 	return read_policy(rows);
 }
 
-/* NULL unless the caller may manage it. */
+/* Like policy_find(), but NULL unless the caller may manage the policy. */
 Policy *
 policy_find_own(const char *name)
 {
@@ -229,7 +229,7 @@ similar_names(const char *name)
 	return rows_text(rows, 0, 0);
 }
 
-/* Where another owner's policy has the name, point to the caller's own. */
+/* Refuse another owner's policy, and hint at one of the caller's with a similar name. */
 static void
 require_owner(const Policy *policy)
 {
@@ -282,7 +282,7 @@ policy_names_of_table(Oid relid)
 }
 
 /*
- * Insert or update it, with its fingerprint unless it is from a dump.  The caller holds
+ * Insert or update the policy, with its fingerprint unless it is from a dump.  The caller holds
  * lock_policy_name(), and raises the revision if the rule has changed.
  */
 void
@@ -338,8 +338,9 @@ policy_revise(const char *name)
 }
 
 /*
- * Make policies of their own of a template's copies, but for those in schemas that are LIKE "kept",
- * which may be NULL.  One that has missed a change is paused.  Returns how many still followed it.
+ * Turn a template's copies into independent policies, except in the schemas that are LIKE "kept",
+ * which may be NULL.  A copy that has missed a change of the template is paused.  Returns how many
+ * of them were still following the template.
  */
 int64
 policy_release_copies(const char *template, const char *kept)
@@ -357,7 +358,7 @@ policy_release_copies(const char *template, const char *kept)
 		0, 0);
 }
 
-/* Remove it with all that it owns.  Its passes and its audit stay. */
+/* Remove the policy and all that is stored for it, except its passes and its audit. */
 void
 policy_delete(const char *name)
 {
@@ -415,7 +416,7 @@ policy_enter(const Policy *policy, RoleSwitch *sw)
 			   policy_text(policy, OPT_TIME_ZONE));
 }
 
-/* Was it given?  A flag counts only if it is true. */
+/* Is the option set?  A flag counts only if it is true. */
 bool
 policy_has(const Policy *policy, OptionId id)
 {

@@ -143,8 +143,9 @@ prepare(Request *request)
 }
 
 /*
- * The server keeps a generic plan until its tables are analysed.  One that was made for an empty
- * table scans it whole, so a transaction that fills that table would take quadratic time.
+ * Invalidate the generic plan, which the server would keep until its tables are analysed.  One that
+ * was made for an empty table scans it whole, so a transaction that fills that table would take
+ * quadratic time.
  */
 static void
 plan_again(SPIPlanPtr plan)
@@ -223,7 +224,7 @@ execute_on_latest(const Request *request, SPIPlanPtr plan)
 								true, 0);
 }
 
-/* pg_dump forbids views, lest one run a user's code.  The private views run none. */
+/* Lift pg_dump's ban on views, which guards against users' code.  The private views run none. */
 static void
 allow_private_views(void)
 {
@@ -284,7 +285,7 @@ catalog_query(const char *sql, const char *types, ...)
 	return request.rows;
 }
 
-/* For a result of any size. */
+/* Like catalog_query(), for a result of any size. */
 Store *
 catalog_store(const char *sql, const char *types, ...)
 {
@@ -298,7 +299,7 @@ catalog_store(const char *sql, const char *types, ...)
 	return request.store;
 }
 
-/* The SQL may read "source", whose columns must have built-in types. */
+/* Like catalog_query(), but the SQL may read "source", whose columns must have built-in types. */
 Rows *
 catalog_query_source(Store *source, const char *sql, const char *types, ...)
 {

@@ -15,7 +15,7 @@
 
 #define PRUNE_ROWS 5000
 
-/* A pass that is marked as running has rows that its policy's total still lacks. */
+/* A pass that is marked as running stays, because its rows are not yet in its policy's total. */
 static const char *const prune_passes =
 	"DELETE FROM _retention.pass WHERE id = ANY (ARRAY(SELECT id FROM _retention.pass p "
 	"WHERE started_at < $1 AND (finished_at < $1 OR finished_at IS NULL) AND (status <> 'running' "
@@ -23,8 +23,9 @@ static const char *const prune_passes =
 	"ORDER BY started_at LIMIT $2 FOR UPDATE SKIP LOCKED))";
 
 /*
- * Numbers rise with time, so the oldest entries are found without an index on the time.  Each owner
- * has one "prune" entry, which the next replaces, and which counts all that has gone.
+ * pass_id rises with time, so the oldest entries are found without an index on the time.  The
+ * entries of holds in force stay.  Each owner has one "prune" entry, which counts all that have
+ * been pruned, and is replaced each time.
  */
 static const char *const prune_audit =
 	"WITH oldest AS (SELECT ctid FROM _retention.audit a WHERE action <> 'prune' AND "

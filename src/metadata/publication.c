@@ -37,7 +37,7 @@ publication_forbids_writes(void)
 		   !extension_is_used();
 }
 
-/* Call before inserting into this private table. */
+/* Warn if an insert into this private table is the first that subscribers will be sent. */
 void
 publication_warn_of_first_use(const char *table)
 {

@@ -27,14 +27,17 @@
 PG_FUNCTION_INFO_V1(retention_table_ref_in);
 PG_FUNCTION_INFO_V1(retention_role_ref_in);
 
-/* What was dropped before the dump is printed as its old OID, which means nothing here. */
+/* Is it a bare OID?  That is how a dump prints a table or role that had been dropped. */
 static bool
 is_number(const char *printed)
 {
 	return isdigit((unsigned char) printed[0]);
 }
 
-/* Each name gets its own, by which the table is recognised if it is restored later. */
+/*
+ * An unused OID for a missing table.  It is derived from the name, so that the table is recognised
+ * if it is restored later.
+ */
 static Oid
 stand_in_for(const char *schema, const char *table)
 {
@@ -73,7 +76,7 @@ retention_role_ref_in(PG_FUNCTION_ARGS)
 	PG_RETURN_OID(OidIsValid(role) ? role : NO_ROLE);
 }
 
-/* Does anything that binds or acts wait for this table? */
+/* Does a policy, hold, related table or query node refer to this stand-in? */
 static bool
 is_awaited(Oid stand_in)
 {
@@ -87,7 +90,10 @@ is_awaited(Oid stand_in)
 			   ->count > 0;
 }
 
-/* The table is being restored.  An earlier restore may have left it out. */
+/*
+ * Point references at a table that is being restored, if an earlier restore left it out and gave
+ * them a stand-in.
+ */
 void
 references_adopt(Oid relid)
 {

@@ -24,7 +24,10 @@ waits(const List *links, const List *waiting)
 	return false;
 }
 
-/* Only a damaged policy has a cycle, whose links are left at the end. */
+/*
+ * Sort links so that each follows those of its parents.  Only a damaged policy has a cycle, whose
+ * links are left at the end.
+ */
 static List *
 parents_first(List *waiting)
 {
@@ -43,7 +46,7 @@ parents_first(List *waiting)
 	return list_concat(ordered, waiting);
 }
 
-/* The links of a table stand together, after those of all its parents. */
+/* The policy's list of Related.  A table's links stand together, after those of its parents. */
 List *
 related_load(const char *policy)
 {
@@ -93,8 +96,10 @@ related_links_of(const List *related, Oid relid)
 
 #define THE_LINK "policy = $1 AND relation = $2 AND coalesce(link, 0) = $3"
 
-/* Insert it last, or replace the link of its number.  The table's other links follow its move_to,
- * discard and on_purge. */
+/*
+ * Append a link, or replace the one with its number.  The table's other links get its move_to,
+ * discard and on_purge too.
+ */
 void
 related_save(const char *policy, const Related *related)
 {
@@ -124,8 +129,10 @@ related_delete(const char *policy, const Related *related)
 				  related->number);
 }
 
-/* Take these tables, and the links that then lead nowhere, out of the policy; or with NULL, out of
- * all. */
+/*
+ * Take these tables out of the policy, or with NULL out of all policies.  Links that are left
+ * without a parent go too.
+ */
 void
 related_forget_tables(const char *policy, const List *relids)
 {

@@ -83,8 +83,8 @@ settle(void *arg)
 }
 
 /*
- * At the end of a pass, forget those whose rows are gone; with "nothing_is_due", all.  What only
- * the views show is not worth failing the pass for, so a run that meets an error stays.
+ * At the end of a pass, delete the runs whose rows are gone; with "nothing_is_due", all of them.  A
+ * run that meets an error stays, since only the views read it, and the pass should not fail.
  */
 void
 row_runs_settle(const char *policy, bool nothing_is_due)

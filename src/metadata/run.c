@@ -9,8 +9,8 @@
 #include "metadata/run.h"
 
 /*
- * Columns: id, key (dataset and partition columns in one object), at, recorded,
- * verdict_reason, verdict_checksum.
+ * All the policy's runs.  Columns: id, key (dataset and partition columns in one object), at,
+ * recorded, verdict_reason, verdict_checksum.
  */
 Store *
 runs_store(const char *policy)
@@ -40,7 +40,7 @@ runs_in_use(const char *policy)
 	return (RunUse){rows_bool(rows, 0, 0), rows_bool(rows, 0, 1)};
 }
 
-/* "keys" has the jsonb columns dataset_key and partition_key. */
+/* Store a run for each new key.  "keys" has the jsonb columns dataset_key and partition_key. */
 void
 runs_note_arrivals(const char *policy, Store *keys)
 {
@@ -51,7 +51,7 @@ runs_note_arrivals(const char *policy, Store *keys)
 						 "t", policy);
 }
 
-/* "ids" has the column id.  A run that has been recorded since it was listed stays. */
+/* Delete the runs in the column "id" of "ids", except any that has been recorded since. */
 void
 runs_forget(Store *ids)
 {
@@ -67,7 +67,9 @@ runs_delete(const List *ids)
 		catalog_query("DELETE FROM _retention.run WHERE id = ANY ($1::bigint[])", "T", ids);
 }
 
-/* The ids, in order, of those runs that exist and whose time is not after the one given for each.
+/*
+ * The sorted ids of those runs that still exist, and whose time is not after the one given for each
+ * in "times".
  */
 Rows *
 runs_not_after(const List *ids, const List *times)
@@ -78,8 +80,9 @@ runs_not_after(const List *ids, const List *times)
 }
 
 /*
- * The ids, in order, of those runs whose marks stand for rows with the given digest; or, once a run
- * is partly purged, for the rest with the given checksum.  A NULL digest is not compared.
+ * The sorted ids of those runs whose export marks still hold.  A mark holds if the rows have the
+ * digest that it was made with or, for a partly purged run, if the rows that are left have the
+ * stored checksum.  A NULL digest is not compared.
  */
 Rows *
 runs_still_exported(const List *ids, const List *digests, const List *checksums)
@@ -91,7 +94,7 @@ runs_still_exported(const List *ids, const List *digests, const List *checksums)
 		"TTT", ids, digests, checksums);
 }
 
-/* Of an export-only run that is partly gone: the checksum of the related rows that are left. */
+/* Store the checksum of the related rows that are left of a partly purged export-only run. */
 void
 run_save_related_checksum(int64 id, int64 checksum)
 {
@@ -123,7 +126,9 @@ run_start_purge(const char *policy, const RunKey *key, const char *reason, int64
 		0, 0);
 }
 
-/* The same for a stored run, whose key may be spelt otherwise than its rows.  False if it is gone.
+/*
+ * Like run_start_purge(), for a run that is stored already, perhaps with another spelling of its
+ * key.  False if it is gone.
  */
 bool
 run_continue_purge(int64 id, const char *reason, int64 checksum)
@@ -143,7 +148,7 @@ run_stop_purge(int64 id)
 				  "i", id);
 }
 
-/* Of one dataset, or of all if that is NULL. */
+/* Do run_stop_purge() for the runs of one dataset, or of all if that is NULL. */
 void
 runs_stop_purges(const char *policy, const char *dataset)
 {
@@ -153,7 +158,7 @@ runs_stop_purges(const char *policy, const char *dataset)
 				  "tt", policy, dataset);
 }
 
-/* False if it had none. */
+/* Delete all the policy's runs.  False if it had none. */
 bool
 runs_delete_all(const char *policy)
 {
@@ -177,7 +182,9 @@ run_record(const char *policy, const RunKey *key, TimestampTz at)
 		"tttz", policy, key->dataset, key->partition, at);
 }
 
-/* "digest" is 0 without rows.  Returns false if the partition has neither rows nor a recorded run.
+/*
+ * Mark a partition as exported.  "digest" is that of its rows, or 0 if it has none.  Returns false
+ * if it has neither rows nor a recorded run.
  */
 bool
 run_mark_exported(const char *policy, const RunKey *key, int64 digest)

@@ -16,9 +16,9 @@
 void (*schedule_change_hook)(void) = NULL;
 
 /*
- * Of these policies, all or only the due ones, with the one that has waited longest first.  Those
- * come last that had their turn and left work: after a time_limit, the others got one batch at
- * most.
+ * Sort these policies, or only those that are due, with the one that has waited longest first.
+ * Those whose last pass did several batches and left work come last: it used up a time_limit, so
+ * the others got one batch at most.
  */
 List *
 schedule_queue(const List *policies, bool due_only)
@@ -34,7 +34,9 @@ schedule_queue(const List *policies, bool due_only)
 		0);
 }
 
-/* When a scheduled pass that starts now must end: DT_NOEND for never, NO_TIME if it may not start.
+/*
+ * When a scheduled pass that starts now must end: DT_NOEND if it need not, and NO_TIME if it may
+ * not start.
  */
 TimestampTz
 schedule_window_closes(const char *policy)

@@ -26,8 +26,9 @@ standing_grace_end(void)
 }
 
 /*
- * Keep scheduled and '*' passes off a stored policy until then.  The caller holds
- * lock_policy_name().  A transaction may set thousands of overrides, and writes the row once.
+ * Keep scheduled and '*' passes off a stored policy until "until".  The caller holds
+ * lock_policy_name().  A transaction may set thousands of overrides, so the row is not written
+ * again for a wait that is almost the same.
  */
 void
 standing_wait_until(const char *policy, TimestampTz until)
@@ -41,7 +42,7 @@ standing_wait_until(const char *policy, TimestampTz until)
 	catalog_announce_change();
 }
 
-/* The same for retention.grace: the policy is "waiting".  Returns until when, or NO_TIME. */
+/* Start a wait as long as retention.grace.  Returns when it ends, or NO_TIME if that is off. */
 TimestampTz
 standing_start_wait(const char *policy)
 {
@@ -52,7 +53,7 @@ standing_start_wait(const char *policy)
 	return until;
 }
 
-/* For a resume by name. */
+/* End the policy's wait, as a resume by name does. */
 void
 standing_end_wait(const char *policy)
 {
@@ -85,8 +86,9 @@ standing_why_stopped(const Policy *policy, TimestampTz now)
 }
 
 /*
- * Call it before a change is stored.  A change counts as a sighting of the clock, unless the policy
- * is stopped already: a migration that runs under a wrong clock proves nothing.
+ * Take the present time as trustworthy, because the policy is being changed; call it before the
+ * change is stored.  A policy that the clock has stopped stays so, since a migration may run under
+ * a wrong clock too.
  */
 void
 standing_note_change(const char *policy)
@@ -97,7 +99,7 @@ standing_note_change(const char *policy)
 				  "t", policy);
 }
 
-/* Someone has said that the policy may run in this database, by this clock. */
+/* Record that a user has let the policy run in this database, by this clock. */
 void
 standing_confirm(const char *policy)
 {
@@ -106,7 +108,7 @@ standing_confirm(const char *policy)
 				  "t", policy);
 }
 
-/* Will retention_resume() without a name end its pause? */
+/* Record whether retention_resume() without a name ends the policy's pause. */
 void
 standing_set_paused_with_all(const char *policy, bool with_all)
 {
@@ -116,8 +118,9 @@ standing_set_paused_with_all(const char *policy, bool with_all)
 }
 
 /*
- * For a pass that has got to work, once its policy has a status.  It ends a wait there, and not in
- * the policy's row, whose lock would keep retention_pause() from interrupting it.
+ * Record the start of a pass that has got to work; the policy must have a status.  The end of a
+ * wait is stored in the status too, because locking the policy's own row would keep
+ * retention_pause() from interrupting the pass.
  */
 void
 standing_note_pass(const PassRecord *pass)
@@ -130,11 +133,12 @@ standing_note_pass(const PassRecord *pass)
 }
 
 /*
- * Store what has become of one policy, or with NULL of all, while nobody looked.
+ * Store whether one policy, or with NULL each, has been copied or restored, and bring times that a
+ * wrong clock has left in the future back to now.
  *
- * The signs of a copy may not last: pg_upgrade leaves the marks behind, and a template may be
- * dropped or marked later.  A copy of a marked template counts as new.  And times that a wrong
- * clock has left in the future are brought back to now.
+ * The signs of a copy must be stored because they may not last: pg_upgrade does not carry the marks
+ * over, and a template database may be dropped or marked later.  A policy in a copy of a marked
+ * template counts as new.
  */
 void
 standing_settle(const char *policy)
@@ -154,7 +158,7 @@ standing_settle(const char *policy)
 		"t", policy);
 }
 
-/* History stays while the clock is in doubt, and in a backup that was opened to look at it. */
+/* False while the clock is in doubt, and in a backup, which may be open just to be read. */
 bool
 standing_allows_pruning(void)
 {
@@ -165,7 +169,10 @@ standing_allows_pruning(void)
 		0, 0);
 }
 
-/* A stopped policy is never due, which a job must hear of.  NULL stands for all the caller's. */
+/*
+ * Warn if the clock has stopped the policy, or with NULL any of the caller's.  Such a policy is
+ * never due, so a job would otherwise skip it in silence.
+ */
 void
 standing_warn_of_clock(const char *policy)
 {

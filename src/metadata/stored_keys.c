@@ -19,7 +19,7 @@ keys_store(const char *policy)
 		"t", policy);
 }
 
-/* False if another entry has that key. */
+/* Give an entry a new key.  False if another entry has that key. */
 bool
 key_replace(KeyKind kind, int64 id, const RunKey *key)
 {

@@ -15,7 +15,7 @@
 #include "metadata/undo_chunk.h"
 #include "metadata/undo_format.h"
 
-/* A table that a restored dump lacks has no rows to give back. */
+/* This leaves out the chunks of a table that a restore has not brought back. */
 #define SELECT_CHUNKS                                                                              \
 	"SELECT id, policy_relation::oid, relation::oid, table_number, columns, forms, roles, links, " \
 	"leaves, pg_char_to_encoding(encoding::name), row_count, format, policy, pass_id, batch "      \
@@ -97,7 +97,7 @@ chunks_of_tables(const List *relids, int64 pass_id)
 									 "Oi", relids, pass_id));
 }
 
-/* One for each dropped leaf of the table, the last to be dropped first. */
+/* One chunk for each dropped leaf of the table, starting with the last to be dropped. */
 List *
 chunks_with_leaves(Oid root)
 {
@@ -107,7 +107,10 @@ chunks_with_leaves(Oid root)
 		"o", root));
 }
 
-/* Without chunks_lock(), another session may have taken rows out since the chunk was listed. */
+/*
+ * Read the chunk's rows.  Fails if some have been taken out since it was listed, which can happen
+ * unless the caller holds chunks_lock().
+ */
 StringInfoData
 chunk_data(const Chunk *chunk)
 {
@@ -165,7 +168,10 @@ chunks_lock(Oid root, bool wait)
 
 #define BATCHES_AT_ONCE 100
 
-/* A hold on any of its tables keeps all that a policy has stored, since units come back whole. */
+/*
+ * Must the policy's store outlive restorable_until?  It must while the policy is inactive, or a
+ * hold is on any of its tables.  One hold keeps all of it, since units are restored whole.
+ */
 static bool
 is_kept(const char *name, Oid root)
 {

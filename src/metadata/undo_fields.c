@@ -181,7 +181,7 @@ parse(const char **cursor)
 	return fields;
 }
 
-/* Empty for a type without fields. */
+/* The description of a type's fields, as it is stored; empty if the type has none. */
 char *
 fields_describe(Oid type)
 {

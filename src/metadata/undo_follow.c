@@ -15,7 +15,7 @@
 #include "metadata/undo_follow.h"
 #include "metadata/undo_leaves.h"
 
-/* A column of any table may hold the type in which the rename has happened. */
+/* Apply the rename to the stored descriptions of all columns, since any may hold that type. */
 static void
 rename_in_forms(const FieldRename *rename)
 {
@@ -57,7 +57,10 @@ rename_in_leaves(const List *relids, LeavesRename rename, const char *from, cons
 			"tT", rows_text(leaves, i, 0), rename(rows_text_list(leaves, i, 1), from, to));
 }
 
-/* For tables and composite types.  A stored column that had the new name loses it. */
+/*
+ * Follow the rename of a column in these tables or composite types.  A stored column that already
+ * had the new name loses it.
+ */
 void
 undo_rename_column(const List *relids, const char *from, const char *to)
 {
@@ -68,7 +71,7 @@ undo_rename_column(const List *relids, const char *from, const char *to)
 	rename_in_leaves(relids, leaves_rename_column, from, to);
 }
 
-/* Its stored values lose their name, so that no later column gets them. */
+/* Take the name from a dropped column's stored values, so that no later column gets them. */
 void
 undo_drop_column(Oid relid, const char *name)
 {
@@ -98,9 +101,9 @@ undo_rename_label(Oid enum_type, const char *from, const char *to)
 }
 
 /*
- * These tables have just lost a name: the one in "schema", or with "name".  NULL stands for the
- * part that is unchanged.  Should a table turn out to be the backup of a swap, the name tells which
- * table has taken its place.
+ * Record the name that these tables have just lost.  "schema" or "name" is the part that changed,
+ * and the other is NULL.  If a table turns out to be the backup of a swap, its former name tells
+ * which table has taken its place.
  */
 void
 undo_note_former_name(const List *relids, const char *schema, const char *name)
@@ -116,8 +119,8 @@ undo_note_former_name(const List *relids, const char *schema, const char *name)
 }
 
 /*
- * Give the chunks of a table that are older than "before" to its successor: those of one policy, or
- * with NULL all.  A batch that took rows from both tables took the same rows, and needs them once.
+ * Give a table's chunks with an id below "before" to its successor: those of one policy, or with
+ * NULL all.  A batch that took rows from both tables is skipped, since they were the same rows.
  */
 static void
 hand_over(const char *policy, Oid from, Oid to, int64 before)

@@ -31,7 +31,7 @@ static const struct
 	{"uuid", UUIDOID},	   {"bytea", BYTEAOID},
 };
 
-/* What the text of a value depends on, beyond the settings that role_enter() fixes. */
+/* Fix the settings that a value's text depends on, beyond those that role_enter() fixes. */
 void
 format_fix_settings(void)
 {
@@ -80,7 +80,7 @@ format_begin_writing(ValueWriter *writer, Oid type)
 	fmgr_info(output, &writer->output);
 }
 
-/* The length plus one comes first, seven bits to a byte and the lowest first. */
+/* Append the length plus one, seven bits to a byte and the lowest first; then the bytes. */
 static inline void
 append_value(StringInfo data, const void *bytes, int length)
 {
@@ -95,7 +95,7 @@ append_value(StringInfo data, const void *bytes, int length)
 	data->len += length;
 }
 
-/* Allocates in the current memory context, and frees nothing. */
+/* Append one value.  Allocates in the current memory context, and frees nothing. */
 void
 format_write(ValueWriter *writer, StringInfo data, Datum value, bool isnull)
 {
@@ -185,7 +185,7 @@ as_text(ValueReader *reader)
 						 reader->form);
 }
 
-/* Fails if the column's type does not take the value.  A domain may refuse NULL too. */
+/* Read one value.  Fails if the column's type does not take it; a domain may refuse NULL too. */
 Datum
 format_read(ValueReader *reader, StoredValue value)
 {

@@ -67,6 +67,7 @@ parent_at(Oid root, const char *place)
 	return InvalidOid;
 }
 
+/* Describe a leaf and its own partitions for leaves_make(), as a list of strings. */
 List *
 leaves_describe(Oid root, Oid leaf)
 {
@@ -111,7 +112,7 @@ find_mentions(Node *node, void *arg)
 	return raw_expression_tree_walker(node, find_mentions, arg);
 }
 
-/* The offsets in BEFORE_KEY and a key at which the column is named. */
+/* The offsets at which "sql", which is BEFORE_KEY and a partition key, names the column. */
 static Bitmapset *
 places_of_column(const char *sql, const char *column)
 {
@@ -141,7 +142,10 @@ spelt_length(const char *sql, const char *name)
 	return length;
 }
 
-/* An empty "to" drops the column, and a leaf that was divided by it becomes one plain table. */
+/*
+ * The description after a column is renamed.  An empty "to" means that it was dropped, and a leaf
+ * that was partitioned by it then becomes one plain table.
+ */
 List *
 leaves_rename_column(const List *description, const char *from, const char *to)
 {
@@ -171,14 +175,14 @@ replace_all(const char *string, const char *from, const char *to)
 								CStringGetTextDatum(from), CStringGetTextDatum(to)));
 }
 
-/* As pg_get_expr() prints it in a bound. */
+/* An enum's label as pg_get_expr() prints it in a bound. */
 static char *
 label_literal(const char *label)
 {
 	return psprintf("'%s'", replace_all(label, "'", "''"));
 }
 
-/* For a table that is divided by an enum, one of whose labels has been renamed. */
+/* The description after a rename of a label of the enum that the table is partitioned by. */
 List *
 leaves_rename_label(const List *description, const char *from, const char *to)
 {
@@ -201,7 +205,10 @@ run_ddl(void *sql)
 	statement_utility(sql);
 }
 
-/* Where its schema is gone or its name is taken, it gets the table's schema or a like name. */
+/*
+ * Create one described table, and return whether that worked.  If its schema is gone it goes into
+ * that of "root", and if its name is taken it gets a similar one.
+ */
 static bool
 make_leaf(Oid root, char **fields)
 {
@@ -231,7 +238,7 @@ make_leaf(Oid root, char **fields)
 	return error == NULL;
 }
 
-/* As the table's owner.  True if any table was made. */
+/* Create the described tables, as the owner of "root".  True if any was made. */
 bool
 leaves_make(Oid root, const List *description)
 {

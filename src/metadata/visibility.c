@@ -37,7 +37,7 @@ caller_monitors(void)
 	return caller_reads_all() || has_privs_of_role(GetUserId(), ROLE_PG_MONITOR);
 }
 
-/* NULL unless the caller may see all of it. */
+/* Like policy_find(), but NULL unless the caller may see all of the policy. */
 Policy *
 policy_find_visible(const char *name)
 {
@@ -74,7 +74,10 @@ policy_values_visible(const Policy *policy)
 	return true;
 }
 
-/* _retention.may_read(policy, at).  What is older than the policy was another table's. */
+/*
+ * _retention.may_read(policy, at).  False for a time before the policy was created, when its name
+ * may have belonged to another table's policy.
+ */
 Datum
 retention_may_read(PG_FUNCTION_ARGS)
 {

@@ -17,7 +17,10 @@
 
 #define HAS_OUR_FUNCTION "tgfoid = '_retention.after_write()'::regprocedure"
 
-/* A restored policy gets its triggers from the dump, which would fail if they were there. */
+/*
+ * The tables of the policies with after_write.  Without "restored_too" it leaves out policies from
+ * a dump: the dump creates their triggers, and would fail if they were there already.
+ */
 static List *
 watched_tables(bool restored_too)
 {
@@ -74,7 +77,10 @@ write_triggers_exist(Oid relid)
 	return lacking_trigger(list_make1_oid(relid))->count == 0;
 }
 
-/* BEFORE is cheaper than AFTER, which queues an event.  The news waits for the commit anyway. */
+/*
+ * Create the trigger, as BEFORE: AFTER would queue an event, and gain nothing, since the launcher
+ * is told only at commit.
+ */
 static void
 create_trigger(Oid relid)
 {
@@ -103,8 +109,8 @@ write_triggers_add(Oid relid)
 }
 
 /*
- * Drop those that no policy needs.  One on a table that is in use stays, since waiting for its
- * lock would stall the application, and a spare trigger makes no pass.
+ * Drop the triggers that no policy needs.  One on a table that is in use stays, since waiting for
+ * its lock would stall the application, and a spare trigger starts no pass.
  */
 void
 write_triggers_remove(Oid relid)
