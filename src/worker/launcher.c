@@ -54,7 +54,7 @@ static BackgroundWorkerHandle *handles[MAX_SLOTS]; /* NULL for an earlier launch
 
 PGDLLEXPORT void retention_launcher_main(Datum arg);
 
-/* Call it while the library is preloaded.  pg_upgrade's servers would start the launcher too. */
+/* Register the launcher, except under pg_upgrade.  Call it while the library is preloaded. */
 void
 launcher_register(void)
 {
@@ -68,7 +68,7 @@ launcher_register(void)
 	RegisterBackgroundWorker(&launcher);
 }
 
-/* When it last looked for work, or DT_NOBEGIN. */
+/* When the launcher last looked for work, or DT_NOBEGIN. */
 TimestampTz
 launcher_seen_at(void)
 {
@@ -122,7 +122,10 @@ note_database(Oid oid, TimestampTz now)
 	database->listed = true;
 }
 
-/* A database that is new may be a copy of one with policies, so it is due at once. */
+/*
+ * Bring the table of databases up to date.  A new one may be a copy of one with policies, so it is
+ * due at once.
+ */
 static void
 list_databases(TimestampTz now)
 {
@@ -202,7 +205,10 @@ worker_is_gone(int slot)
 	return shmem->slots[slot].state != SLOT_TAKEN;
 }
 
-/* A worker that was terminated, or could not start, is replaced after a wait that doubles. */
+/*
+ * Learn from a departed worker's slot when its database is next due.  A worker that was terminated,
+ * or could not start, is replaced after a wait that doubles each time.
+ */
 static void
 read_report(const WorkerSlot *slot, TimestampTz now)
 {
@@ -286,8 +292,9 @@ first_in_line(bool extra, TimestampTz *start)
 }
 
 /*
- * -1 if all are taken.  The new worker will read the whole schedule, so what the database's other
- * workers have said of it moves to "due", which the caller clears if the worker starts.
+ * Reserve a slot for a new worker, and return its number; -1 if all are taken.  The new worker will
+ * read the whole schedule, so the times that the database's other workers have reported move to
+ * "due", which the caller resets if the worker starts.
  */
 static int
 reserve_slot(Database *database, bool extra)
@@ -364,7 +371,7 @@ start_worker(Database *database, bool extra, TimestampTz now)
 	return started;
 }
 
-/* The caller holds the shared memory's lock. */
+/* Is there an extra worker?  The caller holds the shared memory's lock. */
 static bool
 extra_worker_exists(void)
 {
@@ -376,7 +383,7 @@ extra_worker_exists(void)
 	return false;
 }
 
-/* Each database that waits gets one at most once a naptime. */
+/* Start the extra worker for a waiting database.  Each gets it at most once a naptime. */
 static void
 start_extra_worker(TimestampTz now)
 {
@@ -412,7 +419,7 @@ start_workers(TimestampTz now)
 	return start <= now ? now + shmem_gap() : start;
 }
 
-/* For retention.enabled = off.  False if no worker is left. */
+/* Order all workers to stop, because retention.enabled is off.  False if none is left. */
 static bool
 interrupt_workers(void)
 {
@@ -429,7 +436,7 @@ interrupt_workers(void)
 	return any;
 }
 
-/* Once the clock is put back, all times that were noted before lie too far ahead. */
+/* If the clock has been put back, make every database due: the noted times lie too far ahead. */
 static void
 follow_clock(TimestampTz now)
 {
@@ -463,6 +470,7 @@ look(TimestampTz now)
 	return Min(next, latest);
 }
 
+/* Publish the launcher's latch, or NULL when it exits. */
 static void
 announce(int code, Datum latch)
 {

@@ -22,7 +22,10 @@ static bool changed = false;
 static Written written[MAX_TABLES];
 static int written_count = 0;
 
-/* The commit of a prepared transaction calls nothing here, so that one is told early. */
+/*
+ * Post what a committed transaction did.  COMMIT PREPARED calls no callback, so a prepared
+ * transaction posts when it is prepared.
+ */
 static void
 at_transaction_end(XactEvent event, void *arg)
 {
@@ -60,7 +63,7 @@ watch_transactions(void)
 	watching = true;
 }
 
-/* This database's schedule is changing. */
+/* Note that this transaction changes the database's schedule. */
 void
 notify_change(void)
 {
@@ -68,7 +71,7 @@ notify_change(void)
 	changed = true;
 }
 
-/* A statement is writing to this table. */
+/* Note that this transaction writes to the table. */
 void
 notify_write(Oid relid)
 {

@@ -55,7 +55,7 @@ attach_memory(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
-/* Call it while the library is preloaded. */
+/* Ask for the shared memory.  Call it while the library is preloaded. */
 void
 worker_shmem_request(void)
 {
@@ -80,8 +80,9 @@ shmem_gap(void)
 }
 
 /*
- * A worker that is between two steps ignores the signal of an urgent order, so repeat this until it
- * has left.  The caller holds the shared memory's lock exclusively.
+ * Give a worker an order, and signal it if the order is urgent.  A worker that is between two steps
+ * ignores the signal, so repeat the call until it has left.  The caller holds the shared memory's
+ * lock exclusively.
  */
 void
 shmem_give_order(WorkerSlot *slot, WorkerOrder order)
@@ -145,7 +146,10 @@ shmem_slot_to_free(void)
 	return newest;
 }
 
-/* This database's schedule has changed.  Never fails, so it may be called during a commit. */
+/*
+ * Tell the launcher that this database's schedule has changed.  Never fails, so it may be called
+ * during a commit.
+ */
 void
 shmem_post_change(void)
 {
@@ -165,6 +169,7 @@ shmem_post_change(void)
 	LWLockRelease(shmem->lock);
 }
 
+/* Add a write to the table's entry; false if it has none. */
 static bool
 extend_burst(Oid relid, TimestampTz now)
 {
@@ -213,7 +218,7 @@ shmem_post_write(Oid relid)
 	LWLockRelease(shmem->lock);
 }
 
-/* When a worker should hear of it.  The caller holds the shared memory's lock. */
+/* When the burst of writes is over.  The caller holds the shared memory's lock. */
 TimestampTz
 shmem_write_due(Write *write)
 {

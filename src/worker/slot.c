@@ -67,7 +67,7 @@ neighbour_has(Oid relid)
 	return false;
 }
 
-/* False if another worker has the table.  InvalidOid gives up the claim. */
+/* Claim a table for a pass; false if another worker has it.  InvalidOid gives up the claim. */
 bool
 slot_claim_table(Oid relid, Oid owner)
 {
@@ -104,7 +104,10 @@ slot_other_has_table(Oid relid)
 	return has;
 }
 
-/* A due policy cannot get its tables.  Any pass in the database may have them as related tables. */
+/*
+ * Ask the database's other workers to give way, because a due policy cannot lock its tables.  All
+ * are asked, since any pass may have those as related tables.
+ */
 void
 slot_ask_for_tables(void)
 {
@@ -114,7 +117,10 @@ slot_ask_for_tables(void)
 	LWLockRelease(shmem->lock);
 }
 
-/* Does another policy wait for this worker's slot or tables?  Only one worker gives up its slot. */
+/*
+ * Does another policy wait for this worker's slot or tables?  This clears the request for a slot,
+ * so that only one worker answers it.
+ */
 bool
 slot_should_give_way(void)
 {
@@ -138,7 +144,7 @@ slot_order(void)
 	return order;
 }
 
-/* Only this process changes that, so it needs no lock. */
+/* Is this the extra worker?  Only this process changes that, so no lock is needed. */
 bool
 slot_is_extra(void)
 {
@@ -157,7 +163,7 @@ slot_workers_of(Oid owner)
 	return count;
 }
 
-/* Once its turn is over, ask it to end after its batch.  If that takes too long, interrupt it. */
+/* Ask another worker whose turn is over to end after its batch; interrupt it if that is slow. */
 static void
 press_worker(WorkerSlot *other)
 {

@@ -36,13 +36,19 @@
 #include "worker/shmem.h"
 #include "worker/slot.h"
 
-/* A turn lasts at least this many times as long as the pass took to plan, which it must repeat. */
+/* A turn lasts at least this many times as long as planning took, which the next turn repeats. */
 #define TURN_PER_PLAN 4
 
-/* And this many times as long as a pass that did no batch, so that a slow one ends at last. */
+/*
+ * After a pass that did no batch, the next turn is this many times as long, so that even a slow
+ * batch completes in the end.
+ */
 #define TURN_GROWTH 2
 
-/* Nothing tells when ALTER DATABASE changes retention.run_between, so it looks every few naps. */
+/*
+ * ALTER DATABASE can change retention.run_between unnoticed, so a worker comes back after this many
+ * naptimes.
+ */
 #define NAPS_PER_LOOK 6
 
 #define POLL_MILLISECONDS 20
@@ -77,7 +83,10 @@ after_nap(TimestampTz time)
 	return TimestampTzPlusMilliseconds(time, (int64) setting_naptime);
 }
 
-/* DROP DATABASE and template copies hold this lock while they wait for sessions to end. */
+/*
+ * Is DROP DATABASE, or a copy with TEMPLATE, waiting for this database's sessions to end?  Both
+ * hold a lock on the database meanwhile.
+ */
 static bool
 database_is_wanted(void)
 {
@@ -102,7 +111,10 @@ pass_is_unwanted(void)
 	return run.leaving;
 }
 
-/* With DT_NOEND, it gives way to another policy only if that order is urgent. */
+/*
+ * Must the worker stop?  If so, run.leaving says why.  It gives way to another policy from
+ * "turn_ends" on; with DT_NOEND, only on an urgent order.
+ */
 static bool
 must_leave(TimestampTz turn_ends)
 {
@@ -132,7 +144,7 @@ extend_turn(int64 length)
 	slot_report_turn(run.pass_started, run.turn_ends);
 }
 
-/* The pass asks this between batches, and while it sleeps. */
+/* Why the pass must stop, or NULL.  The pass asks between batches, and while it sleeps. */
 static const char *
 pass_must_stop(bool has_done_batch)
 {
@@ -193,7 +205,7 @@ read_schedule(void)
 	run.appointments = schedule_appointments();
 }
 
-/* Asking first spares retention_passes a "busy" row for each try. */
+/* Can a pass lock the policy's tables?  Asking first saves a "busy" row in retention_passes. */
 static bool
 tables_are_free(const Appointment *appointment)
 {
@@ -206,7 +218,7 @@ tables_are_free(const Appointment *appointment)
 	return available;
 }
 
-/* Another worker may have applied it since the schedule was read. */
+/* Claim the current policy, unless another worker has applied it since the schedule was read. */
 static void
 claim_policy(void)
 {
@@ -263,8 +275,9 @@ apply_policy(void)
 }
 
 /*
- * When to come back for it.  A pass that another worker runs is that worker's to report; one that
- * a session runs, or that keeps this one from its tables, may end without a word.
+ * Note when the policy next needs a worker.  If another worker is running its pass, that worker
+ * will report it.  A pass that a session runs, or that locks the policy's tables, reports nothing
+ * when it ends, so look again after a naptime.
  */
 static void
 note_next_due(const Appointment *appointment, bool blocked)
@@ -300,7 +313,7 @@ wait_for_room(void)
 	return !slot_is_extra();
 }
 
-/* "others_due" is the first time at which a policy that comes after this one is due. */
+/* Apply one due policy.  "others_due" is when the first of the remaining policies is due. */
 static void
 serve(const Appointment *appointment, TimestampTz others_due)
 {
@@ -399,7 +412,10 @@ serve_database(void)
 	pgstat_report_activity(STATE_RUNNING, "retention: looking for due policies");
 	run.written = shmem_take_writes(MyDatabaseId, run.started);
 
-	/* Someone has frozen the database.  The health view says so.  Nothing tells when that ends. */
+	/*
+	 * Leave a read-only database alone; the health view says why.  Nothing reports when that ends,
+	 * so look again after a naptime.
+	 */
 	if (DefaultXactReadOnly)
 	{
 		run.next_due = after_nap(run.started);
@@ -418,7 +434,7 @@ serve_database(void)
 		prune_all();
 }
 
-/* Defaults that suit an application, and that a database may have, must not fail its passes. */
+/* Connect, and override the database's defaults that could fail a pass. */
 static void
 enter_database(Oid database)
 {
@@ -429,13 +445,13 @@ enter_database(Oid database)
 		SetConfigOption("transaction_timeout", "0", PGC_USERSET, PGC_S_OVERRIDE);
 
 	/*
-	 * Outside batches too, as against DROP EXTENSION, the worker gives up before anyone is a
-	 * victim.
+	 * Give up any lock wait before a deadlock is detected, so that no other session is its victim.
+	 * This covers waits outside batches, such as one behind DROP EXTENSION.
 	 */
 	SetConfigOption("lock_timeout", psprintf("%d", Max(DeadlockTimeout / 2, 1)), PGC_USERSET,
 					PGC_S_OVERRIDE);
 
-	/* A worker's own passes are in its report. */
+	/* The worker reports its own passes through its slot, so it posts no changes. */
 	schedule_change_hook = NULL;
 }
 
