@@ -67,7 +67,10 @@ read_request(FunctionCallInfo fcinfo, const char *name, int position)
 	return request;
 }
 
-/* Each batch must see what others have committed, holds above all. */
+/*
+ * Refuse a pass that cannot run safely.  It needs READ COMMITTED, because each batch must see what
+ * others have committed, holds above all.
+ */
 void
 require_real_pass(const PassRequest *request)
 {
@@ -118,7 +121,7 @@ warn_of_failure(const char *policy, const ErrorData *error)
 			error->hint != NULL ? errhint("%s", error->hint) : 0);
 }
 
-/* One failure stops no other policy. */
+/* Apply one policy of several.  A failure is recorded, and does not stop the others. */
 static void
 apply_among_others(Application *application)
 {
@@ -143,7 +146,7 @@ expire_undo(void)
 		CHECK_FOR_INTERRUPTS();
 }
 
-/* With "spread", new tenants first get their copies of templates. */
+/* The names of the policies to apply.  With "spread", templates first go to new schemas. */
 static List *
 policies_to_apply(const char *name, const PassRequest *request, bool spread)
 {
@@ -237,7 +240,7 @@ read_deadline(FunctionCallInfo fcinfo, int position)
 	return deadline;
 }
 
-/* Where a job stands in for the worker, it does the worker's housekeeping too. */
+/* Prune history, as the worker would: a job with due_only stands in for the worker. */
 static void
 prune_and_commit(void)
 {

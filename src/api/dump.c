@@ -54,7 +54,10 @@ ask_hold(void *arg)
 									   hold_is_unchanged(hold, hold_bind_condition(hold, 0)));
 }
 
-/* Until the extension is updated, this library cannot read its tables. */
+/*
+ * Run "ask" without keeping its locks, and return its verdict.  Until the extension is updated this
+ * library cannot read the private tables, and says yes.
+ */
 static Datum
 answer(FunctionCallInfo fcinfo, AttemptBody ask)
 {

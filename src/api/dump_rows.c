@@ -57,7 +57,7 @@ table_sql(const DumpedTable *table, bool whole)
 					dumped_table_dump_condition(table, whole));
 }
 
-/* The query is read-only, and so runs under the dump's snapshot. */
+/* Return the query's rows.  It is read-only, and so runs under the dump's snapshot. */
 static void
 put_rows(FunctionCallInfo fcinfo, const char *sql, Oid caller)
 {

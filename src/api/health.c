@@ -64,7 +64,10 @@ inspect_rule(Policy *policy, bool approved, int wait_ms, RuleInspector inspector
 	return rehearse(inspect, &(Inspection){policy, approved, wait_ms, inspector, arg});
 }
 
-/* _retention.policy_fault(policy).  While a table is locked, the last pass must speak for it. */
+/*
+ * _retention.policy_fault(policy).  NULL while a table is locked; the view then goes by the outcome
+ * of the last pass.
+ */
 Datum
 retention_policy_fault(PG_FUNCTION_ARGS)
 {

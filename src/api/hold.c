@@ -76,7 +76,10 @@ prepare(Hold *hold)
 	List *bound = lcons(hold, holds_cascaded(list_make1(hold)));
 	ListCell *cell;
 
-	/* Before the tables' locks, which a batch that drops a leaf would wait for. */
+	/*
+	 * Wait for batches before locking the tables, since a batch that drops a leaf would wait for
+	 * those locks.
+	 */
 	foreach(cell, bound)
 	{
 		relation_require_owner(((Hold *) lfirst(cell))->relid);
@@ -85,7 +88,7 @@ prepare(Hold *hold)
 	foreach(cell, hold->enforce ? bound : NIL)
 		enforce_lock_tables(lfirst(cell));
 
-	/* Two who set a minimum period take turns. */
+	/* The stronger lock makes sessions that set a minimum period take turns. */
 	relation_lock(hold->relid, hold->period != NULL ? ShareUpdateExclusiveLock : AccessShareLock);
 	hold->owner = relation_owner(hold->relid);
 	hold->search_path = search_path_extend(NULL);
@@ -93,7 +96,10 @@ prepare(Hold *hold)
 	hold->table_name = get_rel_name(hold->relid);
 }
 
-/* The same words from another time zone are the same hold only if they mean the same there. */
+/*
+ * The id of an unreleased hold with the same terms, or 0.  One that was placed from another time
+ * zone counts only if its condition means the same in both zones.
+ */
 static int64
 find_same(const Hold *hold)
 {
@@ -116,7 +122,7 @@ find_same(const Hold *hold)
 			   : 0;
 }
 
-/* It has been stored. */
+/* Approve, enforce and audit a hold that has just been stored.  Returns its id. */
 static int64
 put_in_force(Hold *hold)
 {

@@ -59,8 +59,8 @@ retention_remove_policy(PG_FUNCTION_ARGS)
 }
 
 /*
- * Returns the quoted names of those that are inactive afterwards.  Takes no lock on the tables:
- * pausing must work while one of them is in trouble.
+ * Apply "change" to each policy that "name" matches, and return the quoted names of those that are
+ * inactive afterwards.  Takes no lock on the tables, so that pausing works while one is locked.
  */
 static List *
 for_each_policy(const char *name, void (*change)(Policy *, bool named))
@@ -114,7 +114,7 @@ approve_hold(void *arg)
 	hold_approve(hold);
 }
 
-/* A restore or a change of owner has left the conditions of holds unapproved too. */
+/* Approve the holds on the policy's tables that a restore or a new owner left unapproved. */
 static void
 approve_holds(const Graph *graph)
 {
@@ -147,7 +147,7 @@ approve_policy(void *arg)
 					  ->graph);
 }
 
-/* As if they had been dropped. */
+/* Take related tables that were not restored out of the policy, as if they had been dropped. */
 static void
 forget_missing_related(const Policy *policy)
 {
@@ -168,7 +168,7 @@ forget_missing_related(const Policy *policy)
 	}
 }
 
-/* Accept it in this database, and for its table's present owner. */
+/* Accept the policy in this database, and for its table's present owner. */
 static void
 adopt_policy(Policy *policy)
 {
@@ -177,7 +177,10 @@ adopt_policy(Policy *policy)
 	if (policy->restored)
 	{
 		forget_missing_related(policy);
-		/* Their checksums are of transaction ids, which could match again by chance. */
+		/*
+		 * The checksums of partly purged runs cover transaction ids, which could match again by
+		 * chance in a restored database.
+		 */
 		runs_stop_purges(policy->name, NULL);
 	}
 	policy->owner = relation_owner(policy->relid);
@@ -191,8 +194,8 @@ adopt_policy(Policy *policy)
 }
 
 /*
- * Without a name, it undoes only a restore, a pause without a name, and, for the new owner in
- * person, a change of owner.
+ * Resume one policy.  A resume by pattern undoes only a restore, a pause by pattern, and, if the
+ * new owner itself calls it, a change of owner.
  */
 static void
 resume_policy(Policy *policy, bool named)

@@ -20,7 +20,10 @@
 PG_FUNCTION_INFO_V1(retention_set_override);
 PG_FUNCTION_INFO_V1(retention_remove_override);
 
-/* Like a hold, an override waits for the batch under way, and binds every later one. */
+/*
+ * Lock the policy for a change of override.  Like a hold, that waits for the batch under way, and
+ * binds every later one.
+ */
 static Policy *
 require_policy(FunctionCallInfo fcinfo)
 {

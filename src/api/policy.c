@@ -122,8 +122,10 @@ bind_stored(void *policy)
 	(void) manage_bind(policy);
 }
 
-/* A migration that is run again changes nothing, not even with paused => true.  But it does hear
- * that its policy is broken. */
+/*
+ * Add a policy whose name is stored already.  The same definition changes nothing, not even with
+ * paused => true, so that a migration can be run again; but it warns if the policy is broken.
+ */
 static void
 add_again(Policy *stored, const Rule *rule, bool replace, bool moves)
 {
@@ -233,7 +235,10 @@ reset_options(FunctionCallInfo fcinfo, Policy *policy)
 	}
 }
 
-/* Expressions that stay keep their meaning, so the caller's schemas come after the stored ones. */
+/*
+ * Update the search path and table name under which expressions are read.  The caller's schemas
+ * come after the stored ones, so that the expressions which stay keep their meaning.
+ */
 static void
 update_scope(FunctionCallInfo fcinfo, Policy *policy)
 {

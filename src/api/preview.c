@@ -27,7 +27,7 @@ enum
 
 PG_FUNCTION_INFO_V1(retention_preview);
 
-/* The first columns are filled in. */
+/* Return a row, whose columns before the verdict the caller has filled in. */
 static void
 put_verdict(FunctionCallInfo fcinfo, const Rule *rule, Reason reason, Datum *values, bool *nulls)
 {

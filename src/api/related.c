@@ -21,7 +21,7 @@
 PG_FUNCTION_INFO_V1(retention_add_related);
 PG_FUNCTION_INFO_V1(retention_remove_related);
 
-/* Is the table "relid", or one that it is reached via, the table "above"? */
+/* Is "relid" the table "above", or reached via it at any depth? */
 static bool
 leads_to(const List *links, Oid relid, Oid above)
 {
@@ -112,7 +112,10 @@ read_related(FunctionCallInfo fcinfo, Policy *policy)
 	return related;
 }
 
-/* The policy's other names keep their approved meaning, so a policy that is broken stays so. */
+/*
+ * Remove the fingerprint's entries whose label ends in "label".  The policy's other names keep
+ * their approved meaning, so a policy that is broken stays so.
+ */
 static void
 forget_meanings(Policy *policy, const char *label)
 {
@@ -135,7 +138,10 @@ forget_link(Policy *policy, const Related *related)
 	forget_meanings(policy, related_label(related, "only_where"));
 }
 
-/* The stored link that has its via and its join, or NULL.  Gives "related" its number. */
+/*
+ * Find the stored link with the same via and join as "related", or NULL.  "related" gets that
+ * link's number and spelling, or else the next free number.
+ */
 static Related *
 place_among(Related *related, const List *links)
 {
@@ -159,7 +165,10 @@ place_among(Related *related, const List *links)
 	return NULL;
 }
 
-/* What becomes of a table's rows need be said for only one of its links. */
+/*
+ * Fill in move_to, discard and on_purge from another link of the same table, so that a user need
+ * give them only once.
+ */
 static void
 inherit_fate(Related *related, const Related *other)
 {
@@ -179,7 +188,7 @@ is_same(const Policy *policy, const Related *a, const Related *b)
 	return strcmp(definition_of_related(policy, a), definition_of_related(policy, b)) == 0;
 }
 
-/* "stored" is the same link as "related", or else another of its table. */
+/* Refuse a link that contradicts "stored", which is the same link or another of its table. */
 static void
 check_agrees(const Policy *policy, const Related *stored, const Related *related)
 {
@@ -212,6 +221,7 @@ check_agrees(const Policy *policy, const Related *stored, const Related *related
 				"To change it, give replace => true, or call retention_remove_related() first."));
 }
 
+/* Store a link that has been checked, and approve what its names resolve to. */
 static void
 store_link(Policy *policy, const Related *related, const char *reason)
 {

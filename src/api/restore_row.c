@@ -47,7 +47,10 @@ report_unknown(const char *what)
 			errhint("Restore it with the version of the extension that made it, or a later one."));
 }
 
-/* Expressions run as the role that a row names, so an untrusted row names one of the caller's. */
+/*
+ * The SQL for one field of the row.  Expressions run as the role that a row names, so in an
+ * untrusted row the caller replaces any role whose privileges it lacks.
+ */
 static char *
 field_sql(const DumpedRow *row, const char *name, int position)
 {
@@ -88,7 +91,10 @@ insert_sql(const DumpedRow *row)
 					row->trusted ? "true" : dumped_table_restore_condition(table));
 }
 
-/* A sequence never goes back, since the database may have numbers of its own. */
+/*
+ * The SQL that restores a sequence.  It never goes back, since the database may have issued numbers
+ * of its own.
+ */
 static char *
 advance_sql(Oid sequence)
 {
@@ -96,7 +102,7 @@ advance_sql(Oid sequence)
 					sequence, sequence);
 }
 
-/* A table's rows come one after another, so one statement is worth keeping. */
+/* The statement that stores the row.  The last one is kept, since a table's rows come together. */
 static SPIPlanPtr
 prepare(const DumpedRow *row)
 {
@@ -123,7 +129,7 @@ prepare(const DumpedRow *row)
 	return plan;
 }
 
-/* False if the row is left out. */
+/* Write the row to its private table, as "owner".  False if it is left out. */
 static bool
 store(const DumpedRow *row, Oid owner)
 {
@@ -158,7 +164,7 @@ read_row(const TriggerData *trigger)
 					   GetUserId(), relation_is_callers(trigger->tg_relation->rd_id)};
 }
 
-/* Once for each table in a statement. */
+/* Warn that a row was left out, once for each table in a statement. */
 static void
 warn_left_out(FmgrInfo *call, const DumpedRow *row)
 {
@@ -190,7 +196,7 @@ retention_restore_row(PG_FUNCTION_ARGS)
 	return PointerGetDatum(NULL);
 }
 
-/* A restore with --disable-triggers turns off the trigger that it needs. */
+/* Enable the restore's trigger again, after pg_restore --disable-triggers has disabled it. */
 static void
 keep_trigger_enabled(Node *statement)
 {

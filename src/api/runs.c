@@ -94,7 +94,10 @@ partition_digest(const Rule *rule, const RunKey *key)
 	return digest;
 }
 
-/* A mark on a partition that does not exist would doom whatever is later written there. */
+/*
+ * Mark a partition as exported.  One that does not exist is refused, since the mark would let a
+ * pass remove whatever is later written there.
+ */
 Datum
 retention_mark_exported(PG_FUNCTION_ARGS)
 {
@@ -117,7 +120,7 @@ retention_mark_exported(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* Columns: dataset_key, partition_key. */
+/* The table's partitions that have no stored run.  Columns: dataset_key, partition_key. */
 static Store *
 list_unseen(const Rule *rule)
 {
@@ -156,7 +159,9 @@ put_listing(void *arg)
 	store_close_since(mark);
 }
 
-/* For the export_only policy that the first argument names.  A broken one does not fail the view.
+/*
+ * Return the rows of "list" for the export_only policy that the first argument names.  A broken
+ * policy gives a warning, so that it does not fail the view.
  */
 static Datum
 return_listing(FunctionCallInfo fcinfo, Store *(*list)(const Rule *rule), const char *what)

@@ -130,7 +130,7 @@ sample(Estimate *estimate, Relation relation, BlockNumber pages, PageReader read
 	contents->bytes *= (double) pages / (double) Max(count, 1);
 }
 
-/* NULL if it is locked or gone.  Close it with its AccessShareLock. */
+/* Open a relation; NULL if it is locked or gone.  Close it with AccessShareLock. */
 static Relation
 open_unless_locked(Estimate *estimate, Oid relid)
 {
@@ -147,7 +147,7 @@ open_unless_locked(Estimate *estimate, Oid relid)
 	return relation;
 }
 
-/* An index of another kind than B-tree is taken to shrink as its heap does. */
+/* Add what a rewrite would free of an index.  Any but a B-tree is taken to shrink like its heap. */
 static void
 add_index(Estimate *estimate, Oid relid, double rows, double heap_share_kept)
 {

@@ -262,7 +262,7 @@ retention_drop_new_tables_after(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
-/* _retention.expiry(policy).  Empty unless it is a TTL of the caller's. */
+/* _retention.expiry(policy).  Empty unless it is a TTL that the caller may see. */
 Datum
 retention_expiry(PG_FUNCTION_ARGS)
 {

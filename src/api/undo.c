@@ -78,7 +78,9 @@ roots_of(const char *name)
 					 0);
 }
 
-/* Fails unless the caller has such a policy or store.  Locks the store. */
+/*
+ * Find and lock the store that the call names.  Fails unless the caller has such a policy or store.
+ */
 static Stored
 find_stored(FunctionCallInfo fcinfo)
 {
@@ -118,7 +120,7 @@ audit(const char *policy, const char *action, List *relids, List *counts)
 		"tttOT", policy, action, GetUserNameFromId(GetUserId(), false), relids, counts);
 }
 
-/* The table's row type has its dropped columns, and the query has not. */
+/* Return one purged row, with NULLs for the dropped columns that the table's row type has. */
 static void
 put_row(TupleTableSlot *row, void *arg)
 {
@@ -135,7 +137,7 @@ put_row(TupleTableSlot *row, void *arg)
 	srf_put(output->fcinfo, output->values, output->nulls);
 }
 
-/* Returns why some value was read as NULL, or NULL. */
+/* Return the chunk's rows.  If some value had to be shown as NULL, the result says why. */
 static char *
 put_chunk(Output *output, Chunk *chunk, Oid relid, const char *condition)
 {
@@ -211,7 +213,7 @@ retention_purged(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* As the table's owner, like a policy's own expressions. */
+/* The SQL of only_where.  Call it as the table's owner, as for a policy's own expressions. */
 static char *
 bind_only_where(const Call *call)
 {
@@ -285,7 +287,7 @@ refuse_nothing(const Call *call)
 			errhint("SELECT * FROM retention_undoable;"));
 }
 
-/* References are counted only for a table that has lost no rows. */
+/* The counts to report for a table: of its rows, or if it lost none, of its references. */
 static Outcome
 outcome_shown(const TableOutcome *table)
 {

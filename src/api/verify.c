@@ -68,7 +68,10 @@ can_leave_out_newer(const Rule *rule)
 		   (rule->partition == NIL || expression_reads_only(rule->time, rule->keys));
 }
 
-/* Is all that is due now, for no reason of age, known to have been due at that time too? */
+/*
+ * Was the policy already behind at "time"?  Then rows that are due for a reason other than age
+ * count as having been due then.
+ */
 static bool
 was_behind(const Policy *policy, TimestampTz time)
 {
@@ -79,7 +82,11 @@ was_behind(const Policy *policy, TimestampTz time)
 			   ->count > 0;
 }
 
-/* Rows that a newer one, a mark or a condition has made due have been so only since that came. */
+/*
+ * Tally a row policy's units by reason.  A row that a newer row, a mark or a condition has made due
+ * may have become so only just now.  A census of the past therefore leaves those out, unless it can
+ * be planned without the newer rows or the policy was already behind.
+ */
 static void
 count_rows(Work *work, void *arg)
 {
@@ -143,7 +150,10 @@ verify(void *arg)
 		tally_merge(&result->all, &now.tally[reason]);
 }
 
-/* Among others, a policy that cannot be checked gets a row too, which is not compliant. */
+/*
+ * Return one policy's row.  Unless it was named, one that cannot be checked gets a row too, which
+ * says that it is not compliant.
+ */
 static void
 put_policy(FunctionCallInfo fcinfo, Policy *policy, bool named)
 {
