@@ -11,11 +11,13 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/partition.h"
+#include "catalog/pg_constraint.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "base/relation.h"
 #include "base/sqltext.h"
@@ -162,23 +164,28 @@ judges_moves_beforehand(const RowTest *test, Relation leaf)
 }
 
 /*
- * Would a held row's new key leave children behind, so that they are held no more?  ON UPDATE
- * CASCADE takes them along and RESTRICT refuses the change, but not in a replica's session, and not
- * if a later command has removed them before the key acts.
+ * Will ON UPDATE CASCADE take a row's children along, and RESTRICT refuse its new key?  Not in a
+ * replica's session, and not if a later command has removed them before the key acts.
  */
+static bool
+keys_will_act(CommandId command)
+{
+	return command == InvalidCommandId ||
+		   (cascade_writes()->last_unlink <= command &&
+			SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA);
+}
+
+/* Would a held row's new key leave children behind, so that they are held no more? */
 static bool
 new_key_loses_children(const RowTest *test, const TriggerData *trigger, CommandId command)
 {
-	bool keys_act =
-		command == InvalidCommandId || (cascade_writes()->last_unlink <= command &&
-										SessionReplicationRole != SESSION_REPLICATION_ROLE_REPLICA);
 	ListCell *cell;
 
 	foreach(cell, test->child_links)
 	{
 		const ChildLink *link = lfirst(cell);
 
-		if ((link->step->orphans || !keys_act) &&
+		if ((link->step->orphans || !keys_will_act(command)) &&
 			columns_differ(link->columns, trigger->tg_trigslot, trigger->tg_newslot) &&
 			row_test_loses_children(test, link, trigger->tg_relation, trigger->tg_trigslot,
 									trigger->tg_newslot, command))
@@ -226,9 +233,23 @@ check_update(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 }
 
 /*
- * Would moving a held row to another leaf cost it children?  Before PostgreSQL 15, a foreign key
- * treats that move as a delete, and may cascade it.
+ * Does the foreign key treat a move to another leaf as an update?  Before PostgreSQL 15, or if it
+ * references a partition, it sees a delete, and may cascade that.
  */
+static bool
+key_follows_moves(Oid key)
+{
+	HeapTuple tuple = SearchSysCache1(CONSTROID, ObjectIdGetDatum(key));
+	Oid parent;
+
+	if (!HeapTupleIsValid(tuple))
+		return false;
+	parent = ((Form_pg_constraint) GETSTRUCT(tuple))->confrelid;
+	ReleaseSysCache(tuple);
+	return PG_VERSION_NUM >= 150000 && !get_rel_relispartition(parent);
+}
+
+/* Would moving a held row to another leaf cost it children?  Other links were judged beforehand. */
 static bool
 move_loses_children(const RowTest *test, const TriggerData *trigger, CommandId command)
 {
@@ -238,8 +259,10 @@ move_loses_children(const RowTest *test, const TriggerData *trigger, CommandId c
 	{
 		const ChildLink *link = lfirst(cell);
 
-		if (!link->step->orphans && row_test_loses_children(test, link, trigger->tg_relation,
-															trigger->tg_trigslot, NULL, command))
+		if (!link->step->orphans &&
+			!(keys_will_act(command) && key_follows_moves(link->step->key)) &&
+			row_test_loses_children(test, link, trigger->tg_relation, trigger->tg_trigslot, NULL,
+									command))
 			return true;
 	}
 	return false;
@@ -260,6 +283,7 @@ check_delete(RowTest *test, ExprContext *context, const TriggerData *trigger, Co
 		enforce_refuse(*(int64 *) linitial(ids),
 					   psprintf(moved ? "move a row out of table %s" : "delete a row of table %s",
 								sql_relation(trigger->tg_relation->rd_id)));
+	cascade_writes()->rekeyed |= ids != NIL;
 }
 
 static void

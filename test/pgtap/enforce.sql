@@ -135,7 +135,16 @@ CREATE TABLE fans (club int REFERENCES clubs ON UPDATE SET NULL ON DELETE SET NU
 INSERT INTO clubs VALUES (1), (2), (3); INSERT INTO players VALUES (1); INSERT INTO fans VALUES (2);
 SELECT retention_hold('clubs', 'case', cascade => true, enforce => true) AS hold \gset
 SELECT works('UPDATE clubs SET id = 13 WHERE id = 3');
-SELECT barred(s) FROM unnest(ARRAY['UPDATE clubs SET id = 11 WHERE id = 1', 'UPDATE clubs SET id = 12 WHERE id = 2']) s;
+CREATE TABLE locals (club int REFERENCES clubs_low ON UPDATE CASCADE ON DELETE CASCADE);
+CREATE TABLE teams (club int PRIMARY KEY REFERENCES clubs ON UPDATE CASCADE ON DELETE CASCADE);
+CREATE TABLE shirts (club int REFERENCES teams ON UPDATE SET NULL ON DELETE SET NULL);
+CREATE FUNCTION drop_players() RETURNS void LANGUAGE sql AS 'DELETE FROM players';
+INSERT INTO clubs VALUES (4), (5); INSERT INTO locals VALUES (4); INSERT INTO teams VALUES (5); INSERT INTO shirts VALUES (5);
+SELECT barred(s) FROM unnest(ARRAY['UPDATE clubs SET id = 12 WHERE id = 2', 'UPDATE clubs SET id = 14 WHERE id = 4', 'UPDATE clubs SET id = 15 WHERE id = 5',
+	'WITH u AS (UPDATE clubs SET id = 11 WHERE id = 1 RETURNING 1) SELECT drop_players() FROM u']) s;
+SELECT CASE WHEN current_setting('server_version_num')::int >= 150000 THEN works(s) ELSE barred(s) END
+FROM unnest(ARRAY['UPDATE clubs SET id = 11 WHERE id = 1']) s;
+SELECT is(count(*), 1::bigint, 'the children of a row that moves stay') FROM players;
 SELECT retention_release(:hold) \gset
 
 -- The columns that a related table's only_where and join_on read.
