@@ -63,12 +63,17 @@ cascade_may_read(const List *relids, Oid role)
 	return true;
 }
 
+/* May the role read every table on the way from the reached table up to the held one? */
 bool
 cascade_is_readable(const Hold *reached, Oid role)
 {
 	return cascade_may_read(cascade_tables_read(reached), role);
 }
 
+/*
+ * Bind the step's only_where under the step's own settings.  "sql" is set only if the condition is
+ * immutable, calls no user's code and cannot fail.
+ */
 static void
 bind_filter(void *arg)
 {
@@ -108,7 +113,10 @@ bind_side(void *arg)
 		side->bound = value;
 }
 
-/* One side of a pair, over "t".  NULL if it is gone, or more than a plain function of the row. */
+/*
+ * Bind the parent's or the child's side of one pair of the step's join, as an expression over "t".
+ * Returns NULL if it no longer binds, or if it is not an immutable function of the row's columns.
+ */
 static Expression *
 side_of(const CascadeStep *step, int place, bool of_parent)
 {
@@ -170,8 +178,10 @@ cascade_spelled_columns(const CascadeStep *step, bool of_parent)
 }
 
 /*
- * Is "t" a child of "p"?  A pair that side_of() cannot give is left out, and so is an only_where
- * that is more than a plain test of the row.  Either way more is held.
+ * A condition that is true if the row "t" is a child of the row "p".
+ *
+ * A pair that side_of() cannot bind is left out, and so is an only_where that is not a plain test
+ * of the row.  Leaving out either makes more rows match, so more are held, never fewer.
  */
 const char *
 cascade_join_sql(const CascadeStep *step)

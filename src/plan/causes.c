@@ -6,10 +6,10 @@
 #include "plan/causes.h"
 #include "plan/rule_sql.h"
 
-/* More than a pass's detail names. */
+/* The causes that are kept for each reason: one more than a pass's detail names. */
 #define MAX_CAUSES 6
 
-/* Add to a list of Cause, once. */
+/* Add a Cause to the list, unless it is there already or its reason has MAX_CAUSES. */
 List *
 causes_add(List *causes, Reason reason, const char *name)
 {
@@ -28,7 +28,7 @@ causes_add(List *causes, Reason reason, const char *name)
 	return lappend(causes, cause);
 }
 
-/* The result lasts until the next call. */
+/* The words that name a hold in a pass's detail.  The result lasts until the next call. */
 const char *
 cause_of_hold(int64 id)
 {

@@ -52,6 +52,7 @@ number_at(const Store *store, int column)
 	return (uint32) DatumGetInt64(store->row->tts_values[column]);
 }
 
+/* Move to the next need that names another unit.  False at the end of the store. */
 static bool
 next_need(Store *needs)
 {
@@ -75,6 +76,7 @@ greatest_unit(Store *needs)
 	return greatest;
 }
 
+/* Read the needs into adjacency lists, with an edge from the column "from" to the column "to". */
 static Edges
 read_edges(Store *needs, int64 greatest, int from, int to)
 {
@@ -98,8 +100,10 @@ free_edges(const Edges *edges)
 	pfree(edges->targets);
 }
 
-/* Give the reason to each unit that waits for one which has it or a stronger one.  A hold passes
- * only through cascades. */
+/*
+ * Give "reason" to each unit that waits, directly or not, for a unit that stays for this reason or
+ * a stronger one.  REASON_HOLD is passed on only along cascades.
+ */
 static void
 spread(const Edges *waiting, uint8 *reasons, Reason reason)
 {
@@ -129,8 +133,10 @@ spread(const Edges *waiting, uint8 *reasons, Reason reason)
 	pfree(stack);
 }
 
-/* "kept" has marks (unit, reason, NULL), in order.  Adds those that follow from "needs", in a new
- * store if need be. */
+/*
+ * Add to "kept" the units that must stay because they wait for a kept one.  "kept" has marks (unit,
+ * reason, NULL), in order.  Returns "kept" itself, or closes it and returns a new store.
+ */
 Store *
 dependencies_spread(Store *kept, Store *needs)
 {
@@ -171,8 +177,10 @@ open_unit(Ordering *ordering, uint32 unit)
 	ordering->next_edge[unit] = ordering->edges.first[unit];
 }
 
-/* All that the unit waits for has been seen.  If it is the first of a cycle, or in none, number
- * them. */
+/*
+ * Finish a unit once all that it waits for has been visited.  If it is the first unit of its cycle,
+ * or is in no cycle, give the units of that cycle their new numbers.
+ */
 static void
 close_unit(Ordering *ordering, uint32 unit)
 {
@@ -227,9 +235,10 @@ order_from(Ordering *ordering, uint32 start)
 }
 
 /*
- * Rows (old, new) that number the units from 1 to "units" anew, so that each comes after those
- * that it waits for; or NULL if none waits.  Those of a cycle get consecutive numbers, and all but
- * the last of these are in "tied".
+ * Order the units 1 to "units" so that each comes after those that it waits for.  Returns rows (old
+ * number, new number), or NULL if no unit waits.
+ *
+ * The units of a cycle get consecutive numbers, and all but the last of these are put in "tied".
  */
 Store *
 dependencies_order(Store *needs, int64 units, Bitmapset **tied)

@@ -37,6 +37,7 @@ find_occupied(const Rule *rule, const PassPlan *plan, const List *heaps)
 		0);
 }
 
+/* The heaps of the expired leaves, but for the leaves that have one of the "occupied" heaps. */
 static List *
 heaps_of_expired(const Leaves *leaves, const List *occupied)
 {
@@ -53,7 +54,7 @@ heaps_of_expired(const Leaves *leaves, const List *occupied)
 	return found;
 }
 
-/* Make the due units wait that have rows outside these heaps.  False if there is none. */
+/* Mark as REASON_LEAF_WAITS each due unit that has rows outside these heaps.  False if none has. */
 static bool
 mark_outside(const Rule *rule, PassPlan *plan, const List *heaps)
 {
@@ -71,7 +72,12 @@ mark_outside(const Rule *rule, PassPlan *plan, const List *heaps)
 	return any;
 }
 
-/* A partition that waits for one leaf keeps any other that it has rows in. */
+/*
+ * Mark the due units that cannot go, because they have rows in a leaf that cannot be detached.
+ *
+ * A partition that waits for one leaf also keeps every other leaf that it has rows in, so this
+ * repeats until nothing more is marked.
+ */
 void
 detach_mark_waiting(const Rule *rule, const Leaves *leaves, PassPlan *plan)
 {

@@ -120,8 +120,10 @@ related_sql(const Rule *rule, const char *seed, const List *tags, bool by_versio
 	return psprintf("WITH %s %s", strings_join(sets, ", "), strings_join(all, " UNION ALL "));
 }
 
-/* A query for (digest, keys...) over the policy's rows that meet "condition", and their related
- * rows. */
+/*
+ * A query for (digest, keys...)  over the policy's rows that meet "condition", and their related
+ * rows.
+ */
 char *
 exports_rows_sql(const Rule *rule, const char *condition)
 {
@@ -168,7 +170,10 @@ exports_sum_related(const Rule *rule, const List *patterns, Store *units, bool b
 							related_sql(rule, seed, list_make1("number"), by_version)));
 }
 
-/* The runs whose marks stand: "id", and their rows.  It reads the table only if there are marks. */
+/*
+ * The runs whose export marks still match their partitions, as rows (id, number of rows).  The
+ * table is read only if there are marks.
+ */
 Store *
 exports_standing(const Rule *rule)
 {
@@ -194,7 +199,9 @@ exports_standing(const Rule *rule)
 	return standing;
 }
 
-/* NULLs add nothing, so a new column without values changes no digest. */
+/*
+ * Hash the text of the row's values.  NULLs are skipped, so adding an empty column changes no hash.
+ */
 static uint64
 hash_values(HeapTupleHeader row)
 {
@@ -220,9 +227,11 @@ hash_values(HeapTupleHeader row)
 }
 
 /*
- * _retention.row_digest(record): above 0, so that a new row always changes a sum.  Marks store it,
- * so it must stay the same in later releases.  role_enter() fixes how values print, but for the
- * zone.
+ * _retention.row_digest(record): a hash of the row's values.  It is above 0, so that a new row
+ * always changes a sum.
+ *
+ * Marks store these sums, so the result must stay the same in later releases.  role_enter() has
+ * fixed every setting that affects how values print, except the time zone, which is fixed here.
  */
 Datum
 retention_row_digest(PG_FUNCTION_ARGS)

@@ -12,7 +12,10 @@
 #include "metadata/private.h"
 #include "plan/foreignkeys.h"
 
-/* Those that have, or once had, a trigger or a rule.  A referenced table has triggers. */
+/*
+ * The tables among these that have, or once had, a trigger or a rule.  A table that a foreign key
+ * references always has triggers.
+ */
 static List *
 with_triggers(const List *relids)
 {
@@ -38,8 +41,10 @@ with_triggers(const List *relids)
 	"ARRAY(SELECT attname::text FROM unnest(" numbers ") WITH ORDINALITY k (number, place) "       \
 	"JOIN pg_attribute ON attrelid = " table " AND attnum = number ORDER BY place)"
 
-/* The keys that point to any of these tables, without the copies that partitions have.  Columns of
- * the catalog that not every version has are read through jsonb. */
+/*
+ * The foreign keys that point to any of these tables, without the copies that partitions have.
+ * Catalog columns that only some versions have are read through jsonb.
+ */
 List *
 foreign_keys_to(const List *family)
 {
@@ -86,7 +91,10 @@ foreign_keys_to(const List *family)
 	return keys;
 }
 
-/* Of UserCode: what may run when these tables are written, or only when rows are deleted. */
+/*
+ * The users' triggers and rules that may fire when these tables are written, as a list of UserCode.
+ * With "only_deletes", just those that a DELETE fires.
+ */
 List *
 user_code_on(const List *relids, bool only_deletes)
 {

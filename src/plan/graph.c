@@ -48,7 +48,7 @@ link_match_sql(const Link *link, const List *parent_values, const List *child_va
 	return match;
 }
 
-/* May a set have a row of it more than once, for several units? */
+/* Can a set of related rows have the same row of this table more than once, for several units? */
 bool
 table_is_reached_twice(const Table *table)
 {
@@ -85,20 +85,24 @@ graph_find_table(const Graph *graph, Oid relid, bool terminal)
 	return NULL;
 }
 
-/* Adds it unless it is there. */
+/* Append the column to the list, unless it is there already. */
 List *
 graph_add_column(List *columns, Column *column)
 {
 	return columns_position(columns, column->name) < 0 ? lappend(columns, column) : columns;
 }
 
+/* Does the pass update the table's rows, rather than delete them? */
 bool
 table_is_updated(const Graph *graph, const Table *table)
 {
 	return table->terminal || graph->updates;
 }
 
-/* Only a foreign key follows a generated column, whose new value the pass does not know. */
+/*
+ * Does this column of the link's parent get a new value?  A generated column counts only for a
+ * foreign key: the pass does not know its new value, so a related link cannot follow it.
+ */
 static bool
 column_changes(const Link *link, const Column *column)
 {
@@ -109,7 +113,10 @@ column_changes(const Link *link, const Column *column)
 	return column_follows(parent->relid, column, parent->changed);
 }
 
-/* An update concerns a link only if one of its columns changes. */
+/*
+ * Does the pass set this link off?  A delete always does; an update only if it changes one of the
+ * parent's joined columns.
+ */
 bool
 link_is_affected(const Graph *graph, const Link *link)
 {
@@ -121,7 +128,10 @@ link_is_affected(const Graph *graph, const Link *link)
 	return affected;
 }
 
-/* Note which columns of the child get new values.  With "all", they are set, not copied. */
+/*
+ * Add to the child's "changed" the joined columns that get new values.  Those are the ones whose
+ * parent column changes; or with "all", as for SET NULL and SET DEFAULT, every one.
+ */
 void
 link_carry_change(const Link *link, bool all)
 {
@@ -159,14 +169,20 @@ link_writes(const Link *key)
 	return key->effect != FKCONSTR_ACTION_NOACTION && key->effect != FKCONSTR_ACTION_RESTRICT;
 }
 
-/* Can several units reach one row by this link: by parents of one key, or by one parent? */
+/*
+ * Can several units reach the same child by this link?  They can if several parents have the same
+ * join value, or if several units reach the same parent.
+ */
 bool
 link_may_be_shared(const Link *link)
 {
 	return !link->parent_is_unique || table_is_reached_twice(link->parent);
 }
 
-/* Can a unit be kept by a related row that it has only because it is the last to share it? */
+/*
+ * Can the order of the units decide which of them stays?  A shared related row belongs to the last
+ * unit that has a parent of it, so if that row is held or referenced, it keeps that unit alone.
+ */
 bool
 graph_order_decides(const Graph *graph)
 {

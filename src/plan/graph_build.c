@@ -22,6 +22,7 @@
 #include "plan/related_join.h"
 #include "plan/rule.h"
 
+/* Does an enforced foreign key of the link's child reference this column of its parent? */
 static bool
 is_bound_by_key(const Link *link, const Column *column)
 {
@@ -200,8 +201,10 @@ prune(Graph *graph)
 }
 
 /*
- * A subquery may ask for a row's children, and a key's action would destroy one that is committed
- * after it has asked.  Locking the parents first keeps new children out.
+ * Make batches lock their rows first, if the rule has a subquery and a foreign key cascades.
+ *
+ * The subquery may ask whether a row has children, and the cascade would destroy a child that is
+ * committed after it has asked.  Locking the parents keeps new children out.
  */
 static void
 guard_subqueries(const Rule *rule, Graph *graph)
@@ -219,7 +222,10 @@ guard_subqueries(const Rule *rule, Graph *graph)
 	}
 }
 
-/* A function's body may change while the expression that calls it does not. */
+/*
+ * The xmin of the function's catalog row, or 0 if it is gone.  It shows that the body was replaced,
+ * which the expression that calls the function does not.
+ */
 static TransactionId
 function_version(Oid function)
 {
@@ -231,6 +237,7 @@ function_version(Oid function)
 	return version;
 }
 
+/* A text that changes whenever the graph changes in a way that voids a plan. */
 static char *
 describe_shape(const Rule *rule, const Graph *graph)
 {
@@ -255,8 +262,8 @@ describe_shape(const Rule *rule, const Graph *graph)
 }
 
 /*
- * A row that is added to a table which a hold reads can empty the hold, too.  So where a move or
- * on_purge writes to such a table, that hold covers all the policy's rows.
+ * The holds whose conditions read a table that a move or on_purge writes to, each as a hold on all
+ * the policy's rows.  Adding a row to such a table could release rows from the hold.
  */
 static List *
 holds_reading_targets(const Rule *rule, const Graph *graph)
@@ -318,7 +325,11 @@ bind_holds(Rule *rule, Graph *graph)
 	}
 }
 
-/* Of UserCode.  An update may move a row between leaves, so it can fire any trigger. */
+/*
+ * The triggers and rules that a batch may fire, as a list of UserCode.  Where rows are only
+ * deleted, just those of DELETE count.  An update may move a row between leaves, so it can fire any
+ * trigger.
+ */
 static List *
 find_user_code(const Graph *graph)
 {
@@ -340,6 +351,7 @@ find_user_code(const Graph *graph)
 	return list_concat(user_code_on(deleted, true), user_code_on(others, false));
 }
 
+/* Find every table that a pass of this rule reaches, with the links, holds and triggers on them. */
 Graph *
 graph_build(Rule *rule)
 {

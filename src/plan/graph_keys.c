@@ -16,7 +16,7 @@
 #include "plan/other_policies.h"
 #include "plan/rule.h"
 
-/* NIL if one of them is missing. */
+/* The table's columns of these names; NIL if one of them is missing. */
 static List *
 columns_named(Oid relid, const List *names)
 {
@@ -74,7 +74,10 @@ mirrors_related_link(const Graph *graph, const Link *key)
 	return !key->parent->several_links && same_related_link(graph, &reversed) != NULL;
 }
 
-/* A key from the parent of the policy's table may lead to the policy's own rows. */
+/*
+ * Find or add the graph's table for a key's child.  If the child is a partitioned ancestor of the
+ * policy's table, the key may lead to the policy's own rows, so that counts as the root.
+ */
 static Table *
 child_table(Graph *graph, Oid relid, bool terminal)
 {
@@ -87,7 +90,7 @@ child_table(Graph *graph, Oid relid, bool terminal)
 	return child != NULL ? child : graph_add_table(graph, relid, terminal);
 }
 
-/* The rows of "parent" that the key binds: NIL for all of them. */
+/* The heaps of "parent" whose rows the key references; NIL for all of them. */
 static List *
 bound_heaps(const Table *parent, const ForeignKey *key)
 {
@@ -102,7 +105,10 @@ effect_writes(char effect)
 	return effect != FKCONSTR_ACTION_NOACTION && effect != FKCONSTR_ACTION_RESTRICT;
 }
 
-/* A cascade in a move would lose rows, so those that are not moved or discarded keep their unit. */
+/*
+ * Whether a key's children go with their parent or keep it.  In a move a cascade would lose them,
+ * so there they keep it unless they are declared with discard.
+ */
 static LinkKind
 key_kind(const Rule *rule, char effect, const Table *child)
 {
@@ -152,7 +158,10 @@ bind_key(Table *parent, const ForeignKey *key, bool writes)
 	return link->parent_columns != NIL ? link : NULL;
 }
 
-/* Where a related link takes every matching row, the key is left with nothing to do. */
+/*
+ * Take account of a related link that has the same join as this foreign key.  True if that link
+ * takes every matching row, so that the key needs no link of its own.
+ */
 static bool
 merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 {
@@ -170,7 +179,10 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	return true;
 }
 
-/* The key sets columns of the child.  A row that is about to be moved must not lose them first. */
+/*
+ * For a key that sets columns of its child, in a move: add a LINK_AHEAD, so that children which are
+ * due are moved before the key overwrites their values.
+ */
 static void
 order_before_change(const Rule *rule, Graph *graph, const Link *key)
 {
@@ -187,7 +199,10 @@ order_before_change(const Rule *rule, Graph *graph, const Link *key)
 	graph->ordered = graph->interdependent = true;
 }
 
-/* An undeclared cascade must not cut another policy short, so its rows keep their parents. */
+/*
+ * Turn an undeclared cascade into a LINK_RESTRICT if its child has a policy of its own.  The
+ * cascade would otherwise delete rows that the other policy still keeps.
+ */
 static void
 respect_other_policy(const Rule *rule, const Graph *graph, Link *key)
 {
@@ -246,7 +261,7 @@ add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey 
 		graph->cascading = list_append_unique_oid(graph->cascading, key->child);
 }
 
-/* False if it had no key to add. */
+/* Add the keys to this table that have not been followed yet.  False if none was added. */
 static bool
 follow_keys_to(const Rule *rule, Graph *graph, Table *table)
 {
@@ -332,8 +347,10 @@ set_obstacle(const Graph *graph, const Link *link)
 }
 
 /*
- * Choose the keys that a pass follows as sets.  The server's cascades could not be told from ours,
- * so if one key that writes is left to it, all are.  It also keeps those of rows that are updated.
+ * Choose the foreign keys whose work the pass does as sets; see exec/key_sets.c.
+ *
+ * If one key that writes is left to the server, all that write are, because the server's cascades
+ * could not be told from ours.  Keys whose parents are updated are always left to the server.
  */
 void
 graph_choose_key_sets(Graph *graph)

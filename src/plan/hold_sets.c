@@ -21,7 +21,7 @@
 #include "plan/hold_sets.h"
 #include "plan/rule_sql.h"
 
-/* Fewer are left as they are, so that an index can serve them. */
+/* Smaller sets are left as single conditions, so that an index can serve them. */
 #define MIN_SET 8
 #define MAX_DIGITS 18
 
@@ -96,8 +96,10 @@ compare_shapes(const ListCell *left, const ListCell *right)
 	return order != 0 ? order : (a->hold->id > b->hold->id) - (a->hold->id < b->hold->id);
 }
 
-/* Lists of Hold.  Those of one list have the same text but for their constants, and the same
- * meaning of names. */
+/*
+ * Group the holds into lists of Hold.  The conditions in one list have the same text but for their
+ * constants, and their names mean the same.
+ */
 List *
 hold_sets_gather(const List *holds)
 {
@@ -133,8 +135,10 @@ is_integer(Oid type)
 	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
-/* If it is "column = constant", by the server's own equality and with this constant: the column, as
- * a value of "type". */
+/*
+ * If "node" is "column = constant", with a built-in equality and this very constant, return the
+ * column as SQL and set "type" to the type that it is compared as.  Otherwise return NULL.
+ */
 static char *
 compared_column(Node *node, Oid relid, const char *constant, Oid *type)
 {
@@ -207,8 +211,10 @@ array_sql(const List *values, Oid type)
 	return psprintf("%s::%s[]", quote_literal_cstr(array.data), sql_type(type, -1));
 }
 
-/* The id of a held row's hold, by a binary search for its values.  "values" has a list for each
- * column. */
+/*
+ * An expression for the id of the hold that covers a held row.  It looks the row's values up in a
+ * jsonb object, which is a binary search.  "values" has a list for each column.
+ */
 static char *
 held_by_sql(const List *set, const List *columns, const List *values)
 {
@@ -237,9 +243,10 @@ held_by_sql(const List *set, const List *columns, const List *values)
 }
 
 /*
- * A condition that is true of the rows "t" that any hold of the set covers, or NULL if they must be
- * taken one by one. "condition" is that of the first.  COALESCE keeps the planner from estimating
- * each constant.
+ * A condition that is true of the rows "t" that any hold of the set covers, or NULL if the holds
+ * must be tested one by one.  "condition" is the bound condition of the first hold.
+ *
+ * The COALESCE keeps the planner from making an estimate for each constant.
  */
 char *
 hold_set_sql(const List *set, const Expression *condition, char **held_by)

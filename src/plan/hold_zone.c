@@ -37,7 +37,7 @@ typedef struct ZonedQuery
 
 PG_FUNCTION_INFO_V1(retention_test_in_zone);
 
-/* The present instant is the same in every zone. */
+/* Replace now() and its like by NULL: they are not immutable, but are the same in every zone. */
 static Node *
 without_now(Node *node, void *arg)
 {
@@ -69,13 +69,17 @@ may_read_zone(Node *node)
 	return reads_view(node, NULL) || contain_mutable_functions(without_now(node, NULL));
 }
 
-/* When it is evaluated.  Its constants were read when it was bound. */
+/*
+ * Might the condition's value depend on the time zone in which it is evaluated?  Its constants do
+ * not, since they were read when it was bound.
+ */
 bool
 condition_may_read_zone(const Expression *condition)
 {
 	return may_read_zone(condition->node);
 }
 
+/* Is this the zone in force, or are both UTC under different names? */
 static bool
 is_present_zone(const char *name)
 {
@@ -95,7 +99,10 @@ call_sql(const Hold *hold, const char *query, const List *values)
 					quote_literal_cstr(query), values != NIL ? strings_join(values, ", ") : "0");
 }
 
-/* A parameter would have its type's collation, and not the column's. */
+/*
+ * A COLLATE clause, or "".  A parameter would otherwise have its type's collation, not the
+ * column's.
+ */
 static char *
 collate_sql(Oid collation)
 {
@@ -105,6 +112,7 @@ collate_sql(Oid collation)
 									   regcollationout, ObjectIdGetDatum(collation))));
 }
 
+/* Evaluate "test" in the hold's zone, passing the row's columns as parameters. */
 static char *
 by_columns_sql(const Hold *hold, const char *test, const List *columns)
 {
@@ -125,7 +133,10 @@ by_columns_sql(const Hold *hold, const char *test, const List *columns)
 					values);
 }
 
-/* A version of the row that the statement's snapshot does not see counts as held. */
+/*
+ * Evaluate "test" in the hold's zone, looking the row up by its ctid.  A version of the row that
+ * the statement's snapshot does not see counts as held.
+ */
 static char *
 by_address_sql(const Hold *hold, const char *test)
 {
@@ -136,6 +147,10 @@ by_address_sql(const Hold *hold, const char *test)
 					list_make2("t.tableoid", "t.ctid"));
 }
 
+/*
+ * A part of the condition as SQL.  It descends through AND and OR, so that only the operands that
+ * may read the zone are evaluated in the hold's.
+ */
 static char *
 part_sql(const Hold *hold, Node *node, const List *columns)
 {

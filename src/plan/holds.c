@@ -48,7 +48,10 @@ is_session_function(Oid function, void *arg)
 		   function == F_INET_CLIENT_ADDR;
 }
 
-/* The SQL keywords of type name are CURRENT_USER and its like. */
+/*
+ * Does the expression read a setting or the user of its session?  The SQL keywords of type name are
+ * CURRENT_USER and its like.
+ */
 static bool
 reads_session(Node *node, void *arg)
 {
@@ -62,7 +65,7 @@ reads_session(Node *node, void *arg)
 	return expression_tree_walker(node, reads_session, arg);
 }
 
-/* As the table's owner, under the settings that the hold was placed with. */
+/* Bind the hold's condition as the table's owner, under the settings that it was placed with. */
 Expression *
 hold_bind_condition(const Hold *hold, TimestampTz as_of)
 {
@@ -108,7 +111,7 @@ column_copy(const Column *column)
 	return copy;
 }
 
-/* Parsing leaves far more behind than the expression itself. */
+/* Copy a bound condition, so that the much larger leftovers of its parsing can be freed. */
 static Expression *
 copy_condition(const Expression *condition)
 {
@@ -129,7 +132,7 @@ copy_condition(const Expression *condition)
 	return copy;
 }
 
-/* NULL if it can no longer be bound. */
+/* Like hold_bind_condition(), but returns NULL if the condition can no longer be bound. */
 Expression *
 hold_try_to_bind(const Hold *hold, TimestampTz as_of)
 {
@@ -168,7 +171,10 @@ usable_condition(const Rule *rule, const Hold *hold, Oid relid)
 	return condition;
 }
 
-/* The hold's table may have columns that "relid" lacks; then the row is looked up there. */
+/*
+ * The hold's condition over a row "t" of "relid".  If it reads columns that "relid" lacks, the row
+ * is looked up in the hold's own table.
+ */
 static char *
 condition_sql(const Hold *hold, const Expression *condition, Oid relid)
 {
@@ -180,7 +186,10 @@ condition_sql(const Hold *hold, const Expression *condition, Oid relid)
 		sql_relation(hold->relid), condition->sql);
 }
 
-/* "covers" is NULL for all rows of the hold's table. */
+/*
+ * Add the rows of the hold's table that meet "covers", or all of them if that is NULL.  "id" is SQL
+ * for the id of their hold.
+ */
 static void
 add_condition(HeldSql *held, const Hold *hold, const char *covers, const char *id)
 {
@@ -220,7 +229,10 @@ add_hold(HeldSql *held, Hold *hold)
 				  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
 }
 
-/* The rows that lead to held rows.  If the role cannot follow them, all are held. */
+/*
+ * Add the rows that a cascade of holds reaches from held rows.  If the current role cannot read the
+ * tables on the way, the whole table is held.
+ */
 static void
 add_cascade(HeldSql *held, Hold *hold)
 {
@@ -251,7 +263,10 @@ add_cascade(HeldSql *held, Hold *hold)
 	add_condition(held, hold, psprintf("EXISTS (%s)", ids), psprintf("(%s LIMIT 1)", ids));
 }
 
-/* False if they must be added one by one.  Another server is sent each condition by itself. */
+/*
+ * Add a set from hold_sets_gather() as one condition.  False if its holds must be added one by one,
+ * as they always are for a foreign table, whose server is sent each condition by itself.
+ */
 static bool
 add_set(HeldSql *held, const List *set)
 {

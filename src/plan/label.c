@@ -46,7 +46,7 @@ part_about_rows(const Policy *policy)
 	return overrides_in_use(policy->name).any ? "an override" : NULL;
 }
 
-/* Is it such a label?  A view's policy must be one. */
+/* Does the policy only label its relation?  Fails if a view's policy tries to do more. */
 bool
 label_check(const Policy *policy)
 {

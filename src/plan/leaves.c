@@ -31,7 +31,9 @@ typedef struct Survey
 	bool may_wait;
 } Survey;
 
-/* NULL if the table is gone, or is no partition. */
+/*
+ * The partition's bound as the catalog stores it.  NULL if the table is gone, or is no partition.
+ */
 char *
 leaf_bound(Oid relid)
 {
@@ -47,7 +49,10 @@ leaf_bound(Oid relid)
 	return printed;
 }
 
-/* The server's own function for this would wait for a lock on the leaf. */
+/*
+ * The partition's constraint, with those of its ancestors, as a condition on "t".  The server's own
+ * function for this would wait for a lock on the leaf.
+ */
 static char *
 bound_sql(Oid relid)
 {
@@ -67,7 +72,10 @@ bound_sql(Oid relid)
 					   : NULL);
 }
 
-/* The row "t" belongs in one of these leaves.  Unlike tableoid, this prunes the others. */
+/*
+ * A condition that the row "t" belongs in one of these leaves.  Unlike a test of tableoid, it lets
+ * the planner prune the others.
+ */
 char *
 leaves_bounds_sql(const List *heaps)
 {
@@ -99,6 +107,10 @@ is_split_by_time(const Rule *rule, Oid relid)
 	return key != NULL && strcmp(key->name, rule->time->column->name) == 0;
 }
 
+/*
+ * Narrow the parent's range by the leaf's own bound.  Notes the first leaf whose upper bound is a
+ * value that cannot be read as a time.
+ */
 static Range
 narrow(const Survey *survey, Range range, const Leaf *leaf)
 {
@@ -140,6 +152,7 @@ add_stuck(Leaves *leaves, Oid relid, const char *cause)
 		leaves->stuck = lappend(leaves->stuck, leaf);
 }
 
+/* Add the heap to the lists of stuck, unexpired or waiting leaves, as far as its range says so. */
 static void
 classify_heap(Survey *survey, Oid heap, const Range *range)
 {
@@ -207,7 +220,10 @@ walk(Survey *survey, Oid relid, const Range *range)
 		Range *own = &leaf->range;
 
 		own->newest &= own->upper >= latest;
-		/* Without a hash or list partition, the range above it would refuse some inserts. */
+		/*
+		 * Only a partition by time goes whole.  If a hash or list partition were dropped, the range
+		 * above it would refuse some inserts.
+		 */
 		if (by_time && own->upper <= survey->rule->cutoff && !own->newest && !own->is_default)
 			survey->leaves->expired = lappend(survey->leaves->expired, leaf);
 		if (get_rel_relkind(leaf->relid) == RELKIND_PARTITIONED_TABLE)
@@ -256,7 +272,10 @@ obstacle_of(const Rows *obstacles, Oid relid)
 	return NULL;
 }
 
-/* Nothing waits where some leaf cannot be dropped; the leaves that can be, still are. */
+/*
+ * Take the leaves whose drop would differ from a delete off the list of expired ones.  If any leaf
+ * of the table has such an obstacle, no rows wait for their leaf.
+ */
 static void
 remove_obstructed(const Rule *rule, Leaves *leaves)
 {
@@ -293,7 +312,10 @@ remove_obstructed(const Rule *rule, Leaves *leaves)
 		leaves->obstacle = rows_text(obstacles, 0, 1);
 }
 
-/* With "explain", finds the obstacle even if no leaf is ready to go or to wait. */
+/*
+ * Find which leaves have expired whole, which wait, and which have not begun to expire.  With
+ * "explain", it finds the obstacle to dropping even if no leaf is ready to go or to wait.
+ */
 Leaves *
 leaves_survey(const Rule *rule, bool explain)
 {
@@ -325,7 +347,10 @@ leaves_survey(const Rule *rule, bool explain)
 	return leaves;
 }
 
-/* For a row, give its heap; for a partition, InvalidOid. */
+/*
+ * Must an expired unit wait until its leaf can go whole?  For a row, give its heap.  For a
+ * partition, give InvalidOid, and its time decides.
+ */
 bool
 leaves_make_wait(const Leaves *leaves, Oid heap, TimestampTz time)
 {

@@ -17,7 +17,7 @@
 #include "plan/skipscan.h"
 #include "plan/time_census.h"
 
-/* A foreign row has no identity, so a batch names it by the value that holds its time. */
+/* The raw value of the row's time.  A foreign row has no identity, so a batch names it by that. */
 static char *
 time_value_sql(const Rule *rule)
 {
@@ -26,7 +26,11 @@ time_value_sql(const Rule *rule)
 	return psprintf("%s::%s", rule->time->sql, sql_type(rule->time_format->type, -1));
 }
 
-/* Of Column: the dataset's, those by which units are ordered within it, and any time value. */
+/*
+ * The key columns of a listing, as a list of Column.  For partitions, those are their keys.  For
+ * rows: the dataset's columns, those that order rows within it, and for a foreign table the raw
+ * time.
+ */
 List *
 listing_keys(const Rule *rule)
 {
@@ -50,8 +54,10 @@ listing_keys(const Rule *rule)
 }
 
 /*
- * A preview lists more rows than a pass does.  Where the order decides which unit stays, both must
- * break ties alike.  The time is the first column of the listing.
+ * The ORDER BY of a listing of rows, or "".  "1" is the time, the listing's first column.
+ *
+ * Where the order decides which unit stays, it is made total: a preview lists more rows than a pass
+ * does, and both must break ties alike.
  */
 static const char *
 rows_order_sql(const Rule *rule, const List *keys, bool oldest_first)
@@ -90,7 +96,10 @@ listed_times_sql(const Rule *rule, TimestampTz cutoff)
 				  rule_sql_after(rule, rule->horizon));
 }
 
-/* The row has an archive's values already.  archive_set may fail on a row that is not due. */
+/*
+ * A condition that the row has the archive's values already.  archive_set is evaluated only for
+ * rows that may be due, since it may fail on others.
+ */
 static char *
 due_at_target_sql(const Rule *rule)
 {
@@ -109,9 +118,11 @@ due_at_target_sql(const Rule *rule)
 }
 
 /*
- * May leave out the rows between "cutoff" and the far future, unless that is NO_TIME.  With
- * "only_met", leaves out those that do not meet expire_if, whose subquery can then be a join.
- * "subset" is NULL, or from listing_subset_sql().
+ * The query that lists the rows of a row policy.
+ *
+ * It may leave out the rows between "cutoff" and the far future, unless "cutoff" is NO_TIME.  With
+ * "only_met", it leaves out the rows that do not meet expire_if, whose subquery can then be a join.
+ * "subset" is NULL, or comes from listing_subset_sql().
  */
 char *
 listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool only_met,
@@ -157,7 +168,7 @@ key_list(const Rule *rule, const char *prefix)
 	return strings_join(names, ", ");
 }
 
-/* The partitions as "t": their keys, and what takes reading their rows. */
+/* A subquery with a row for each partition: its keys, and the facts that need all its rows read. */
 static char *
 group_sql(const Rule *rule, bool weigh)
 {
@@ -186,9 +197,11 @@ group_sql(const Rule *rule, bool weigh)
 }
 
 /*
- * Can the partitions be listed from an index, without reading their rows?  Holds, and keep_if on
- * other columns, are then left to the batches; but a unit that is taken to go when it does not
- * would mislead the search for referencing rows.
+ * Can the partitions be listed from an index, without reading their rows?
+ *
+ * Holds, and a keep_if on other columns, are then left to the batches.  That is not allowed where
+ * the graph has links: a unit that is wrongly taken to go would mislead the search for referencing
+ * rows.
  */
 static bool
 keys_suffice(const Rule *rule)
@@ -202,7 +215,7 @@ keys_suffice(const Rule *rule)
 			(rule->graph->links == NIL && rule->assignments == NIL));
 }
 
-/* Columns: time, flags, rows, weight, k1, k2, ... */
+/* List the partitions that the table has, as (time, flags, rows, weight, k1, k2, ...). */
 static Store *
 list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 {
@@ -240,7 +253,8 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 }
 
 /*
- * The stored partitions "u", with what their runs add.  "stored" is false for a run without rows.
+ * Join the table's partitions with the policy's stored runs, giving one row for each key.  The
+ * column "stored" is false for a run that has no rows in the table.
  */
 static Store *
 merge_runs(const Rule *rule, Store *stored, Store *exported)
@@ -298,7 +312,10 @@ update_runs(const Rule *rule, Store *merged)
 	return arrivals;
 }
 
-/* No condition is true of a run that has no rows. */
+/*
+ * Turn the result of merge_runs() into a listing.  A run without rows gets FLAG_UNMET, since
+ * expire_if cannot be true of it.
+ */
 static char *
 with_runs_sql(const Rule *rule, const char *source)
 {
@@ -314,7 +331,10 @@ with_runs_sql(const Rule *rule, const char *source)
 		time, FLAG_REWRITTEN, FLAG_UNMET, units_key_names(rule->keys), source);
 }
 
-/* Counts every partition's rows if "count" is set, and may if it is not: see plan->counted. */
+/*
+ * List the partitions of a partition policy.  Their rows are counted if "count" is set, and may be
+ * if it is not; plan->counted says which.
+ */
 Store *
 listing_partitions(const Rule *rule, PassPlan *plan, bool count)
 {

@@ -62,7 +62,10 @@ rows_sql(const Rule *rule, const char *condition)
 					match);
 }
 
-/* A subquery for "statement" that stands in for the policy's table; or NULL. */
+/*
+ * A subquery to list instead of the policy's table, with just the rows that the verdict needs.  It
+ * is bound to "statement".  NULL if the whole table must be listed.
+ */
 char *
 listing_subset_sql(const Rule *rule, Statement *statement)
 {

@@ -24,7 +24,10 @@ typedef struct Forever
 	char *sql;
 } Forever;
 
-/* Never NULL, and simple enough to be sent to another server. */
+/*
+ * A condition that the row "t" has this dataset key.  It is never NULL, and is simple enough to be
+ * sent to another server.
+ */
 static char *
 dataset_sql(const List *columns, const TupleTableSlot *key)
 {
@@ -70,7 +73,10 @@ read_datasets(void *arg)
 	store_close(overrides);
 }
 
-/* Where the keys no longer fit, it keeps all rows of the policy's table. */
+/*
+ * A condition for the rows of "relid" that the policy's forever overrides keep.  If their keys no
+ * longer fit the columns, it covers all rows of that policy's table.
+ */
 static char *
 forever_sql(const Policy *policy, Oid relid)
 {
@@ -83,7 +89,7 @@ forever_sql(const Policy *policy, Oid relid)
 				   forever.sql);
 }
 
-/* Add to what holds the rows of a table that the pass deletes from. */
+/* Add the rows that other policies' forever overrides keep to the table's held rows. */
 void
 other_policies_bind_forever(const Rule *rule, Table *table)
 {

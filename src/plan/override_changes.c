@@ -52,7 +52,10 @@ dataset_sql(const Rule *rule, const TupleTableSlot *key)
 	return psprintf("(%s)", match);
 }
 
-/* Has the first override of some kind arrived since the rule was bound?  Its plan would miss it. */
+/*
+ * Has the policy gained its first override of some kind, or lost its last, since the rule was
+ * bound?  A plan from that rule would then be wrong.
+ */
 bool
 override_changes_outdate(const Rule *rule)
 {

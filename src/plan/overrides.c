@@ -117,7 +117,10 @@ key_record_sql(const char *object, const List *columns, List **values)
 	return psprintf("jsonb_to_record(%s) k (%s)", object, strings_join(definitions, ", "));
 }
 
-/* statement_store() for a query that reads stored keys.  "what" has such a key. */
+/*
+ * statement_store() for a query that casts stored keys to their columns' types.  If one no longer
+ * fits, the error says so; "what" names the thing that has the key, such as "an override".
+ */
 Store *
 key_query(const Rule *rule, const char *what, Statement *statement, const char *sql)
 {
@@ -152,8 +155,9 @@ read_period(void *arg)
 }
 
 /*
- * Replace each row's period, its second column, by a cutoff, its first.  What is left is
- * unreadable.  So is zero, which applications write for "for ever".
+ * Turn each row's period, its second column, into a cutoff, its first.  A period that cannot be
+ * read is left in place, which marks the dataset as unreadable.  So is zero, which applications
+ * write to mean "for ever".
  */
 static Store *
 read_periods(const Rule *rule, Store *typed)
@@ -195,7 +199,9 @@ queried_type(const Store *result, const char *name)
 	return InvalidOid;
 }
 
-/* A number or a time that the column cannot hold names no dataset, and must not be rounded to one.
+/*
+ * A condition that the query's key fits the column exactly, or NULL if none is needed.  A number or
+ * a time that the column cannot hold names no dataset, and must not be rounded to one.
  */
 static char *
 key_fits_sql(const Store *result, const Column *column, const char *cast)
@@ -214,7 +220,9 @@ key_fits_sql(const Store *result, const Column *column, const char *cast)
 	return NULL;
 }
 
-/* Columns: cutoff, period (not NULL if it is unreadable), then the dataset's. */
+/*
+ * Run overrides_from.  Returns the cutoff, the period if it is unreadable, and the dataset's key.
+ */
 static Store *
 query_periods(const Rule *rule)
 {

@@ -26,7 +26,7 @@
 #include "plan/time_census.h"
 #include "plan/verdict.h"
 
-/* What further looks would find, the batches do. */
+/* A limit for settle_kept_by_others().  The batches find whatever further looks would. */
 #define MAX_LOOKS 10
 
 void
@@ -102,6 +102,9 @@ latest_cutoff(const Rule *rule, const PassPlan *plan, Store *overrides)
 	return all ? NO_TIME : latest;
 }
 
+/*
+ * Count the datasets that overrides_from gives a period, and stop the plan if far too few have one.
+ */
 static void
 check_period_count(const Rule *rule, PassPlan *plan, Store *overrides)
 {
@@ -190,9 +193,10 @@ reach_units(const Rule *rule, const PassPlan *plan, const char *which, bool comp
 }
 
 /*
- * Keep the due units that a hold or a reference keeps; false if there is none.  With "candidates",
- * also mark those that the size rule might take.  It may not take them, so no unit can wait for
- * one.
+ * Mark the due units that a hold or a reference keeps.  False if there is none.
+ *
+ * With "candidates", the units that the size rule might take are marked too.  It is not certain
+ * that they go, so no other unit can count on that.
  */
 static bool
 mark_kept_by_others(const Rule *rule, PassPlan *plan, bool candidates)
@@ -233,7 +237,10 @@ order_by_needs(PassPlan *plan)
 	store_close(order);
 }
 
-/* A related row of a unit that stays may still be reached by another unit's cascade. */
+/*
+ * Repeat mark_kept_by_others() until it finds no more.  A unit that stays keeps its related rows,
+ * and those may in turn keep another unit, whose cascade would reach them.
+ */
 static void
 settle_kept_by_others(const Rule *rule, PassPlan *plan)
 {
@@ -243,6 +250,7 @@ settle_kept_by_others(const Rule *rule, PassPlan *plan)
 		;
 }
 
+/* Keep the rows that an earlier plan of this pass found referenced; see Precedent. */
 static void
 mark_referenced_before(PassPlan *plan, Store *referenced)
 {
@@ -259,7 +267,7 @@ mark_referenced_before(PassPlan *plan, Store *referenced)
 				statement_source(statement, referenced))));
 }
 
-/* Find the partitions that are at their target already, or whose target is no good. */
+/* Mark the due partitions that are at their target already, or whose target key is invalid. */
 static void
 mark_archived(const Rule *rule, PassPlan *plan)
 {
@@ -314,7 +322,10 @@ find_undated_archived(void *arg)
 							REASON_ARCHIVED, rows));
 }
 
-/* A target key need not be a date.  If archive_set fails on such keys, they stay undated. */
+/*
+ * Mark as archived the undated partitions that are at their target, since a target key need not be
+ * a date.  If archive_set fails on such keys, they stay undated.
+ */
 static void
 mark_undated_archived(const Rule *rule, PassPlan *plan)
 {
@@ -342,7 +353,10 @@ count_partitions(const Rule *rule, PassPlan *plan, const char *which)
 	plan_recount(plan);
 }
 
-/* Where holds are left to the batches, the partitions that wait for their leaf have none. */
+/*
+ * Mark the held partitions among those that wait for their leaf.  A listing from an index leaves
+ * holds to the batches, and no batch would look at these partitions.
+ */
 static void
 mark_held_while_waiting(const Rule *rule, PassPlan *plan)
 {
@@ -364,6 +378,7 @@ mark_held_while_waiting(const Rule *rule, PassPlan *plan)
 	plan_recount(plan);
 }
 
+/* For a plan that was listed without counting: count the rows of the skipped partitions. */
 static void
 count_skipped(const Rule *rule, PassPlan *plan)
 {
@@ -380,6 +395,7 @@ count_skipped(const Rule *rule, PassPlan *plan)
 		count_partitions(rule, plan, which);
 }
 
+/* Stop the plan if it would take more of the table than stop_above_percent allows. */
 static void
 check_share(const Rule *rule, PassPlan *plan)
 {
@@ -397,9 +413,10 @@ check_share(const Rule *rule, PassPlan *plan)
 }
 
 /*
- * The caller has entered the policy's role and pushed a snapshot.  A plan that is to be "limited"
- * has its rows in order of time, or its partitions counted, even where the rule does not need that.
- * "precedent" is zeros for a first plan.
+ * Judge the policy's units.  The caller has entered the policy's role and pushed a snapshot.
+ *
+ * If "limited" is set, rows are in order of time and partitions are counted, as row_limit needs,
+ * even where the rule does not.  "precedent" is zeros for the first plan of a pass.
  */
 PassPlan *
 plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limited,
@@ -454,7 +471,7 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 	return plan;
 }
 
-/* Call it on a plan that has not been started. */
+/* Record what later plans of the pass must respect.  No batch of this plan may have run yet. */
 void
 plan_set_precedent(const Rule *rule, const PassPlan *plan, Precedent *precedent)
 {

@@ -62,7 +62,10 @@ computed_column(char *sql, Oid type, Oid collation)
 	return column;
 }
 
-/* It gets a spelling for CREATE INDEX only if it cannot fail on rows that are not meant for it. */
+/*
+ * One side of a join as a Column.  A computed one also gets its spelling for CREATE INDEX, unless
+ * it is "guarded": such an index could fail on the rows that only_where leaves out.
+ */
 static Column *
 column_of(const Expression *expression, Oid relid, bool guarded)
 {
@@ -95,8 +98,11 @@ has_expression_index(Oid relid)
 }
 
 /*
+ * Add the child's side of a pair to the link.
+ *
  * A cast may fail on the rows that only_where leaves out, and the planner tests conditions in any
- * order.  A guard would keep it from an index on the expression, though.
+ * order, so such an expression is wrapped in a CASE.  That is not done if the table has an index on
+ * an expression, which the CASE would keep the planner from using.
  */
 static void
 add_child_side(const Rule *rule, Link *link, const Expression *expression)
@@ -146,7 +152,10 @@ add_parent_side(const Rule *rule, Link *link, const Expression *expression)
 		parent->computed = graph_add_column(parent->computed, column);
 }
 
-/* An archive copies a parent's new value to its children, which takes a column on both sides. */
+/*
+ * Refuse an archive that changes a column which the join reads through an expression.  A parent's
+ * new value can be copied to its children only if both sides are plain columns.
+ */
 static void
 check_followable(const Link *link, const Expression *parent, const Expression *child)
 {
@@ -167,7 +176,7 @@ check_followable(const Link *link, const Expression *parent, const Expression *c
 	}
 }
 
-/* The link has its tables, its declaration and its only_where. */
+/* Bind the link's join_on.  The caller has set its tables, "related" and "only_where". */
 void
 related_join_bind(Rule *rule, Link *link)
 {

@@ -30,7 +30,10 @@ hold_sql(const Table *table)
 							   : "NULL::integer";
 }
 
-/* "cascade_own" is NULL unless a cascade reaches the rows, and then says which are taken anyway. */
+/*
+ * What to select of a row "t" for the table's set.  "cascade_own" is NULL unless a cascade reaches
+ * the rows.  Then it is a condition for those of them that the pass counts as its own.
+ */
 static char *
 select_list(const Table *table, const char *unit, const char *cascade_own, const List *new_values)
 {
@@ -115,8 +118,11 @@ inherited_values(const Link *link)
 }
 
 /*
- * The parents, one for each join value, that are the last to have it.  Counting is the cheap way
- * to tell, since the set has only rows of the table; with an index, a count can stop early.
+ * A FROM item for the parents in "set" whose children may go.  A join value qualifies only if every
+ * row of the table that has it is in the set, and the parent of the last unit stands for them all.
+ *
+ * The set has only rows of the table, so it is enough to compare counts.  With an index, the count
+ * can stop early.
  */
 static char *
 last_parents_sql(const Link *link, const char *set)
@@ -165,7 +171,10 @@ last_parents_sql(const Link *link, const char *set)
 					strings_join(places, ", "), same_count);
 }
 
-/* Like the check of a foreign key itself, that of another owner's table runs as that owner. */
+/*
+ * Run a query over the link's child.  For a foreign key it runs as the child's owner, as the key's
+ * own check does.
+ */
 static Store *
 run_link(const Link *link, Statement *statement, const char *sql)
 {
@@ -182,7 +191,10 @@ run_link(const Link *link, Statement *statement, const char *sql)
 	return result;
 }
 
-/* A related table's rows are counted, and so taken by the pass, whichever key cascades to them. */
+/*
+ * A condition for the cascaded rows "t" that count as related rows, and not as cascaded ones.
+ * Those are the rows of a related table that meet its only_where, whichever key reaches them.
+ */
 const char *
 related_rows_own_sql(const Rule *rule, const Table *child)
 {
@@ -238,15 +250,21 @@ related_rows_add(Store **set, Store *rows)
 	store_close(rows);
 }
 
-/* Rows of the policy's table are not gathered through cascades: see related_rows_find_kept(). */
+/*
+ * Does the link add rows to its child's set?  Cascades to the policy's own table do not;
+ * related_rows_find_kept() deals with them.
+ */
 static bool
 gathers(const Link *link)
 {
 	return (link->kind == LINK_RELATED || link->kind == LINK_CASCADE) && link->child->number > 0;
 }
 
-/* "seed" has rows of the policy's table, selected by related_rows_select_list(), and the result
- * owns it.  Unless it is to be "complete", it leaves out the cascades that can keep no unit. */
+/*
+ * Gather all rows that go with "seed", which has rows of the policy's table as selected by
+ * related_rows_select_list().  The result owns "seed".  Unless "complete" is set, the cascades that
+ * can keep no unit are left out.
+ */
 RelatedRows *
 related_rows_from(const Rule *rule, Store *seed, bool complete)
 {
@@ -432,7 +450,10 @@ related_rows_find_kept(const RelatedRows *reach, KeptSearch *search)
 	return search->needs != NULL ? dependencies_spread(kept, search->needs) : kept;
 }
 
-/* The rows of the table that the pass's own statement takes, or else those left to a cascade. */
+/*
+ * Count the table's distinct rows that the pass takes itself; or without "own", those left to a
+ * cascade.
+ */
 int64
 related_rows_count(const RelatedRows *reach, const Table *table, bool own)
 {
@@ -447,7 +468,7 @@ related_rows_count(const RelatedRows *reach, const Table *table, bool own)
 			statement_source(statement, reach->sets[table->number]), own ? "" : "NOT"));
 }
 
-/* Accepts NULL. */
+/* Close all its sets.  Accepts NULL. */
 void
 related_rows_close(RelatedRows *reach)
 {

@@ -253,7 +253,7 @@ rule_target_includes(const Rule *rule, const Assignment *assignment)
 	return rule->only_where != NULL || !repeats(rule, assignment);
 }
 
-/* "t" has the values that these assignments give it. */
+/* A condition that the row "t" already has the values that these assignments give it. */
 static char *
 same_values_sql(const List *assignments)
 {

@@ -115,7 +115,10 @@ bind_order(Rule *rule)
 					   get_rel_relkind(rule->relid) == RELKIND_PARTITIONED_TABLE);
 }
 
-/* Superseded partitions go by no rule, so only what says which rows are the policy's is kept. */
+/*
+ * A copy of the policy without the options that expire or keep.  Superseded partitions go whatever
+ * those say.
+ */
 static Policy *
 without_rule(const Policy *policy)
 {
@@ -211,7 +214,10 @@ rule_check_fingerprint(const Rule *rule)
 	}
 }
 
-/* One owner's functions and queries must not run with the rights of the next. */
+/*
+ * Fail if the table has a new owner and the rule runs users' code.  One owner's functions and
+ * queries must not run with the rights of the next.
+ */
 static void
 check_owner(const Rule *rule)
 {

@@ -8,7 +8,7 @@
 #include "base/sqltext.h"
 #include "plan/rule_sql.h"
 
-/* The rows that the policy counts. */
+/* A condition for the rows that the policy counts; NULL if it counts all. */
 char *
 rule_sql_scope(const Rule *rule)
 {
@@ -17,7 +17,11 @@ rule_sql_scope(const Rule *rule)
 		sql_and(rule->terms.readable, rule->terms.slice.condition));
 }
 
-/* Within CASE a subquery could no longer be a join, and might run once for each row. */
+/*
+ * With "needs_guard", wrap the condition in a CASE, so that it is evaluated only where only_where
+ * is true.  That is not done if only_where reads tables: inside a CASE its subquery could no longer
+ * be a join, and might run once for each row.
+ */
 static char *
 guarded(const Rule *rule, bool needs_guard, const char *condition)
 {
@@ -29,8 +33,8 @@ guarded(const Rule *rule, bool needs_guard, const char *condition)
 }
 
 /*
- * A row that the policy counts meets a condition on its time.  The planner tests conditions in any
- * order, and an expression may fail on rows that it is not meant for.
+ * A condition that the row is in scope and meets "condition", which is about its time.  The planner
+ * tests conditions in any order, so a time that may fail outside the scope is guarded.
  */
 char *
 rule_sql_scope_and(const Rule *rule, const char *condition)
@@ -50,7 +54,7 @@ rule_sql_unmet(const Rule *rule)
 	return rule->expire_if != NULL ? psprintf("(%s IS NOT TRUE)", rule->expire_if->sql) : NULL;
 }
 
-/* A row that the policy counts meets expire_if, which the rule has. */
+/* A condition that the row is in scope and meets expire_if.  The rule must have that option. */
 char *
 rule_sql_scope_met(const Rule *rule)
 {
@@ -59,7 +63,10 @@ rule_sql_scope_met(const Rule *rule)
 	return sql_and(guarded(rule, needs_guard, rule->expire_if->sql), rule_sql_scope(rule));
 }
 
-/* Never NULL in SQL.  Holds on other tables are found by related_rows.c. */
+/*
+ * A condition for the held rows of the policy's table, which never evaluates to NULL.  Holds on
+ * other tables are found by related_rows.c.
+ */
 char *
 rule_sql_held(const Rule *rule)
 {
@@ -95,7 +102,7 @@ rule_sql_goes(const Rule *rule)
 	return rule_sql_goes_by(rule, rule->cutoff);
 }
 
-/* For the same kind of policy, on a table that has a hold: true if only that keeps the row. */
+/* Like rule_sql_goes_by(), but true if the row would go were it not held.  The table has a hold. */
 char *
 rule_sql_due_but_held(const Rule *rule, TimestampTz cutoff)
 {
@@ -107,7 +114,9 @@ rule_sql_due_but_held(const Rule *rule, TimestampTz cutoff)
 				kept != NULL ? psprintf("NOT %s", kept) : NULL));
 }
 
-/* Add a bit to "flags", an integer in SQL or NULL for none. */
+/*
+ * Add "flag" to "flags" where "condition" is true.  Both are SQL, and either may be NULL for none.
+ */
 char *
 rule_sql_flag(const char *flags, const char *condition, int flag)
 {

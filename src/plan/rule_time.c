@@ -38,6 +38,10 @@ rule_range_key(Oid relid)
 	return column;
 }
 
+/*
+ * The time column of a policy that names none: its one partition_by column, or else the table's
+ * range key.  NULL if neither is a time.
+ */
 static Column *
 implied_column(const Rule *rule)
 {
@@ -78,7 +82,10 @@ refuse_timeless(const Rule *rule, const char *option)
 						  instead));
 }
 
-/* Values that sort as their times do are ordered as they are, so that an index can serve. */
+/*
+ * The key that orders rows by time.  Values that sort as their times do are used as they are, so
+ * that an index can serve.
+ */
 static OrderKey *
 time_order(const Rule *rule)
 {
@@ -91,7 +98,10 @@ time_order(const Rule *rule)
 	return order;
 }
 
-/* A guard would keep the planner from an index on the expression. */
+/*
+ * Must the time be evaluated only where only_where is true, because it may fail elsewhere?  Not if
+ * the table may have an index on the expression, which a guard would keep the planner from using.
+ */
 static bool
 needs_guard(const Rule *rule)
 {

@@ -14,7 +14,10 @@
 #include "base/sqltext.h"
 #include "plan/rule_undo.h"
 
-/* The tables into which the table's rows are put back: partitions find their own way. */
+/*
+ * The tables into which a restore inserts this table's rows.  A partitioned table routes them
+ * itself; with inheritance, each member of the family gets its own rows back.
+ */
 List *
 undo_homes_of(Oid relid)
 {
@@ -80,7 +83,10 @@ undo_check_rule(const Rule *rule)
 	}
 }
 
-/* The column's default if it is "wanted" and has no side effects, or else NULL. */
+/*
+ * SQL for the column's default, cast to its base type.  That is a typed NULL if the default is not
+ * "wanted", does not exist, or is volatile.
+ */
 char *
 column_default_sql(Oid relid, const Column *column, bool wanted)
 {

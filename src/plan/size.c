@@ -18,7 +18,9 @@ size_candidate_sql(void)
 					REASON_NONE);
 }
 
-/* An archive leaves its rows in place.  They count as taken, or each pass would take as many again.
+/*
+ * A condition for the units "u" that a dataset can give up.  Units that are archived already count
+ * too: their rows stay in place, so each pass would otherwise archive as many again.
  */
 static char *
 gives_sql(void)
@@ -38,7 +40,7 @@ rows_left(const Rule *rule, const PassPlan *plan)
 	return rows;
 }
 
-/* The plan's store has every unit, with its rows counted. */
+/* Mark the units that the size rule takes.  The plan's store must have every unit, counted. */
 void
 size_apply(const Rule *rule, PassPlan *plan)
 {

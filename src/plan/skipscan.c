@@ -39,7 +39,10 @@ typedef struct Walk
 	double descents_left;
 } Walk;
 
-/* Does this column of the index compare as GROUP BY would compare one of "columns"?  Which? */
+/*
+ * The place among "columns" of this column of the index. -1 if it is none of them, or if the index
+ * compares it otherwise than GROUP BY would.
+ */
 static int
 column_place(Relation index, int position, const List *columns)
 {
@@ -191,7 +194,7 @@ walk_level(Walk *walk, int level)
 		visit(walk, level);
 }
 
-/* False if it has no such index, or too many keys. */
+/* Add the heap's distinct keys to "found".  False if it has no fitting index, or too many keys. */
 static bool
 walk_heap(Oid heap, const List *columns, Store *found)
 {

@@ -38,7 +38,10 @@ is_cut(const Slice *slice, SliceAxis axis)
 	return slice->low[axis] != PG_INT64_MIN || slice->high[axis] != PG_INT64_MAX;
 }
 
-/* Equal keys have equal hashes, also as a run spells them.  NULL if no column has such a hash. */
+/*
+ * A hash of these columns of "t"; NULL if none can be hashed.  Columns with a nondeterministic
+ * collation are left out.  Equal keys get equal hashes, also when they are read from a stored run.
+ */
 static char *
 hash_sql(const List *columns)
 {
@@ -56,7 +59,7 @@ hash_sql(const List *columns)
 	return values != NIL ? psprintf("hash_record(ROW(%s))", strings_join(values, ", ")) : NULL;
 }
 
-/* NULL if the rule's units cannot be told apart that way. */
+/* The value of a row "t" on this axis; NULL if the rule's units cannot be divided along it. */
 static const char *
 axis_sql(const Rule *rule, SliceAxis axis)
 {
@@ -99,7 +102,10 @@ slice_sql(const Rule *rule, const Slice *slice)
 	return condition;
 }
 
-/* No slice knows the share of the table that is due.  Are even all expired rows few enough? */
+/*
+ * Would stop_above_percent allow the pass even if every expired row were due?  No slice's plan
+ * knows the share of the whole table, so this bound stands in for it.
+ */
 static bool
 share_is_small(const Rule *rule)
 {
@@ -117,7 +123,10 @@ share_is_small(const Rule *rule)
 						sql_where(rule_sql_scope(rule)))) != 0;
 }
 
-/* "share_checked": a whole plan of this pass has met stop_above_percent. */
+/*
+ * May this rule be planned in slices?  "share_checked" says that a whole plan of this pass has
+ * already passed stop_above_percent.
+ */
 bool
 slices_are_possible(const Rule *rule, bool share_checked)
 {
@@ -152,7 +161,10 @@ split_along(const Rule *rule, Slice *slice, Slice *rest, SliceAxis axis)
 	return true;
 }
 
-/* Make the slice its own first half, and "rest" the second.  False if it has no halves. */
+/*
+ * Halve the slice: it keeps the first half, and "rest" gets the second.  False if it cannot be
+ * split.
+ */
 bool
 slice_split(const Rule *rule, Slice *slice, Slice *rest)
 {
@@ -164,7 +176,7 @@ slice_split(const Rule *rule, Slice *slice, Slice *rest)
 	return false;
 }
 
-/* Does its plan take all of it that the whole plan would? */
+/* Does the slice's plan take every unit of the slice that the whole plan would? */
 bool
 slice_is_exact(const Rule *rule, const Slice *slice)
 {

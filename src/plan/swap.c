@@ -14,7 +14,7 @@
 #include "metadata/related.h"
 #include "plan/swap.h"
 
-/* Its own table first, then the related ones and the targets of a move. */
+/* The OIDs of the policy's table, which is first, its related tables and the targets of a move. */
 static List *
 tables_in_use(const Policy *policy)
 {

@@ -52,6 +52,7 @@ refuse(const Reach *reach, const char *what)
 				   reach->through != NULL ? psprintf(", through %s", reach->through) : ""));
 }
 
+/* Did a user create this object, and not the server or an extension? */
 static bool
 is_users(Oid catalog, Oid object)
 {
@@ -93,7 +94,10 @@ follow_relation(Reach *reach, Oid relid)
 		follow_body(reach, sql_relation(relid), rows_text(view, 0, 0), NULL);
 }
 
-/* Tenants may share an immutable function of "public", if its body passes. */
+/*
+ * Check a function and follow its body.  One in the template's schema is refused, unless that
+ * schema is "public" and the function is immutable, so that tenants may share it.
+ */
 static bool
 follow_function(Oid function, void *arg)
 {
@@ -130,7 +134,10 @@ without_array(Oid type)
 	return type_is_array(type) ? get_element_type(type) : type;
 }
 
-/* Of all types, enums and domains have values of their own: labels, limits and checks. */
+/*
+ * Remember a user's enum or domain for check_types().  Only those types have contents that a tenant
+ * may change: labels, limits and checks.
+ */
 static void
 note_type(Reach *reach, Oid array_or_type)
 {
@@ -141,7 +148,10 @@ note_type(Reach *reach, Oid array_or_type)
 		reach->types = list_append_unique_oid(reach->types, type);
 }
 
-/* A function may take a string for a name, or for a query. */
+/*
+ * Follow the constant text arguments of a call, since the function may take them as a name or a
+ * query.
+ */
 static void
 follow_string_arguments(Reach *reach, const FuncExpr *call)
 {
@@ -268,7 +278,10 @@ read_word(const char **cursor)
 						   : NULL;
 }
 
-/* The text may be in any language, and its strings may be run, so all its words are read. */
+/*
+ * Follow every word of the text that could name an object.  Its strings are read too, since the
+ * text may be in any language, and may run them.
+ */
 static void
 follow_text(Reach *reach, const char *text)
 {
@@ -298,7 +311,10 @@ follow_text(Reach *reach, const char *text)
 	}
 }
 
-/* A table that was made LIKE the template's has its types, and values must be compared with it. */
+/*
+ * Refuse the enums and domains of the template's schema that the rule names, unless a column of its
+ * tables has that type.  A table that was made LIKE the template's shares its types.
+ */
 static void
 check_types(Reach *reach, const Graph *graph)
 {

@@ -78,8 +78,9 @@ is_small(const Rule *rule)
 }
 
 /*
- * No index finds the UUIDs of other versions.  Where one finds the expired rows, the table is not
- * read just to count those.
+ * Does census_of_table() look only at the ends of the index?  It does for a large table with an
+ * index on UUIDs: no index finds those of other versions, and the table is not read just to count
+ * them.
  */
 bool
 census_is_partial(const Rule *rule)
@@ -97,7 +98,10 @@ uuid_end_sql(const Rule *rule, TimestampTz time, bool after)
 					after ? "DESC" : "ASC", UUIDS_AT_EACH_END);
 }
 
-/* Nearly all UUIDs of other versions sort before the cutoff or after today. */
+/*
+ * Count among the first and last entries of the index.  Nearly all UUIDs of other versions sort
+ * before the cutoff or after today.
+ */
 static TimeCensus
 count_ends_of_index(const Rule *rule, TimestampTz cutoff)
 {
@@ -115,7 +119,7 @@ count_ends_of_index(const Rule *rule, TimestampTz cutoff)
 	return census;
 }
 
-/* For a pass that reads only the rows up to this cutoff. */
+/* Count the table's undated and far-future rows, for a pass that reads only up to this cutoff. */
 TimeCensus
 census_of_table(const Rule *rule, TimestampTz cutoff)
 {
@@ -130,7 +134,9 @@ census_of_table(const Rule *rule, TimestampTz cutoff)
 								 rule_sql_scope_and(rule, condition)));
 }
 
-/* Of a plan's undated units.  Only "unreadable" and "partial" are to be relied on. */
+/*
+ * Classify a plan's undated units.  Only "unreadable" and "partial" of the result can be relied on.
+ */
 TimeCensus
 census_of_plan(const Rule *rule, const PassPlan *plan)
 {
@@ -152,7 +158,7 @@ census_of_plan(const Rule *rule, const PassPlan *plan)
 								 REASON_UNDATED));
 }
 
-/* Of the first values that the table gives. */
+/* Classify the times of the first SAMPLE_ROWS rows that the table gives. */
 TimeCensus
 census_of_sample(const Rule *rule)
 {

@@ -126,8 +126,9 @@ uuid_after(TimestampTz time)
 }
 
 /*
- * To estimate a bound at the start of an index, the planner reads the index there.  That is where a
- * sweep has left its dead entries, so the bound moves on with the sweep.
+ * The condition "value >= least", raised to the start of the sweep's current range, if there is
+ * one.  To estimate a bound at the start of an index, the planner reads the index there, which is
+ * where a sweep has left its dead entries.
  */
 static char *
 lower_bound_sql(const Rule *rule, const char *value, const char *least)
@@ -137,7 +138,10 @@ lower_bound_sql(const Rule *rule, const char *value, const char *least)
 			   : psprintf("%s >= %s", value, least);
 }
 
-/* Of the types' maxima, only this one is inside the range of an epoch. */
+/*
+ * Would the type's maximum, a placeholder, pass for a valid epoch?  Only that of integer seconds
+ * would.
+ */
 static bool
 maximum_is_in_range(const TimeFormat *format)
 {
@@ -167,7 +171,7 @@ rule_sql_dated(const Rule *rule)
 										  : psprintf("(%s IS NOT NULL)", rule_sql_time(rule));
 }
 
-/* Never NULL in SQL. */
+/* A condition for undated rows, which never evaluates to NULL.  NULL without a time column. */
 char *
 rule_sql_undated(const Rule *rule)
 {
@@ -211,7 +215,10 @@ rule_sql_after(const Rule *rule, TimestampTz time)
 					native_literal(format->type, time), value);
 }
 
-/* Where only age counts, infinity is simply a time that has not expired. */
+/*
+ * A condition for rows beyond the horizon.  Infinity counts only if the rule ranks its units; where
+ * only age matters, it is simply a time that has not expired.
+ */
 char *
 rule_sql_far_future(const Rule *rule)
 {
@@ -221,7 +228,10 @@ rule_sql_far_future(const Rule *rule)
 				  infinity ? psprintf("%s = 'infinity'", rule->time->sql) : NULL);
 }
 
-/* A UUID of any version sorts with those up to this instant, or else after them. */
+/*
+ * A condition that the UUID, of whatever version, sorts up to this instant; or with "after", beyond
+ * it.
+ */
 char *
 rule_sql_uuid_side(const Rule *rule, TimestampTz time, bool after)
 {

@@ -29,13 +29,14 @@ typedef struct Search
 	bool found;
 } Search;
 
-/* Its time is up, and no partition of it is known to stay. */
+/* Is the table's time up, with no partition of it known to stay? */
 bool
 ttl_is_due(const TtlTable *table, TimestampTz as_of)
 {
 	return table->expires_at != DT_NOEND && table->expires_at <= as_of && !table->occupied;
 }
 
+/* The table stays for this reason, and so its parent stays too. */
 void
 ttl_keep(TtlTable *table, Reason reason)
 {
@@ -44,7 +45,10 @@ ttl_keep(TtlTable *table, Reason reason)
 		table->parent->occupied = true;
 }
 
-/* The rows that dropping it would destroy: a foreign table's stay where they are. */
+/*
+ * Count the rows that dropping it would destroy.  A foreign table has none: they stay on its
+ * server.
+ */
 void
 ttl_count(TtlTable *table)
 {

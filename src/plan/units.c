@@ -37,7 +37,7 @@ static const struct
 
 PG_FUNCTION_INFO_V1(retention_row_weight);
 
-/* Do its rows count in skipped_count? */
+/* Do the rows that stay for this reason count in skipped_count? */
 bool
 reason_is_skip(Reason reason)
 {
@@ -46,7 +46,7 @@ reason_is_skip(Reason reason)
 		   reason == REASON_LOCKED;
 }
 
-/* "keys" is a list of Column. */
+/* Open an empty store of units.  "keys" is a list of Column. */
 Store *
 units_open(const List *keys)
 {
@@ -122,9 +122,11 @@ units_read(TupleTableSlot *row, Unit *unit)
 }
 
 /*
- * Apply marks (number, reason, rows), which are in order of number; NULL leaves a value alone.  A
- * mark that keeps a unit which is not expired only says what would keep it.  Closes both stores,
- * and returns the new units.
+ * Apply marks (number, reason, rows), which are in order of number; NULL leaves a value alone.
+ * Closes "marks", and returns the units, in a new store if there was any mark.
+ *
+ * If a mark would keep a unit that has not expired, its reason goes to "kept_by", for the size
+ * rule.
  */
 Store *
 units_mark(Store *units, Store *marks)
@@ -162,7 +164,9 @@ units_mark(Store *units, Store *marks)
 	return marked;
 }
 
-/* Closes the store, and returns a new one in order of "number", an expression over "u" and "join".
+/*
+ * Give the units new numbers, and sort them by those.  "number" is an expression over "u" and
+ * "join".  Closes the store, and returns a new one.
  */
 static Store *
 renumber(Statement *statement, Store *units, const char *number, const char *join)
@@ -187,7 +191,7 @@ units_by_time(Store *units)
 	return renumber(statement_create(), units, "row_number() OVER (ORDER BY u.time, u.number)", "");
 }
 
-/* The same, by rows (old, new). */
+/* Renumber the units by rows (old, new).  Closes the store, and returns the new one. */
 Store *
 units_in_order(Store *units, Store *order)
 {
@@ -251,7 +255,10 @@ units_as_rows_sql(const Rule *rule, const char *source)
 	return psprintf("%s u, LATERAL (SELECT %s) t", source, strings_join(columns, ", "));
 }
 
-/* "t" has the key of "u", which is NULL exactly in the columns whose bits are set in "nulls". */
+/*
+ * A condition that "t" has the key of "u".  "nulls" has a bit for each column in which that is
+ * NULL.
+ */
 char *
 units_match_sql(const List *columns, int nulls)
 {
@@ -301,7 +308,10 @@ units_join_sql(const Rule *rule, const List *patterns, const char *list, const c
 	return strings_join(branches, " UNION ALL ");
 }
 
-/* The sum of these over a partition changes when a row of it is written or deleted. */
+/*
+ * A positive hash of a row's xmin.  The sum over a partition is its checksum, which changes when a
+ * row of it is written or deleted.
+ */
 uint32
 row_weight(TransactionId xmin)
 {

@@ -88,7 +88,10 @@ apply_override(Judge *judge, const TupleTableSlot *override)
 	}
 }
 
-/* The overrides are in the listing's order, so one walk over both finds each dataset's. */
+/*
+ * Begin the dataset of this unit, and apply its override.  The overrides are in the listing's
+ * order, so one walk over both finds them all.
+ */
 static void
 start_dataset(Judge *judge, TupleTableSlot *listed)
 {
@@ -133,6 +136,7 @@ read_unit(const Judge *judge, const TupleTableSlot *listed, Unit *unit)
 	unit->started = !nulls[LISTED_VERDICT];
 }
 
+/* The reason under which an earlier pass started to remove this partition. */
 static Reason
 started_reason(const TupleTableSlot *listed)
 {
@@ -166,6 +170,7 @@ expired_by(const Judge *judge, const Unit *unit, int flags)
 	return dataset->all_expired ? REASON_NOT_KEPT : REASON_NOT_EXPIRED;
 }
 
+/* What keeps the unit even if it has expired, or REASON_NONE. */
 static Reason
 kept_by(const Judge *judge, const Unit *unit, int flags, bool among_newest)
 {
@@ -180,7 +185,10 @@ kept_by(const Judge *judge, const Unit *unit, int flags, bool among_newest)
 	if ((flags & FLAG_AT_TARGET) != 0)
 		return REASON_ARCHIVED;
 
-	/* Rows written since it was started do not go in the pass that ends the old verdict. */
+	/*
+	 * A half-deleted partition that has been written to stays for this pass.  The next decides
+	 * again.
+	 */
 	return (flags & FLAG_REWRITTEN) != 0 ? REASON_REFUSED : REASON_NONE;
 }
 
@@ -190,7 +198,10 @@ is_undated(const Judge *judge, const TupleTableSlot *listed)
 	return judge->rule->has_time && listed->tts_isnull[LISTED_TIME];
 }
 
-/* Where only age counts, infinity is simply a time that has not expired. */
+/*
+ * Is the unit dated beyond the horizon?  Where only age counts, infinity is not: there it is simply
+ * a time that has not expired.
+ */
 static bool
 is_far_future(const Judge *judge, const TupleTableSlot *listed)
 {
@@ -200,7 +211,7 @@ is_far_future(const Judge *judge, const TupleTableSlot *listed)
 		   (time != DT_NOEND || judge->ranks || judge->export_only || judge->dataset.all_expired);
 }
 
-/* Is it being finished under the verdict of an earlier pass? */
+/* Is this a partition that an earlier pass has started, and that nobody has written to since? */
 static bool
 is_continued(const Judge *judge, const TupleTableSlot *listed)
 {
@@ -209,8 +220,8 @@ is_continued(const Judge *judge, const TupleTableSlot *listed)
 }
 
 /*
- * REASON_UNDATED or REASON_FUTURE if its time keeps the unit, or else REASON_NONE.  expire_if needs
- * no time; but under keep_last, a unit without a sound one may well be the newest.
+ * REASON_UNDATED or REASON_FUTURE if the unit's time keeps it, or else REASON_NONE.  A unit that
+ * meets expire_if needs no valid time, except under keep_last, where it may well be the newest.
  */
 static Reason
 kept_by_time(const Judge *judge, const TupleTableSlot *listed, int flags)
@@ -226,7 +237,10 @@ kept_by_time(const Judge *judge, const TupleTableSlot *listed, int flags)
 	return REASON_NONE;
 }
 
-/* A verdict of an earlier pass stands, except one by a condition that is no longer true. */
+/*
+ * What expires the unit.  A started partition keeps the reason that an earlier pass gave it, unless
+ * that was expire_if, which must still be true.
+ */
 static Reason
 due_reason(const Judge *judge, const TupleTableSlot *listed, const Unit *unit, int flags)
 {
@@ -250,7 +264,7 @@ put(Judge *judge, Store *store, const Unit *unit, const TupleTableSlot *listed)
 	}
 }
 
-/* Units that no later step needs are only counted. */
+/* Does a later step need this unit in the plan's store?  The others are only counted. */
 static bool
 is_needed(const Judge *judge, const Unit *unit)
 {
@@ -326,6 +340,7 @@ decide(Judge *judge, const TupleTableSlot *listed, bool among_newest, bool newes
 		tally_add(&judge->plan->passed_over[unit.reason], &unit);
 }
 
+/* Record a unit that keep_last keeps, so that batches can check that it still exists. */
 static void
 add_keeper(Judge *judge, const TupleTableSlot *listed, int64 count)
 {
@@ -339,7 +354,8 @@ add_keeper(Judge *judge, const TupleTableSlot *listed, int64 count)
 }
 
 /*
- * Without a key, rows that tie with the oldest of the newest N stay with it.  Where do they start?
+ * The place of the first waiting row that ties with the one at "place".  Without a primary key,
+ * rows that tie cannot be told apart, and stay together.
  */
 static int64
 first_tied(Judge *judge, int64 place)
@@ -363,7 +379,10 @@ first_tied(Judge *judge, int64 place)
 	return first;
 }
 
-/* How many of the listed units keep_last keeps.  One stays in any case, to be their keeper. */
+/*
+ * How many of the dataset's listed units keep_last keeps.  Newer rows outside the slice take places
+ * too, but one listed unit always stays, so that batches have a keeper to check.
+ */
 static int64
 places_kept(const Judge *judge)
 {
@@ -425,7 +444,7 @@ judge_listed(TupleTableSlot *listed, void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-/* "overrides" is the result of overrides_resolve(), or NULL. */
+/* Prepare to judge a listing into "plan".  "overrides" is from overrides_resolve(), or NULL. */
 Judge *
 judge_create(const Rule *rule, const Leaves *leaves, PassPlan *plan, Store *overrides)
 {
