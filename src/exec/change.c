@@ -18,8 +18,8 @@
 #include "utils/snapmgr.h"
 
 /*
- * Where triggers, rules or the server's cascades act, RETURNING does not show all that goes.  The
- * caller then locks every row beforehand, and passes it to change_list_rows().
+ * Must the caller lock every row beforehand, and pass it to change_list_rows()?  It must where
+ * triggers, rules or the server's cascades act, since RETURNING does not show all that they take.
  */
 bool
 change_lists_rows_first(const Graph *graph)
@@ -93,7 +93,10 @@ removed_list(const Change *change, const Table *table, const char *unit, const c
 	return strings_join(items, ", ");
 }
 
-/* These rows, which the caller has locked, are about to go. */
+/*
+ * Read these rows for the keys and sinks that need them, before they go.  The caller has locked
+ * them.
+ */
 void
 change_list_rows(Change *change, const Table *table, Statement *statement, const RowsSql *rows)
 {
@@ -184,7 +187,7 @@ follow_cascades(Change *change, int number)
 	return true;
 }
 
-/* Do the step for each key that needs it, and whose parents have lost rows. */
+/* Call "follow" for each key that needs this step, and whose parents have lost rows. */
 static void
 follow_keys(const Change *change, KeyStep step, void (*follow)(const Link *, Store *))
 {
@@ -241,7 +244,7 @@ feed_whole_change(const Change *change)
 	}
 }
 
-/* Ends what AfterTriggerBeginQuery() began. */
+/* Fire the AFTER triggers that have been queued since AfterTriggerBeginQuery(). */
 void
 change_fire_triggers(void)
 {

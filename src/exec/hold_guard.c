@@ -54,7 +54,7 @@ refuse(Oid relid, int64 hold)
 			err_generic_string(PG_DIAG_CONSTRAINT_NAME, cause_of_hold(hold)));
 }
 
-/* Is it that error, or the one that an enforced hold raises first? */
+/* Is this the error that refuse() raises, or the one that an enforced hold raises before it? */
 bool
 error_is_held_row(const ErrorData *error)
 {
@@ -74,7 +74,7 @@ lock_and_read_holds(Oid relid)
 	return holds_of(relid);
 }
 
-/* In the running attempt, the pass is about to drop this table and its partitions. */
+/* Allow the running attempt to drop this table and its partitions, which the pass has judged. */
 void
 hold_guard_allow_drop(Oid relid)
 {
@@ -82,7 +82,10 @@ hold_guard_allow_drop(Oid relid)
 	guard->dropped = list_concat(guard->dropped, relation_family(relid));
 }
 
-/* After TRUNCATE or DROP the rows cannot be read again, so any hold on the table forbids those. */
+/*
+ * The object_access_hook: refuse a TRUNCATE or DROP of a table that has any hold.  After those, its
+ * rows could not be read again to check them.
+ */
 static void
 note_object(ObjectAccessType access, Oid class, Oid object, int part, void *arg)
 {
@@ -141,7 +144,10 @@ check_rows_remain(Oid relid, Store *rows)
 	}
 }
 
-/* As the table's owner, who approved the conditions.  One that fails holds the whole table. */
+/*
+ * Fail if a row that was held before command "start" has been changed since.  This runs as the
+ * table's owner, who approved the conditions.  A condition that fails holds the whole table.
+ */
 static void
 check_table(Oid relid, const List *holds, CommandId start)
 {
@@ -195,7 +201,7 @@ hold_guard_run(AttemptBody body, void *arg)
 	return own;
 }
 
-/* Raise ERRCODE_HELD_ROW if that has changed a held row. */
+/* Raise ERRCODE_HELD_ROW if the body of hold_guard_run() has changed a held row. */
 void
 hold_guard_check(const HoldGuard *own)
 {

@@ -25,15 +25,17 @@
 #include "plan/related_rows.h"
 #include "plan/skipscan.h"
 
-/* A KeyStep, or several. */
+/* What the pass does for this key: a KeyStep, or several. */
 int
 key_sets_step(const Rule *rule, const Link *key)
 {
 	if (!key->as_set)
 		return KEY_BY_SERVER;
 
-	/* A related row that is new to the batch may go unjudged, unless it could be held or keep its
-	 * unit. */
+	/*
+	 * The key's child is a related table, whose known rows have gone already.  A child that was
+	 * added since is deleted without being judged, unless it could be held or keep its unit.
+	 */
 	if (key->declared)
 		return key->child->held == NULL && !rule->reads_other_rows && !rule->graph->side_effects &&
 					   !rule->graph->cascades_by_server
@@ -63,7 +65,10 @@ key_sets_read(const Graph *graph, const Table *parent)
 	return false;
 }
 
-/* A leaf has a copy of its parent's constraint. */
+/*
+ * Does the pass do this constraint's work for this heap?  A leaf has a copy of its parent's
+ * constraint, so the parent's is tried too.
+ */
 static bool
 is_followed(const Graph *graph, Oid constraint, Oid heap)
 {
@@ -86,8 +91,10 @@ is_followed(const Graph *graph, Oid constraint, Oid heap)
 	return OidIsValid(parent) && is_followed(graph, parent, heap);
 }
 
-/* For Statement.started.  Each result relation has its own copy of the triggers, so no other
- * statement is affected. */
+/*
+ * Switch off the triggers of the keys that the pass follows as sets; for Statement.started.  Each
+ * result relation has its own copy of the triggers, so no other statement is affected.
+ */
 void
 key_sets_disable_triggers(EState *executor, void *graph)
 {
@@ -119,9 +126,12 @@ key_sets_disable_triggers(EState *executor, void *graph)
 }
 
 /*
+ * Run a statement over the key's child under a new snapshot, and return its count of rows.  If
+ * "result" is given, it gets those rows.
+ *
  * Like the server's own query, it runs as the child's owner, unless the child is declared as
- * related. The planner knows nothing of the parents' values, and would read an indexed child in
- * every batch.
+ * related.  An index on the key is forced, since the planner knows nothing of the parents' values
+ * and would read the whole child in every batch.
  */
 int64
 key_sets_run(const Link *key, Statement *statement, const char *sql, Store **result)
@@ -145,7 +155,10 @@ key_sets_run(const Link *key, Statement *statement, const char *sql, Store **res
 	return count;
 }
 
-/* Delete the children "t" of the rows "p".  With "returning", "removed" gets that of each. */
+/*
+ * Delete the children "t" of the rows "p".  If "returning" is given, "removed" gets that list for
+ * each.
+ */
 int64
 key_sets_delete(const Link *key, Statement *statement, Store *parents, const char *returning,
 				Store **removed)

@@ -48,7 +48,10 @@ typedef struct LeafGroup
 	bool removed;
 } LeafGroup;
 
-/* Add the next leaves, up to one that does not simply go.  That will have a turn of its own. */
+/*
+ * Judge the next leaves one by one, and add them to the group.  It stops at the first that is
+ * locked or does not go, which is later tried by itself.
+ */
 static void
 add_followers(LeafGroup *group, TimestampTz started)
 {
@@ -156,7 +159,7 @@ remove_group(void *arg)
 	group->removed = true;
 }
 
-/* The view _retention.pass_trouble looks for these words. */
+/* Note why a leaf stays.  The view _retention.pass_trouble looks for these words. */
 static void
 note_not_detached(Work *work, Oid relid, const char *cause)
 {
@@ -193,7 +196,10 @@ leaves_note_stuck(Work *work, const Leaves *leaves)
 		(void) attempt_yielding(note_if_expired, &(StuckSearch){work, lfirst(cell)});
 }
 
-/* What becomes of a leaf that was not removed. */
+/*
+ * Decide what becomes of a leaf that was not removed, and note why.  "error" may be NULL; one that
+ * is no reason to skip a leaf is raised again.
+ */
 static LeafOutcome
 excuse(Work *work, const LeafGroup *group, ErrorData *error)
 {
@@ -269,7 +275,10 @@ keep_refused(Work *work, const Removal *removal, Leaves *leaves)
 	}
 }
 
-/* Batches would otherwise look for each of these partitions in every leaf that is left. */
+/*
+ * Tell the plan which partitions have gone with their leaves.  Batches would otherwise look for
+ * each of them in every leaf that is left.
+ */
 static void
 note_gone(PassPlan *plan, const Bitmapset *units)
 {

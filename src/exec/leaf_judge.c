@@ -31,7 +31,10 @@
 #define AUDIT_BYTES (1024 * 1024) /* of entries that are written at once */
 #define UNITS_PER_LEAF (INT64CONST(1) << 40)
 
-/* Lock it against writers.  False unless it has the place and bound that it was chosen for. */
+/*
+ * Lock the leaf against writers.  False unless it still has the parent and bound that it was chosen
+ * for.
+ */
 bool
 leaf_lock(Removal *removal)
 {
@@ -53,7 +56,9 @@ leaf_lock(Removal *removal)
 	return true;
 }
 
-/* Each detached leaf has audit rows of its own, which name it. */
+/*
+ * Enter rows of the leaf in the ledger.  A detached leaf gets audit rows of its own, which name it.
+ */
 static void
 record(const Removal *removal, LedgerEntry *entry)
 {
@@ -77,7 +82,10 @@ record_rows(const Removal *removal, Reason reason)
 								   .reason = reason});
 }
 
-/* A plain scan beats the executor, unless the table is so large that an index or workers pay. */
+/*
+ * Count the leaf's rows.  A plain scan beats the executor, unless the table is so large that an
+ * index or parallel workers pay.
+ */
 static int64
 count_rows_of(Oid relid)
 {
@@ -101,7 +109,10 @@ count_rows_of(Oid relid)
 	return count;
 }
 
-/* The bounds of a date or timestamp prove the age of every row, if no placeholder is within. */
+/*
+ * Judge and count a leaf without a plan.  True if all its rows go.  The bounds of a date or
+ * timestamp prove the age of every row, if no placeholder lies within them.
+ */
 static bool
 judge_by_itself(Removal *removal)
 {
@@ -204,7 +215,10 @@ record_partitions(Removal *removal, Store *units)
 	store_close(keyed);
 }
 
-/* Is each of its rows, which are counted, of a unit that the plan takes, and that may still go? */
+/*
+ * Judge a leaf whose rows are counted.  True if each row belongs to a unit that the plan takes, and
+ * that may still go.
+ */
 static bool
 judge_by_plan(Removal *removal)
 {
@@ -232,8 +246,8 @@ judge_by_plan(Removal *removal)
 }
 
 /*
- * A hold without a condition is on the table itself, so it keeps even a leaf that has no rows.  So
- * does an enforced one on the leaf.
+ * Does a hold keep the leaf even if it has no rows?  One without a condition does, since it is on
+ * the table itself.  So does an enforced one on the leaf.
  */
 static bool
 is_held_whole(Oid relid)

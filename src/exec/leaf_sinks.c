@@ -26,8 +26,9 @@ versions_checksum(const Rule *rule, const char *leaf)
 }
 
 /*
- * The caller has locked the leaf against writers.  False if a sink has written to it: those rows
- * would go unseen, so the caller must undo this and take the leaf's rows one by one.
+ * Give the leaf's rows to the sinks.  The caller has locked it against writers.  False if a sink
+ * has written to it: those rows would go unseen, so the caller must undo this and take the rows one
+ * by one.
  */
 bool
 leaf_sinks_feed(const Rule *rule, const char *leaf, int64 rows)

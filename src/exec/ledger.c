@@ -50,7 +50,10 @@ ledger_write(Ledger *ledger)
 	ledger->unwritten = ledger->ended_runs = NIL;
 }
 
-/* A rehearsal records its rows too, and must meet the same holds. */
+/*
+ * Run the attempt's body, and audit what it has recorded if it is to be kept.  Holds are also
+ * checked for a rehearsal, which records rows but is not kept.
+ */
 static void
 run_and_write(void *arg)
 {
@@ -112,7 +115,10 @@ ledger_step(Ledger *ledger, AttemptBody body, void *arg)
 	return run_attempt(&(Attempt){ledger, body, arg, &(bool){true}, false});
 }
 
-/* Cascaded rows get an audit row apart from the related ones, under a negative unit. */
+/*
+ * Turn a ledger entry into an audit entry.  Cascaded rows get a negative unit, which keeps their
+ * audit row apart from that of the related ones.
+ */
 static AuditEntry *
 audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 {
@@ -135,7 +141,10 @@ audit_entry(const Ledger *ledger, const LedgerEntry *entry)
 	return audit;
 }
 
-/* The step takes something by this path.  A path calls this itself only for an empty table. */
+/*
+ * Count the current step as a batch of this path.  ledger_record() does that, so a path calls this
+ * itself only where it may have no rows to record.
+ */
 void
 ledger_count_batch(Ledger *ledger, ExecPath path)
 {
@@ -169,7 +178,10 @@ ledger_record(Ledger *ledger, const LedgerEntry *entry)
 		ledger->ended_runs = lappend(ledger->ended_runs, psprintf(INT64_FORMAT, entry->ended_run));
 }
 
-/* Changing these rows took since then, whether or not the change is kept. */
+/*
+ * Note for the pace that changing "rows" rows took from "since" until now, whether or not it is
+ * kept.
+ */
 void
 ledger_spend(Ledger *ledger, TimestampTz since, int64 rows)
 {
@@ -177,7 +189,7 @@ ledger_spend(Ledger *ledger, TimestampTz since, int64 rows)
 	ledger->spent_microseconds = GetCurrentTimestamp() - since;
 }
 
-/* What a pass would take. */
+/* Set a dry run's counts to what a pass would take. */
 void
 ledger_predict(Ledger *ledger, int64 partitions, int64 rows, int64 related)
 {
@@ -193,7 +205,7 @@ ledger_rows_allowed(const Ledger *ledger)
 										 : ledger->row_limit - ledger->record->counts.rows;
 }
 
-/* row_limit leaves units that are due. */
+/* End the pass as "more", because row_limit leaves units that are due. */
 void
 ledger_reach_limit(Ledger *ledger)
 {
@@ -209,7 +221,10 @@ ledger_overdue_since(Ledger *ledger, TimestampTz since)
 		record->overdue_since = since;
 }
 
-/* These units were due, and are left.  One that no age expired has been due since this pass. */
+/*
+ * Note how overdue these units are, which were due and are left.  Units that did not expire by
+ * their age count as due since this pass's as_of.
+ */
 void
 ledger_overdue(Ledger *ledger, const Rule *rule, const Tally *tally)
 {
@@ -260,7 +275,7 @@ ledger_skip(Ledger *ledger, const Rule *rule, Reason reason, const Tally *tally)
 		ledger_overdue(ledger, rule, tally);
 }
 
-/* For a new plan, which finds again all that stays. */
+/* Forget the skipped rows and their causes, before a new plan counts them again. */
 void
 ledger_forget_skips(Ledger *ledger)
 {
@@ -307,7 +322,7 @@ ledger_note(Ledger *ledger, const char *note)
 	add_once(ledger, &ledger->notes, note, MAX_NOTES);
 }
 
-/* The pass will end as "more". */
+/* Make the pass end as "more", and note why. */
 void
 ledger_give_way(Ledger *ledger, const char *why)
 {

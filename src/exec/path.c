@@ -11,6 +11,7 @@
 #include "exec/path.h"
 #include "exec/sweep_floor.h"
 
+/* Why the policy's action or options rule out a sweep, or NULL. */
 static const char *
 policy_obstacle(const Rule *rule)
 {
@@ -40,7 +41,10 @@ reads_whole_row(const Expression *expression)
 	return expression != NULL && expression->whole_row;
 }
 
-/* A sweep judges and deletes in one statement, which names the heap and not its parent. */
+/*
+ * Why the rule's expressions rule out a sweep, or NULL.  A sweep judges and deletes in one
+ * statement, which names the heap and not its parent.
+ */
 static const char *
 expression_obstacle(const Rule *rule)
 {
@@ -68,7 +72,10 @@ key_deletes_from(const Rule *rule, const Table *table)
 	return false;
 }
 
-/* A sweep looks at no other table beforehand, so keys that are followed as sets must do it all. */
+/*
+ * Why the other tables rule out a sweep, or NULL.  A sweep looks at none of them beforehand, so
+ * keys that are followed as sets must do all the work.
+ */
 static const char *
 graph_obstacle(const Rule *rule)
 {
@@ -140,8 +147,10 @@ note_keys(Work *work)
 						   psprintf("keys by the server, because %s", graph->keys_obstacle));
 }
 
-/* The path for the rows that do not go with a whole leaf.  Notes it in the pass's method, and why
- * it is no faster one. */
+/*
+ * Choose the path for the rows that do not go with a whole leaf.  The pass's method gets its name,
+ * and the reason why no faster one is used.
+ */
 ExecPath
 path_choose(Work *work, const Leaves *leaves)
 {

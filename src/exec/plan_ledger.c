@@ -61,7 +61,7 @@ plan_ledger_stop(Work *work, const PassPlan *plan)
 	ledger_overdue(work->ledger, work->rule, &due);
 }
 
-/* Take out what row_limit does not reach. */
+/* Take the units that row_limit does not reach out of the plan, and note that they are left. */
 void
 plan_ledger_limit(Work *work, PassPlan *plan)
 {

@@ -40,8 +40,9 @@ poll_once(Work *work)
 }
 
 /*
- * The watch knows nothing of what committed between a snapshot and its own start, so the first
- * answer is otherwise asked for twice.  The caller takes a new snapshot before recheck_begin().
+ * Start watching the WAL ahead of the first look.  The watch knows nothing of what committed
+ * between a snapshot and its own start, so that look would otherwise have to be repeated.  The
+ * caller takes a new snapshot before recheck_begin().
  */
 void
 recheck_start_watch(Work *work)
@@ -51,8 +52,8 @@ recheck_start_watch(Work *work)
 }
 
 /*
- * False if the last answer still holds.  Otherwise the caller looks again, under the step's
- * snapshot, and calls recheck_end().  The answer may depend only on the rows of the policy's table.
+ * Must the question be asked again?  If so, the caller looks under the step's snapshot, and then
+ * calls recheck_end().  The answer may depend only on the rows of the policy's table.
  */
 bool
 recheck_begin(Work *work, Recheck *recheck, bool inserts_matter)

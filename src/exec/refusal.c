@@ -24,7 +24,10 @@ is_remote(const ErrorData *error)
 	return error->funcname != NULL && strncmp(error->funcname, "pgfdw_", strlen("pgfdw_")) == 0;
 }
 
-/* Another server tells where an error arose only in the first line of its context. */
+/*
+ * Did a RAISE of PL/pgSQL make this error?  Another server tells that only in the context's first
+ * line.
+ */
 static bool
 comes_from_raise(const ErrorData *error)
 {
@@ -36,7 +39,10 @@ comes_from_raise(const ErrorData *error)
 	return strstr(line, "PL/pgSQL") != NULL && strstr(line, "RAISE") != NULL;
 }
 
-/* A remote error always has a context, which ends with the statement that was sent. */
+/*
+ * Did the error arise inside a trigger or function?  A remote error always has a context, which
+ * ends with the statement that was sent, so there the context must name PL/pgSQL.
+ */
 static bool
 arose_in_routine(const Rule *rule, const ErrorData *error)
 {
@@ -44,7 +50,10 @@ arose_in_routine(const Rule *rule, const ErrorData *error)
 													   : rule->graph->side_effects);
 }
 
-/* RAISE may give any code.  The classes below are those of routines, and of bad values in one. */
+/*
+ * Is this a trigger's refusal?  A RAISE is one whatever its code.  Other errors are if their class
+ * is one of routines, or is one of bad values and they arose in a routine.
+ */
 static bool
 is_triggers_exception(const Rule *rule, const ErrorData *error)
 {
@@ -67,7 +76,10 @@ is_triggers_exception(const Rule *rule, const ErrorData *error)
 	}
 }
 
-/* Why an error from changing rows keeps them.  Raises an error that any rows would meet. */
+/*
+ * The reason for which this error from changing rows keeps them.  An error that is not about these
+ * particular rows is raised again.
+ */
 Reason
 refusal_reason(const Rule *rule, ErrorData *error)
 {
@@ -118,7 +130,10 @@ keep_text(const Ledger *ledger, const char *text)
 	return text != NULL ? MemoryContextStrdup(ledger->context, text) : NULL;
 }
 
-/* The first is kept for refusal_check_pass().  Too many in a row fail the pass at once. */
+/*
+ * Count a trigger's exception, and keep the first for refusal_check_pass().  Too many in a row fail
+ * the pass at once.
+ */
 static void
 count_exception(Ledger *ledger, ErrorData *error)
 {
@@ -184,7 +199,10 @@ refusal_of_drop(Work *work, ErrorData *error)
 	return NULL;
 }
 
-/* Rows of this table have stayed without an error. */
+/*
+ * Name the triggers, rules and disabled keys that may have kept rows of this table without an
+ * error.
+ */
 void
 refusal_record_skip(Work *work, const Table *table)
 {

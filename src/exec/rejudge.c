@@ -22,7 +22,7 @@
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"
 
-/* "t" is not before the keeper "u" in the order of rows, from the key at "place" on. */
+/* A condition that "t" does not sort before the keeper "u", by the order's keys from "place" on. */
 static char *
 not_before_sql(const Rule *rule, int place)
 {
@@ -99,6 +99,7 @@ rejudge_short_datasets(const Rule *rule, const PassPlan *plan, const char *datas
 											  strings_join(branches, " UNION ALL ")));
 }
 
+/* Has no pass removed any part of the unit yet? */
 static bool
 is_whole(const Pending *pending)
 {
@@ -170,7 +171,7 @@ is_as_old(const Unit *unit, Datum time, bool isnull)
 	return !unit->dated || (!isnull && DatumGetTimestampTz(time) <= unit->time);
 }
 
-/* Columns: tag, in scope, time, flags. */
+/* A RowCallback for rejudge_items().  Columns: tag, in scope, time, flags. */
 static void
 judge_row(TupleTableSlot *row, void *arg)
 {
@@ -271,8 +272,11 @@ rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending)
 }
 
 /*
- * A partition that is partly gone no longer has the digest of its mark.  The queue watches the rest
- * of its own rows for writes, and this that of its related rows.  Returns the other units.
+ * Mark as rewritten the half-deleted partitions whose related rows have changed.  Returns the units
+ * that are still whole.
+ *
+ * A half-deleted partition no longer has the digest of its mark, so checksums stand in for it.  The
+ * queue compares that of its own rows, and this function that of its related rows.
  */
 static List *
 check_related_rest(const Work *work, const PassPlan *plan, const List *units)
@@ -293,6 +297,7 @@ check_related_rest(const Work *work, const PassPlan *plan, const List *units)
 	return whole;
 }
 
+/* Keep the export_only units whose export mark no longer matches their rows. */
 static void
 check_exports(const Work *work, const PassPlan *plan, const List *units)
 {
@@ -356,8 +361,8 @@ check_runs(const Rule *rule, const List *units)
 }
 
 /*
- * Changes the reason of each of these due units that must stay.  Whether keep_last's units still
- * exist is a question of its own.
+ * Change the reason of each of these due units that must now stay.  Whether the units that
+ * keep_last counted still exist is left to rejudge_keepers().
  */
 void
 rejudge(const Work *work, const PassPlan *plan, const List *units)

@@ -86,7 +86,7 @@ check_rule(const Rule *rule)
 		rule->policy->action->check_pass(rule);
 }
 
-/* For a dry run or a preview. */
+/* Check the rule and make its plan, for a dry run or a preview. */
 PassPlan *
 row_engine_plan(const Rule *rule, PlanPurpose purpose, bool limited)
 {
@@ -107,7 +107,10 @@ predict(Work *work)
 												  work->ledger->row_limit != NO_LIMIT));
 }
 
-/* Start over.  What an archive has changed may be due again, so such a pass ends instead. */
+/*
+ * Drop the round's plan, and start again with a survey.  The pass ends instead after too many idle
+ * rounds, or if an archive that repeats has changed rows, which could be due again.
+ */
 static Phase
 next_round(Work *work, Round *round)
 {
@@ -155,7 +158,10 @@ try_plan(void *arg)
 							   planning->precedent);
 }
 
-/* Where a row's own age decides, a leaf that cannot be read says nothing of the other leaves. */
+/*
+ * Make a plan, leaving out the leaves that are locked if the first try meets one.  That is sound
+ * only where a row's own age decides, so that no leaf says anything about another.
+ */
 static PassPlan *
 plan_around_locks(Work *work, Planning *planning)
 {
@@ -183,7 +189,10 @@ plan_around_locks(Work *work, Planning *planning)
 	return planning->plan;
 }
 
-/* Leaves go out of the plan's order, so a limit must end at the same partition beforehand. */
+/*
+ * Make the round's plan.  Leaves are removed out of the plan's order, so with expired leaves a
+ * row_limit is applied to the plan's partitions beforehand.
+ */
 static PassPlan *
 plan_round(Work *work, const Round *round)
 {
@@ -295,7 +304,10 @@ after_sweep(Work *work, const Round *round)
 	return PHASE_PLAN;
 }
 
-/* A row that was updated after it was planned gets one more look. */
+/*
+ * Do one batch.  At the end of the plan, start another round if that would find more, or once if
+ * rows were updated after they were planned.
+ */
 static Phase
 run_batch(Work *work, Round *round)
 {
@@ -348,7 +360,9 @@ current_round(Work *work)
 	return round;
 }
 
-/* What a slice found referenced, another may have freed. */
+/*
+ * Start the round of the next slice.  Rows that one slice found referenced, another may have freed.
+ */
 static Phase
 next_slice(Work *work, Round *round)
 {
@@ -380,7 +394,10 @@ merge_audit(void *record)
 	audit_merge(record);
 }
 
-/* Without the space for that, a partition that took several rounds keeps an entry for each. */
+/*
+ * Merge the audit entries of partitions that took several rounds.  If temporary space is too short
+ * for that, they keep one entry for each round.
+ */
 static void
 tidy_audit(const Work *work, const Round *round)
 {

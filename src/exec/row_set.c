@@ -60,7 +60,7 @@ compare_rows(const void *left, const void *right)
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-/* By heap, and by place in it. */
+/* Sort the rows by heap, and by their place in it. */
 void
 row_set_sort(RowSet *set)
 {
@@ -95,7 +95,8 @@ retention_picked(PG_FUNCTION_ARGS)
 }
 
 /*
- * Give the rule if its expressions will be in the statement: their subqueries must not be forced.
+ * A statement that finds its rows by ctid.  Give the rule if its expressions will be in the
+ * statement: a scan by ctid is then not forced if they have subqueries.
  */
 Statement *
 row_set_statement(const Rule *rule)

@@ -58,7 +58,10 @@ row_set_follow_updates(RowSet *set)
 	return moved;
 }
 
-/* Those of the versions that a statement would see now, or else those that it would not. */
+/*
+ * The rows of the set that a new statement would see; or without "visible", those that it would
+ * not.
+ */
 RowSet
 row_set_filter(RowSet *set, bool visible)
 {

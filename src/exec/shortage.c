@@ -34,7 +34,10 @@ struct Shortage
 	TimestampTz overdue_since;
 };
 
-/* Not a table or the WAL that cannot grow, which no smaller plan would help. */
+/*
+ * Did temporary space run out?  A table or the WAL that cannot grow does not count, since no
+ * smaller plan would help.
+ */
 bool
 shortage_is_cause(const ErrorData *error)
 {
@@ -57,8 +60,10 @@ start_tour(const Work *work, Shortage *shortage)
 						   .overdue_since = NO_TIME};
 }
 
-/* A step has failed with this error.  "shortage" is NULL the first time.  NULL if the pass must
- * fail. */
+/*
+ * Note that a step has failed for lack of space.  "shortage" is NULL the first time.  Returns the
+ * state to go on with, or NULL if the pass must fail.
+ */
 Shortage *
 shortage_note(Work *work, Shortage *shortage, const ErrorData *error)
 {
@@ -81,7 +86,10 @@ give_up(Work *work, Shortage *shortage)
 	return false;
 }
 
-/* False if the pass ends here. */
+/*
+ * Move to the next slice, or start another tour if this one took rows.  False if the pass ends
+ * here.
+ */
 static bool
 take_next(Work *work, Shortage *shortage)
 {
@@ -120,7 +128,7 @@ shortage_choose_slice(Work *work, Shortage *shortage)
 {
 	if (shortage->failures == 0)
 		return true;
-	/* A second failure in a row is that of this very search. */
+	/* After a second failure in a row, it was the search for a smaller slice that failed. */
 	if (shortage->failures > 1 ||
 		(shortage->waiting == NIL &&
 		 !slices_are_possible(work->rule, work->ledger->record->counts.batches > 0)))
@@ -145,7 +153,7 @@ shortage_rule(const Work *work, const Shortage *shortage)
 	return shortage != NULL ? slice_rule(work->rule, &shortage->slice) : work->rule;
 }
 
-/* A new plan replaces what the ledger knows of skips, but it says nothing of earlier slices. */
+/* Add the skips of the finished slices back to the ledger, where a new plan has replaced them. */
 void
 shortage_recall_skips(Work *work, const Shortage *shortage)
 {

@@ -54,8 +54,10 @@
 /* Starting a process pays if this many batches are expected, or have been needed so far. */
 #define BATCHES_WORTH_HELP 6
 
-/* With keys that take other rows along, it starts with this many parents, and leaves room for more
- * children than the last had. */
+/*
+ * Where keys take other rows along, the first batch has FIRST_PARENTS rows.  Later ones allow for
+ * FAN_OUT_MARGIN times as many children a row as the last batch had.
+ */
 #define FIRST_PARENTS 4
 #define FAN_OUT_MARGIN 1.2
 
@@ -137,7 +139,7 @@ count_both(void *arg)
 		count_held(sweep->work, sweep->cutoff);
 }
 
-/* The sweep's condition passes over undated and held rows without a word. */
+/* Count the undated and held rows, which the sweep's DELETE passes over without counting them. */
 static void
 count_skipped(Sweep *sweep)
 {
@@ -175,7 +177,10 @@ sweep_join(Work *work)
 	return sweep;
 }
 
-/* Counts the rows that it will skip.  Call it in a context that lasts as long as the sweep. */
+/*
+ * Begin a sweep, and count the rows that it will skip.  Call it in a memory context that lasts as
+ * long as the sweep.
+ */
 Sweep *
 sweep_open(Work *work, const Leaves *leaves)
 {
@@ -261,7 +266,10 @@ probe_index(const Sweep *sweep, const char *from)
 			   : NULL;
 }
 
-/* The cursor that reads the heap as the planner would.  For any other way, a plan is better. */
+/*
+ * Choose the cursor that reads the heap as the planner would: the time's index, or the blocks.
+ * SCAN_NONE if the planner has a better way, so that the heap is left to a plan.
+ */
 static ScanKind
 choose_cursor(Sweep *sweep, BlockNumber blocks)
 {
@@ -424,7 +432,10 @@ pass_blocks(Sweep *sweep, const Window *window)
 						   Max(ItemPointerGetBlockNumber(&sweep->from_tid) - start, 1);
 }
 
-/* The heap's name could pass to another table, if its schema is renamed. */
+/*
+ * Fail unless the DELETE is on the heap that was locked.  Its name could pass to another table, if
+ * its schema is renamed.
+ */
 static void
 check_target(PlannedStmt *plan)
 {
@@ -551,7 +562,8 @@ enter_heap(Sweep *sweep)
 }
 
 /*
- * Another session has other settings, so it could judge by a condition that reads them differently.
+ * Does the expression have the same value in every session?  A helper has other settings than the
+ * leader, and must not judge rows differently.
  */
 static bool
 is_same_anywhere(const Expression *expression)
@@ -658,7 +670,10 @@ sweep_left_rows(const Sweep *sweep)
 	return sweep->left_rows || sweep->work->sharing.help_failed;
 }
 
-/* Find the oldest row that should go; without an index, the oldest among the first that are met. */
+/*
+ * Note how overdue the oldest row is that should go.  Without an index, it takes the oldest among
+ * the first rows that it finds.  "sweep" may be NULL.
+ */
 void
 sweep_note_overdue(Work *work, const Sweep *sweep)
 {

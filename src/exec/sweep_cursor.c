@@ -39,7 +39,9 @@ sweep_cursor_set(SweepCursor *cursor, const SweepPosition *position)
 	SpinLockRelease(&cursor->mutex);
 }
 
-/* "next" is a changed copy of what sweep_cursor_read() gave.  False if the cursor has moved since.
+/*
+ * Claim a range by moving the cursor to "next", a changed copy of what sweep_cursor_read() gave.
+ * False if another process has moved it since.
  */
 bool
 sweep_cursor_advance(SweepCursor *cursor, const SweepPosition *next)

@@ -22,7 +22,10 @@
 /* Counting this many rows again takes longer than watching the WAL. */
 #define COSTLY_ROWS 50000
 
-/* Only an instant has a microsecond before it that divides the rows as their order does. */
+/*
+ * Can this rule's keep_last be turned into a cutoff?  The time must be an indexed timestamptz: the
+ * cutoff is one microsecond before the oldest kept row, which is exact only for an instant.
+ */
 bool
 sweep_floor_suits(const Rule *rule)
 {
@@ -93,7 +96,10 @@ recheck_floor(Work *work, SweepFloor *floor)
 	recheck_end(&floor->recheck);
 }
 
-/* Call it once in a step that deletes nothing, and then before each batch. */
+/*
+ * The cutoff for the next batch, or NO_TIME if no row may go.  Call it once in a step that deletes
+ * nothing, and then before each batch.
+ */
 TimestampTz
 sweep_floor_cutoff(Work *work, SweepFloor *floor)
 {

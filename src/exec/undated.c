@@ -17,7 +17,10 @@ typedef struct Explanation
 	const PassPlan *plan;
 } Explanation;
 
-/* The ledger has counted undated rows.  "dated" if some row is known to have a time. */
+/*
+ * Say in the ledger why the rows that it has counted are undated, or that they are ordinary.
+ * "dated" says that some row is known to have a time.
+ */
 static void
 explain(Work *work, const TimeCensus *census, bool dated)
 {
@@ -34,7 +37,7 @@ explain(Work *work, const TimeCensus *census, bool dated)
 		ledger_name_cause(ledger, REASON_UNDATED, "no row has a time");
 }
 
-/* For a path without a plan. */
+/* Count and explain the undated and far-future rows, for a path that has no plan. */
 void
 undated_count(Work *work)
 {
@@ -58,7 +61,10 @@ explain_plan(void *arg)
 	explain(explanation->work, &census, dated);
 }
 
-/* For a plan whose skips the ledger has counted.  A leaf that is locked leaves them unexplained. */
+/*
+ * Explain a plan's undated rows, which the ledger has counted.  If a leaf is locked, this does
+ * nothing.
+ */
 void
 undated_explain(Work *work, const PassPlan *plan)
 {

@@ -61,14 +61,17 @@ add_column(Chunk *chunk, const Column *column, char role)
 	chunk->roles = psprintf("%s%c", sql_or_else(chunk->roles, ""), role);
 }
 
-/* A computed one is stored without a name, and so read back as one that has been dropped. */
+/*
+ * The columns that the store keeps of a table: its own, then the computed values of its joins.  The
+ * latter are stored without a name, so a restore treats them as dropped columns.
+ */
 static List *
 stored_columns(const Table *table)
 {
 	return list_concat(columns_of(table->relid), table->computed);
 }
 
-/* "columns" are the chunk's. */
+/* Describe the link in the chunk, by the places of its columns.  "columns" are the chunk's. */
 static void
 add_link(Chunk *chunk, const List *columns, const Link *link)
 {
@@ -213,7 +216,10 @@ reference_role(const Link *key, const List *unique, const Column *column)
 	return columns_position(key->child_columns, column->name) >= 0 ? ROLE_VALUE : 0;
 }
 
-/* Returns what to select of a referencing row "t". */
+/*
+ * Describe a chunk for the references that the key will replace.  Returns what to select of a
+ * referencing row "t".
+ */
 static char *
 describe_references(Chunk *chunk, const Link *key)
 {
@@ -248,8 +254,10 @@ describe_references(Chunk *chunk, const Link *key)
 }
 
 /*
- * The key has not acted yet, be it left to the server or not.  The parents are deleted or locked,
- * so no child can be added, and the lock keeps these as they are until it does.
+ * Store the references that a SET NULL or SET DEFAULT is about to replace.
+ *
+ * The key has not acted yet, whether or not it is left to the server.  The parents are deleted or
+ * locked, so no child can be added, and the row locks keep the children as they are until it acts.
  */
 static void
 keep_references(Chunk chunk, const Link *key, Store *parents)
@@ -267,7 +275,10 @@ keep_references(Chunk chunk, const Link *key, Store *parents)
 	store_close(rows);
 }
 
-/* Call it when all of the batch's rows are known, and before any key sets a column. */
+/*
+ * Store all that a batch removes.  Call it when its rows are known, and before any key sets a
+ * column.
+ */
 static void
 undo_keep_change(const Change *change)
 {
@@ -295,7 +306,10 @@ undo_keep_change(const Change *change)
 	}
 }
 
-/* "rows" is what follows FROM. */
+/*
+ * Store some rows of a leaf; "rows" is what follows FROM.  With "even_none", an empty chunk is
+ * written too.
+ */
 static void
 keep_leaf_rows(const Rule *rule, List *leaves, const char *rows, bool even_none)
 {
@@ -322,7 +336,10 @@ keep_leaf_rows(const Rule *rule, List *leaves, const char *rows, bool even_none)
 	MemoryContextDelete(scratch);
 }
 
-/* The caller has locked the leaf against writers, then taken a snapshot, and will drop it. */
+/*
+ * Store a whole leaf.  The caller has locked it against writers, then taken a snapshot, and will
+ * drop it.
+ */
 static void
 undo_keep_leaf(const Rule *rule, Oid leaf)
 {

@@ -21,7 +21,7 @@ work_is_quiet(const Work *work, uint64 stamp)
 		   !rule->graph->loops && !rule->foreign;
 }
 
-/* The pass leaves this locked heap to the next. */
+/* Leave this locked heap to the next pass. */
 void
 work_give_up_heap(Work *work, Oid heap)
 {
@@ -38,7 +38,10 @@ wait_for_heap(void *heap)
 	relation_lock_yielding(*(Oid *) heap, RowExclusiveLock);
 }
 
-/* Lock a leaf before any row is locked, since a batch then waits for nothing.  Tries each once. */
+/*
+ * Lock a heap for writing; false if it stays locked by another.  Call it before any row is locked,
+ * since a batch then waits for nothing.  The pass waits for each heap only once.
+ */
 bool
 work_lock_heap(Work *work, Oid heap)
 {
@@ -50,7 +53,10 @@ work_lock_heap(Work *work, Oid heap)
 	return false;
 }
 
-/* Call it once the held rows have been counted. */
+/*
+ * Note the holds that cover their whole table because their conditions were set aside.  Call it
+ * once the held rows have been counted.
+ */
 void
 work_note_widened_holds(const Work *work)
 {

@@ -35,7 +35,10 @@ typedef struct WriteWatch
 static WriteWatch *watch = NULL;
 static ExecutorEnd_hook_type previous_end_hook = NULL;
 
-/* Not so for a view, a temporary table, one of this extension, or one that has been dropped. */
+/*
+ * Is this a table that a hold could be on?  A view, a temporary table, a table of this extension
+ * and one that has been dropped are not.
+ */
 bool
 relation_has_users_rows(Oid relid)
 {
@@ -81,7 +84,10 @@ may_delete(const ModifyTable *change)
 	return change->operation == CMD_DELETE;
 }
 
-/* Inside a trigger, only a foreign key's query leaves its AFTER triggers to the outer statement. */
+/*
+ * Is this the query of a foreign key's action?  Inside a trigger, only those leave their AFTER
+ * triggers to the outer statement.
+ */
 static bool
 is_keys_query(const QueryDesc *query)
 {
@@ -166,7 +172,10 @@ write_watch_install(void)
 	ExecutorEnd_hook = end_statement;
 }
 
-/* Run "body".  Returns the OIDs of the tables whose rows such code may have updated or deleted. */
+/*
+ * Run "body".  Returns the OIDs of the tables whose rows were updated or deleted, or may have been,
+ * by statements that the pass did not generate.
+ */
 List *
 write_watch_run(AttemptBody body, void *arg)
 {

@@ -38,7 +38,7 @@ typedef struct Application
 /* Gets some rows of a table, each tagged with its item. */
 typedef void (*RowsStep)(Application *application, const Table *table, RowSet *rows);
 
-/* Leave each row of a set once, and only those of the items that are taken. */
+/* Reduce the table's set to the rows of the items that are taken, with each row only once. */
 static void
 settle_set(const Batch *batch, const Table *table)
 {
@@ -84,7 +84,10 @@ each_rows(Application *application, const Table *table, bool own, RowsStep step)
 	}
 }
 
-/* Children first, so that a parent's trigger that deletes them by hand finds none. */
+/*
+ * Call each_rows() for every table.  Children come first, so that a parent's trigger that deletes
+ * them by hand finds none.
+ */
 static void
 each_table(Application *application, bool own, RowsStep step)
 {
@@ -94,7 +97,10 @@ each_table(Application *application, bool own, RowsStep step)
 		each_rows(application, graph_table(graph, i), own, step);
 }
 
-/* Like a key's own query, this reads a cascade's rows as their owner. */
+/*
+ * Pass the rows to change_list_rows().  An undeclared table is read as its owner, as by a key's
+ * query.
+ */
 static void
 list_rows(Application *application, const Table *table, RowSet *rows)
 {
@@ -134,6 +140,7 @@ count_rows(Application *application, const Table *table, const RowSet *rows, boo
 		change_count(application->change, table, rows->rows[i].tag, own, 1);
 }
 
+/* Fail if a trigger's update has made one of these rows held, or kept by keep_if. */
 static void
 check_still_free(const Rule *rule, const Table *table, RowSet *rows)
 {
@@ -151,8 +158,11 @@ check_still_free(const Rule *rule, const Table *table, RowSet *rows)
 }
 
 /*
- * A BEFORE trigger may have updated these rows, say to count a parent's children.  That is no
- * reason to spare them, if their own unit's removal did it.  False if another unit's may have.
+ * Replace the rows by their latest versions.  A BEFORE trigger may have updated them, say to count
+ * a parent's children, and if their own unit's removal did that, they still go.
+ *
+ * If the batch has several units, another unit's removal may have done it.  Then this fails the
+ * batch, asks for one unit at a time, and returns false.
  */
 static bool
 follow_updates(Application *application, const Table *table, RowSet *rows)
@@ -192,6 +202,7 @@ count_preempted(Application *application, const Table *table, RowSet *rows)
 	*rows = row_set_filter(rows, true);
 }
 
+/* Apply the action to these rows, and give a verdict on the items whose rows did not all go. */
 static void
 take_rows(Application *application, const Table *table, RowSet *rows)
 {
@@ -216,7 +227,10 @@ take_rows(Application *application, const Table *table, RowSet *rows)
 		count_rows(application, table, rows, true);
 	else if (rule->partition == NIL && table->number == 0 && !application->begun && !locked)
 	{
-		/* Nothing went with the rows that others have changed, so they spoil no other. */
+		/*
+		 * Others have changed some rows.  No related row has gone yet, so the rest of the batch can
+		 * stand.
+		 */
 		batch->shortfall = rows->count - changed;
 		change_count(application->change, table, 0, true, changed);
 	}
@@ -230,7 +244,10 @@ take_rows(Application *application, const Table *table, RowSet *rows)
 	application->begun = true;
 }
 
-/* A trigger that skips a row of the server's cascade would leave an orphan. */
+/*
+ * Count the rows that the server's cascades have taken.  One that a trigger has skipped would be an
+ * orphan, so it keeps its unit.
+ */
 static void
 count_cascaded(Application *application, const Table *table, RowSet *rows)
 {
@@ -263,7 +280,10 @@ strays_sql(const Application *application, Statement *statement, const Table *ta
 					statement_source(statement, application->batch->reach->sets[table->number]));
 }
 
-/* After an archive: a trigger that overrules a value would falsify the audit, or orphan rows. */
+/*
+ * After an archive: fail if a trigger has overruled a new value, which would falsify the audit or
+ * orphan related rows.
+ */
 static void
 check_new_values(Application *application, const Table *table, RowSet *rows)
 {

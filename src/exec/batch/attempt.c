@@ -96,8 +96,11 @@ raise_conflict(void)
 }
 
 /*
- * A cascade also takes rows that were committed after this batch's snapshot.  Once all that was
- * reached is locked, no row can join it or change; so if a new snapshot reaches no more, none has.
+ * Lock all rows that the batch reaches, and fail with a conflict if those have changed.
+ *
+ * A cascade also takes rows that were committed after the batch's snapshot.  Once the reached rows
+ * are locked, no child can be added to them, so it is enough to look once more under a new
+ * snapshot.
  */
 static void
 lock_reach(Batch *batch)
@@ -157,7 +160,7 @@ judge_reach(Batch *batch)
 	store_close(kept);
 }
 
-/* How many items there are before the first that need not go with the first. */
+/* How many leading items must go together: those of the first unit, and any that are tied to it. */
 int
 batch_first_unit(const Batch *batch)
 {
@@ -210,8 +213,10 @@ needs_reach(const Batch *batch)
 }
 
 /*
- * Now that no child can be added, ask the subqueries once more.  True if the batch has been cut
- * short before an item that must stay: starting over, it would meet the next such change.
+ * Judge the items again now that their rows are locked, since a subquery may see new children.
+ *
+ * If a later item must stay, the batch is cut short before it, and this returns true.  Starting
+ * over instead could meet such a change every time.
  */
 static bool
 judge_locked(Batch *batch)
@@ -233,8 +238,10 @@ judge_locked(Batch *batch)
 }
 
 /*
- * The items are judged as going together.  If the budget cuts some off, the rest are judged again:
- * their cascade would otherwise take rows of those, neither counted nor moved.
+ * Find, lock and judge all that the items reach, and decide how many of them to take.
+ *
+ * The items are judged as going together.  If some are cut off, the rest are judged again: their
+ * cascades could otherwise take rows of those, which would be neither counted nor moved.
  */
 static void
 settle_reach(Batch *batch)
@@ -283,7 +290,9 @@ run(void *arg)
 	related_rows_close(batch->reach);
 }
 
-/* Any error but a lock conflict or a refusal fails the pass. */
+/*
+ * Try the batch, and set its outcome.  Any error but a lock conflict or a refusal fails the pass.
+ */
 void
 batch_attempt(Batch *batch)
 {

@@ -31,8 +31,9 @@ wait_for_row(void *arg)
 }
 
 /*
- * False if none of the rows that the pass knows of is locked.  Otherwise the batch is worth another
- * attempt: the lock has gone, or the locked items have their verdict.
+ * Find the batch's locked rows, and wait briefly for one if "may_wait" allows.  False if none of
+ * the rows that the pass knows of is locked.  Otherwise the batch is worth another attempt: the
+ * lock has gone, or the locked items have their verdict.
  */
 bool
 conflict_resolve(Batch *batch, bool may_wait)

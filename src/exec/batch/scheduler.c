@@ -61,6 +61,7 @@ struct Scheduler
 	int64 batches_before; /* this turn */
 };
 
+/* Remember each heap's file, so that a rewrite, which voids the plan's row ids, is noticed. */
 static void
 note_files(Scheduler *scheduler, const List *heaps)
 {
@@ -91,7 +92,10 @@ may_stop_half_way(const Rule *rule)
 		   (graph->related_count > 0 || table_constrains(rule->relid, graph_root(graph)->changed));
 }
 
-/* Call it in the step that made the plan, in a context that lasts as long as the plan. */
+/*
+ * Begin to work through a plan.  Call it in the step that made the plan, in a memory context that
+ * lasts as long as the plan.
+ */
 Scheduler *
 scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 {
@@ -113,7 +117,7 @@ scheduler_open(Work *work, PassPlan *plan, int64 unit_base)
 	return scheduler;
 }
 
-/* Why the heap's rows cannot be taken now, or REASON_NONE. */
+/* Lock the heap.  Returns why its rows cannot be taken now, or REASON_NONE. */
 static Reason
 lock_heap(Scheduler *scheduler, Oid heap)
 {
@@ -161,7 +165,7 @@ rows_wanted(const Scheduler *scheduler)
 	return Min(Max((int64) ((double) scheduler->work->budget / scheduler->fan_out), 1), MAX_ITEMS);
 }
 
-/* Is anything of it left to remove? */
+/* Is the unit still due, with rows or a stored run left to remove? */
 static bool
 is_live(const Pending *pending)
 {
@@ -170,7 +174,10 @@ is_live(const Pending *pending)
 			(pending->unit.rows == 0 && pending->unit.run != 0));
 }
 
-/* A cycle of rows is taken whole, and must fit within row_limit.  Partitions may overshoot it. */
+/*
+ * Does row_limit allow this unit after "rows" others?  A cycle of rows is taken whole, and must
+ * fit.  A partition may overshoot the limit.
+ */
 static bool
 limit_allows(const Scheduler *scheduler, const Pending *pending, int64 rows)
 {
@@ -187,7 +194,10 @@ is_tied(const Scheduler *scheduler, const Pending *before, const Pending *pendin
 	return plan_ties(scheduler->plan, before->unit.number, pending->unit.number);
 }
 
-/* The live units of the next batch, in order; one that spans batches comes first and alone. */
+/*
+ * Collect the live units of the next batch, in order.  A partition that spans batches is alone in
+ * its batch.  "seen" gets the number of queued units that were looked at.
+ */
 static List *
 gather(Scheduler *scheduler, int *seen)
 {
@@ -249,7 +259,7 @@ fill_items(const Scheduler *scheduler, Batch *batch, const List *units)
 	}
 }
 
-/* Count what stays of a unit that is finished with. */
+/* Account for a unit that leaves the queue: count its remaining rows as skipped, or defer it. */
 static void
 settle(Scheduler *scheduler, const Pending *pending)
 {
@@ -284,8 +294,10 @@ settle(Scheduler *scheduler, const Pending *pending)
 }
 
 /*
- * False if nothing was deferred, or another turn would be like this one.  If slices get nowhere,
- * their rows may form a cycle, and the last resort is to take those partitions whole.
+ * Queue the deferred units again.  False if there are none, or if another turn would take nothing.
+ *
+ * If a turn in chunks takes nothing, the rows of a partition may form a cycle.  The last resort is
+ * then a turn that takes each partition whole.
  */
 static bool
 start_next_turn(Scheduler *scheduler)
@@ -376,7 +388,10 @@ accept_batch(Scheduler *scheduler, const Batch *batch)
 	scheduler->item_limit = Min(scheduler->item_limit * (scheduler->halved ? 2 : 16), MAX_ITEMS);
 }
 
-/* A chunk has passed its rehearsal.  After the last, the partition starts again in earnest. */
+/*
+ * Move past a chunk that has passed its rehearsal.  After the last, the partition starts again from
+ * its first chunk, and this time the changes are kept.
+ */
 static void
 accept_rehearsal(Scheduler *scheduler, const Batch *batch)
 {
@@ -423,6 +438,10 @@ take_verdicts(Scheduler *scheduler, const Batch *batch)
 		drop_loaded(first, kept, batch->count - kept);
 }
 
+/*
+ * The verdict on a unit that has failed on its own.  "error" may be NULL.  Too many lock conflicts
+ * in a row that no row of the units explains fail the pass.
+ */
 static Reason
 blame(Scheduler *scheduler, ErrorData *error)
 {
@@ -436,7 +455,11 @@ blame(Scheduler *scheduler, ErrorData *error)
 	return reason;
 }
 
-/* A lock that nobody seems to hold gets one more try; a chunk is one unit, and is not halved. */
+/*
+ * Prepare the next attempt after a batch has failed.  A lock conflict in which no locked row is
+ * found gets one more try.  Otherwise the batch is halved, or if it is a single unit, that gets a
+ * verdict.
+ */
 static void
 recover(Scheduler *scheduler, Batch *batch)
 {
@@ -492,7 +515,10 @@ run_batch(Scheduler *scheduler, const List *units)
 		accept_batch(scheduler, &batch);
 }
 
-/* A dataset that fills many batches has as many rows to count, so that is not done for each. */
+/*
+ * Judge the units again on fresh data.  Checking keep_last reads the dataset's newest rows, so for
+ * a dataset that fills many batches it is repeated only if rows may have been deleted or updated.
+ */
 static void
 judge_again(Scheduler *scheduler, const List *units)
 {
@@ -556,7 +582,10 @@ attempt_next(Scheduler *scheduler)
 	return scheduler->again ? PROGRESS_AGAIN : PROGRESS_END;
 }
 
-/* One batch.  The search for a refused unit stays within the step, which spares transaction ids. */
+/*
+ * Do one batch.  After a refusal, smaller batches are tried within the same step, which saves
+ * transaction ids.
+ */
 Progress
 scheduler_step(Scheduler *scheduler)
 {
@@ -573,6 +602,7 @@ scheduler_step(Scheduler *scheduler)
 	return progress;
 }
 
+/* The pass ends early: note how overdue the remaining units are. */
 void
 scheduler_abandon(Scheduler *scheduler)
 {

@@ -64,7 +64,10 @@ struct UnitQueue
 	int available;
 };
 
-/* Call it in the step that made the plan, in a context that lasts as long as the plan. */
+/*
+ * Queue the plan's due units.  Call it in the step that made the plan, in a memory context that
+ * lasts as long as the plan.
+ */
 UnitQueue *
 unit_queue_open(Work *work, PassPlan *plan)
 {
@@ -103,6 +106,7 @@ key_bytes(const TupleTableSlot *unit)
 	return bytes;
 }
 
+/* Append the turn's next due unit to the pending ones.  False if none is left. */
 static bool
 read_due(UnitQueue *queue)
 {
@@ -166,7 +170,7 @@ keep_for_flags(const UnitQueue *queue, Pending *pending, int64 flags)
 		pending->unit.reason = Min(pending->unit.reason, reason);
 }
 
-/* Columns: the unit's number, tableoid, xmin, ctid, flags, digest. */
+/* A RowCallback for fetch().  Columns: the unit's number, tableoid, xmin, ctid, flags, digest. */
 static void
 receive_row(TupleTableSlot *row, void *arg)
 {
@@ -192,6 +196,7 @@ receive_row(TupleTableSlot *row, void *arg)
 		flush_buffer(queue);
 }
 
+/* Does a partition's key alone decide the expression, so that the plan's answer cannot change? */
 static bool
 is_settled_by_key(const Rule *rule, const Expression *expression)
 {
@@ -199,7 +204,7 @@ is_settled_by_key(const Rule *rule, const Expression *expression)
 		   (expression_reads_only(expression, rule->keys) && !expression->reads_other_rows);
 }
 
-/* What a row "t" of the unit "u" says against the plan's verdict. */
+/* SQL for the flags by which a row "t" of the unit "u" overturns the plan's verdict; 0 if none. */
 char *
 unit_queue_flags_sql(const Rule *rule)
 {
@@ -257,7 +262,7 @@ unload(Pending *pending)
 	pending->loaded_count = 0;
 }
 
-/* The next partitions, as a store, with what was known of their rows forgotten. */
+/* Put the next partitions to fetch into a store, and reset what was known of their rows. */
 static Store *
 take_slice(UnitQueue *queue)
 {
@@ -296,6 +301,7 @@ stops_at_writes(const Rule *rule)
 		   (policy_has(rule->policy, OPT_EXPORT_ONLY) && !rule->repeats);
 }
 
+/* Judge the next partitions on fresh data, and spool the ids of their rows. */
 static void
 fetch(UnitQueue *queue)
 {
@@ -356,7 +362,9 @@ is_undisturbed(const UnitQueue *queue)
 	return undisturbed;
 }
 
-/* Columns: the flags of the partition's rows, and the checksum of those that are still to go. */
+/*
+ * Read a partition again.  Returns its rows' flags, and the checksum of those that are still to go.
+ */
 static Rows *
 look_at(const UnitQueue *queue, const Pending *pending)
 {
@@ -409,7 +417,10 @@ may_go_on(UnitQueue *queue, Pending *head)
 								   rows_int(look, 0, 1) == head->checksum);
 }
 
-/* Call it first in each batch, which then sees every write that was committed before it. */
+/*
+ * Forget the fetched rows if others may have written since.  Call it first in each batch, which
+ * then sees every write that was committed before it.
+ */
 void
 unit_queue_refresh(UnitQueue *queue)
 {
@@ -469,7 +480,10 @@ read_spool(UnitQueue *queue, RowId *rows, int64 count)
 	}
 }
 
-/* Have up to "count" of its rows loaded.  All units before it are loaded, or passed over. */
+/*
+ * Load the unit's rows from the spool, until it has "count".  The spool is read in order, so all
+ * units before it must be loaded or passed over.
+ */
 void
 unit_queue_load(UnitQueue *queue, Pending *pending, int64 count)
 {
@@ -492,7 +506,7 @@ unit_queue_pass_over(UnitQueue *queue, Pending *pending)
 	pending->unread = 0;
 }
 
-/* The first units are finished with. */
+/* Remove the first "count" pending units, and free them. */
 void
 unit_queue_pop(UnitQueue *queue, int count)
 {
@@ -560,7 +574,7 @@ reverse(UnitQueue *queue, Store *units)
 	return reversed;
 }
 
-/* Go on with the deferred units.  There are some, and the queue is empty. */
+/* Start a turn over the deferred units.  There must be some, and the queue must be empty. */
 void
 unit_queue_turn(UnitQueue *queue)
 {

@@ -56,7 +56,7 @@ table_of(const Graph *graph, const Deletion *deletion)
 }
 
 /*
- * A row that keeps its parent must not go by the parent's cascade instead.  Those are the rows of
+ * Fail if the pass's own cascades took rows that should have kept their parent.  Those are rows of
  * the policy's own table, and of the tables that no cascade is allowed to reach.
  */
 static void
@@ -95,7 +95,7 @@ check_moved(const Graph *graph, const int64 *listed)
 }
 
 /*
- * The undo store has only the listed rows, so a restore could not bring back any other.  The error
+ * Fail if rows have gone that the undo store lacks, since it has only the listed ones.  The error
  * counts as the trigger's own: it keeps the unit, and fails a pass in which no unit can go.
  */
 static void
@@ -131,7 +131,10 @@ unlisted_check(const Change *change, const int64 *listed)
 		check_stored(graph, listed);
 }
 
-/* One write takes each audit row once, and the batch's cascade may have this one already. */
+/*
+ * Audit these rows as cascaded.  The ledger is written first, since one write can take each audit
+ * row only once, and the batch's own cascade may have an entry for the same row.
+ */
 static void
 record(Ledger *ledger, const Table *table, int64 rows)
 {
@@ -153,8 +156,8 @@ outside_table(Oid relid)
 }
 
 /*
- * Audit them, under no unit, since nothing tells whose trigger took them.  Of a table that the pass
- * does not reach by itself, only the rows that a foreign key has taken count.
+ * Audit the unlisted rows, under no unit, since nothing tells whose trigger took them.  Of a table
+ * that the pass does not reach by itself, only the rows that a foreign key has taken count.
  */
 void
 unlisted_record(const Change *change, const int64 *listed, Ledger *ledger)

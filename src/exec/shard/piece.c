@@ -64,8 +64,9 @@ scope_sql(const Rule *rule)
 }
 
 /*
- * Rows that were planned are not found.  Either they have changed, or the foreign table rounds what
- * its server holds, and then no pass would ever find them.  That is looked into once.
+ * After planned rows were not found: fail if the foreign table rounds the values that its server
+ * holds, since no pass would ever find those rows.  Otherwise they have just changed.  This is
+ * checked once for a plan.
  */
 static void
 check_values_match(PieceContext *context, const char *condition)
@@ -100,7 +101,9 @@ keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
 										order->column->type)));
 }
 
-/* For a single foreign table, only the last of them is fetched. */
+/*
+ * Do at least "count" rows meet the condition?  From a single foreign table, only one is fetched.
+ */
 static bool
 has_rows(const Rule *rule, const char *condition, int64 count)
 {
@@ -159,7 +162,7 @@ condition_sql(const Rule *rule, const Piece *piece)
 	return NULL;
 }
 
-/* The row has the time value of one of the piece's ties. */
+/* A condition that the row has the time value of one of the piece's ties. */
 static char *
 ties_sql(const Rule *rule, const Piece *piece)
 {
@@ -198,7 +201,10 @@ has_own_time(const Rule *rule, const Piece *piece)
 		   !expression_reads_only(rule->time, rule->keys);
 }
 
-/* The piece as it is now.  OFFSET keeps the aggregates here, under the policy's settings. */
+/*
+ * Read the piece as it is now, with a result row for each heap.  OFFSET keeps the aggregates on
+ * this server, under the policy's settings.
+ */
 static Rows *
 look(const Rule *rule, const Piece *piece, const char *selection)
 {
@@ -274,7 +280,7 @@ digest_of(const Change *change, bool changing)
 	return digest;
 }
 
-/* As rule_sql_merge_flags() does. */
+/* Combine two sets of flags, as rule_sql_merge_flags() does in SQL. */
 static int64
 merge_flags(int64 a, int64 b)
 {
@@ -304,7 +310,10 @@ add_up(Change *change, bool *refreshed)
 	return flags;
 }
 
-/* The statement's condition leaves out kept and held rows, but knows nothing of overrides. */
+/*
+ * The verdict on a piece of rows.  Its statement leaves out kept and held rows by itself, so only a
+ * changed override keeps the whole piece.
+ */
 static Reason
 judge_rows(Work *work, const Piece *piece, int64 flags)
 {
@@ -322,7 +331,10 @@ judge_rows(Work *work, const Piece *piece, int64 flags)
 	return REASON_NONE;
 }
 
-/* Rows are judged one by one; a partition stays if any row does. */
+/*
+ * Why the piece stays, or REASON_NONE.  Rows are judged one by one; a partition stays if any row
+ * does.
+ */
 static Reason
 judge(Change *change)
 {
@@ -377,7 +389,10 @@ choose_servers(Change *change)
 	return EXTENT_PART;
 }
 
-/* No row of the partition is undated, or newer than those that were just judged. */
+/*
+ * A condition that the row is dated, and is no newer than the partition's rows that were just
+ * judged.  NULL if the key gives the time.
+ */
 static char *
 not_refreshed_sql(const Rule *rule, const Piece *piece, const char *times)
 {
@@ -405,7 +420,10 @@ entry_for(const Change *change, int64 rows)
 		.key = piece->audit_key};
 }
 
-/* The parts of a partition add up to one audit row, and the last one counts it. */
+/*
+ * Enter the piece in the ledger.  The parts of a partition add up to one audit row, and the last
+ * part counts the partition.
+ */
 static void
 record(const Change *change)
 {
@@ -420,7 +438,10 @@ record(const Change *change)
 		ledger_record(change->context->work->ledger, &entry);
 }
 
-/* False unless exactly the rows that were judged have gone.  The caller must then undo it. */
+/*
+ * Change the piece's rows on one server.  False unless exactly the rows that were judged have gone;
+ * the caller must then undo it.
+ */
 static bool
 change_server(const Change *change, Oid server)
 {
@@ -487,9 +508,10 @@ run(void *arg)
 }
 
 /*
- * Nothing has changed if this returns an error, or gives the piece a verdict.  Otherwise see its
- * extent.  The servers that it has changed are added to the context's, in the current memory
- * context.
+ * Judge the piece again, and change its rows.  Nothing has changed if this returns an error, or
+ * gives the piece a verdict.  Otherwise its "extent" says how much was taken.
+ *
+ * The servers that it has changed are added to context->written, in the current memory context.
  */
 ErrorData *
 piece_attempt(PieceContext *context, Piece *piece)

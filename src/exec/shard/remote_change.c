@@ -17,7 +17,10 @@
 #include "exec/shard/remote_wait.h"
 #include "exec/shard/rule_check.h"
 
-/* "first": the step has kept no change on this server yet. */
+/*
+ * Prepare the server for a piece's statements.  "first" says that the step has kept no change there
+ * yet.
+ */
 void
 remote_change_begin(ServerChange *change, bool first)
 {
@@ -62,7 +65,7 @@ has_row(Oid heap, const char *condition)
 	return statement_run(NULL, sql, NULL, NULL) > 0;
 }
 
-/* The server does not say which one has kept a row, so name each that can. */
+/* Name each trigger or rule that could have kept a row, since the server does not say which did. */
 static void
 name_culprits(const ServerChange *change)
 {
@@ -118,8 +121,8 @@ remote_change_heap(ServerChange *change, Oid heap, char *condition, int64 rows, 
 }
 
 /*
- * A server that refused its commit would fail every pass, and could not undo the commits of other
- * servers.  So its deferred constraints are checked now, where a refusal only keeps the piece.
+ * Check the server's deferred constraints now, where a refusal only keeps the piece.  A server that
+ * refused its commit would fail every pass, and could not undo the commits of other servers.
  */
 static void
 check_deferred(const ServerChange *change)

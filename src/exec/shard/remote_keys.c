@@ -250,7 +250,10 @@ read_targets(RemoteEffects *effects, const char *with, const char *server)
 	}
 }
 
-/* A trigger may write to any table. */
+/*
+ * Find the deferred constraints that the change may set off.  If a trigger fires, that is all of
+ * them, since it may write to any table.
+ */
 static void
 read_deferred(RemoteEffects *effects, const char *with)
 {
@@ -273,7 +276,10 @@ remote_effects_outdated(const RemoteEffects *effects)
 		   read_stamp(effects) != effects->stamp;
 }
 
-/* For the server of "heap", one of the rule's.  Call it as the owner, after remote_reach(). */
+/*
+ * Ask the server of "heap", one of the rule's foreign tables, what a pass sets off there.  Call it
+ * as the owner, after remote_reach().
+ */
 RemoteEffects *
 remote_effects_read(const Rule *rule, Oid heap)
 {
@@ -317,7 +323,7 @@ remote_effects_on(const List *effects, Oid server)
 	return NULL;
 }
 
-/* The first that reaches the rows of this foreign table, which is on that server; or NULL. */
+/* The first cascade that reaches the rows of this foreign table of the same server; or NULL. */
 const Cascade *
 remote_cascade_to(const RemoteEffects *effects, Oid relid)
 {

@@ -101,7 +101,10 @@ refuse_plan(void)
 			errmsg("postgres_fdw has made a plan in a form that retention does not know"));
 }
 
-/* The plan selects a NULL for each column of the query, and last the query's text. */
+/*
+ * Turn a planned scan into the query of remote_query(); for Statement.check_plan.  The plan selects
+ * a NULL for each column of that query, and last the query's text.
+ */
 static void
 substitute_query(PlannedStmt *statement)
 {
@@ -163,7 +166,7 @@ substitute_command(PlannedStmt *statement)
 	linitial(change->fdw_private) = makeString(pstrdup(next_command));
 }
 
-/* The table's own statement triggers must not hear of a DELETE that never happens. */
+/* Keep the foreign table's own statement triggers from firing for a DELETE that never happens. */
 static void
 skip_triggers(EState *executor, void *arg)
 {

@@ -28,7 +28,7 @@ depends_on_row(Node *node, void *arg)
 		   expression_tree_walker(node, depends_on_row, arg);
 }
 
-/* Such as now() - interval '1 day'. */
+/* Is this a stable expression that does not read the row, such as now() - interval '1 day'? */
 static bool
 is_stable_constant(Node *node)
 {
@@ -156,7 +156,10 @@ add_guard(List *guards, const char *label, const char *sql)
 	return lappend(guards, guard);
 }
 
-/* A hold whose condition the rule does not use holds its whole table. */
+/*
+ * A condition that the hold does not cover the row.  It is "false" if the rule has set the hold's
+ * condition aside, since the whole table is then held.
+ */
 static const char *
 not_held_sql(const Rule *rule, const Hold *hold)
 {

@@ -73,7 +73,10 @@ check_heap(const Table *table, Oid heap)
 							 remote_table_name(heap));
 }
 
-/* Call it after remote_reach(). */
+/*
+ * Fail if a move's foreign target would change values, or is unlogged.  Call it after
+ * remote_reach().
+ */
 void
 remote_check_targets(const Rule *rule)
 {

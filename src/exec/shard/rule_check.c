@@ -39,7 +39,10 @@ refuse(const char *message, const char *detail, const char *hint)
 			errdetail("%s", detail), errhint("%s", hint));
 }
 
-/* Where the planner has proved that no row matches, nothing is sent at all. */
+/*
+ * Does the plan send the whole change as one statement?  A plan that sends nothing, because the
+ * planner has proved that no row matches, counts too.
+ */
 static bool
 is_direct(const PlannedStmt *plan)
 {
@@ -51,7 +54,7 @@ is_direct(const PlannedStmt *plan)
 			(IsA(source, Result) && outerPlan(source) == NULL));
 }
 
-/* For Statement.check_plan. */
+/* Fail unless the plan is direct; for Statement.check_plan. */
 void
 remote_require_direct(PlannedStmt *plan)
 {
@@ -62,7 +65,10 @@ remote_require_direct(PlannedStmt *plan)
 			   "Changing rows one by one could hit rows that must stay.", HINT_LOCAL);
 }
 
-/* Only postgres_fdw is known to keep a snapshot, and to undo what a failed batch did. */
+/*
+ * Refuse foreign tables of other wrappers.  Only postgres_fdw is known to keep a snapshot, and to
+ * undo what a failed batch did.
+ */
 void
 remote_check_wrappers(const Rule *rule)
 {
@@ -117,7 +123,10 @@ check_options(const Rule *rule)
 		check_reads_columns(rule, OPT_ARCHIVE_SET, ((Assignment *) lfirst(cell))->value);
 }
 
-/* An UPDATE of a foreign leaf neither moves a row to another leaf, nor checks the leaf's bound. */
+/*
+ * Refuse an archive that assigns a column by which "parent" is partitioned.  An UPDATE of a foreign
+ * leaf neither moves a row to another leaf, nor checks the leaf's bound.
+ */
 static void
 check_bounds_hold(const Rule *rule, Oid parent)
 {
@@ -138,7 +147,10 @@ check_bounds_hold(const Rule *rule, Oid parent)
 	table_close(table, NoLock);
 }
 
-/* Each heap gets a statement of its own, which its parent's triggers and rules would not see. */
+/*
+ * Refuse a parent that has statement triggers or rules.  Each heap gets a statement of its own,
+ * which would not fire them.
+ */
 static void
 check_parent(const Rule *rule)
 {
@@ -158,7 +170,7 @@ check_parent(const Rule *rule)
 			   "Put the trigger on the tables that have the rows.");
 }
 
-/* A comparison with a value that the planner does not know. */
+/* A value of this type that the planner cannot fold away. */
 static char *
 unknown_sql(Oid type)
 {
@@ -263,8 +275,10 @@ check_heap(const Rule *rule, const List *holds, Oid heap)
 }
 
 /*
- * Call it as the owner.  Holds and what other servers store are checked only "in_pass", after
- * remote_reach(): they fail passes, but refuse no policy.
+ * Refuse a rule that cannot be applied to its foreign tables.  Call it as the owner.
+ *
+ * Holds, and the types that other servers store, are checked only "in_pass", after remote_reach().
+ * So they fail a pass, but never keep a policy from being stored.
  */
 void
 remote_check_rule(const Rule *rule, bool in_pass)
