@@ -48,7 +48,7 @@ sinks_of(const Rule *rule, const Table *table)
 	return found;
 }
 
-/* "readers" are from sinks_of(). */
+/* Does any of "readers", a list from sinks_of(), want this column? */
 bool
 sinks_read_column(const List *readers, const Table *table, const Column *column)
 {

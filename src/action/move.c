@@ -32,7 +32,10 @@ scale_of(Oid type, int32 typmod)
 	return type == INT2OID || type == INT4OID || type == INT8OID ? 0 : PG_INT32_MAX;
 }
 
-/* A number that is too large fails the cast, so only lost digits matter. */
+/*
+ * Can a cast between these numeric types lose digits?  Overflow does not count, since it fails the
+ * cast.
+ */
 static bool
 number_loses(Oid from, Oid to)
 {
@@ -62,7 +65,7 @@ cast_loses(Oid from, int32 from_typmod, Oid to, int32 to_typmod)
 		   (to == TIMETZOID && from != TIMEOID) || to == NAMEOID || to == CHAROID || to == CIDROID;
 }
 
-/* Of an array, that of its elements. */
+/* The base type of a type, or of its elements if it is an array. */
 static Oid
 base_element_type(Oid type, int32 *typmod)
 {
@@ -70,7 +73,10 @@ base_element_type(Oid type, int32 *typmod)
 	return type_is_array(type) ? base_element_type(get_element_type(type), typmod) : type;
 }
 
-/* Local times do not say which zone they are in, and an hour of them comes twice each autumn. */
+/*
+ * Would a timestamptz be stored as a local time of a zone other than UTC?  That does not say which
+ * zone it is in, and an hour of local times comes twice each autumn.
+ */
 static bool
 loses_offset(const Column *from, const Column *to)
 {
@@ -162,7 +168,10 @@ target_column(const Table *table, Oid target, const Column *column)
 	return found;
 }
 
-/* The rows of an inheritance child are read through its parent, without their own columns. */
+/*
+ * Refuse an inheritance child that has columns of its own.  Its rows are read through the parent,
+ * so those values would be lost.
+ */
 static void
 check_children(const Table *table)
 {
@@ -186,7 +195,10 @@ check_children(const Table *table)
 	}
 }
 
-/* The moved rows would point to large objects that are gone. */
+/*
+ * Refuse a trigger that unlinks large objects, since the moved rows would point to ones that are
+ * gone.
+ */
 static void
 check_large_objects(const Table *table)
 {
@@ -218,7 +230,9 @@ find_heap(Oid relid, char persistence)
 	return InvalidOid;
 }
 
-/* Unless the source is unlogged too.  "what" describes the target, and "name" is its name in SQL.
+/*
+ * Refuse an unlogged target, unless the source is unlogged too.  "what" describes the target, and
+ * "name" is its name in SQL.
  */
 void
 move_refuse_unlogged(const Table *table, const char *what, const char *name)

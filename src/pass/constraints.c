@@ -14,14 +14,20 @@
 #include "base/relation.h"
 #include "pass/constraints.h"
 
-/* The check of a pending event runs as the caller, as it would have at commit. */
+/*
+ * SET CONSTRAINTS, for all if "names" is NIL.  A pending event is then checked as the caller, as it
+ * would have been at commit.
+ */
 static void
 set_mode(List *names, bool deferred)
 {
 	AfterTriggerSetState(&(ConstraintsSetStmt){T_ConstraintsSetStmt, names, deferred});
 }
 
-/* Make those of these tables immediate.  Returns the ones that are declared as deferred. */
+/*
+ * Make the deferrable constraints of these tables immediate.  Returns the names of those that are
+ * declared as deferred, for constraints_defer().
+ */
 List *
 constraints_hasten(const List *relids)
 {
@@ -52,8 +58,9 @@ constraints_hasten(const List *relids)
 }
 
 /*
- * Those of a leaf may have been dropped with it.  The server refuses to defer a name that a
- * constraint which is not deferrable has too, so such a one stays immediate.
+ * Defer these constraints again.  Two kinds are left out: those that were dropped with their leaf,
+ * and those that share their name with one that is not deferrable, which the server refuses to
+ * defer.
  */
 void
 constraints_defer(List *names)

@@ -30,7 +30,10 @@ largest_batch(const Work *work)
 	return Max(rows, 1);
 }
 
-/* Call it after each step, once the rule is bound. */
+/*
+ * Set the budget of the next batch from the time that the last one took.  Call it after each step,
+ * once the rule is bound.
+ */
 void
 pace_adapt(Pace *pace, Work *work)
 {

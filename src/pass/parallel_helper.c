@@ -56,7 +56,9 @@ count(ParallelSweep *shared, int *counter)
 	SpinLockRelease(&shared->mutex);
 }
 
-/* However the process ends, this runs after its transaction has. */
+/*
+ * Tell the leader that this helper is gone.  However the process ends, its transaction ends first.
+ */
 static void
 leave(dsm_segment *segment, Datum arg)
 {
@@ -66,7 +68,7 @@ leave(dsm_segment *segment, Datum arg)
 	SetLatch(shared->leader);
 }
 
-/* False if it comes too late. */
+/* Count this process among the helpers.  False if the leader no longer wants any. */
 static bool
 join(dsm_segment *segment)
 {
@@ -89,7 +91,10 @@ override_setting(const char *name, const char *value)
 	SetConfigOption(name, value, PGC_USERSET, PGC_S_OVERRIDE);
 }
 
-/* The leader's last commit waits for the disk, and so for the helpers' commits too. */
+/*
+ * Connect, and take the settings of a batch.  A helper's commits need not wait for the disk, since
+ * the leader's last commit waits for them too.
+ */
 static void
 enter_database(const ParallelSweep *shared)
 {
@@ -105,7 +110,7 @@ enter_database(const ParallelSweep *shared)
 	pgstat_report_activity(STATE_RUNNING, psprintf("retention policy \"%s\"", shared->policy));
 }
 
-/* False if the policy is gone. */
+/* Set up this process's copy of the leader's pass.  False if the policy is gone. */
 static bool
 open_pass(Helper *helper, PassRequest *request)
 {
@@ -145,7 +150,7 @@ help(Work *work, void *arg)
 		sweep_help(helper->sweep);
 }
 
-/* False if it should take no other. */
+/* Do one batch in a transaction of its own.  False if the helper should do no more. */
 static bool
 take_batch(Helper *helper)
 {
@@ -182,7 +187,9 @@ take_batch(Helper *helper)
 	return goes_on;
 }
 
-/* True if it has left none of the rows that it claimed. */
+/*
+ * Do batches until the leader says to end.  True if it has left none of the rows that it claimed.
+ */
 static bool
 work_until_done(Helper *helper)
 {

@@ -37,7 +37,10 @@ static struct
 	BackgroundWorkerHandle *helpers[MAX_WORKERS];
 } leader;
 
-/* A pace that is limited is kept by one process. */
+/*
+ * How many helpers the pass may have.  It has none under rows_per_second or max_replica_lag, which
+ * only a single process can keep to.
+ */
 static int
 helpers_allowed(const Pass *pass)
 {
@@ -57,7 +60,10 @@ give_order(HelperOrder order)
 	SpinLockRelease(&leader.shared->mutex);
 }
 
-/* A helper joins only under HELPERS_WORK, so one that is still starting need not be awaited. */
+/*
+ * Has every helper that joined ended?  One joins only under HELPERS_WORK, so one that is still
+ * starting need not be awaited.
+ */
 static bool
 all_are_gone(void)
 {
@@ -79,8 +85,9 @@ detach_helpers(void)
 }
 
 /*
- * For a leader that is cancelled or terminated.  The wait is bounded, since nothing can interrupt
- * it; a helper that outlasts it can commit only while the pass is still on record as running.
+ * Terminate the helpers of a leader that is cancelled or terminated.  The wait for them is bounded,
+ * since nothing can interrupt it.  A helper that outlasts it can commit only while the pass is
+ * still on record as running.
  */
 void
 parallel_sweep_abort(void)
@@ -147,7 +154,10 @@ start_helpers(int wanted)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The pass's row is up to date, since the last batch has just committed. */
+/*
+ * Move the cursor to shared memory, and start the helpers.  The last batch has just committed, so
+ * the pass's stored row is up to date for them to add to.
+ */
 static void
 launch_helpers(Pass *pass)
 {
@@ -168,7 +178,10 @@ launch_helpers(Pass *pass)
 	start_helpers(helpers_allowed(pass));
 }
 
-/* A helper that is between two steps ignores the signal, so call it until all are gone. */
+/*
+ * Interrupt the helpers' batches.  One that is between two steps ignores the signal, so call this
+ * until all are gone.
+ */
 static void
 interrupt_helpers(void)
 {
@@ -203,7 +216,7 @@ wait_for_helpers(Pass *pass, HelperOrder order)
 	detach_helpers();
 }
 
-/* Call it right after each step's commit. */
+/* Start or stop the helpers, as the sweep now wants.  Call it right after each step's commit. */
 void
 parallel_sweep_update(Pass *pass)
 {
@@ -219,7 +232,7 @@ parallel_sweep_update(Pass *pass)
 								   : HELPERS_STOP);
 }
 
-/* The pass ends early. */
+/* Stop any helpers and wait for them, because the pass ends early. */
 void
 parallel_sweep_stop(Pass *pass)
 {

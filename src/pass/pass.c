@@ -81,7 +81,10 @@ free_pass(Pass *pass)
 	return record;
 }
 
-/* Run "body", and give back what no abort would, whatever happens. */
+/*
+ * Run "body".  Whether or not it fails, release what an abort would not: helpers, as_of, session
+ * locks and stores.
+ */
 static ErrorData *
 with_pass(Pass *pass, PassBody body, void *arg)
 {
@@ -156,7 +159,8 @@ update_method(Pass *pass)
 }
 
 /*
- * The record shares each batch's commit.  The first news of work is durable, so that a crash shows.
+ * Commit a step, with the pass's record if that has changed.  The commits up to the first batch
+ * that bring news wait for the disk, so that a crash leaves a trace of the pass.
  */
 static ErrorData *
 commit_step(Pass *pass, const PassRecord *before, TimestampTz started_at)
@@ -279,7 +283,7 @@ apply(Pass *pass, void *policy)
 	return NULL;
 }
 
-/* In the caller's transaction.  A failure is raised. */
+/* Run a pass in the caller's transaction.  A failure is raised. */
 PassRecord *
 pass_apply(const Policy *policy, const PassRequest *request)
 {
@@ -296,7 +300,8 @@ pass_apply(const Policy *policy, const PassRequest *request)
 }
 
 /*
- * The table is claimed before the pass is marked as running, so a busy one never looks like a run.
+ * The body of pass_apply_batched().  The table is claimed before the pass is marked as running, so
+ * a pass that finds it busy never shows as running.
  */
 static ErrorData *
 apply_batched(Pass *pass, void *policy)

@@ -25,7 +25,7 @@ typedef struct Backlog
 	TimeOffset reported_lag;
 } Backlog;
 
-/* The sender of a logical subscriber is connected to a database. */
+/* Does this WAL sender serve a physical standby?  That of a logical subscriber has a database. */
 static bool
 serves_standby(pid_t pid)
 {
@@ -59,7 +59,7 @@ read_backlog(void)
 	return backlog;
 }
 
-/* Call it often, with the same watch. */
+/* Is some standby too far behind?  Call it often, with the same watch. */
 bool
 replica_lag_is_exceeded(LagWatch *watch)
 {

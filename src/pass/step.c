@@ -40,7 +40,10 @@ halt(Pass *pass, PassStatus status, const char *why)
 	return false;
 }
 
-/* An erasure, like a pass that only reads, runs while its policy is paused, and never gives way. */
+/*
+ * Is this an ordinary pass?  An erasure or a pass that only reads is not: those run while the
+ * policy is paused, and never give way.
+ */
 static bool
 applies_rule(const Pass *pass)
 {
@@ -56,7 +59,10 @@ lock_all(const List *relids, LOCKMODE mode)
 		relation_lock_yielding(lfirst_oid(cell), mode);
 }
 
-/* A pass in one transaction keeps its locks, so it starts with those that its batches will need. */
+/*
+ * The lock that this step takes on the tables that the pass writes.  A pass in one transaction
+ * keeps its locks, so it starts with those that its batches will need.
+ */
 static LOCKMODE
 table_lock_mode(const Pass *pass)
 {
@@ -65,7 +71,7 @@ table_lock_mode(const Pass *pass)
 			   : AccessShareLock;
 }
 
-/* All that a batch will wait for, it waits for here, before it has locked any row. */
+/* Lock the rule's tables.  A batch does all its waiting here, before it has locked any row. */
 static void
 lock_tables(const Pass *pass)
 {
@@ -80,8 +86,9 @@ lock_tables(const Pass *pass)
 }
 
 /*
- * Why the policy allows this pass no real work, or NULL.  With a reason, "status" is set too.  What
- * an ingest replaces does not go by the clock.
+ * Why the policy allows this pass no real work, or NULL.  With a reason, "status" is set too.
+ * standing_why_stopped() does not apply to an ingest, whose replacing of runs does not go by the
+ * clock.
  */
 const char *
 pass_why_held_back(const Pass *pass, const Policy *policy, PassStatus *status)
@@ -136,7 +143,10 @@ pass_must_abort(Pass *pass)
 	return why != NULL;
 }
 
-/* The signal does not say why it was sent, and the policy may have been resumed since. */
+/*
+ * Halt the pass after an interrupt, and find out why.  The signal does not say, and the policy may
+ * have been resumed since.
+ */
 static void
 halt_for_interrupt(Pass *pass)
 {
@@ -181,7 +191,7 @@ bind_rule(Pass *pass)
 	return true;
 }
 
-/* Changes when the rule needs other locks. */
+/* A text that changes when the rule needs other locks. */
 static char *
 lock_signature(const Pass *pass)
 {
@@ -193,6 +203,10 @@ lock_signature(const Pass *pass)
 		"", list_concat(list_concat_copy(rule->graph->written, pass->hold_roots), rule->relations));
 }
 
+/*
+ * Lock the tables, and bind the rule again if the catalogs have changed.  That repeats while a
+ * batch's new rule needs other locks.  False if the pass is halted.
+ */
 static bool
 refresh(Pass *pass)
 {
@@ -382,9 +396,11 @@ pass_commit(CommitWait wait)
 }
 
 /*
- * A batch need not wait: its audit is lost with it or not at all, and the pass's last commit waits
- * for them all.  That does not hold for what another server has committed.  But a commit keeps its
- * locks while it waits, so a batch that shuts readers out never waits for a standby.
+ * What a step's commit waits for.  A local batch need not wait: its audit is lost with it or not at
+ * all, and the pass's last commit waits for them all.
+ *
+ * That does not hold for what another server has committed, so such a batch waits.  But a commit
+ * keeps its locks while it waits, so a batch that shuts readers out never waits for a standby.
  */
 static CommitWait
 step_commit_wait(const Pass *pass, CommitWait least)

@@ -38,8 +38,9 @@ time_is_up(const Pass *pass)
 }
 
 /*
- * A pass whose rows are refused or locked may never do a batch.  Its time counts from the first
- * that would not go, so that a few of them do not shield the rows behind.
+ * May a pass that has done no batch stop for time?  If its rows are refused or locked, it may never
+ * do one.  Its time then counts from the first refusal, so that a few such rows do not shield the
+ * rest.
  */
 static bool
 has_searched_long_enough(const Pass *pass)
@@ -66,7 +67,10 @@ throttle_why_stop(const Throttle *throttle, const Pass *pass)
 												 : throttle->stop;
 }
 
-/* A pass that was held up does not make up for it with a burst. */
+/*
+ * Work out until when rows_per_second makes the pass wait.  One that was held up is credited at
+ * most half a second, so that it does not catch up in a burst.
+ */
 static void
 charge_rows(Throttle *throttle, const Work *work)
 {
@@ -120,7 +124,10 @@ leave_transaction(void)
 	MemoryContextSwitchTo(context);
 }
 
-/* In this order, the transaction gets a start time of its own, and not the statement's. */
+/*
+ * Undo leave_transaction().  Connecting to SPI first gives the transaction a start time of its own,
+ * and not the statement's.
+ */
 static void
 enter_transaction(void)
 {
@@ -146,7 +153,10 @@ show_phase(Pass *pass, const char *phase)
 	leave_transaction();
 }
 
-/* A long wait gets no interrupt, so it looks at the policy whenever the catalogs change. */
+/*
+ * Halt the pass if its policy has changed during a long wait, which no interrupt reaches.  The
+ * policy is read only when the catalogs have changed.
+ */
 static void
 watch_policy(Throttle *throttle, Pass *pass)
 {
@@ -186,7 +196,7 @@ nap(Throttle *throttle, Pass *pass)
 	return pass->halted == PASS_RUNNING;
 }
 
-/* Call it right after a commit. */
+/* Wait as rows_per_second and the standbys require.  Call it right after a commit. */
 void
 throttle_between_batches(Throttle *throttle, Pass *pass)
 {
