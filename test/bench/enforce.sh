@@ -15,9 +15,9 @@ for table in free held; do
 done
 
 # time_writes KIND: prints the mean latency on the held table over that on the free one.  One session
-# writes to both in random order, since the disk's speed drifts by more than a hold costs.
+# writes to both in random order, so that noise hits both alike.  Waiting for the disk would hide the cost.
 time_writes() {
-	pgbench -n -M prepared -t "$writes" -D id="$HOLDS" -f "$WORK/$1.free" -f "$WORK/$1.held" \
+	PGOPTIONS='-c synchronous_commit=off' pgbench -n -M prepared -t "$writes" -D id="$HOLDS" -f "$WORK/$1.free" -f "$WORK/$1.held" \
 		--log --log-prefix "$WORK/latencies" copy >/dev/null
 	awk '{ sum[$4] += $3; count[$4]++ } END { print sum[1] / count[1] / (sum[0] / count[0]) }' "$WORK"/latencies.*
 	rm "$WORK"/latencies.*
