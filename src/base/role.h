@@ -25,6 +25,7 @@ extern void settings_pop(int level);
 
 extern char *search_path_extend(const char *stored);
 
+/* extension.c */
 extern Oid extension_oid(void);
 extern bool extension_fits_library(void);
 extern void extension_report_misfit(int level);

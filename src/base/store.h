@@ -46,6 +46,7 @@ typedef struct Rows
 	uint64 processed; /* rows that the statement read or changed */
 } Rows;
 
+/* rows.c */
 extern HeapTuple rows_copy_tuple(HeapTuple tuple, TupleDesc desc);
 
 /* Rows and columns count from 0.  NULL reads as NULL, 0 or false. */

@@ -18,6 +18,7 @@ extern void clock_set_from_schema(const char *policy, Oid relid, bool from_schem
 
 extern char *ttl_name_of_table(Oid relid, bool only_from_schema);
 
+/* schema_ttl.c */
 extern Interval *schema_ttl_find(const char *schema);
 extern bool schema_ttl_save(const char *schema, const Interval *ttl);
 extern void schema_ttl_rename(const char *schema, const char *new_name);

@@ -46,10 +46,6 @@ typedef struct Policy
 extern Policy *policy_create(Oid relid, const char *name);
 extern char *policy_default_name(Oid relid);
 extern Policy *policy_find(const char *name);
-extern Policy *policy_find_own(const char *name);
-extern Policy *policy_find_typed(const char *typed);
-extern Policy *policy_require(const char *name);
-extern Policy *policy_require_for_change(const char *name);
 extern List *policy_names_of_table(Oid relid);
 extern void policy_save(Policy *policy);
 extern void policy_revise(const char *name);
@@ -61,7 +57,13 @@ extern bool policy_is_unfit(const Policy *policy);
 extern bool policy_is_ttl(const Policy *policy);
 extern void policy_enter(const Policy *policy, RoleSwitch *sw);
 
-/* Options, with their defaults applied.  What has no value reads as NULL, 0 or false. */
+/* policy_lookup.c */
+extern Policy *policy_find_own(const char *name);
+extern Policy *policy_find_typed(const char *typed);
+extern Policy *policy_require(const char *name);
+extern Policy *policy_require_for_change(const char *name);
+
+/* policy_options.c.  An option without a value or a default reads as NULL, 0 or false. */
 extern bool policy_has(const Policy *policy, OptionId id);
 extern char *policy_text(const Policy *policy, OptionId id);
 extern int64 policy_int(const Policy *policy, OptionId id);

@@ -14,10 +14,8 @@
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "base/role.h"
@@ -46,7 +44,6 @@ typedef struct CachedStatement
 	uint32 uses;
 } CachedStatement;
 
-static uint64 generation = 1;
 static bool reading_latest = false;
 
 static Datum
@@ -335,49 +332,4 @@ catalog_read_latest(bool latest)
 
 	reading_latest = latest;
 	return previous;
-}
-
-/* Call after changing a policy or a hold: on commit, it moves every backend's generation. */
-void
-catalog_announce_change(void)
-{
-	CacheInvalidateRelcacheByRelid(
-		get_relname_relid("policy", get_namespace_oid("_retention", false)));
-}
-
-static void
-on_table_change(Datum arg, Oid relid)
-{
-	(void) arg;
-	(void) relid;
-	generation++;
-}
-
-static void
-on_name_change(Datum arg, int cache, uint32 hash)
-{
-	(void) cache;
-	(void) hash;
-	on_table_change(arg, InvalidOid);
-}
-
-/*
- * A number that moves whenever a policy, a hold, a table or a name may have changed.  While it
- * stands still, what was read from the catalogs holds.
- */
-uint64
-catalog_generation(void)
-{
-	static bool watching = false;
-
-	if (!watching)
-	{
-		CacheRegisterRelcacheCallback(on_table_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(NAMESPACEOID, on_name_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(PROCOID, on_name_change, (Datum) 0);
-		CacheRegisterSyscacheCallback(TYPEOID, on_name_change, (Datum) 0);
-		watching = true;
-	}
-	AcceptInvalidationMessages();
-	return generation;
 }

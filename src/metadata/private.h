@@ -28,6 +28,8 @@ extern Rows *catalog_query_source(Store *source, const char *sql, const char *ty
 extern Rows *catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *values);
 
 extern bool catalog_read_latest(bool latest);
+
+/* generation.c */
 extern void catalog_announce_change(void);
 extern uint64 catalog_generation(void);
 

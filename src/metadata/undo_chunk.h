@@ -59,6 +59,7 @@ extern bool chunk_has_references(const Chunk *chunk);
 extern bool chunk_has_later_batch(const Chunk *chunk, const List *relids);
 extern bool chunks_lock(Oid root, bool wait);
 
+/* undo_expire.c */
 extern bool undo_expire(void);
 
 #endif
