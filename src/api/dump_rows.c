@@ -20,6 +20,7 @@
 #include "base/sqltext.h"
 #include "base/srf.h"
 #include "metadata/dumped_tables.h"
+#include "metadata/private.h"
 
 #define DUMP_COLUMNS 3
 

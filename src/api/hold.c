@@ -143,7 +143,7 @@ retention_hold(PG_FUNCTION_ARGS)
 		extension_report_misfit(ERROR);
 	take_table(&hold, fcinfo);
 	hold.reason = take_reason(fcinfo, 1);
-	hold.condition = PG_ARGISNULL(2) ? NULL : string_trim(argument_text(fcinfo, 2));
+	hold.condition = argument_trimmed_text(fcinfo, 2);
 	if (!PG_ARGISNULL(3))
 		hold.until = PG_GETARG_TIMESTAMPTZ(3);
 	if (!PG_ARGISNULL(3) && hold.until == DT_NOBEGIN)
@@ -180,8 +180,7 @@ retention_keep_at_least(PG_FUNCTION_ARGS)
 	hold.enforce = argument_flag(fcinfo, 5, "enforce");
 
 	prepare(&hold);
-	earlier = minimum_period_define(&hold, time_column,
-									PG_ARGISNULL(3) ? NULL : argument_text(fcinfo, 3));
+	earlier = minimum_period_define(&hold, time_column, argument_text(fcinfo, 3));
 	check_condition(&hold);
 	if (earlier == NULL)
 	{

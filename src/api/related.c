@@ -99,13 +99,13 @@ read_related(FunctionCallInfo fcinfo, Policy *policy)
 	relation_require_table(related->relid, "relation");
 	relation_lock(related->relid, AccessShareLock);
 	related->table_name = get_rel_name(related->relid);
-	related->only_where = PG_ARGISNULL(3) ? NULL : string_trim(argument_text(fcinfo, 3));
+	related->only_where = argument_trimmed_text(fcinfo, 3);
 	related->via =
 		PG_ARGISNULL(4) || PG_GETARG_OID(4) == policy->relid ? InvalidOid : PG_GETARG_OID(4);
 	related->moves = !PG_ARGISNULL(5);
 	related->move_to = related->moves ? PG_GETARG_OID(5) : InvalidOid;
 	related->discard = argument_flag(fcinfo, 6, "discard");
-	related->on_purge = PG_ARGISNULL(7) ? NULL : string_trim(argument_text(fcinfo, 7));
+	related->on_purge = argument_trimmed_text(fcinfo, 7);
 	if (related->only_where != NULL && column_find(related->relid, related->only_where) != NULL)
 		related->only_where =
 			column_spelling(column_find(related->relid, related->only_where)->name);
@@ -254,7 +254,7 @@ retention_add_related(PG_FUNCTION_ARGS)
 
 	check_action(policy, related);
 	check_table(policy, related, others);
-	join_on_read(related, policy, PG_ARGISNULL(2) ? NULL : argument_text(fcinfo, 2));
+	join_on_read(related, policy, argument_text(fcinfo, 2));
 	stored = place_among(related, links);
 	if (list_length(links) > (stored != NULL))
 		inherit_fate(related, linitial(links));

@@ -15,7 +15,7 @@ Datum
 retention_use_as_template(PG_FUNCTION_ARGS)
 {
 	Policy *policy = policy_require_for_change(argument_required_text(fcinfo, 0, "policy"));
-	char *schemas = PG_ARGISNULL(1) ? NULL : string_trim(argument_text(fcinfo, 1));
+	char *schemas = argument_trimmed_text(fcinfo, 1);
 
 	if (policy_is_ttl(policy))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),

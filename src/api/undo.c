@@ -109,17 +109,6 @@ find_stored(FunctionCallInfo fcinfo)
 	return stored;
 }
 
-static void
-audit(const char *policy, const char *action, List *relids, List *counts)
-{
-	catalog_query(
-		"INSERT INTO _retention.audit (pass_id, unit, relation, at, policy, owner, action, row_count, "
-		"run_by) SELECT (SELECT nextval('_retention.pass_id')), 0, c.oid::regclass::text, "
-		"clock_timestamp(), $1, c.relowner, $2, n::bigint, $3 FROM unnest($4, $5) t (relid, n) "
-		"JOIN pg_class c ON c.oid = relid",
-		"tttOT", policy, action, GetUserNameFromId(GetUserId(), false), relids, counts);
-}
-
 /* Return one purged row, with NULLs for the dropped columns that the table's row type has. */
 static void
 put_row(TupleTableSlot *row, void *arg)
@@ -359,7 +348,7 @@ record_restore(const Call *call)
 		relids = lappend_oid(relids, table->relid);
 		counts = lappend(counts, psprintf(INT64_FORMAT, outcome_shown(table).restored));
 	}
-	audit(call->stored.name, "restore", relids, counts);
+	audit_tables(call->stored.name, "restore", relids, counts);
 	if (relids != NIL)
 		pause_policies(call);
 }
@@ -438,6 +427,6 @@ retention_forget(PG_FUNCTION_ARGS)
 				errmsg("the undo store of policy \"%s\" has nothing of pass " INT64_FORMAT,
 					   stored.name, stored.pass_id),
 				errhint("SELECT * FROM retention_undoable;"));
-	audit(stored.name, "forget", rows_oids(gone, 0), rows_texts(gone, 1));
+	audit_tables(stored.name, "forget", rows_oids(gone, 0), rows_texts(gone, 1));
 	PG_RETURN_VOID();
 }

@@ -14,6 +14,7 @@
 #include "utils/syscache.h"
 #include "utils/tuplestore.h"
 
+#include "base/sqltext.h"
 #include "base/srf.h"
 
 /* The names of the function's input arguments, which are kept in fn_extra. */
@@ -65,6 +66,13 @@ char *
 argument_text(FunctionCallInfo fcinfo, int position)
 {
 	return PG_ARGISNULL(position) ? NULL : text_to_cstring(PG_GETARG_TEXT_PP(position));
+}
+
+/* The text without its surrounding blanks, or NULL. */
+char *
+argument_trimmed_text(FunctionCallInfo fcinfo, int position)
+{
+	return PG_ARGISNULL(position) ? NULL : string_trim(argument_text(fcinfo, position));
 }
 
 char *

@@ -9,6 +9,7 @@
 extern int argument_position(FunctionCallInfo fcinfo, const char *name);
 extern void argument_require(FunctionCallInfo fcinfo, int position, const char *name);
 extern char *argument_text(FunctionCallInfo fcinfo, int position);
+extern char *argument_trimmed_text(FunctionCallInfo fcinfo, int position);
 extern char *argument_required_text(FunctionCallInfo fcinfo, int position, const char *name);
 extern bool argument_flag(FunctionCallInfo fcinfo, int position, const char *name);
 extern int argument_array(FunctionCallInfo fcinfo, int position, const char *name, Datum **items,

@@ -21,6 +21,7 @@
 
 #include "base/attempt.h"
 #include "base/compat.h"
+#include "base/process.h"
 #include "base/wal_watch.h"
 
 /* Limits on what a watch tracks.  Beyond any of them, it assumes that the tables changed. */
@@ -138,28 +139,15 @@ find_files(const List *heaps, RelFileLocator *files)
 static void
 start(WalWatch *watch, const List *heaps)
 {
-	ListCell *cell;
+	MemoryContext caller = MemoryContextSwitchTo(watch->context);
 
 	watch->read_to = end_of_wal();
 	watch->writer_count = 0;
 	watch->unsure = true;
 	list_free_deep(watch->early);
-	watch->early = NIL;
-	foreach(cell, heaps)
-	{
-		LOCKTAG tag;
-		VirtualTransactionId *holders;
-		MemoryContext caller;
-		int count;
-
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
-		holders = GetLockConflicts(&tag, ShareLock, &count);
-		caller = MemoryContextSwitchTo(watch->context);
-		for (int i = 0; i < count; i++)
-			watch->early = lappend(watch->early,
-								   memcpy(palloc(sizeof(*holders)), &holders[i], sizeof(*holders)));
-		MemoryContextSwitchTo(caller);
-	}
+	watch->early = NIL; /* in case the next call fails */
+	watch->early = process_lock_holders(heaps, ShareLock);
+	MemoryContextSwitchTo(caller);
 }
 
 static void

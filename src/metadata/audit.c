@@ -86,3 +86,15 @@ audit_policy_change(const Policy *policy, const char *reason, const char *detail
 	audit_event(policy->name, sql_relation(policy->relid), relation_owner(policy->relid), "policy",
 				reason, detail);
 }
+
+/* Record a restore or a forget.  "counts" has the number of rows for each table, as text. */
+void
+audit_tables(const char *policy, const char *action, const List *relids, const List *counts)
+{
+	catalog_query(
+		"INSERT INTO _retention.audit (pass_id, unit, relation, at, policy, owner, action, row_count, "
+		"run_by) SELECT (SELECT nextval('_retention.pass_id')), 0, c.oid::regclass::text, "
+		"clock_timestamp(), $1, c.relowner, $2, n::bigint, $3 FROM unnest($4, $5) t (relid, n) "
+		"JOIN pg_class c ON c.oid = relid",
+		"tttOT", policy, action, GetUserNameFromId(GetUserId(), false), relids, counts);
+}

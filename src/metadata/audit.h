@@ -25,6 +25,8 @@ typedef struct AuditEntry
 extern void audit_write(const PassRecord *pass, const List *entries);
 extern void audit_merge(const PassRecord *pass);
 extern void audit_policy_change(const Policy *policy, const char *reason, const char *detail);
+extern void audit_tables(const char *policy, const char *action, const List *relids,
+						 const List *counts);
 extern void audit_event(const char *policy, const char *relation, Oid owner, const char *action,
 						const char *reason, const char *detail);
 

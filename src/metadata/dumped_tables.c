@@ -12,6 +12,7 @@
 
 #include "base/sqltext.h"
 #include "metadata/dumped_tables.h"
+#include "metadata/private.h"
 
 #define OWNS(relid)                                                                                \
 	"EXISTS (SELECT FROM pg_class c WHERE c.oid = " relid                                          \
@@ -72,13 +73,6 @@ static const DumpedTable tables[] = {
 	 .current = "t.policy_relation::oid IN (SELECT oid FROM pg_class)",
 	 .restorable = FREE_PASS_ID("t.pass_id")},
 };
-
-/* The OID of a table or sequence in the private schema, or InvalidOid. */
-Oid
-private_relation(const char *name)
-{
-	return get_relname_relid(name, get_namespace_oid("_retention", false));
-}
 
 /*
  * The listed tables that exist.  A database whose extension is not yet updated lacks some, and must

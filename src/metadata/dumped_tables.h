@@ -15,7 +15,6 @@ typedef struct DumpedTable
 	const char *restorable; /* what else a role's own row must meet in a restore; may be NULL */
 } DumpedTable;
 
-extern Oid private_relation(const char *name);
 extern List *dumped_tables(void);
 extern const DumpedTable *dumped_table_find(const char *name);
 extern char *dumped_table_dump_condition(const DumpedTable *table, bool whole);

@@ -13,8 +13,14 @@
 
 #include "base/role.h"
 #include "metadata/event_trigger.h"
-#include "metadata/private.h"
+#include "metadata/latest.h"
 #include "metadata/publication.h"
+
+typedef struct EventCall
+{
+	void (*handler)(Node *statement);
+	Node *statement;
+} EventCall;
 
 /*
  * The statement that fired the trigger, or NULL if the trigger must do nothing: until the extension
@@ -36,6 +42,15 @@ event_statement(FunctionCallInfo fcinfo)
 	return NULL;
 }
 
+static void
+call_handler(void *arg)
+{
+	const EventCall *call = arg;
+
+	if (!publication_forbids_writes())
+		call->handler(call->statement);
+}
+
 /*
  * Run an event trigger's handler on the latest snapshot.  On the transaction's own, a pass that has
  * committed since would make the DDL fail.
@@ -46,19 +61,10 @@ event_statement(FunctionCallInfo fcinfo)
 Datum
 event_handle(FunctionCallInfo fcinfo, void (*handler)(Node *statement))
 {
-	Node *statement = event_statement(fcinfo);
-	bool previous = catalog_read_latest(true);
+	EventCall call = {handler, event_statement(fcinfo)};
 
-	PG_TRY();
-	{
-		if (statement != NULL && !publication_forbids_writes())
-			handler(statement);
-	}
-	PG_FINALLY();
-	{
-		(void) catalog_read_latest(previous);
-	}
-	PG_END_TRY();
+	if (call.statement != NULL)
+		on_latest(call_handler, &call);
 	PG_RETURN_VOID();
 }
 

@@ -14,8 +14,7 @@ static uint64 generation = 1;
 void
 catalog_announce_change(void)
 {
-	CacheInvalidateRelcacheByRelid(
-		get_relname_relid("policy", get_namespace_oid("_retention", false)));
+	CacheInvalidateRelcacheByRelid(private_relation("policy"));
 }
 
 static void

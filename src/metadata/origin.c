@@ -17,6 +17,7 @@
 
 #include "base/restore_marks.h"
 #include "base/sqltext.h"
+#include "base/store.h"
 
 /* An origin is stored as a text[] with these elements. */
 enum
@@ -52,18 +53,13 @@ retention_origin(PG_FUNCTION_ARGS)
 }
 
 static List *
-read_origin(ArrayType *array)
+read_origin(Datum array)
 {
-	List *origin = NIL;
-	Datum *elements;
-	int count;
+	List *origin = text_array_list(array);
 
-	deconstruct_array(array, TEXTOID, -1, false, TYPALIGN_INT, &elements, NULL, &count);
-	if (count < ORIGIN_MARKS)
+	if (list_length(origin) < ORIGIN_MARKS)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("the origin of a retention policy is incomplete"));
-	for (int i = 0; i < count; i++)
-		origin = lappend(origin, TextDatumGetCString(elements[i]));
 	return origin;
 }
 
@@ -101,7 +97,7 @@ is_template(Oid database)
 Datum
 retention_restored_from(PG_FUNCTION_ARGS)
 {
-	List *stored = read_origin(PG_GETARG_ARRAYTYPE_P(0));
+	List *stored = read_origin(PG_GETARG_DATUM(0));
 	List *current = current_origin();
 	ListCell *cell;
 

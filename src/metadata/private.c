@@ -333,3 +333,10 @@ catalog_read_latest(bool latest)
 	reading_latest = latest;
 	return previous;
 }
+
+/* The OID of a table or sequence in the private schema, or InvalidOid. */
+Oid
+private_relation(const char *name)
+{
+	return get_relname_relid(name, get_namespace_oid("_retention", false));
+}

@@ -28,6 +28,7 @@ extern Rows *catalog_query_source(Store *source, const char *sql, const char *ty
 extern Rows *catalog_query_values(const char *sql, int count, Oid *types, NullableDatum *values);
 
 extern bool catalog_read_latest(bool latest);
+extern Oid private_relation(const char *name);
 
 /* generation.c */
 extern void catalog_announce_change(void);
