@@ -124,7 +124,7 @@ is_users_function(Oid function)
 
 /* May its result depend on other rows, or on chance?  A user's stable function may run queries. */
 static bool
-function_looks_around(Oid function, void *arg)
+function_reads_other_rows(Oid function, void *arg)
 {
 	char volatility = func_volatile(function);
 
@@ -187,7 +187,7 @@ survey_node(Node *node, void *arg)
 
 	if (node == NULL)
 		return false;
-	if (check_functions_in_node(node, function_looks_around, NULL))
+	if (check_functions_in_node(node, function_reads_other_rows, NULL))
 		expression->reads_other_rows = true;
 	(void) check_functions_in_node(node, note_users_function, expression);
 	if (IsA(node, CoerceToDomain) || expression->functions != NIL)

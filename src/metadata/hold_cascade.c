@@ -64,7 +64,7 @@ read_step(const Rows *rows, int i, Oid parent)
 }
 
 /* Every CascadeStep by which rows lead to those of "origin", at any depth. */
-List *
+static List *
 cascade_steps(Oid origin)
 {
 	List *reached = list_make1_oid(origin);

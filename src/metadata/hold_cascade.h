@@ -37,7 +37,6 @@ typedef struct Cascade
 	List *steps; /* of CascadeStep */
 } Cascade;
 
-extern List *cascade_steps(Oid origin);
 extern List *cascade_steps_above(const Cascade *cascade, Oid child);
 extern List *holds_cascaded(const List *holds);
 

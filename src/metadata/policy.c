@@ -233,16 +233,6 @@ policy_save(Policy *policy)
 	schedule_announce_change();
 }
 
-/* Raise its revision, once a transaction: that may set thousands of overrides. */
-void
-policy_revise(const char *name)
-{
-	catalog_query("UPDATE _retention.policy SET revision = revision + 1 "
-				  "WHERE name = $1 AND xmin <> pg_current_xact_id()::xid",
-				  "t", name);
-	catalog_announce_change();
-}
-
 /*
  * Turn a template's copies into independent policies, except in the schemas that are LIKE "kept",
  * which may be NULL.  A copy that has missed a change of the template is paused.  Returns how many

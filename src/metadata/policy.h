@@ -48,7 +48,6 @@ extern char *policy_default_name(Oid relid);
 extern Policy *policy_find(const char *name);
 extern List *policy_names_of_table(Oid relid);
 extern void policy_save(Policy *policy);
-extern void policy_revise(const char *name);
 extern int64 policy_release_copies(const char *template, const char *kept);
 extern void policy_delete(const char *name);
 

@@ -94,8 +94,8 @@ shmem_give_order(WorkerSlot *slot, WorkerOrder order)
 }
 
 /* Does it count against retention.max_workers? */
-bool
-shmem_slot_is_working(const WorkerSlot *slot)
+static bool
+is_working(const WorkerSlot *slot)
 {
 	return (slot->state == SLOT_RESERVED || slot->state == SLOT_TAKEN) && !slot->extra;
 }
@@ -114,7 +114,7 @@ shmem_workers_of(Oid owner)
 	{
 		const WorkerSlot *slot = &shmem->slots[i];
 
-		count += shmem_slot_is_working(slot) &&
+		count += is_working(slot) &&
 				 (!OidIsValid(owner) || (OidIsValid(slot->relid) && slot->owner == owner));
 	}
 	return count;
@@ -135,7 +135,7 @@ shmem_slot_to_free(void)
 	{
 		WorkerSlot *slot = &shmem->slots[i];
 
-		if (!shmem_slot_is_working(slot))
+		if (!is_working(slot))
 			continue;
 		if (slot->order != ORDER_NONE)
 			return slot;

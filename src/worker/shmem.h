@@ -87,7 +87,6 @@ extern void shmem_wake_launcher(void);
 extern int64 shmem_gap(void);
 
 extern void shmem_give_order(WorkerSlot *slot, WorkerOrder order);
-extern bool shmem_slot_is_working(const WorkerSlot *slot);
 extern int shmem_workers_of(Oid owner);
 extern WorkerSlot *shmem_slot_to_free(void);
 
