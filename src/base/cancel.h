@@ -4,7 +4,7 @@
 #ifndef RETENTION_CANCEL_H
 #define RETENTION_CANCEL_H
 
-/* What a watch gives back to the one around it. */
+/* The state of the enclosing watch, which cancel_watch_end() restores. */
 typedef struct CancelWatch
 {
 	bool outer_timed_out;

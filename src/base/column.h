@@ -18,10 +18,10 @@ typedef struct Column
 	int32 typmod;
 	Oid collation;
 	bool rejects_null; /* no row can be given a NULL */
-	bool not_null;	   /* and no row has one */
+	bool not_null;	   /* nor does any existing row have one */
 	bool generated;
 	bool always_identity;
-	const char *computed; /* if it stands for an expression: that, over "t"; "number" is then 0 */
+	const char *computed; /* the expression over "t" that it stands for; "number" is then 0 */
 } Column;
 
 extern Column *column_by_number(Oid relid, AttrNumber number);

@@ -11,7 +11,7 @@
 
 #define MAX_EXPRESSION_BYTES 65536
 
-/* In the place of a fingerprint: the names were broken when they were dumped or resumed. */
+/* Stands for the fingerprint of an expression that was broken when it was dumped or resumed. */
 #define FINGERPRINT_UNFIT "*"
 
 /* Where an expression is read. */
@@ -29,16 +29,16 @@ typedef struct Expression
 	Node *node; /* NULL if it was made from a column */
 	Oid type;
 	Oid collation;
-	Column *column;		   /* if it is just that */
-	List *columns;		   /* the table's columns that it reads */
-	List *relations;	   /* the OIDs of the tables that its subqueries read */
-	List *functions;	   /* the OIDs of those that it calls and that are not the server's own */
-	bool whole_row;		   /* it reads the whole row, or a system column */
-	bool immutable;		   /* the same row always gives the same value */
-	bool reads_clock;	   /* it has a constant such as 'today' */
-	bool reads_other_rows; /* its value may depend on other rows, or on chance */
-	bool users_code;	   /* it may run functions that are not the server's own */
-	char *fingerprint;	   /* what its names resolved to */
+	Column *column;				/* set if it is just one column */
+	List *columns;				/* the table's columns that it reads */
+	List *relations;			/* the OIDs of the tables that its subqueries read */
+	List *functions;			/* the OIDs of the users' functions that it calls */
+	bool whole_row;				/* it reads the whole row, or a system column */
+	bool immutable;				/* the same row always gives the same value */
+	bool reads_clock;			/* it has a constant such as 'today' */
+	bool reads_other_rows;		/* its value may depend on other rows, or on chance */
+	bool users_code;			/* it may run functions that are not the server's own */
+	char *fingerprint;			/* what its names resolved to */
 	const char *ambiguous_date; /* a constant whose meaning depends on DateStyle, or NULL */
 } Expression;
 

@@ -17,7 +17,7 @@ typedef enum RemoteConnState
 	REMOTE_CONN_OVER
 } RemoteConnState;
 
-/* One connection, and one request.  Zeros are a closed one. */
+/* One connection, and one request.  A zeroed struct is a closed connection. */
 typedef struct RemoteConn
 {
 	Login *login;
@@ -27,7 +27,7 @@ typedef struct RemoteConn
 	TimestampTz started_at;
 	int starts;
 	PGresult *result; /* of the request's last statement */
-	ErrorData *error; /* once it is over; never raised */
+	ErrorData *error; /* why it failed, or NULL; this module never raises it */
 } RemoteConn;
 
 extern void remote_conn_open(RemoteConn *conn, Login *login);

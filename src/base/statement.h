@@ -24,9 +24,10 @@ typedef struct Statement
 	bool generic;						   /* plan without the parameters' values */
 	void (*check_plan)(PlannedStmt *plan); /* may raise an error before anything runs */
 
-	void (*started)(EState *executor,
-					void *arg); /* called before it runs, unless a rule added it */
+	/* Called just before the statement runs, but not for those that rules add. */
+	void (*started)(EState *executor, void *arg);
 	void *started_arg;
+
 	bool defers_triggers; /* its AFTER triggers wait for the caller's AfterTriggerEndQuery() */
 	Snapshot snapshot;	  /* if set, it reads under exactly this one */
 	List *parameters;	  /* of Const */

@@ -6,8 +6,10 @@
 
 #include "nodes/pg_list.h"
 
-/* While one stands still from one snapshot to the next, the two differ in no such row but by this
- * backend's changes. */
+/*
+ * If a count is the same for two snapshots, no other backend has made a change of that kind between
+ * them.
+ */
 typedef struct WalCounts
 {
 	uint64 removals; /* rows deleted or updated */

@@ -26,7 +26,7 @@ typedef struct Hold
 
 	/* Not stored: the condition of hold "id" reads this table, or a cascade reaches it. */
 	bool implied;
-	const struct Cascade *reached_by; /* then the condition is only words */
+	const struct Cascade *reached_by; /* if set, "condition" is a description, not SQL */
 } Hold;
 
 typedef enum EnforcedHolds

@@ -49,8 +49,8 @@ typedef struct PassRecord
 	const char *phase;
 	int64 rows_estimated;	   /* -1 if unknown */
 	TimestampTz overdue_since; /* when the oldest unit that it left fell due; or NO_TIME */
-	bool skips_are_ordinary;   /* they are no problem for the health view */
-	int64 period_count;		   /* of overrides_from */
+	bool skips_are_ordinary;   /* its skips are not reported by the health view */
+	int64 period_count;		   /* how many periods overrides_from gave */
 
 	bool clock_doubted;	   /* it began past its policy's clock_limit */
 	bool limited;		   /* by name, with a row_limit: it brings no other pass forward */

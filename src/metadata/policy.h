@@ -30,9 +30,9 @@ typedef struct Policy
 	NullableDatum options[OPTION_COUNT];
 
 	/* See standing.h.  policy_save() does not store these. */
-	bool restored;			   /* and not yet resumed */
-	char *restored_from;	   /* in words */
-	bool from_dump;			   /* so it has no fingerprint */
+	bool restored;			   /* it was restored, and is not yet resumed */
+	char *restored_from;	   /* from what, in words */
+	bool from_dump;			   /* restored from a dump, so it has no fingerprint */
 	bool paused_with_all;	   /* not by name, and not added paused */
 	TimestampTz waiting_since; /* NO_TIME unless it has had a wait */
 	TimestampTz waiting_until; /* NO_TIME if it has had none, or that was ended */

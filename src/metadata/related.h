@@ -8,7 +8,9 @@
 
 #define MAX_RELATED_TABLES 256
 
-/* One link of a table to a parent.  The links of one table agree on move_to, discard and on_purge.
+/*
+ * One link of a table to a parent.  All links of one table have the same move_to, discard and
+ * on_purge.
  */
 typedef struct Related
 {

@@ -13,7 +13,7 @@
 #define ROLE_VALUE 'v'
 #define ROLE_UNIT 'u'	  /* rows with the same values here are one unit */
 #define ROLE_KEY 'k'	  /* finds the row, and is part of a unique key */
-#define ROLE_LIKENESS 'i' /* finds the row in a table without one */
+#define ROLE_LIKENESS 'i' /* finds the row in a table without a unique key */
 #define ROLE_OLD 'o'	  /* the value that was replaced */
 #define ROLE_NEW 'n'	  /* what replaced it */
 

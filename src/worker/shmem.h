@@ -30,7 +30,7 @@ typedef enum WorkerOrder
 	ORDER_NONE,
 	ORDER_GIVE_WAY, /* end after the current batch */
 	ORDER_GIVE_WAY_NOW,
-	ORDER_DISABLED /* also at once */
+	ORDER_DISABLED /* retention.enabled is off; end at once */
 } WorkerOrder;
 
 /* The state of one worker. */
@@ -44,8 +44,7 @@ typedef struct WorkerSlot
 	bool finished;		  /* it ended by itself, so next_due is final */
 	pid_t pid;
 	WorkerOrder order;
-	bool extra; /* it is beyond retention.max_workers, and may start no pass until another has left
-				 */
+	bool extra; /* beyond retention.max_workers; starts no pass until another has left */
 
 	/* While "relid" is set. */
 	Oid owner;
