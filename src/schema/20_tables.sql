@@ -1,5 +1,5 @@
--- The private tables.  They hold references, never oid, and column names, never numbers,
--- so that a dump restores into a new database.  There are no foreign keys between them: the C code
+-- The private tables.  They name tables and roles by table_ref and role_ref, and columns by name, so
+-- that a dump restores into a new database.  There are no foreign keys between them: the C code
 -- removes dependent rows.
 
 -- The option columns are those of src/metadata/option_list.h.  NULL is "not set".
@@ -52,8 +52,8 @@ CREATE TABLE _retention.policy (
 	template_schemas text,			-- of a template: its pattern
 	template_version bigint NOT NULL DEFAULT 0,
 	template_skips text[],			-- the schemas whose copies were removed
-	template text,					-- of a copy
-	copied_version bigint			-- NULL once it is cut loose
+	template text,					-- of a copy: its template
+	copied_version bigint			-- NULL once the copy no longer follows its template
 );
 CREATE INDEX ON _retention.policy (relation);
 CREATE INDEX ON _retention.policy (move_to) WHERE move_to IS NOT NULL;
@@ -67,7 +67,7 @@ CREATE TABLE _retention.policy_binding (
 	policy text PRIMARY KEY,
 	fingerprint text[] NOT NULL,
 	origin text[] NOT NULL DEFAULT _retention.origin(),
-	restored_from text,				-- once it has been found in a copy
+	restored_from text,				-- set once the database is found to be a copy
 	confirmed_at timestamptz NOT NULL DEFAULT clock_timestamp(),	-- its last change or resume
 	template_problem text,			-- the schemas that a template does not fit, and why
 	template_summary text			-- the same, without any value from a table
@@ -86,7 +86,7 @@ CREATE TABLE _retention.policy_status (
 	consecutive_failures bigint NOT NULL DEFAULT 0,
 	rows_total bigint NOT NULL DEFAULT 0,	-- less those of passes still marked as running
 	consecutive_stalls bigint NOT NULL DEFAULT 0,	-- passes that left work and took no row
-	period_count bigint NOT NULL DEFAULT 0,	-- that overrides_from gave at the last complete pass
+	period_count bigint NOT NULL DEFAULT 0,	-- how many periods overrides_from gave at the last complete pass
 	limited boolean NOT NULL DEFAULT false,	-- the last pass was by name, with a row_limit
 	wait_ended timestamptz,			-- the waiting_since that a pass by name has ended
 	recent_starts timestamptz[] NOT NULL DEFAULT '{}'	-- of the last five passes, newest first
@@ -110,7 +110,7 @@ CREATE TABLE _retention.related (
 	PRIMARY KEY (policy, position)
 );
 
--- Keys may be longer than an index entry.
+-- The unique indexes on keys use this digest, since a key may be too long for an index entry.
 CREATE FUNCTION _retention.key_digest(dataset_key jsonb, partition_key jsonb) RETURNS bytea
 	LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE
 	RETURN pg_catalog.sha256(pg_catalog.byteacat(pg_catalog.jsonb_send(dataset_key),
@@ -144,7 +144,7 @@ CREATE TABLE _retention.run (
 	-- versions that are left.
 	verdict_reason text,
 	verdict_checksum bigint,
-	export_digest bigint,			-- of the rows that were exported; without it, a mark is void
+	export_digest bigint,			-- of the exported rows; a mark without it does not count
 	related_checksum bigint			-- once an exported run is partly gone: of its related rows
 );
 CREATE UNIQUE INDEX ON _retention.run (policy, _retention.key_digest(dataset_key, partition_key));
@@ -174,7 +174,7 @@ CREATE INDEX hold_terms_idx ON _retention.hold
 CREATE INDEX hold_cascade_idx ON _retention.hold (id) WHERE released_at IS NULL AND cascade;
 CREATE INDEX hold_bracket_idx ON _retention.hold (id) WHERE released_at IS NULL AND pg_catalog.strpos(condition, '(') > 0;
 
--- Not dumped.
+-- What the names in a hold's condition resolved to when it was approved.  Not dumped.
 CREATE TABLE _retention.hold_binding (
 	hold_id bigint PRIMARY KEY,
 	fingerprint text NOT NULL

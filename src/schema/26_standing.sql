@@ -1,4 +1,4 @@
--- The same in every time zone.
+-- Adds a period in UTC, so that the result does not depend on the session's time zone.
 CREATE FUNCTION _retention.after(start timestamptz, period interval) RETURNS timestamptz
 	LANGUAGE sql IMMUTABLE PARALLEL SAFE
 	RETURN (start AT TIME ZONE 'UTC' + period) AT TIME ZONE 'UTC';
@@ -21,8 +21,9 @@ CREATE VIEW _retention.standing AS
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
 	LATERAL (SELECT greatest(b.confirmed_at, s.last_started_at) AS seen_at) k;
 
--- One row while the clock is in doubt, with the last time that is not.  The policies that should be
--- running are asked first.  Failing those, the paused ones, and then the newest entry of the audit.
+-- Has one row while the clock is in doubt, with the last time that can be trusted.  It goes by the
+-- policies that should be running; failing those, by the paused ones; and then by the newest entry
+-- of the audit.
 CREATE VIEW _retention.clock_doubt AS
 	SELECT w.seen_at
 	FROM (SELECT g.seen_at, g.clock_limit, CASE WHEN p.paused OR p.owner <> c.relowner THEN 2 ELSE 1 END AS rank
@@ -35,7 +36,7 @@ CREATE VIEW _retention.clock_doubt AS
 		  ORDER BY rank, clock_limit LIMIT 1) w
 	WHERE w.clock_limit < pg_catalog.clock_timestamp();
 
--- The same, for queries that seldom need it, and should not have to plan it.
+-- The view as a function, so that queries which seldom need it do not have to plan it.
 CREATE FUNCTION _retention.clock_doubt_since() RETURNS timestamptz
 	LANGUAGE sql STABLE RETURN (TABLE _retention.clock_doubt);
 

@@ -5,7 +5,8 @@ COMMENT ON FUNCTION retention_keep_at_least IS 'hold the rows of a table that ar
 
 CREATE FUNCTION _retention.enforce() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce';
 
--- Event triggers fire in the order of their names.  The second must see the holds that others move.
+-- Event triggers fire in the order of their names.  retention_enforce_on_ddl must see the holds
+-- that other event triggers have moved.
 CREATE FUNCTION _retention.enforce_on_ddl() RETURNS event_trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce_on_ddl';
 CREATE EVENT TRIGGER retention_before_ddl ON ddl_command_start EXECUTE FUNCTION _retention.enforce_on_ddl();

@@ -34,7 +34,7 @@ CREATE VIEW retention_policies WITH (security_barrier) AS
 COMMENT ON VIEW retention_policies IS 'the policies of the caller''s tables, with the SQL that recreates each';
 
 -- History belongs to whoever owned the table at the time, and to whoever owns the policy's table now.
--- The server would write through a view that has only one table in FROM.
+-- "read_only" adds a second item to FROM, which keeps the server from making the view updatable.
 CREATE VIEW retention_audit WITH (security_barrier) AS
 	SELECT CASE WHEN a.action NOT IN ('prune', 'hold', 'release', 'policy') THEN a.pass_id END AS pass_id,
 		a.at, a.policy, a.relation, a.action, a.reason, a.dataset_key, a.partition_key, a.target,

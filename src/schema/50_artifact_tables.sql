@@ -7,7 +7,7 @@ CREATE TABLE _retention.ingest (
 	dataset_key jsonb NOT NULL,
 	last_run bigint NOT NULL DEFAULT 0,
 	audit_read_to bigint NOT NULL DEFAULT 0,	-- last_run covers what earlier passes removed
-	marks jsonb NOT NULL DEFAULT '{}'			-- by column: its greatest value, as text
+	marks jsonb NOT NULL DEFAULT '{}'			-- by column: [greatest value as text, rows with it]
 );
 CREATE UNIQUE INDEX ON _retention.ingest (policy, _retention.key_digest(dataset_key, '{}'));
 
@@ -16,12 +16,13 @@ CREATE TABLE _retention.clock (
 	policy text,
 	relation _retention.table_ref,
 	started_at timestamptz NOT NULL,
-	from_schema boolean NOT NULL DEFAULT false,	-- the policy was given, not asked for
+	from_schema boolean NOT NULL DEFAULT false,	-- the policy comes from the schema's TTL
 	PRIMARY KEY (relation, policy)
 );
 CREATE INDEX ON _retention.clock (policy);
 
--- By name, since pg_upgrade refuses regnamespace.
+-- The TTL that each schema gives its new tables.  It holds the schema's name, since pg_upgrade
+-- refuses regnamespace.
 CREATE TABLE _retention.schema_ttl (
 	schema text PRIMARY KEY,
 	ttl interval NOT NULL,
@@ -29,7 +30,8 @@ CREATE TABLE _retention.schema_ttl (
 	waiting_until timestamptz		-- for the TTLs that it gives, after it was shortened
 );
 
--- The time is part of the key, so that a restore cannot collide with a row of its own making.
+-- When each table was created.  The time is part of the key because a restore creates the table
+-- anew, and the row for that must not collide with the dumped one.
 CREATE TABLE _retention.creation (
 	relation _retention.table_ref,
 	created_at timestamptz,

@@ -37,7 +37,8 @@ CREATE VIEW _retention.pass_trouble AS
 	LEFT JOIN _retention.last_detail x ON x.policy = p.name
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name;
 
--- When a job that began passes at these times, newest first, is taken for dead.  NULL before the third.
+-- When a job that began passes at these times, newest first, is overdue: after three times its
+-- longest gap, and at least a day.  NULL before its third pass.
 CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestamptz
 	LANGUAGE sql IMMUTABLE PARALLEL SAFE
 	RETURN CASE WHEN starts[3] IS NOT NULL THEN _retention.after(starts[1], greatest('1 day', 3 * greatest(

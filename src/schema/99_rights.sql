@@ -36,8 +36,9 @@ GRANT SELECT ON ALL SEQUENCES IN SCHEMA _retention TO PUBLIC;
 GRANT SELECT ON _retention.dump TO PUBLIC;
 GRANT INSERT ON _retention.dump TO pg_database_owner;
 
--- No REVOKE binds pg_write_all_data, whose members could otherwise run code as any table's owner.
--- And a publication FOR ALL TABLES would hand its subscriber policies that are at work at once.
+-- "guard" stops members of pg_write_all_data, whom no REVOKE binds, and who could otherwise run code
+-- as any table's owner.  "skip_replicated" keeps a publication FOR ALL TABLES from giving its
+-- subscriber policies that would start to purge at once.
 DO $$
 DECLARE
 	private regclass;
