@@ -222,8 +222,8 @@ note_rows(void *arg)
 }
 
 /*
- * Store the outcome of a pass that did not apply the policy's rule, such as an erasure.  It adds to
- * the policy's total, but changes neither its schedule nor its health.
+ * Store the outcome of a pass that did not apply the policy's rule, as when an ingest replaces
+ * runs.  It adds to the policy's total, but changes neither its schedule nor its health.
  */
 void
 pass_record_finish_aside(PassRecord *pass)

@@ -546,8 +546,9 @@ CREATE VIEW _retention.standing AS
 	LEFT JOIN _retention.policy_status s ON s.policy = p.name,
 	LATERAL (SELECT greatest(b.confirmed_at, s.last_started_at) AS seen_at) k;
 
--- One row while the clock is in doubt, with the last time that is not.  The policies that should be
--- running are asked first.  Failing those, the paused ones, and then the newest entry of the audit.
+-- Has one row while the clock is in doubt, with the last time that can be trusted.  It goes by the
+-- policies that should be running; failing those, by the paused ones; and then by the newest entry
+-- of the audit.
 CREATE VIEW _retention.clock_doubt AS
 	SELECT w.seen_at
 	FROM (SELECT g.seen_at, g.clock_limit, CASE WHEN p.paused OR p.owner <> c.relowner THEN 2 ELSE 1 END AS rank
@@ -560,11 +561,12 @@ CREATE VIEW _retention.clock_doubt AS
 		  ORDER BY rank, clock_limit LIMIT 1) w
 	WHERE w.clock_limit < pg_catalog.clock_timestamp();
 
--- The same, for queries that seldom need it, and should not have to plan it.
+-- The view as a function, so that queries which seldom need it do not have to plan it.
 CREATE FUNCTION _retention.clock_doubt_since() RETURNS timestamptz
 	LANGUAGE sql STABLE RETURN (TABLE _retention.clock_doubt);
 
--- When a job that began passes at these times, newest first, is taken for dead.  NULL before the third.
+-- When a job that began passes at these times, newest first, is overdue: after three times its
+-- longest gap, and at least a day.  NULL before its third pass.
 CREATE FUNCTION _retention.job_overdue_at(starts timestamptz[]) RETURNS timestamptz
 	LANGUAGE sql IMMUTABLE PARALLEL SAFE
 	RETURN CASE WHEN starts[3] IS NOT NULL THEN _retention.after(starts[1], greatest('1 day', 3 * greatest(
@@ -876,7 +878,8 @@ COMMENT ON FUNCTION retention_keep_at_least IS 'hold the rows of a table that ar
 
 CREATE FUNCTION _retention.enforce() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce';
 
--- Event triggers fire in the order of their names.  The second must see the holds that others move.
+-- Event triggers fire in the order of their names.  retention_enforce_on_ddl must see the holds
+-- that other event triggers have moved.
 CREATE FUNCTION _retention.enforce_on_ddl() RETURNS event_trigger
 	LANGUAGE c AS 'MODULE_PATHNAME', 'retention_enforce_on_ddl';
 CREATE EVENT TRIGGER retention_before_ddl ON ddl_command_start EXECUTE FUNCTION _retention.enforce_on_ddl();
