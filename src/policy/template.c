@@ -1,9 +1,10 @@
 /*
  * Templates: policies that are copied into each schema that matches a pattern.
  *
- * A copy is an ordinary policy that knows its template, and the version of it that it was made
- * from. One that cannot take a later version is broken, so that no tenant goes on under a rule that
- * has been withdrawn.  One without a version was cut loose.
+ * A copy is an ordinary policy that records its template's name, and the version of the template
+ * that it was made from.  A copy that cannot be updated to a later version is broken, so that no
+ * tenant goes on purging under a rule that has been withdrawn.  A copy with no version was changed
+ * by its user, and no longer follows the template.
  */
 #include "postgres.h"
 
@@ -47,7 +48,7 @@ typedef struct Spread
 	List *misfit_schemas;
 } Spread;
 
-/* False if it is no template. */
+/* Start "spread" from the policy's pattern and version.  False if the policy is not a template. */
 static bool
 read_template(Spread *spread, const Policy *policy)
 {
@@ -63,7 +64,10 @@ read_template(Spread *spread, const Policy *policy)
 	return true;
 }
 
-/* A template that waits for retention_resume(), having come from elsewhere, is not copied. */
+/*
+ * May the template be copied?  Not if it was restored, or its table has a new owner, and it still
+ * waits for retention_resume().
+ */
 static bool
 is_approved(const Policy *template)
 {
@@ -89,7 +93,10 @@ replace_related(const Tenant *tenant, const Policy *copy)
 		related_save(copy->name, lfirst(cell));
 }
 
-/* "before" is NULL for a new copy. */
+/*
+ * Give "copy" the template's options and related tables, check it and store it.  "before" is the
+ * copy as it was, or NULL for a new one.
+ */
 static void
 store_copy(const Spread *spread, Policy *copy, const Policy *before)
 {
@@ -114,8 +121,9 @@ store_copy(const Spread *spread, Policy *copy, const Policy *before)
 }
 
 /*
- * The same, but the tenant's tables are unlocked afterwards, or thousands of tenants would fill the
- * lock table.  They were only read, and the fingerprint shows any later change to them.
+ * Like store_copy(), but releases the locks on the tenant's tables afterwards; otherwise thousands
+ * of tenants would fill the lock table.  That is safe because the tables were only read, and the
+ * copy's fingerprint reveals any later change to them.
  */
 static void
 store_copy_and_unlock(const Spread *spread, Policy *copy, const Policy *before)
@@ -136,7 +144,10 @@ store_copy_and_unlock(const Spread *spread, Policy *copy, const Policy *before)
 	ResourceOwnerDelete(inner);
 }
 
-/* Locks its name.  NULL if the tenant has a policy of that name already. */
+/*
+ * Start a new copy for the tenant, and lock its name.  NULL if the tenant's table already has a
+ * policy of that name.
+ */
 static Policy *
 new_copy(const Tenant *tenant)
 {
@@ -160,7 +171,10 @@ new_copy(const Tenant *tenant)
 	return policy;
 }
 
-/* NULL if it has been removed or cut loose meanwhile. */
+/*
+ * Lock and load the tenant's outdated copy.  NULL if it has meanwhile been removed, updated or made
+ * independent.
+ */
 static Policy *
 lock_outdated_copy(const Spread *spread)
 {
@@ -173,7 +187,7 @@ lock_outdated_copy(const Spread *spread)
 	return policy_find(spread->outdated);
 }
 
-/* Has it not been changed since "spread" was read?  It cannot be afterwards. */
+/* Lock the template against changes.  False if it has already changed since "spread" was read. */
 static bool
 lock_template(const Spread *spread)
 {
@@ -215,7 +229,10 @@ copy_to_tenant(const Spread *spread)
 	enforce_follow_related();
 }
 
-/* The template's own notices and warnings stand for those of its copies. */
+/*
+ * Make or update one tenant's copy.  Its notices and warnings are suppressed, since they would
+ * repeat the template's.
+ */
 static void
 serve_tenant(void *spread)
 {
@@ -246,7 +263,7 @@ try_tenant(Spread *spread, MemoryContext scratch)
 	MemoryContextReset(scratch);
 }
 
-/* For the health view, or NULL. */
+/* The template's "problem" for the health view, or NULL if there is none. */
 static char *
 problem_text(const Spread *spread, const List *misfits)
 {
@@ -272,7 +289,8 @@ save_problem(const char *name, const char *problem, const char *summary)
 		"ttt", name, problem, summary);
 }
 
-/* Bring outdated copies up to date, and make those that are missing.  Returns the problem, or NULL.
+/*
+ * Update the outdated copies, and make the missing ones.  Returns the template's problem, or NULL.
  */
 static const char *
 spread_template(Spread *spread)
@@ -301,7 +319,10 @@ spread_template(Spread *spread)
 	return problem;
 }
 
-/* For a call on the template itself, which fails if no tenant could fit. */
+/*
+ * Update the copies after a user's call on the template.  It first translates the template into its
+ * own schema, so that a template which could fit no tenant fails that call.
+ */
 static void
 spread_now(const char *name)
 {
@@ -318,7 +339,10 @@ spread_now(const char *name)
 				errhint("Each scheduled or '*' pass tries again.  See retention_health."));
 }
 
-/* For scheduled and '*' passes: serve new schemas from the templates that the caller may manage. */
+/*
+ * Make the missing copies of each template that the caller may manage.  Scheduled and '*' passes
+ * call this.
+ */
 void
 templates_spread(void)
 {
@@ -346,6 +370,7 @@ templates_spread(void)
 	}
 }
 
+/* If the policy is a copy, make it independent of its template. */
 static void
 cut_loose(const char *name)
 {
@@ -384,7 +409,10 @@ release_copies(const char *template, const char *kept)
 				errdetail("They stay, as policies of their own."));
 }
 
-/* A copy that its user removes must not come back. */
+/*
+ * Call this before removing a policy.  If it is a template, its copies become independent.  If it
+ * is a copy, its schema is noted, so that the copy is not made again.
+ */
 void
 template_before_removal(const Policy *policy)
 {
@@ -395,7 +423,10 @@ template_before_removal(const Policy *policy)
 		"tt", policy->name, get_namespace_name(get_rel_namespace(policy->relid)));
 }
 
-/* NULL ends it. */
+/*
+ * Make the policy a template for the schemas that match the pattern.  With NULL, it stops being
+ * one.
+ */
 void
 template_use(const Policy *policy, const char *schemas)
 {

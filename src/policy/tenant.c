@@ -46,7 +46,7 @@ tenant_namesake(const Tenant *tenant, Oid relid)
 	return get_relname_relid(get_rel_name(relid), get_namespace_oid(tenant->schema, false));
 }
 
-/* The tenant's table of the same name, locked.  InvalidOid stays so. */
+/* The tenant's table with the same name as "relid", locked.  Returns InvalidOid for InvalidOid. */
 Oid
 tenant_table(const Tenant *tenant, Oid relid)
 {
@@ -138,7 +138,10 @@ translate_sql(const Tenant *tenant, Oid relid, const char *option, char *text)
 	return result.data;
 }
 
-/* "public" stays behind the tenant's schema, for the types and functions of extensions. */
+/*
+ * The template's search path, with the tenant's schema in the place of the template's.  If that was
+ * "public", it stays on the path after the tenant's, for the types and functions of extensions.
+ */
 static char *
 translate_path(const Tenant *tenant)
 {
