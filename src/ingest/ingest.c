@@ -157,7 +157,7 @@ bind_source(Ingest *ingest, const char *sql, const char *incremental)
 				errhint("Name a column that rises with each new row, such as an id."));
 }
 
-/* A replace is a pass, and must keep what the policy promises. */
+/* Refuse a replace where the policy does not allow runs to be deleted at once. */
 static void
 check_replace(const Rule *rule)
 {
@@ -223,7 +223,10 @@ number_run(Ingest *ingest)
 		psprintf("{%s: " INT64_FORMAT "}", string_as_json(column->name), ingest->run);
 }
 
-/* A column's first mark is what the table has, so rows from earlier loads are not taken again. */
+/*
+ * The mark for incremental_column.  A column's first mark is the greatest value that the table has,
+ * so that rows from earlier loads are not ingested again.
+ */
 static Mark *
 incremental_mark(Ingest *ingest)
 {
@@ -247,7 +250,10 @@ incremental_mark(Ingest *ingest)
 	return mark;
 }
 
-/* In every mode, since a mark is the greatest value that was ever ingested. */
+/*
+ * Raise the dataset's marks.  Every mode does this, since a mark is the greatest value ever
+ * ingested.
+ */
 static void
 advance_marks(const Ingest *ingest, Store *rows)
 {
@@ -321,7 +327,10 @@ insert_rows(const Ingest *ingest, Store *rows)
 								 NULL, NULL);
 }
 
-/* Other modes raise the marks too, and so must not pass over a late commit either. */
+/*
+ * Read the rows to ingest.  If they will raise a mark, wait for late commits in any mode: otherwise
+ * a later incremental ingest would miss those rows.
+ */
 static Store *
 read_source(Ingest *ingest)
 {
@@ -367,7 +376,10 @@ load(Ingest *ingest)
 	return count;
 }
 
-/* Readers must see the old runs or the new one, so what cannot go now fails the whole ingest. */
+/*
+ * Purge the runs that a replace supersedes.  Readers must see either the old runs or the new one,
+ * so a purge that cannot finish now fails the whole ingest.
+ */
 static void
 purge_earlier_runs(const Ingest *ingest)
 {

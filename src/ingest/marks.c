@@ -52,7 +52,10 @@ mark_is_plausible(const SourceColumn *column, const char *value)
 	return sql == NULL || rows_bool(statement_rows(NULL, psprintf("SELECT %s", sql)), 0, 0);
 }
 
-/* Such a row could be neither counted as taken, nor left out without a word. */
+/*
+ * Fail if a row's value may not become the mark.  If we ingested the row without raising the mark,
+ * every later ingest would take it again; and we must not leave it out silently.
+ */
 static void
 require_plausible(const SourceColumn *column, Store *rows)
 {
@@ -86,7 +89,9 @@ row_text_sql(const Source *source)
 	return psprintf("ROW(%s)::text COLLATE \"C\"", strings_join(values, ", "));
 }
 
-/* A query for the rows at the mark that the dataset lacks.  Each is there as often as it lacks it.
+/*
+ * A query for the source's rows that equal the mark and are not in the dataset.  Of identical rows,
+ * it returns as many as the dataset lacks.
  */
 static char *
 missing_sql(const Rule *rule, const char *in_dataset, const Source *source, const Mark *mark,
@@ -163,7 +168,10 @@ mark_select_new(const Rule *rule, const char *in_dataset, const Source *source, 
 	return fresh;
 }
 
-/* "rows" have been stored: as well as the earlier ones, or in their place if it "replaces". */
+/*
+ * Raise the mark for "rows", which have just been stored.  With "replaces" they take the place of
+ * the dataset's earlier rows.
+ */
 void
 mark_advance(Mark *mark, const SourceColumn *column, Store *rows, bool replaces)
 {
