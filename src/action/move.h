@@ -7,7 +7,6 @@
 #include "plan/rule.h"
 
 extern List *move_unsettled_tables(const Rule *rule);
-extern bool move_may_change(const Column *from, const Column *to);
 extern void move_refuse_unlogged(const Table *table, const char *what, const char *name);
 
 #endif

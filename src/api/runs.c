@@ -15,7 +15,7 @@
 #include "metadata/locks.h"
 #include "metadata/visibility.h"
 #include "plan/exports.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 #include "plan/rule_bind.h"
 #include "plan/rule_sql.h"
 #include "plan/units.h"

@@ -15,7 +15,7 @@
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "erase/erasure.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 #include "plan/rule_sql.h"
 
 /* The unique keys of the policy's table, each as a Link without a child. */

@@ -14,7 +14,7 @@
 #include "base/sqltext.h"
 #include "erase/erasure.h"
 #include "plan/causes.h"
-#include "plan/skipscan.h"
+#include "plan/indexes.h"
 
 typedef struct Parent
 {

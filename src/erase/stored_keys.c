@@ -12,7 +12,7 @@
 #include "metadata/private.h"
 #include "metadata/stored_keys.h"
 #include "erase/erasure.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 
 /*
  * The keys in a pass's audit are those of its policy's table.  If the policy is gone, any pass that

@@ -22,8 +22,8 @@
 #include "base/role.h"
 #include "base/sqltext.h"
 #include "exec/key_sets.h"
+#include "plan/indexes.h"
 #include "plan/related_rows.h"
-#include "plan/skipscan.h"
 
 /* What the pass does for this key: a KeyStep, or several. */
 int

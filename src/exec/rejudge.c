@@ -19,8 +19,8 @@
 #include "metadata/run.h"
 #include "plan/causes.h"
 #include "plan/exports.h"
+#include "plan/indexes.h"
 #include "plan/rule_sql.h"
-#include "plan/skipscan.h"
 
 /* A condition that "t" does not sort before the keeper "u", by the order's keys from "place" on. */
 static char *

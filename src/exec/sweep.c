@@ -34,8 +34,8 @@
 #include "metadata/private.h"
 #include "plan/causes.h"
 #include "plan/holds.h"
+#include "plan/indexes.h"
 #include "plan/rule_sql.h"
-#include "plan/skipscan.h"
 
 /* A batch looks at no more blocks than this, however few rows it finds. */
 #define MAX_BLOCKS 4096

@@ -16,8 +16,8 @@
 #include "base/statement.h"
 #include "exec/sweep_floor.h"
 #include "metadata/private.h"
+#include "plan/indexes.h"
 #include "plan/rule_sql.h"
-#include "plan/skipscan.h"
 
 /* Counting this many rows again takes longer than watching the WAL. */
 #define COSTLY_ROWS 50000

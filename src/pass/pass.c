@@ -15,6 +15,7 @@
 #include "exec/table_ttl.h"
 #include "metadata/locks.h"
 #include "overlap/masking.h"
+#include "pass/commit.h"
 #include "pass/constraints.h"
 #include "pass/pace.h"
 #include "pass/parallel_sweep.h"

@@ -37,21 +37,11 @@ typedef struct Pass
 	int methods_saved; /* how many of the ledger's methods the record has */
 } Pass;
 
-/* What a commit waits for.  It never waits for more than the session's synchronous_commit asks. */
-typedef enum CommitWait
-{
-	COMMIT_NO_WAIT,
-	COMMIT_WAIT_DISK,
-	COMMIT_WAIT_STANDBYS
-} CommitWait;
-
 extern Pass *pass_create(const Policy *policy, const PassRequest *request);
 extern ErrorData *pass_step(Pass *pass, PassReader body, void *arg);
 extern bool pass_excuse_holds(Pass *pass);
 extern const char *pass_why_held_back(const Pass *pass, const Policy *policy, PassStatus *status);
 extern void pass_check_policy(Pass *pass);
 extern bool pass_must_abort(Pass *pass);
-extern void pass_commit(CommitWait wait);
-extern ErrorData *pass_commit_step(Pass *pass, CommitWait wait);
 
 #endif

@@ -12,6 +12,7 @@
 #include "base/process.h"
 #include "base/sqltext.h"
 #include "metadata/locks.h"
+#include "pass/commit.h"
 #include "pass/throttle.h"
 
 #define POLL_MILLISECONDS 100

@@ -15,7 +15,7 @@
 #include "base/sqltext.h"
 #include "metadata/run.h"
 #include "plan/exports.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 #include "plan/related_rows.h"
 #include "plan/rule_sql.h"
 #include "plan/units.h"

@@ -9,6 +9,7 @@
 #include "base/sqltext.h"
 #include "metadata/private.h"
 #include "plan/holds.h"
+#include "plan/indexes.h"
 #include "plan/listing_subset.h"
 #include "plan/rule_sql.h"
 #include "plan/skipscan.h"

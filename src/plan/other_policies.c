@@ -13,8 +13,8 @@
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "metadata/private.h"
+#include "plan/key_record.h"
 #include "plan/other_policies.h"
-#include "plan/overrides.h"
 #include "plan/rule_sql.h"
 
 typedef struct Forever

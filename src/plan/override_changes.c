@@ -10,8 +10,8 @@
 
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "plan/key_record.h"
 #include "plan/override_changes.h"
-#include "plan/overrides.h"
 
 /* Beyond this, testing each row costs more than a new plan. */
 #define MAX_CHANGES 1000

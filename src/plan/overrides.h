@@ -20,7 +20,5 @@ enum
 
 extern void overrides_bind(Rule *rule);
 extern Store *overrides_resolve(const Rule *rule);
-extern char *key_record_sql(const char *object, const List *columns, List **values);
-extern Store *key_query(const Rule *rule, const char *what, Statement *statement, const char *sql);
 
 #endif

@@ -12,7 +12,7 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
-#include "metadata/private.h"
+#include "plan/indexes.h"
 #include "plan/related_join.h"
 
 /* One side of a pair, as it is stored. */
@@ -88,15 +88,6 @@ filtered(const Link *link, const Column *column)
 		getBaseType(column->type), column->collation);
 }
 
-static bool
-has_expression_index(Oid relid)
-{
-	return catalog_query(
-			   "SELECT FROM pg_index WHERE indrelid = ANY ($1) AND indexprs IS NOT NULL LIMIT 1",
-			   "O", relation_heaps(relid))
-			   ->count > 0;
-}
-
 /*
  * Add the child's side of a pair to the link.
  *
@@ -116,7 +107,7 @@ add_child_side(const Rule *rule, Link *link, const Expression *expression)
 	/* The undo store must tell which of a table's links took a row. */
 	if (can_filter && (guarded || child->several_links))
 		stored = filtered(link, column);
-	if (can_filter && guarded && !has_expression_index(child->relid))
+	if (can_filter && guarded && !heaps_have_expression_index(relation_heaps(child->relid)))
 		column = stored;
 	link->child_columns = lappend(link->child_columns, column);
 	link->stored_columns = lappend(link->stored_columns, stored);

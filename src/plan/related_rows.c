@@ -17,9 +17,9 @@
 #include "base/sqltext.h"
 #include "plan/causes.h"
 #include "plan/dependencies.h"
+#include "plan/indexes.h"
 #include "plan/related_rows.h"
 #include "plan/rule_archive.h"
-#include "plan/skipscan.h"
 
 #define SAME_ROW(set) set ".tid = t.ctid AND " set ".heap = t.tableoid"
 

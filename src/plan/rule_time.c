@@ -15,6 +15,7 @@
 #include "base/period.h"
 #include "base/sqltext.h"
 #include "metadata/private.h"
+#include "plan/indexes.h"
 #include "plan/rule_sql.h"
 #include "plan/rule_time.h"
 
@@ -106,11 +107,7 @@ static bool
 needs_guard(const Rule *rule)
 {
 	return rule->only_where != NULL && !rule->foreign && expression_may_fail(rule->time) &&
-		   (!rule->time->immutable ||
-			catalog_query(
-				"SELECT FROM pg_index WHERE indrelid = ANY ($1) AND indexprs IS NOT NULL LIMIT 1",
-				"O", rule->heaps)
-					->count == 0);
+		   (!rule->time->immutable || !heaps_have_expression_index(rule->heaps));
 }
 
 void

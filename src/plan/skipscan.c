@@ -9,7 +9,6 @@
 #include "access/nbtree.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -18,6 +17,7 @@
 
 #include "base/column.h"
 #include "base/compat.h"
+#include "plan/indexes.h"
 #include "plan/skipscan.h"
 
 /* With fewer rows a key than this, reading them all is faster. */
@@ -27,7 +27,6 @@
 typedef struct Walk
 {
 	Relation index;
-	const List *columns;
 	int width;
 	TupleTableSlot *row;
 	IndexScanDesc scans[MAX_KEY_COLUMNS]; /* scans[i] has i + 1 keys */
@@ -38,84 +37,6 @@ typedef struct Walk
 	Store *found;
 	double descents_left;
 } Walk;
-
-/*
- * The place among "columns" of this column of the index. -1 if it is none of them, or if the index
- * compares it otherwise than GROUP BY would.
- */
-static int
-column_place(Relation index, int position, const List *columns)
-{
-	AttrNumber number = index->rd_index->indkey.values[position];
-	int place = number > 0 ? columns_position(columns,
-											  get_attname(index->rd_index->indrelid, number, false))
-						   : -1;
-	const Column *column = place >= 0 ? list_nth(columns, place) : NULL;
-
-	if (column == NULL || index->rd_indcollation[position] != column->collation ||
-		get_op_opfamily_strategy(column_less_than(column), index->rd_opfamily[position]) !=
-			BTLessStrategyNumber)
-		return -1;
-	return place;
-}
-
-static bool
-index_fits(Relation index, const List *columns)
-{
-	Bitmapset *seen = NULL;
-
-	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
-		(index->rd_index->indcheckxmin &&
-		 !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
-								TransactionXmin)) ||
-		index->rd_index->indnkeyatts < list_length(columns) ||
-		RelationGetIndexPredicate(index) != NIL)
-		return false;
-	for (int i = 0; i < list_length(columns); i++)
-	{
-		int place = column_place(index, i, columns);
-
-		if (place < 0 || bms_is_member(place, seen))
-			return false;
-		seen = bms_add_member(seen, place);
-	}
-	return true;
-}
-
-/* A whole B-tree index whose first columns are these, in any order; or InvalidOid. */
-Oid
-index_leading_with(Oid heap, const List *columns)
-{
-	Relation table = try_table_open(heap, AccessShareLock);
-	Oid found = InvalidOid;
-	ListCell *cell;
-
-	if (table == NULL)
-		return InvalidOid;
-	foreach(cell, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-
-		if (!OidIsValid(found) && index_fits(index, columns))
-			found = lfirst_oid(cell);
-		index_close(index, AccessShareLock);
-	}
-	table_close(table, NoLock);
-	return found;
-}
-
-bool
-heaps_are_indexed(const List *heaps, const List *columns)
-{
-	ListCell *cell;
-
-	foreach(cell, heaps)
-	{
-		if (!OidIsValid(index_leading_with(lfirst_oid(cell), columns)))
-			return false;
-	}
-	return true;
-}
 
 static void
 seek_null(Walk *walk, int level, int flag)
@@ -128,11 +49,11 @@ static void
 seek_value(Walk *walk, int level, StrategyNumber strategy, Datum value)
 {
 	Oid type = walk->index->rd_opcintype[level];
-	Oid operator=
+	Oid comparison =
 		get_opfamily_member(walk->index->rd_opfamily[level], type, type, (int16) strategy);
 
 	ScanKeyEntryInitialize(&walk->keys[level], 0, (AttrNumber) (level + 1), strategy, type,
-						   walk->index->rd_indcollation[level], get_opcode(operator), value);
+						   walk->index->rd_indcollation[level], get_opcode(comparison), value);
 }
 
 /* Find the first visible row that meets the keys up to "level". */
@@ -199,7 +120,7 @@ static bool
 walk_heap(Oid heap, const List *columns, Store *found)
 {
 	Oid index = index_leading_with(heap, columns);
-	Walk walk = {.columns = columns, .width = list_length(columns), .found = found};
+	Walk walk = {.width = list_length(columns), .found = found};
 	Relation table = try_table_open(heap, AccessShareLock);
 	bool empty;
 
@@ -218,7 +139,7 @@ walk_heap(Oid heap, const List *columns, Store *found)
 		Max(table->rd_rel->reltuples, 50.0 * RelationGetNumberOfBlocks(table)) / ROWS_PER_DESCENT;
 	for (int i = 0; i < walk.width; i++)
 	{
-		walk.places[i] = column_place(walk.index, i, columns);
+		walk.places[i] = index_column_place(walk.index, i, columns);
 		walk.scans[i] = index_beginscan(table, walk.index, GetActiveSnapshot(), NULL, i + 1, 0);
 	}
 	walk_level(&walk, 0);

@@ -6,8 +6,6 @@
 
 #include "base/store.h"
 
-extern Oid index_leading_with(Oid heap, const List *columns);
-extern bool heaps_are_indexed(const List *heaps, const List *columns);
 extern Store *skip_scan(const List *heaps, const List *columns);
 
 #endif

@@ -10,8 +10,8 @@
 
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "plan/indexes.h"
 #include "plan/rule_sql.h"
-#include "plan/skipscan.h"
 #include "plan/time_census.h"
 
 #define SAMPLE_ROWS 1000

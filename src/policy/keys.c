@@ -12,7 +12,7 @@
 #include "base/statement.h"
 #include "metadata/locks.h"
 #include "metadata/stored_keys.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 #include "plan/rule_sql.h"
 #include "policy/keys.h"
 

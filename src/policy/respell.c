@@ -11,7 +11,7 @@
 #include "base/sqltext.h"
 #include "base/statement.h"
 #include "metadata/stored_keys.h"
-#include "plan/overrides.h"
+#include "plan/key_record.h"
 #include "plan/rule_sql.h"
 #include "policy/keys.h"
 #include "policy/respell.h"

@@ -21,9 +21,9 @@
 #include "exec/recheck.h"
 #include "exec/rejudge.h"
 #include "plan/exports.h"
+#include "plan/indexes.h"
 #include "plan/rule_archive.h"
 #include "plan/rule_sql.h"
-#include "plan/skipscan.h"
 
 #define SPOOL_ROWS 256 /* in one tuple of the spool */
 #define MAX_FETCH_UNITS 16384

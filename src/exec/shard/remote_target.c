@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "action/move.h"
+#include "action/move_casts.h"
 #include "base/login.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
