@@ -73,14 +73,12 @@ rows_are_read(const Rule *rule, const Table *table)
 static char *
 removed_list(const Change *change, const Table *table, const char *unit, const char *own)
 {
-	List *items = list_make1(psprintf("%s::integer AS unit, t.tableoid AS heap, %s AS own",
-									  change->units > 1 ? unit : "0", own));
+	char *fixed = psprintf("%s::integer AS unit, t.tableoid AS heap, %s AS own",
+						   change->units > 1 ? unit : "0", own);
+	List *items = list_make1(table_add_link_columns(fixed, table));
 	List *sinks = sinks_of(change->rule, table);
 	ListCell *cell;
 
-	foreach(cell, table->columns)
-		items = lappend(items, psprintf("%s AS c%d", column_sql("t", lfirst(cell)),
-										foreach_current_index(cell) + 1));
 	foreach(cell, sinks != NIL ? columns_of(table->relid) : NIL)
 	{
 		if (sinks_read_column(sinks, table, lfirst(cell)))

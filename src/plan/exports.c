@@ -46,19 +46,6 @@ exports_cover_related(const Rule *rule)
 		   ((Link *) linitial(links))->kind == LINK_RELATED;
 }
 
-/* "first", and the columns of the row "t" that links read, named as in a set of related rows. */
-static char *
-with_link_columns(const char *first, const Table *table)
-{
-	char *list = pstrdup(first);
-	ListCell *cell;
-
-	foreach(cell, table->columns)
-		list = psprintf("%s, %s AS c%d", list, column_sql("t", lfirst(cell)),
-						foreach_current_index(cell) + 1);
-	return list;
-}
-
 /* The rows that the link reaches from the set of its parent, once for each value of "tags". */
 static char *
 children_sql(const Link *link, const List *tags, const char *weight)
@@ -79,7 +66,7 @@ children_sql(const Link *link, const List *tags, const char *weight)
 	}
 	passed = lappend(passed, psprintf("%s AS weight", weight));
 	return psprintf("SELECT %s FROM (SELECT DISTINCT %s FROM s%d) p JOIN %s t ON %s%s",
-					with_link_columns(strings_join(passed, ", "), link->child),
+					table_add_link_columns(strings_join(passed, ", "), link->child),
 					strings_join(parent_list, ", "), link->parent->number, link->source,
 					related_rows_match_sql(link),
 					sql_where(link->only_where != NULL ? link->only_where->sql : NULL));
@@ -87,8 +74,8 @@ children_sql(const Link *link, const List *tags, const char *weight)
 
 /*
  * A query for (weight, tags...) with a row for each related row of the rows in "seed".  That has
- * the columns "tags", which tell partitions apart, and those of with_link_columns().  A row that
- * partitions share counts for each, so that one's sum does not depend on the others.
+ * the columns "tags", which tell partitions apart, and those of table_add_link_columns().  A row
+ * that partitions share counts for each, so that one's sum does not depend on the others.
  */
 static char *
 related_sql(const Rule *rule, const char *seed, const List *tags, bool by_version)
@@ -144,13 +131,13 @@ exports_rows_sql(const Rule *rule, const char *condition)
 				   strings_join(keys, ", "), from);
 	if (!exports_cover_related(rule))
 		return own;
-	return psprintf(
-		"%s UNION ALL (%s)", own,
-		related_sql(rule,
-					psprintf("SELECT %s FROM %s",
-							 with_link_columns(strings_join(keys, ", "), graph_root(rule->graph)),
-							 from),
-					tags, false));
+	return psprintf("%s UNION ALL (%s)", own,
+					related_sql(rule,
+								psprintf("SELECT %s FROM %s",
+										 table_add_link_columns(strings_join(keys, ", "),
+																graph_root(rule->graph)),
+										 from),
+								tags, false));
 }
 
 /*
@@ -162,7 +149,7 @@ exports_sum_related(const Rule *rule, const List *patterns, Store *units, bool b
 {
 	Statement *statement = statement_create();
 	char *seed =
-		units_join_sql(rule, patterns, with_link_columns("u.number", graph_root(rule->graph)),
+		units_join_sql(rule, patterns, table_add_link_columns("u.number", graph_root(rule->graph)),
 					   statement_source(statement, units), rule->table, NULL);
 
 	return statement_rows(

@@ -33,7 +33,7 @@ link_match_sql(const Link *link, const List *parent_values, const List *child_va
 		const Column *child = list_nth(link->child_columns, i);
 		const char *left = list_nth(parent_values, i);
 		const char *right = list_nth(child_values, i);
-		Oid operator= list_nth_oid(link->operators, i);
+		Oid equality = list_nth_oid(link->operators, i);
 
 		if (OidIsValid(parent->collation) && OidIsValid(child->collation) &&
 			parent->collation != child->collation)
@@ -41,11 +41,24 @@ link_match_sql(const Link *link, const List *parent_values, const List *child_va
 											 get_collation_isdeterministic(child->collation)
 										 ? child->collation
 										 : parent->collation);
-		match = sql_and(match, OidIsValid(operator)
-								   ? sql_operator(left, parent->type, operator, right, child->type)
+		match = sql_and(match, OidIsValid(equality)
+								   ? sql_operator(left, parent->type, equality, right, child->type)
 								   : psprintf("%s = %s", left, right));
 	}
 	return match;
+}
+
+/* Add to a select list the columns of "t" that the table's links read, as c1, c2, ... */
+char *
+table_add_link_columns(const char *first, const Table *table)
+{
+	char *list = pstrdup(first);
+	ListCell *cell;
+
+	foreach(cell, table->columns)
+		list = psprintf("%s, %s AS c%d", list, column_sql("t", lfirst(cell)),
+						foreach_current_index(cell) + 1);
+	return list;
 }
 
 /* Can a set of related rows have the same row of this table more than once, for several units? */
@@ -162,11 +175,19 @@ graph_may_keep(const Graph *graph)
 	return false;
 }
 
-/* Does the foreign key change its children, and not just check that there are none? */
+/* Does a foreign key with this action change its children, and not just check that there are none?
+ */
+bool
+key_effect_writes(char effect)
+{
+	return effect != FKCONSTR_ACTION_NOACTION && effect != FKCONSTR_ACTION_RESTRICT;
+}
+
+/* The same, for the action that the pass sets off by this link. */
 bool
 link_writes(const Link *key)
 {
-	return key->effect != FKCONSTR_ACTION_NOACTION && key->effect != FKCONSTR_ACTION_RESTRICT;
+	return key_effect_writes(key->effect);
 }
 
 /*

@@ -103,9 +103,11 @@ extern Table *graph_root(const Graph *graph);
 extern Table *graph_table(const Graph *graph, int number);
 extern bool graph_may_keep(const Graph *graph);
 extern bool graph_order_decides(const Graph *graph);
+extern bool key_effect_writes(char effect);
 extern bool link_writes(const Link *key);
 extern bool link_may_be_shared(const Link *link);
 extern bool table_is_reached_twice(const Table *table);
+extern char *table_add_link_columns(const char *first, const Table *table);
 extern char *link_match_sql(const Link *link, const List *parent_values, const List *child_values);
 
 /* For building it. */

@@ -99,12 +99,6 @@ bound_heaps(const Table *parent, const ForeignKey *key)
 	return list_length(relation_family(parent->relid)) == 1 ? NIL : list_make1_oid(key->parent);
 }
 
-static bool
-effect_writes(char effect)
-{
-	return effect != FKCONSTR_ACTION_NOACTION && effect != FKCONSTR_ACTION_RESTRICT;
-}
-
 /*
  * Whether a key's children go with their parent or keep it.  In a move a cascade would lose them,
  * so there they keep it unless they are declared with discard.
@@ -112,7 +106,7 @@ effect_writes(char effect)
 static LinkKind
 key_kind(const Rule *rule, char effect, const Table *child)
 {
-	if (!effect_writes(effect))
+	if (!key_effect_writes(effect))
 		return LINK_RESTRICT;
 	if (rule->policy->action->copies && !child->terminal && child->number > 0 &&
 		(child->related == NULL || !child->related->discard))
@@ -124,7 +118,7 @@ key_kind(const Rule *rule, char effect, const Table *child)
 static void
 check_row_movement(const Table *parent, const ForeignKey *key)
 {
-	if (!ROW_MOVEMENT_DELETES || !effect_writes(key->on_delete) || parent->terminal ||
+	if (!ROW_MOVEMENT_DELETES || !key_effect_writes(key->on_delete) || parent->terminal ||
 		!table_is_split_by(parent->relid, parent->changed))
 		return;
 	ereport(
@@ -175,7 +169,7 @@ merge_with_related(const Rule *rule, Graph *graph, const Link *key, char effect)
 	if (declared->only_where != NULL)
 		return false;
 	graph->needs_locks |= cascades && rule->policy->action->copies;
-	key->child->cascaded_to |= effect_writes(effect);
+	key->child->cascaded_to |= key_effect_writes(effect);
 	return true;
 }
 
@@ -222,7 +216,7 @@ static void
 add_foreign_key(const Rule *rule, Graph *graph, Table *parent, const ForeignKey *key)
 {
 	char effect = table_is_updated(graph, parent) ? key->on_update : key->on_delete;
-	bool writes = effect_writes(effect);
+	bool writes = key_effect_writes(effect);
 	bool cascades = effect == FKCONSTR_ACTION_CASCADE && !parent->terminal;
 	Link *link = bind_key(parent, key, writes);
 

@@ -215,6 +215,13 @@ note_condition(HeldSql *held, const Hold *hold, const Expression *condition)
 	rule->reads_other_rows |= condition->reads_other_rows;
 }
 
+/* The hold's id, or 0 if it is too large for a row's flags. */
+static char *
+id_sql(const Hold *hold)
+{
+	return psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0);
+}
+
 static void
 add_hold(HeldSql *held, Hold *hold)
 {
@@ -226,7 +233,7 @@ add_hold(HeldSql *held, Hold *hold)
 		held->rule->widened_holds = lappend(held->rule->widened_holds, hold);
 	add_condition(held, hold,
 				  condition != NULL ? condition_sql(hold, condition, held->relid) : NULL,
-				  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
+				  id_sql(hold));
 }
 
 /*
@@ -245,8 +252,7 @@ add_cascade(HeldSql *held, Hold *hold)
 	if (rule->foreign || !cascade_is_readable(hold, GetUserId()))
 	{
 		rule->widened_holds = lappend(rule->widened_holds, hold);
-		add_condition(held, hold, NULL,
-					  psprintf("%d", hold->id <= MAX_NAMED_HOLD ? (int) hold->id : 0));
+		add_condition(held, hold, NULL, id_sql(hold));
 		return;
 	}
 	origin_held = holds_bind(rule, cascade->holds, cascade->origin, held->tests, &held_by);
@@ -303,8 +309,14 @@ holds_bind(Rule *rule, const List *holds, Oid relid, List **tests, char **held_b
 		if (add_set(&held, lfirst(set)))
 			continue;
 		foreach(cell, (List *) lfirst(set))
-			(((Hold *) lfirst(cell))->reached_by != NULL ? add_cascade : add_hold)(&held,
-																				   lfirst(cell));
+		{
+			Hold *hold = lfirst(cell);
+
+			if (hold->reached_by != NULL)
+				add_cascade(&held, hold);
+			else
+				add_hold(&held, hold);
+		}
 	}
 	if (held.conditions == NIL)
 		return NULL;

@@ -131,7 +131,7 @@ listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool 
 	const char *time = rule->time != NULL ? rule_sql_time(rule) : "NULL::timestamptz";
 	char *flags = rule_sql_flag(rule_sql_keep_flags(rule), only_met ? NULL : rule_sql_unmet(rule),
 								FLAG_UNMET);
-	List *keys = NIL;
+	List *keys = columns_sql("t", rule_judged_dataset(rule));
 	const char *order;
 	char *condition = only_met ? rule_sql_scope_met(rule)
 							   : rule_sql_scope_and(rule, listed_times_sql(rule, cutoff));
@@ -140,32 +140,26 @@ listing_rows_sql(const Rule *rule, const char *subset, TimestampTz cutoff, bool 
 	if (rule->assignments != NIL)
 		flags = rule_sql_flag(flags, due_at_target_sql(rule), FLAG_AT_TARGET);
 
-	foreach(cell, rule_judged_dataset(rule))
-		keys = lappend(keys, column_sql("t", lfirst(cell)));
 	foreach(cell, rule->order)
 		keys = lappend(keys, ((OrderKey *) lfirst(cell))->sql);
 	order = rows_order_sql(rule, keys, oldest_first);
 
 	if (rule->foreign)
+	{
 		keys = lappend(keys, time_value_sql(rule));
-	if (rule->foreign)
 		return psprintf("SELECT %s, %s, t.tableoid, '0'::xid, '(0,0)'::tid%s%s FROM %s%s", time,
 						sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
 						rule_sql_fetched_rows(rule, condition), order);
+	}
 	return psprintf("SELECT %s, %s, t.tableoid, t.xmin, t.ctid%s%s FROM %s t%s%s", time,
 					sql_or_else(flags, "0"), keys != NIL ? ", " : "", strings_join(keys, ", "),
 					sql_or_else(subset, rule->table), sql_where(condition), order);
 }
 
 static char *
-key_list(const Rule *rule, const char *prefix)
+key_list(const Rule *rule)
 {
-	List *names = NIL;
-	ListCell *cell;
-
-	foreach(cell, rule->keys)
-		names = lappend(names, psprintf("%s%s", prefix, ((Column *) lfirst(cell))->quoted));
-	return strings_join(names, ", ");
+	return strings_join(columns_sql("t", rule->keys), ", ");
 }
 
 /* A subquery with a row for each partition: its keys, and the facts that need all its rows read. */
@@ -189,11 +183,11 @@ group_sql(const Rule *rule, bool weigh)
 	return psprintf(
 		"(SELECT %s, %s AS \"retention: time\", %s AS \"retention: flags\", count(*) AS \"retention: count\", "
 		"%s AS \"retention: weight\" FROM %s GROUP BY %s)",
-		key_list(rule, "t."), time,
+		key_list(rule), time,
 		flags == NULL				  ? "0"
 		: rule_sql_held(rule) != NULL ? rule_sql_merge_flags(flags)
 									  : psprintf("bit_or(%s)", flags),
-		weigh ? weight : "NULL::bigint", rows, key_list(rule, "t."));
+		weigh ? weight : "NULL::bigint", rows, key_list(rule));
 }
 
 /*
@@ -247,7 +241,7 @@ list_stored(const Rule *rule, PassPlan *plan, bool count, bool weigh)
 		psprintf(
 			"SELECT * FROM (SELECT %s, %s, t.\"retention: count\", t.\"retention: weight\", %s FROM %s t) "
 			"p (time, flags, rows, weight, %s)",
-			time, flags, key_list(rule, "t."), source, units_key_names(rule->keys)));
+			time, flags, key_list(rule), source, units_key_names(rule->keys)));
 	store_close(keys);
 	return listed;
 }

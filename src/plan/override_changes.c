@@ -12,6 +12,7 @@
 #include "base/statement.h"
 #include "plan/key_record.h"
 #include "plan/override_changes.h"
+#include "plan/units.h"
 
 /* Beyond this, testing each row costs more than a new plan. */
 #define MAX_CHANGES 1000
@@ -31,25 +32,6 @@ changed_datasets(const Rule *rule, Store *before, Store *after)
 			"GROUP BY dataset_key, keep_last, expire_after::text, forever HAVING count(*) = 1) o, %s",
 			strings_join(values, ", "), statement_source(statement, before),
 			statement_source(statement, after), record));
-}
-
-static char *
-dataset_sql(const Rule *rule, const TupleTableSlot *key)
-{
-	char *match = NULL;
-	ListCell *cell;
-
-	foreach(cell, rule->dataset)
-	{
-		const Column *column = lfirst(cell);
-		int i = foreach_current_index(cell);
-
-		match = sql_and(
-			match, column_has_sql(column, key->tts_isnull[i]
-											  ? NULL
-											  : sql_literal(key->tts_values[i], column->type)));
-	}
-	return psprintf("(%s)", match);
 }
 
 /*
@@ -75,7 +57,8 @@ override_changes_bind(Rule *rule, Store *planned)
 	List *conditions = NIL;
 
 	while (few && store_next(changed))
-		conditions = lappend(conditions, dataset_sql(rule, changed->row));
+		conditions = lappend(
+			conditions, psprintf("(%s)", units_constant_key_sql(rule->dataset, changed->row, 0)));
 	rule->overridden =
 		conditions == NIL ? NULL
 						  : MemoryContextStrdup(GetMemoryChunkContext(rule),

@@ -44,9 +44,7 @@ select_list(const Table *table, const char *unit, const char *cascade_own, const
 				 cascade_own == NULL ? "true" : "false");
 	ListCell *cell;
 
-	foreach(cell, table->columns)
-		list = psprintf("%s, %s AS c%d", list, column_sql("t", lfirst(cell)),
-						foreach_current_index(cell) + 1);
+	list = table_add_link_columns(list, table);
 	foreach(cell, table->changed)
 	{
 		const Column *column = lfirst(cell);

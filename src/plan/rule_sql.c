@@ -84,6 +84,14 @@ rule_sql_fetched_rows(const Rule *rule, const char *condition)
 					sql_where(condition));
 }
 
+/* The negation of "stays", which may be NULL, guarded if keep_if may fail outside the scope. */
+static char *
+does_not_stay(const Rule *rule, const char *stays)
+{
+	return guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
+				   stays != NULL ? psprintf("NOT %s", stays) : NULL);
+}
+
 /* For a row policy whose only expiring option is its own expire_after: true if the row goes. */
 char *
 rule_sql_goes_by(const Rule *rule, TimestampTz cutoff)
@@ -91,8 +99,7 @@ rule_sql_goes_by(const Rule *rule, TimestampTz cutoff)
 	char *stays = sql_or(rule_sql_kept(rule), rule_sql_held(rule));
 
 	return sql_and(rule_sql_scope_and(rule, rule_sql_expired(rule, cutoff)),
-				   guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
-						   stays != NULL ? psprintf("NOT %s", stays) : NULL));
+				   does_not_stay(rule, stays));
 }
 
 /* The same, by the policy's own cutoff. */
@@ -106,12 +113,9 @@ rule_sql_goes(const Rule *rule)
 char *
 rule_sql_due_but_held(const Rule *rule, TimestampTz cutoff)
 {
-	char *kept = rule_sql_kept(rule);
-
 	return sql_and(
 		sql_and(rule_sql_held(rule), rule_sql_scope_and(rule, rule_sql_expired(rule, cutoff))),
-		guarded(rule, rule->only_where != NULL && expression_may_fail(rule->keep_if),
-				kept != NULL ? psprintf("NOT %s", kept) : NULL));
+		does_not_stay(rule, rule_sql_kept(rule)));
 }
 
 /*

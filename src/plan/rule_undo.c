@@ -12,6 +12,7 @@
 #include "base/period.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
+#include "plan/leaves.h"
 #include "plan/rule_undo.h"
 
 /*
@@ -58,7 +59,7 @@ undo_check_rule(const Rule *rule)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("undo_for must be more than zero"),
 				errhint("To keep nothing, leave it out, or alter with reset => 'undo_for'."));
-	if (strcmp(policy_text(rule->policy, OPT_LEAVES), "detach") == 0)
+	if (leaves_are_detached(rule))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("undo_for cannot be combined with leaves => 'detach'"),
 				errhint("A detached leaf keeps its rows, and can be attached again."));

@@ -190,13 +190,10 @@ static int64
 count_after(const Rule *rule, const Slice *slice, TimestampTz time)
 {
 	char *value = rule_sql_time(rule);
-	List *keys = NIL;
+	List *keys = columns_sql("t", rule->dataset);
 	int level = settings_push();
 	int64 count;
-	ListCell *cell;
 
-	foreach(cell, rule->dataset)
-		keys = lappend(keys, column_sql("t", lfirst(cell)));
 	(void) set_config_option("enable_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
 							 true, 0, false);
 	count = statement_int(

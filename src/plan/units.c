@@ -277,6 +277,29 @@ units_match_sql(const List *columns, int nulls)
 }
 
 /*
+ * A condition that "t" has, in these columns, the values that "row" has from column "first" on.
+ * They are written as constants, so that it can be sent to another server.  NULL without columns.
+ */
+char *
+units_constant_key_sql(const List *columns, const TupleTableSlot *row, int first)
+{
+	char *match = NULL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Column *column = lfirst(cell);
+		int place = first + foreach_current_index(cell);
+
+		match = sql_and(
+			match, column_has_sql(column, row->tts_isnull[place]
+											  ? NULL
+											  : sql_literal(row->tts_values[place], column->type)));
+	}
+	return match;
+}
+
+/*
  * A query for "list" over the units "u" in "source" and their rows "t" in "table".
  *
  * IS NOT DISTINCT FROM can use neither an index nor a hash, so there is one branch for each

@@ -113,6 +113,7 @@ extern char *units_due_sql(void);
 extern char *units_keys_sql(const Rule *rule);
 extern char *units_as_rows_sql(const Rule *rule, const char *source);
 extern char *units_match_sql(const List *columns, int nulls);
+extern char *units_constant_key_sql(const List *columns, const TupleTableSlot *row, int first);
 extern char *units_join_sql(const Rule *rule, const List *patterns, const char *list,
 							const char *source, const char *table, const char *condition);
 

@@ -67,12 +67,18 @@ danger(const List *all, Oid relid)
 					((RemoteTrigger *) linitial(effects->triggers))->label, sql_relation(relid));
 }
 
+static List *
+all_foreign_tables(void)
+{
+	return rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0);
+}
+
 static void
 check_other_policies(const Rule *rule, const List *all)
 {
 	ListCell *cell;
 
-	foreach(cell, rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0))
+	foreach(cell, all_foreign_tables())
 	{
 		Oid heap = lfirst_oid(cell);
 		const RemoteEffects *effects = remote_effects_on(all, remote_server_of(heap));
@@ -160,7 +166,7 @@ remote_cascades_lock(const List *effects)
 	List *roots = NIL;
 	ListCell *cell;
 
-	foreach(cell, rows_oids(catalog_query("SELECT ftrelid FROM pg_foreign_table", ""), 0))
+	foreach(cell, all_foreign_tables())
 	{
 		if (danger(effects, lfirst_oid(cell)) != NULL)
 			roots = lock_roots(roots, lfirst_oid(cell));

@@ -94,11 +94,12 @@ keeper_sql(const Rule *rule, const TupleTableSlot *keeper)
 	const OrderKey *order = rule->partition == NIL ? linitial(rule->order) : NULL;
 
 	if (order == NULL)
-		return remote_key_sql(rule->keys, keeper);
-	return sql_and(sql_and(remote_key_sql(rule->dataset, keeper), rule_sql_ranked(rule)),
-				   psprintf("%s >= %s", order->sql,
-							sql_literal(keeper->tts_values[UNIT_KEYS + list_length(rule->dataset)],
-										order->column->type)));
+		return units_constant_key_sql(rule->keys, keeper, UNIT_KEYS);
+	return sql_and(
+		sql_and(units_constant_key_sql(rule->dataset, keeper, UNIT_KEYS), rule_sql_ranked(rule)),
+		psprintf("%s >= %s", order->sql,
+				 sql_literal(keeper->tts_values[UNIT_KEYS + list_length(rule->dataset)],
+							 order->column->type)));
 }
 
 /*

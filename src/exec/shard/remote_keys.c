@@ -142,23 +142,11 @@
 
 /* clang-format on */
 
-static const char *
-remote_schema(const ForeignTable *table)
-{
-	return sql_or_else(foreign_option(table->options, "schema_name"),
-					   get_namespace_name(get_rel_namespace(table->relid)));
-}
-
-static const char *
-remote_table(const ForeignTable *table)
-{
-	return sql_or_else(foreign_option(table->options, "table_name"), get_rel_name(table->relid));
-}
-
+/* The table's remote name as CASCADES_SQL spells it: the hex digits of its UTF-8. */
 static char *
-name_digits(const ForeignTable *table)
+name_digits(Oid heap)
 {
-	const char *name = psprintf("%s.%s", remote_schema(table), remote_table(table));
+	const char *name = psprintf("%s.%s", remote_schema_name(heap), remote_relation_name(heap));
 	const char *utf8 = pg_server_to_any(name, (int) strlen(name), PG_UTF8);
 	char *digits = palloc0(strlen(utf8) * 2 + 1);
 
@@ -176,20 +164,16 @@ with_reached_sql(const Rule *rule, Oid server)
 
 	foreach(heap, heaps_foreign(rule->heaps))
 	{
-		const ForeignTable *table = GetForeignTable(lfirst_oid(heap));
+		Oid relid = lfirst_oid(heap);
 
-		if (table->serverid != server)
+		if (remote_server_of(relid) != server)
 			continue;
-		tables = lappend(tables, quote_literal_cstr(quote_qualified_identifier(
-									 remote_schema(table), remote_table(table))));
+		tables = lappend(tables, quote_literal_cstr(remote_table_name(relid)));
 		foreach(cell, rule->assignments)
 		{
 			const char *name = ((Assignment *) lfirst(cell))->column->name;
-			const List *options =
-				GetForeignColumnOptions(table->relid, get_attnum(table->relid, name));
 
-			name = sql_or_else(foreign_option(options, "column_name"), name);
-			columns = lappend(columns, quote_literal_cstr(name));
+			columns = lappend(columns, quote_literal_cstr(remote_column_name(relid, name)));
 		}
 	}
 	return psprintf(WITH_REACHED, strings_join(columns, ", "), strings_join(tables, ", "));
@@ -332,7 +316,7 @@ remote_cascade_to(const RemoteEffects *effects, Oid relid)
 
 	if (effects->cascades == NIL)
 		return NULL;
-	digits = name_digits(GetForeignTable(relid));
+	digits = name_digits(relid);
 	foreach(cell, effects->cascades)
 	{
 		if (strcmp(((Cascade *) lfirst(cell))->table, digits) == 0)

@@ -46,16 +46,27 @@ remote_server_of(Oid heap)
 														  : InvalidOid;
 }
 
+/* The schema that a foreign table has on its server, unquoted. */
+const char *
+remote_schema_name(Oid heap)
+{
+	return sql_or_else(foreign_option(GetForeignTable(heap)->options, "schema_name"),
+					   get_namespace_name(get_rel_namespace(heap)));
+}
+
+/* The name that it has in that schema, unquoted. */
+const char *
+remote_relation_name(Oid heap)
+{
+	return sql_or_else(foreign_option(GetForeignTable(heap)->options, "table_name"),
+					   get_rel_name(heap));
+}
+
 /* What its server calls a foreign table, qualified and quoted. */
 char *
 remote_table_name(Oid heap)
 {
-	const List *options = GetForeignTable(heap)->options;
-
-	return quote_qualified_identifier(
-		sql_or_else(foreign_option(options, "schema_name"),
-					get_namespace_name(get_rel_namespace(heap))),
-		sql_or_else(foreign_option(options, "table_name"), get_rel_name(heap)));
+	return quote_qualified_identifier(remote_schema_name(heap), remote_relation_name(heap));
 }
 
 /* And what it calls a column of it, unquoted. */

@@ -7,6 +7,8 @@
 #include "base/statement.h"
 
 extern Oid remote_server_of(Oid heap);
+extern const char *remote_schema_name(Oid heap);
+extern const char *remote_relation_name(Oid heap);
 extern char *remote_table_name(Oid heap);
 extern const char *remote_column_name(Oid heap, const char *name);
 extern List *remote_one_per_server(const List *heaps);

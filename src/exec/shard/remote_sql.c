@@ -90,26 +90,6 @@ remote_expression_sql(const Rule *rule, const Expression *expression)
 	return portable_sql(expression, rule->relid);
 }
 
-/* "t" has the unit's first keys in these columns.  NULL without columns. */
-char *
-remote_key_sql(const List *columns, const TupleTableSlot *unit)
-{
-	char *match = NULL;
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		const Column *column = lfirst(cell);
-		int place = UNIT_KEYS + foreach_current_index(cell);
-
-		match = sql_and(match, column_has_sql(column, unit->tts_isnull[place]
-														  ? NULL
-														  : sql_literal(unit->tts_values[place],
-																		column->type)));
-	}
-	return match;
-}
-
 /* The value that holds the time of "t" is in the array.  Exact in every format and zone. */
 char *
 remote_time_in_sql(const Rule *rule, const char *array)

@@ -14,7 +14,6 @@ typedef struct Guard
 } Guard;
 
 extern char *remote_expression_sql(const Rule *rule, const Expression *expression);
-extern char *remote_key_sql(const List *columns, const TupleTableSlot *unit);
 extern char *remote_time_in_sql(const Rule *rule, const char *array);
 extern char *remote_pending_sql(const Rule *rule);
 extern List *remote_guards(const Rule *rule, const List *holds, Oid heap);

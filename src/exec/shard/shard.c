@@ -170,7 +170,7 @@ read_partition(ShardPass *shard, const Unit *unit)
 	Piece *piece = palloc(sizeof(Piece));
 
 	*piece = (Piece){.unit = *unit,
-					 .key = remote_key_sql(shard->work->rule->keys, row),
+					 .key = units_constant_key_sql(shard->work->rule->keys, row, UNIT_KEYS),
 					 .audit_key = {text_at(row, width - 2), text_at(row, width - 1)}};
 	shard->pieces = list_make1(piece);
 	shard->unread = store_next(shard->due);
@@ -189,10 +189,11 @@ piece_on(ShardPass *shard, Oid server, const Unit *unit)
 			return lfirst(cell);
 	}
 	piece = palloc(sizeof(Piece));
-	*piece = (Piece){.unit = *unit,
-					 .key = remote_key_sql(shard->by_dataset ? shard->work->rule->dataset : NIL,
-										   shard->due->row),
-					 .server = server};
+	*piece =
+		(Piece){.unit = *unit,
+				.key = units_constant_key_sql(shard->by_dataset ? shard->work->rule->dataset : NIL,
+											  shard->due->row, UNIT_KEYS),
+				.server = server};
 	piece->unit.rows = 0;
 	shard->pieces = lappend(shard->pieces, piece);
 	return piece;
