@@ -60,8 +60,7 @@ typedef struct Sink
 {
 	const char *name; /* the option that asks for it */
 	int paths;		  /* those that can feed it */
-	bool runs_last; /* when keys and AFTER triggers have done their work; otherwise before any fires
-					 */
+	bool runs_last;	  /* after the keys and AFTER triggers, rather than before them */
 
 	/* Does it want this table's rows? */
 	bool (*reads)(const struct Rule *rule, const struct Table *table);

@@ -32,7 +32,7 @@ typedef enum LeafOutcome
 	LEAF_STAYS,		   /* its expired rows are to be deleted, unless leaves are detached */
 	LEAF_REFUSED,	   /* an event trigger keeps it, and so its rows */
 	LEAF_LATER,		   /* it is to be left as it is by this pass */
-	LEAF_PARENT_IN_USE /* and so are all the others */
+	LEAF_PARENT_IN_USE /* all leaves are left as they are by this pass */
 } LeafOutcome;
 
 typedef struct LeafGroup
@@ -40,8 +40,8 @@ typedef struct LeafGroup
 	Removal first;
 	const List *candidates; /* of Leaf; the first is "first" */
 	List *names;			/* of those that go */
-	int most;				/* that a plan may judge at once */
-	List *members;			/* of Removal: those, if they are several */
+	int most;				/* the most leaves to judge at once by a plan */
+	List *members;			/* of Removal: the leaves judged at once, if they are several */
 	bool singly;
 	bool locking_parent;
 	bool dropping;

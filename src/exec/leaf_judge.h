@@ -25,7 +25,7 @@ typedef struct Removal
 	bool goes;
 	bool over_limit;
 	bool splits;	  /* a partition has rows in other leaves too */
-	Bitmapset *whole; /* the numbers of the partitions that do not */
+	Bitmapset *whole; /* the numbers of the partitions that lie in it alone */
 } Removal;
 
 extern bool leaf_lock(Removal *removal);

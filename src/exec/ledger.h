@@ -41,9 +41,9 @@ typedef struct LedgerTotals
 {
 	int64 skipped[REASON_COUNT];
 	int64 paced_rows;		 /* those that rows_per_second is charged for */
-	int exceptions_in_a_row; /* units that triggers have refused by raising one */
+	int exceptions_in_a_row; /* units that triggers have refused with an exception */
 	bool batch_counted;		 /* the current step has taken something */
-	bool exclusive;			 /* and holds a lock that shuts readers out */
+	bool exclusive;			 /* the current step holds a lock that shuts readers out */
 } LedgerTotals;
 
 /* Others read it, and only ledger.c changes its counts. */

@@ -82,7 +82,7 @@ struct Sweep
 	Oid file;
 	ItemPointerData from_tid;
 	BlockNumber end_block;
-	bool one_batch; /* takes all its due rows, as was found when it was entered */
+	bool one_batch; /* on entering the heap, its due rows fitted into one batch */
 
 	double due_per_block; /* in the last range */
 	int wary;			  /* batches until it may guess again */

@@ -34,7 +34,7 @@ typedef struct EngineState
 {
 	void *state;	  /* the engine's own */
 	bool next_writes; /* the next step needs the locks of a batch */
-	bool step_failed; /* and so has closed the stores that it opened */
+	bool step_failed; /* a step has failed, which closed the stores that it opened */
 	bool reshaped;	  /* tables or foreign keys have changed: earlier verdicts are void */
 } EngineState;
 

@@ -26,7 +26,7 @@ typedef struct Pass
 	List *hold_roots;
 	bool claimed;
 	List *session_locks;
-	bool aborted; /* a commit has failed, which released them */
+	bool aborted; /* a commit has failed, which released "session_locks" */
 	bool constraints_named;
 	List *deferred; /* constraints that the pass has made immediate in its caller's transaction */
 

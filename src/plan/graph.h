@@ -93,7 +93,7 @@ typedef struct Graph
 	bool side_effects;		   /* users' triggers or rules run */
 	bool needs_locks;		   /* a row that slips in before the DELETE must not be cascaded to */
 	bool target_is_foreign;	   /* some target of a move is a foreign table */
-	bool cascades_by_server;   /* so a batch must find and lock those rows to count them */
+	bool cascades_by_server;   /* a key that writes is left to the server */
 	const char *keys_obstacle; /* why some key is left to the server, or NULL */
 	char *shape;			   /* changes when the tables, the links or users' functions do */
 	uint64 holds_hash;		   /* changes when the holds do */

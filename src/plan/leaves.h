@@ -35,7 +35,7 @@ typedef struct StuckLeaf
 typedef struct Leaves
 {
 	bool detaches;	/* rows leave only with their leaf */
-	List *stuck;	/* then, of StuckLeaf: those that may have expired rows */
+	List *stuck;	/* if it detaches: the StuckLeafs that may have expired rows */
 	bool apply;		/* a purge removes whole leaves of this table */
 	char *obstacle; /* why a drop would differ from a delete, for some leaf; or NULL */
 	Oid timeless;	/* a leaf whose upper bound is no time, and which so never expires */

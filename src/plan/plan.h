@@ -55,12 +55,12 @@ typedef struct PassPlan
 	Tally tally[REASON_COUNT];		 /* all of them */
 	bool counted;					 /* every tally has its rows */
 	bool sized;						 /* the size rule may take units */
-	int64 size_start;				 /* if more rows than this would be left */
-	bool shrinking;					 /* and it has */
-	bool omits_undated;				 /* those rows were counted apart, and maybe not all */
+	int64 size_start;				 /* it starts if more rows than this would be left */
+	bool shrinking;					 /* it has started */
+	bool omits_undated;				 /* undated rows were counted apart, and maybe not all */
 	int64 period_count;				 /* the datasets that overrides_from gives a period */
-	bool lacks_periods;				 /* it gave many more before */
-	char *stopped; /* why that, or stop_above_percent, forbids the pass, or NULL */
+	bool lacks_periods;				 /* overrides_from gave many more periods before */
+	char *stopped; /* why "lacks_periods" or stop_above_percent forbids the pass, or NULL */
 } PassPlan;
 
 /* What earlier plans of the pass have settled.  Taking rows must not change either. */

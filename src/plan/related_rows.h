@@ -24,12 +24,11 @@ enum
 typedef struct KeptSearch
 {
 	bool in_batch;				   /* and not in a plan */
-	const struct RelatedRows *due; /* in a batch of an ordered graph: that of the whole plan */
+	const struct RelatedRows *due; /* for LINK_AHEAD, in a batch: all that the whole plan reaches */
 	Store *reliable; /* if set, a unit can wait only for referencing units with these numbers */
 
 	List *causes; /* of Cause */
-	Store *needs; /* (unit, other): it can go only if the other does; or NULL.  The caller closes
-					 it. */
+	Store *needs; /* see plan/dependencies.h; or NULL.  The caller closes it. */
 } KeptSearch;
 
 typedef struct RelatedRows

@@ -17,7 +17,7 @@ struct PassRecord;
 typedef struct SliceTerms
 {
 	const char *condition; /* on "t"; for partitions, on their keys alone */
-	int64 newer_rows;	   /* each of its datasets has at least as many that are newer than it */
+	int64 newer_rows;	   /* the fewest rows that any of its datasets has after it */
 	bool unsized;		   /* the size rule cannot judge it */
 } SliceTerms;
 
@@ -79,7 +79,7 @@ typedef struct Rule
 	TimestampTz horizon;   /* a unit that is dated after this is in the far future */
 	OverrideUse overrides;
 	bool has_overrides;		 /* by call or by query */
-	bool overrides_compared; /* with those of the plan, and so the next is set */
+	bool overrides_compared; /* with those of the plan, so "overridden" is up to date */
 	const char *overridden;	 /* a condition on "t": its override has changed since; or NULL */
 
 	/* For a row policy that ranks its rows: the time, then the primary key. */

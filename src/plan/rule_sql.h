@@ -12,10 +12,10 @@
 #define FLAG_AT_TARGET 0x04
 #define FLAG_EXPORTED 0x08
 #define FLAG_REWRITTEN 0x10	 /* it has changed since it was judged */
-#define FLAG_OVERRIDDEN 0x20 /* so has its dataset's override */
+#define FLAG_OVERRIDDEN 0x20 /* its dataset's override has changed since the plan */
 #define FLAG_UNMET 0x40		 /* expire_if is not true for it, or for one of its rows */
 
-/* With FLAG_HELD, the higher bits are the id of a hold; 0 for one that they cannot hold. */
+/* With FLAG_HELD, the higher bits are the id of a hold; 0 if the id is too large. */
 #define FLAG_BITS 7
 #define FOREVER_AS_HOLD (PG_INT32_MAX >> FLAG_BITS) /* stands for another policy's override */
 #define MAX_NAMED_HOLD (FOREVER_AS_HOLD - 1)

@@ -10,7 +10,7 @@ typedef struct TimeCensus
 {
 	const TimeFormat *format;
 	TimestampTz horizon;
-	bool ranks;		  /* so infinity is in the far future too */
+	bool ranks;		  /* the rule ranks its units, so infinity is in the far future too */
 	int64 rows;		  /* that were looked at */
 	int64 undated;	  /* of those */
 	int64 unreadable; /* of the undated ones: neither NULL nor a placeholder */

@@ -58,7 +58,7 @@ struct Scheduler
 	bool stale;
 
 	Tally deferred;		  /* in this turn */
-	int64 batches_before; /* this turn */
+	int64 batches_before; /* the pass's count of batches when this turn began */
 };
 
 /* Remember each heap's file, so that a rewrite, which voids the plan's row ids, is noticed. */
