@@ -158,20 +158,30 @@ static bool
 from_epoch(const EpochUnit *unit, int64 whole, int64 nanos, TimeSpan *span)
 {
 	int64 micros;
+	bool inexact;
+	TimestampTz time;
 
 	if (whole < 0 || (whole == 0 && nanos == 0))
 		return false;
 	if (unit->per_second > USECS_PER_SEC)
-		micros = whole / 1000 + (whole % 1000 != 0 || nanos != 0);
+	{
+		micros = whole / 1000;
+		inexact = whole % 1000 != 0 || nanos != 0;
+	}
 	else
 	{
 		int64 scale = USECS_PER_SEC / unit->per_second;
 
 		if (pg_mul_s64_overflow(whole, scale, &micros) || micros > END_TIMESTAMP)
 			return set_instant(span, DT_NOEND);
-		micros += (nanos * scale + 999999999) / 1000000000;
+		micros += nanos * scale / 1000000000;
+		inexact = nanos * scale % 1000000000 != 0;
 	}
-	return set_instant(span, UNIX_EPOCH_TIME + micros);
+
+	/* Round up, so that nothing expires early, but not into or out of the range of an epoch. */
+	time = UNIX_EPOCH_TIME + micros;
+	return set_instant(
+		span, time + (inexact && time + 1 != EPOCH_RANGE_START && time + 1 != EPOCH_RANGE_END));
 }
 
 /* Digits with an optional fraction. */

@@ -34,6 +34,7 @@
 #include "plan/override_changes.h"
 
 #define MAX_IDLE_ROUNDS 10
+#define MAX_SETBACKS 5
 
 typedef enum Phase
 {
@@ -55,6 +56,8 @@ typedef struct Round
 	int idle;		 /* rounds in a row that changed nothing */
 	int64 progress;	 /* batches before this round */
 	int64 unit_base; /* units that earlier rounds numbered */
+	int64 unranked;	 /* units that the last round left for a new plan to rank */
+	int setbacks;	 /* rounds that left no fewer than the one before */
 	LeafProgress leaf_progress;
 	Shortage *shortage; /* NULL while temporary space suffices */
 
@@ -304,6 +307,19 @@ after_sweep(Work *work, const Round *round)
 	return PHASE_PLAN;
 }
 
+/* Plan again for units that have lost their rank, for as long as that leaves fewer of them. */
+static Phase
+rank_again(Work *work, Round *round, const Tally *unranked)
+{
+	round->setbacks += round->unranked > 0 && unranked->units >= round->unranked;
+	round->unranked = unranked->units;
+	if (round->setbacks < MAX_SETBACKS && !work->ledger->more)
+		return next_round(work, round);
+	ledger_overdue(work->ledger, work->rule, unranked);
+	ledger_give_way(work->ledger, "rows that keep_last counted were removed during the pass");
+	return PHASE_END;
+}
+
 /*
  * Do one batch.  At the end of the plan, start another round if that would find more, or once if
  * rows were updated after they were planned.
@@ -312,6 +328,7 @@ static Phase
 run_batch(Work *work, Round *round)
 {
 	Progress progress = scheduler_step(round->batches);
+	Tally unranked = scheduler_unranked(round->batches);
 	bool advanced = work->ledger->record->counts.batches > round->progress;
 	bool missed = round->number == 0 && work->ledger->totals.skipped[REASON_CHANGED] > 0 &&
 				  (work->rule->partition == NIL || work->rule->overridden != NULL) &&
@@ -319,6 +336,8 @@ run_batch(Work *work, Round *round)
 
 	if (progress == PROGRESS_MORE)
 		return PHASE_BATCHES;
+	if (progress != PROGRESS_STALE && unranked.units > 0)
+		return rank_again(work, round, &unranked);
 	if (progress == PROGRESS_STALE ||
 		(!work->rule->repeats && (missed || (progress == PROGRESS_AGAIN && advanced))))
 		return next_round(work, round);

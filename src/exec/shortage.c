@@ -31,6 +31,7 @@ struct Shortage
 	bool inexact;
 	int64 batches_before;
 	int64 skipped[REASON_COUNT]; /* in the slices that are done */
+	bool undated_is_problem;	 /* in one of those */
 	TimestampTz overdue_since;
 };
 
@@ -153,10 +154,18 @@ shortage_rule(const Work *work, const Shortage *shortage)
 	return shortage != NULL ? slice_rule(work->rule, &shortage->slice) : work->rule;
 }
 
+static bool
+undated_is_problem(const Ledger *ledger)
+{
+	return ledger->totals.skipped[REASON_UNDATED] > 0 && !ledger->undated_is_ordinary;
+}
+
 /* Add the skips of the finished slices back to the ledger, where a new plan has replaced them. */
 void
 shortage_recall_skips(Work *work, const Shortage *shortage)
 {
+	work->ledger->undated_is_ordinary =
+		!shortage->undated_is_problem && !undated_is_problem(work->ledger);
 	for (Reason reason = REASON_NONE; reason < REASON_COUNT; reason++)
 		work->ledger->totals.skipped[reason] += shortage->skipped[reason];
 	if (shortage->overdue_since != NO_TIME)
@@ -174,6 +183,7 @@ shortage_next_slice(Work *work, Shortage *shortage)
 		return false;
 	shortage->inexact |= !slice_is_exact(work->rule, &shortage->slice);
 	memcpy(shortage->skipped, work->ledger->totals.skipped, sizeof(shortage->skipped));
+	shortage->undated_is_problem = undated_is_problem(work->ledger);
 	shortage->overdue_since = work->ledger->record->overdue_since;
 	if (shortage->waiting == NIL && !shortage->inexact)
 		return false;

@@ -139,4 +139,8 @@ SELECT is(string_agg(left(method, 5), ' ' ORDER BY policy), 'batch sweep', 'on b
 SELECT is(reasons('keyed_4000t'), 'not expired=4000, undated=301', 'other versions stay, and a preview counts them');
 SELECT matches(problem(name), 'undated \(or more', 'a pass reports those that it meets') FROM unnest('{keyed_4000t,keyed_4000f}'::text[]) name;
 
+CREATE TABLE edge AS SELECT unnest('{315532799999999999,315532800000000000}'::bigint[]) AS at;
+SELECT retention_add_policy('edge', time_column => 'at', time_format => 'epoch_ns', expire_after => '1 year') \gset
+SELECT is(reasons('edge'), 'expire_after=1, undated=1', 'the last nanosecond before 1980 is undated');
+
 SELECT * FROM finish();

@@ -59,4 +59,15 @@ FROM (VALUES
 	($$dataset_by => 'tenant', time_column => 'at', max_total_rows => 1500$$)
 ) v (options), short_of_space(options);
 
+CREATE TABLE partly_dated AS SELECT id % 7 AS tenant, CASE WHEN id % 700 > 0 THEN now() - id * interval '1 hour' END AS at
+FROM generate_series(1, 3000) id;
+SELECT retention_add_policy('partly_dated', dataset_by => 'tenant', time_column => 'at', keep_last => 5) \gset
+SET work_mem = '64kB';
+SET temp_file_limit = 0;
+SELECT skipped_count FROM retention_apply('partly_dated') \gset
+RESET work_mem;
+RESET temp_file_limit;
+SELECT is((:skipped_count, problem)::text, '(4,)', 'a NULL time in an early slice is counted, and is no problem')
+FROM retention_health WHERE policy ~ 'partly_dated';
+
 SELECT * FROM finish();

@@ -68,8 +68,8 @@ for my $case ([ 'timestamptz', 'a sweep', 1 ], [ 'timestamp', 'a plan', 5 ])
 
 	is(outcome($type, 'RESET ALL', 'RESET ALL'), 150000, "$path keeps the newest rows");
 	cmp_ok(looks($since), '<=', $most_looks, 'and counts them in few of its 30 batches');
-	cmp_ok(outcome($type, 'RESET ALL', $DELETE), '>=', 150000, "$path notices that they are deleted");
-	cmp_ok(outcome($type, "BEGIN; $DELETE", 'COMMIT'), '>=', 150000, 'also by a transaction that wrote before the pass');
+	is(outcome($type, 'RESET ALL', $DELETE), 150000, "$path notices that they are deleted, and takes the rest");
+	is(outcome($type, "BEGIN; $DELETE", 'COMMIT'), 150000, 'also by a transaction that wrote before the pass');
 }
 
 done_testing();
