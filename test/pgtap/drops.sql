@@ -74,6 +74,16 @@ SELECT results_eq('SELECT status, row_count, method, cutoff IS NOT NULL FROM las
 CALL refill(policy());
 CALL retention_apply_batched('events', t0(), time_limit => '0');
 SELECT ok(row_count > 0 AND method ~ 'leaf' AND cutoff = ago(30), 'and a policy at least one leaf') FROM last_pass;
+CALL refill(policy($$, partition_by => 'id'$$));
+INSERT INTO events VALUES (4, ago(40));
+CALL retention_apply_batched('events', t0(), time_limit => '0');
+SELECT results_eq($$SELECT status, row_count, overdue_since FROM last_pass JOIN _retention.policy_status USING (policy)$$,
+                  $$VALUES ('more', 6::bigint, ago(10))$$, 'partitions that have gone with their leaves are not overdue');
+CALL refill(policy($$, keep_last => 1$$));
+INSERT INTO events VALUES (4, ago(40)), (5, ago(1));
+CALL retention_apply_batched('events', t0(), time_limit => '0');
+SELECT results_eq($$SELECT status, row_count, overdue_since FROM last_pass JOIN _retention.policy_status USING (policy)$$,
+                  $$VALUES ('more', 6::bigint, ago(10))$$, 'nor are planned rows that have');
 
 CREATE FUNCTION limited(options text, row_limit int) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN

@@ -106,6 +106,13 @@ key_bytes(const TupleTableSlot *unit)
 	return bytes;
 }
 
+/* Has this partition gone whole with its leaves? */
+static bool
+partition_is_gone(const UnitQueue *queue, int64 number)
+{
+	return number <= PG_INT32_MAX && bms_is_member((int) number, queue->plan->gone);
+}
+
 /* Append the turn's next due unit to the pending ones.  False if none is left. */
 static bool
 read_due(UnitQueue *queue)
@@ -120,7 +127,7 @@ read_due(UnitQueue *queue)
 		int64 number = DatumGetInt64(units->row->tts_values[UNIT_NUMBER]);
 
 		if (!reason_is_due(DatumGetInt32(units->row->tts_values[UNIT_REASON])) ||
-			(number <= PG_INT32_MAX && bms_is_member((int) number, queue->plan->gone)))
+			partition_is_gone(queue, number))
 			continue;
 		step = MemoryContextSwitchTo(queue->context);
 		pending = palloc0(sizeof(Pending));
@@ -600,6 +607,17 @@ unit_queue_is_empty(UnitQueue *queue)
 	return queue->pending == NIL && !read_due(queue);
 }
 
+/* Count the unit, unless it has gone with a leaf that was dropped after the plan was made. */
+static void
+tally_unless_gone(const UnitQueue *queue, Tally *tally, const Unit *unit)
+{
+	bool gone = OidIsValid(unit->row.heap) ? get_rel_relkind(unit->row.heap) == '\0'
+										   : partition_is_gone(queue, unit->number);
+
+	if (!gone)
+		tally_add(tally, unit);
+}
+
 /* The due units that have not been finished with.  Ends the queue. */
 Tally
 unit_queue_rest(UnitQueue *queue)
@@ -608,14 +626,14 @@ unit_queue_rest(UnitQueue *queue)
 	ListCell *cell;
 
 	foreach(cell, queue->pending)
-		tally_add(&rest, &((Pending *) lfirst(cell))->unit);
+		tally_unless_gone(queue, &rest, &((Pending *) lfirst(cell))->unit);
 	while (!queue->exhausted && store_next(queue->turn.units))
 	{
 		Unit unit;
 
 		units_read(queue->turn.units->row, &unit);
 		if (reason_is_due(unit.reason))
-			tally_add(&rest, &unit);
+			tally_unless_gone(queue, &rest, &unit);
 	}
 	return rest;
 }
