@@ -20,7 +20,9 @@
 #include "base/srf.h"
 #include "metadata/audit.h"
 #include "metadata/private.h"
+#include "metadata/related.h"
 #include "pass/constraints.h"
+#include "plan/swap.h"
 #include "undo/restore.h"
 #include "undo/triggers.h"
 
@@ -216,6 +218,50 @@ bind_only_where(const Call *call)
 	return condition->sql;
 }
 
+/* Does the policy name this table, and has it been altered since another took the table's name? */
+static bool
+is_confirmed(const Policy *policy, Oid relid)
+{
+	return policy != NULL &&
+		   (policy->relid == relid || related_links_of(related_load(policy->name), relid) != NIL) &&
+		   !OidIsValid(swap_successor(policy, relid));
+}
+
+/*
+ * Refuse to fill the backup of a swap, whose drop would lose the rows for good.  A table that has
+ * taken an earlier name back is no backup under the names that it had in between.
+ */
+static void
+refuse_backups(const Call *call, const Policy *policy, Oid root)
+{
+	Rows *swaps = catalog_query(
+		"SELECT f.relation, c.oid, c.relowner = f.owner FROM _retention.former_name f JOIN pg_class c "
+		"ON c.oid = to_regclass(f.name) AND c.oid <> f.relation AND c.relkind IN ('r', 'p') "
+		"WHERE EXISTS (SELECT " OF_POLICY " AND purged_at >= $4 IS NOT FALSE AND id < f.ended AND "
+		"f.relation IN (relation::oid, policy_relation::oid)) AND NOT EXISTS (SELECT FROM "
+		"_retention.former_name b WHERE b.relation = f.relation AND b.ended < f.ended AND "
+		"to_regclass(b.name) = b.relation) ORDER BY f.ended",
+		"tOiz", call->stored.name, list_make1_oid(root), call->stored.pass_id, call->since);
+
+	for (int i = 0; i < swaps->count; i++)
+	{
+		char *old = sql_relation(rows_oid(swaps, i, 0));
+		char *new = sql_relation(rows_oid(swaps, i, 1));
+
+		if (!is_confirmed(policy, rows_oid(swaps, i, 0)))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("%s has taken the name of the table that the rows were purged from", new),
+				errdetail("They would go back into %s, and be lost when that is dropped.", old),
+				errhint(
+					"To restore them into %s, first %s %s. To restore them into %s, give the new table another name meanwhile.",
+					new,
+					rows_bool(swaps, i, 2) ? "name it in the policy, or drop"
+										   : "name it in the policy instead of",
+					old, old));
+	}
+}
+
 static void
 restore_table(Call *call, Oid root)
 {
@@ -229,6 +275,7 @@ restore_table(Call *call, Oid root)
 					  "tOiz", stored->name, list_make1_oid(root), stored->pass_id, call->since);
 	RoleSwitch role;
 
+	refuse_backups(call, policy, root);
 	restore->root = root;
 	restore->tried_all_leaves = false;
 	restore->surroundings =

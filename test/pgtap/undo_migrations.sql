@@ -20,6 +20,8 @@ INSERT INTO lines SELECT id FROM orders;
 SELECT add('orders'), retention_add_related('orders', 'lines', 'id'), purged('orders') \gset
 CALL swap('orders');
 CALL swap('lines');
+SELECT throws_ok($$SELECT restored('orders')$$, '55000', 'public.orders has taken the name of the table that the rows were purged from',
+                 'a restore does not fill the backup of a swap');
 SELECT add('orders') \gset
 SELECT is(restored('orders', 'id = 1'), 'lines 1/0, orders 1/0', 'the store moves with its policy');
 DROP TABLE orders_old, lines_old;
@@ -38,6 +40,7 @@ CREATE TABLE tags (id int REFERENCES orders ON DELETE CASCADE);
 INSERT INTO tags SELECT id FROM orders;
 SELECT add('orders'), retention_resume('orders'), purged('orders') \gset
 CALL swap('tags');
+SELECT throws_like($$SELECT restored('orders')$$, 'public.tags has taken the name %', 'nor that of a table which a cascade reached');
 DROP TABLE tags_old;
 SELECT is(restored('orders', 'id = 3'), 'orders 1/0, tags 1/0', 'a table that only a cascade reached is followed too');
 SELECT retention_remove_policy('orders') \gset
@@ -55,6 +58,18 @@ DROP TABLE tags_old;
 SELECT is_empty('SELECT FROM retention_purged(NULL::tags)', 'but another owner''s table gets no rows');
 DROP OWNED BY undo_successor;
 DROP ROLE undo_successor;
+
+CREATE TABLE diary AS SELECT id, timestamptz '2020-01-01' AS at FROM generate_series(1, 2) id;
+SELECT add('diary'), purged('diary') \gset
+CALL swap('diary');
+ALTER TABLE diary RENAME TO fresh;
+ALTER TABLE diary_old RENAME TO diary;
+ALTER TABLE fresh RENAME TO diary_old;
+SELECT is(restored('diary', 'id = 1'), 'diary 1/0', 'a swap that was undone is no obstacle');
+DROP TABLE diary_old;
+CALL swap('diary');
+SELECT retention_alter_policy('diary', expire_after => '2 years') \gset
+SELECT is(restored('diary'), 'diary_old 1/0', 'nor is one after which the policy has confirmed the old table');
 
 CREATE SCHEMA blue CREATE TABLE base (id int, at timestamptz) CREATE TABLE heir () INHERITS (base);
 INSERT INTO blue.heir VALUES (1, '2020-01-01');
