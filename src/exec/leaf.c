@@ -209,9 +209,7 @@ excuse(Work *work, const LeafGroup *group, ErrorData *error)
 
 	if (error != NULL && on_purge_raised(error))
 		ReThrowError(error);
-	/* A pass over shards could not leave the leaf's rows alone, so there a refusal fails it. */
-	if (error != NULL && group->dropping && !work->rule->foreign &&
-		(refusal = refusal_of_drop(work, error)) != NULL)
+	if (error != NULL && group->dropping && (refusal = refusal_of_drop(work, error)) != NULL)
 	{
 		ledger_note(work->ledger,
 					psprintf("leaf %s stays, because %s", group->first.name, refusal));

@@ -58,4 +58,21 @@ sql($shard, 'CREATE TABLE old_prices (at timestamptz, "Cost" numeric(9, 2), note
 sql($main, q{SELECT retention_apply('prices')});
 is(sql($shard, 'SELECT "Cost", note FROM old_prices'), '1.25|a ', 'other types that hold the values are fine');
 
+# An event trigger keeps one local leaf.  The other leaves' rows go, here and on the shard.
+sql($shard, q{CREATE TABLE mixed_far AS SELECT date '2020-01-05' AS at});
+sql($main, q{
+	CREATE TABLE mixed (at date) PARTITION BY RANGE (at);
+	CREATE TABLE mixed_kept PARTITION OF mixed FOR VALUES FROM ('2021-01-01') TO ('2022-01-01');
+	CREATE TABLE mixed_new PARTITION OF mixed FOR VALUES FROM ('2022-01-01') TO (MAXVALUE);
+	CREATE FOREIGN TABLE mixed_far PARTITION OF mixed FOR VALUES FROM ('2020-01-01') TO ('2021-01-01') SERVER east;
+	INSERT INTO mixed VALUES ('2021-01-05'), ('2021-01-06'), ('2022-01-05'), (current_date);
+	SELECT retention_add_policy('mixed', time_column => 'at', expire_after => '1 year');
+	CREATE OR REPLACE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$BEGIN RAISE 'no'; END$$;
+	CREATE EVENT TRIGGER guard ON ddl_command_start WHEN TAG IN ('DROP TABLE') EXECUTE FUNCTION refuse();
+	CALL retention_apply_batched('mixed')});
+is( sql($main, q{
+		SELECT status, row_count, skipped_count, detail ~ 'mixed_kept stays', (SELECT count(*) FROM mixed_kept)
+		FROM retention_passes ORDER BY pass_id DESC LIMIT 1}),
+	'done|2|2|t|2', 'a refused leaf keeps its rows beside a foreign leaf');
+
 done_testing();

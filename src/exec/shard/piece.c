@@ -254,6 +254,14 @@ is_ahead(const Change *change, int place)
 							  : !list_member_oid(piece->served, server_at(change, place));
 }
 
+/* Is this heap of the look in a leaf that an event trigger keeps?  Its rows were counted then. */
+static bool
+is_refused(const Change *change, int place)
+{
+	return list_member_oid(change->context->work->refused.heaps,
+						   rows_oid(change->heaps, place, LOOK_HEAP));
+}
+
 /* Has a server that is done with the partition been given more rows of it? */
 static bool
 is_refilled(const Change *change)
@@ -305,7 +313,7 @@ add_up(Change *change, bool *refreshed)
 		*refreshed |= rows_bool(heaps, i, LOOK_REFRESHED);
 		if (change->target == NULL)
 			change->target = rows_text(heaps, i, LOOK_TARGET);
-		if (rows_int(heaps, i, LOOK_ROWS) > 0)
+		if (rows_int(heaps, i, LOOK_ROWS) > 0 && !is_refused(change, i))
 			change->servers = list_append_unique_oid(change->servers, server_at(change, i));
 	}
 	return flags;
@@ -459,7 +467,7 @@ change_server(const Change *change, Oid server)
 		int64 rows = rows_int(heaps, i, LOOK_ROWS);
 		char *condition;
 
-		if (rows == 0 || server_at(change, i) != server)
+		if (rows == 0 || server_at(change, i) != server || is_refused(change, i))
 			continue;
 		condition = sql_and(change->selection, not_refreshed_sql(context->work->rule, change->piece,
 																 rows_text(heaps, i, LOOK_TIMES)));
