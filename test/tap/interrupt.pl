@@ -145,6 +145,57 @@ subtest 'postgres_fdw is interrupted at a savepoint' => sub {
 	is($output . outcome(), 'paused|2|2|3456', 'the lost connection does not fail the CALL');
 };
 
+# Three expired leaves of two rows.  An event trigger hangs when the second is detached or dropped.
+for my $case (
+	[ 'leaves', 't', q{retention_add_policy('t', time_column => 'at', expire_after => '1 day', leaves => 'detach')} ],
+	[ 'a TTL', 't_ttl', q{retention_drop_table_after('t', '1 day', keep_parent => true)} ])
+{
+	my ($path, $policy, $add) = @{$case};
+
+	for my $statement ('CALL retention_apply_batched', 'SELECT FROM retention_apply')
+	{
+		sql(qq{
+			DROP TABLE IF EXISTS t, t_1, t_2, t_3;
+			CREATE TABLE t (id int, at date) PARTITION BY RANGE (at);
+			@{[ map { "CREATE TABLE t_$_ PARTITION OF t FOR VALUES FROM ('202$_-01-01') TO ('202$_-02-01');" } 1 .. 3 ]}
+			CREATE TABLE t_new PARTITION OF t FOR VALUES FROM (current_date) TO (MAXVALUE);
+			INSERT INTO t SELECT n, make_date(2020 + (n + 1) / 2, 1, 5) FROM generate_series(1, 6) n;
+			SELECT $add;
+			CREATE OR REPLACE FUNCTION hang() RETURNS event_trigger LANGUAGE plpgsql AS \$\$
+			BEGIN
+				PERFORM pg_sleep(1000) WHERE NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = to_regclass('t_2'));
+			END\$\$;
+			CREATE EVENT TRIGGER hang ON ddl_command_end EXECUTE FUNCTION hang()});
+		sql('SET retention.allow_future_as_of = on', $runner);
+		start_until("$statement('$policy', as_of => now() + interval '2 days')", 'PgSleep');
+		sql("SELECT retention_pause('$policy')");
+		is(receive($runner) . outcome(), 'paused|2|2|3456', "a pause ends $statement of $path in mid-drop");
+		sql('DROP EVENT TRIGGER hang');
+	}
+}
+
+subtest 'a statement on a shard is interrupted' => sub {
+	plan skip_all => 'postgres_fdw is not installed' unless has_extension('postgres_fdw');
+	fill($HANG);
+	sql(q{
+		SELECT retention_remove_policy('t');
+		CREATE FOREIGN TABLE far_t (id int, at timestamptz) SERVER loopback OPTIONS (table_name 't');
+		SELECT retention_add_policy('far_t', time_column => 'at', expire_after => '1 day', batch_rows => 2)});
+	my $hangs = q{EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'postgres_fdw' AND wait_event = 'PgSleep')};
+
+	send_sql(q{CALL retention_apply_batched('far_t')}, $runner);
+	wait_until($node, "SELECT $hangs");
+	sql(q{SELECT retention_pause('far_t')});
+	is(receive($runner) . outcome(), 'paused|2|2|3456', 'its batch is undone');
+	wait_until($node, "SELECT NOT $hangs");
+
+	sql(q{SELECT retention_resume('far_t'); INSERT INTO t SELECT n, now() - interval '20 days' + n * interval '1 s' FROM generate_series(1, 2) n});
+	send_sql(q{SELECT FROM retention_apply('far_t')}, $runner);
+	wait_until($node, "SELECT $hangs");
+	sql(q{SELECT retention_pause('far_t')});
+	is(receive($runner) . outcome(), 'paused|2|2|3456', 'also in a function, whose earlier batches commit');
+};
+
 sql(q{SET retention.lock_timeout = '20ms'}, $runner);
 for my $handler ('NULL', 'RETURN NULL', q{RAISE 'could not log'})
 {
