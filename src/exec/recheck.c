@@ -5,9 +5,11 @@
 
 #include "utils/timestamp.h"
 
+#include "base/relation.h"
 #include "base/settings.h"
 #include "base/wal_watch.h"
 #include "exec/recheck.h"
+#include "plan/exports.h"
 
 /* A look that takes less is cheaper than reading the WAL. */
 #define COSTLY_MICROSECONDS 3000
@@ -19,6 +21,23 @@ struct TableChanges
 	int64 step; /* in which it was last polled */
 	WalCounts counts;
 };
+
+/* The policy's table, and those that its export marks cover. */
+static List *
+watched_heaps(const Rule *rule)
+{
+	List *heaps = list_copy(rule->heaps);
+	ListCell *cell;
+
+	foreach(cell, exports_cover_related(rule) ? rule->graph->links : NIL)
+	{
+		const Link *link = lfirst(cell);
+
+		if (link->kind == LINK_RELATED || link->kind == LINK_CASCADE)
+			heaps = list_concat_unique_oid(heaps, relation_heaps(link->child->relid));
+	}
+	return heaps;
+}
 
 static WalCounts
 poll_once(Work *work)
@@ -34,7 +53,7 @@ poll_once(Work *work)
 		MemoryContextSwitchTo(step);
 	}
 	if (changes->step != work->ledger->steps)
-		changes->counts = wal_watch_poll(changes->watch, work->rule->heaps);
+		changes->counts = wal_watch_poll(changes->watch, watched_heaps(work->rule));
 	changes->step = work->ledger->steps;
 	return changes->counts;
 }
@@ -53,7 +72,7 @@ recheck_start_watch(Work *work)
 
 /*
  * Must the question be asked again?  If so, the caller looks under the step's snapshot, and then
- * calls recheck_end().  The answer may depend only on the rows of the policy's table.
+ * calls recheck_end().  The answer may depend only on the rows of watched_heaps().
  */
 bool
 recheck_begin(Work *work, Recheck *recheck, bool inserts_matter)

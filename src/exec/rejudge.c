@@ -263,11 +263,18 @@ related_checksum(const Rule *rule, const PassPlan *plan, Pending *pending)
 	return sum_of(sum_related(rule, plan, list_make1(pending), true), pending);
 }
 
-/* After a slice of a partition: note what is left of its related rows, if a mark covers them. */
+/*
+ * After a slice of a partition: store the checksum of its remaining related rows, if a mark covers
+ * them.  "gone" is that of the rows which went with the slice; subtracting it spares reading the
+ * rest for each slice.
+ */
 void
-rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending)
+rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending, int64 gone)
 {
-	if (exports_cover_related(rule))
+	if (!exports_cover_related(rule))
+		return;
+	if (!pending->under_way || gone == WEIGHT_UNKNOWN ||
+		!run_lower_related_checksum(pending->unit.run, gone))
 		run_save_related_checksum(pending->unit.run, related_checksum(rule, plan, pending));
 }
 
@@ -279,7 +286,7 @@ rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending)
  * queue compares that of its own rows, and this function that of its related rows.
  */
 static List *
-check_related_rest(const Work *work, const PassPlan *plan, const List *units)
+check_related_rest(Work *work, const PassPlan *plan, const List *units)
 {
 	List *whole = NIL;
 	ListCell *cell;
@@ -290,16 +297,21 @@ check_related_rest(const Work *work, const PassPlan *plan, const List *units)
 
 		if (is_whole(pending))
 			whole = lappend(whole, pending);
-		else if (!pending->under_way || !work_is_quiet(work, plan->stamp))
+		else if (!pending->under_way || (!work_is_quiet(work, plan->stamp) &&
+										 recheck_begin(work, &pending->related, true)))
+		{
 			pending->rewritten |= !run_has_related_checksum(
 				pending->unit.run, related_checksum(work->rule, plan, pending));
+			if (pending->under_way)
+				recheck_end(&pending->related);
+		}
 	}
 	return whole;
 }
 
 /* Keep the export_only units whose export mark no longer matches their rows. */
 static void
-check_exports(const Work *work, const PassPlan *plan, const List *units)
+check_exports(Work *work, const PassPlan *plan, const List *units)
 {
 	List *whole = exports_cover_related(work->rule) ? check_related_rest(work, plan, units) : NIL;
 	Rows *related = whole != NIL ? sum_related(work->rule, plan, whole, false) : NULL;
@@ -365,7 +377,7 @@ check_runs(const Rule *rule, const List *units)
  * keep_last counted still exist is left to rejudge_keepers().
  */
 void
-rejudge(const Work *work, const PassPlan *plan, const List *units)
+rejudge(Work *work, const PassPlan *plan, const List *units)
 {
 	const Rule *rule = work->rule;
 

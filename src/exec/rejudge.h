@@ -12,7 +12,8 @@ extern Rows *rejudge_short_datasets(const Rule *rule, const PassPlan *plan, cons
 extern bool rejudge_keepers(const Rule *rule, const PassPlan *plan, const List *units);
 extern Reason rejudge_flags(const Work *work, int64 flags);
 extern void rejudge_items(Batch *batch);
-extern void rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending);
-extern void rejudge(const Work *work, const PassPlan *plan, const List *units);
+extern void rejudge_note_slice(const Rule *rule, const PassPlan *plan, Pending *pending,
+							   int64 gone);
+extern void rejudge(Work *work, const PassPlan *plan, const List *units);
 
 #endif

@@ -102,6 +102,16 @@ run_save_related_checksum(int64 id, int64 checksum)
 				  checksum);
 }
 
+/* False if the run has no such checksum yet. */
+bool
+run_lower_related_checksum(int64 id, int64 gone)
+{
+	return catalog_query("UPDATE _retention.run SET related_checksum = related_checksum - $2 "
+						 "WHERE id = $1 AND related_checksum IS NOT NULL RETURNING id",
+						 "ii", id, gone)
+			   ->count > 0;
+}
+
 bool
 run_has_related_checksum(int64 id, int64 checksum)
 {

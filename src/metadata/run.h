@@ -34,6 +34,7 @@ extern int64 run_start_purge(const char *policy, const RunKey *key, const char *
 							 int64 checksum);
 extern bool run_continue_purge(int64 id, const char *reason, int64 checksum);
 extern void run_save_related_checksum(int64 id, int64 checksum);
+extern bool run_lower_related_checksum(int64 id, int64 gone);
 extern bool run_has_related_checksum(int64 id, int64 checksum);
 extern void run_stop_purge(int64 id);
 extern void runs_stop_purges(const char *policy, const char *dataset);

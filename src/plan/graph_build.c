@@ -222,6 +222,23 @@ guard_subqueries(const Rule *rule, Graph *graph)
 	}
 }
 
+/* A mark covers the rows that keys take, so a batch must lock them, and keep new ones out. */
+static void
+guard_exports(const Rule *rule, Graph *graph)
+{
+	ListCell *cell;
+
+	foreach(cell, policy_has(rule->policy, OPT_EXPORT_ONLY) ? graph->tables : NIL)
+	{
+		Table *table = lfirst(cell);
+
+		if (table_is_updated(graph, table) || !table->cascaded_to)
+			continue;
+		table->matters |= table->followed;
+		graph->needs_locks = true;
+	}
+}
+
 /*
  * The xmin of the function's catalog row, or 0 if it is gone.  It shows that the body was replaced,
  * which the expression that calls the function does not.
@@ -376,6 +393,7 @@ graph_build(Rule *rule)
 
 	bind_holds(rule, graph);
 	guard_subqueries(rule, graph);
+	guard_exports(rule, graph);
 	prune(graph);
 	graph->shape = describe_shape(rule, graph);
 	return graph;

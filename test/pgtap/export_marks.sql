@@ -110,4 +110,32 @@ CREATE TRIGGER write_word AFTER DELETE ON books EXECUTE FUNCTION write_word();
 CALL retention_apply_batched('books');
 SELECT is(remaining('books', 'run') || ': ' || remaining('words', 'word'), '2: late word', 'so does one that is written after the plan');
 
+DROP TRIGGER write_word ON books;
+
+-- So do the rows that an undeclared cascade takes, here through a cycle and a diamond.
+CREATE TABLE shows (id int PRIMARY KEY, run int);
+CREATE TABLE posts (id int PRIMARY KEY, show int REFERENCES shows ON DELETE CASCADE,
+                    reply_to int REFERENCES posts ON DELETE CASCADE);
+CREATE TABLE likes (show int REFERENCES shows ON DELETE CASCADE, post int REFERENCES posts ON DELETE CASCADE, note text);
+SELECT retention_add_policy('shows', partition_by => 'run', export_only => true, batch_rows => 2) \gset
+CREATE PROCEDURE air(runs int, size int) LANGUAGE sql AS $$
+    TRUNCATE shows, posts, likes;
+    INSERT INTO shows SELECT row_number() OVER (ORDER BY run), run FROM generate_series(1, runs) run, generate_series(1, size);
+    INSERT INTO posts SELECT id, id, id + 100 FROM shows UNION ALL SELECT id + 100, NULL, id FROM shows;
+    INSERT INTO likes SELECT id, id + 100 FROM shows;
+    SELECT retention_mark_exported('shows', jsonb_build_object('run', run)) FROM generate_series(1, runs) run $$;
+
+CALL air(4, 1);
+INSERT INTO posts VALUES (201, 1, NULL), (202, NULL, 102);
+UPDATE likes SET note = 'changed' WHERE show = 3;
+SELECT is(row_count, 1::bigint, 'a write to a row that a cascade takes voids a mark') FROM retention_apply('shows', dry_run => true);
+SELECT is(purged('shows') || ': ' || remaining('shows', 'run'), '1: 1 2 3', 'at any depth');
+SELECT retention_mark_exported('shows', '{"run": 2}') \gset
+SELECT is(purged('shows'), 1, 'until it is marked again');
+
+CALL air(1, 9);
+CALL retention_apply_batched('shows', time_limit => '1 microsecond');
+INSERT INTO likes VALUES (NULL, 109, 'late');
+SELECT is(purged('shows') + purged('shows'), 0, 'also between two slices');
+
 SELECT * FROM finish();

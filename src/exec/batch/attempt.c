@@ -17,6 +17,7 @@
 #include "exec/change.h"
 #include "exec/refusal.h"
 #include "exec/rejudge.h"
+#include "plan/exports.h"
 #include "plan/rule_sql.h"
 
 #define LOCKED_AT_ONCE 10000
@@ -287,6 +288,8 @@ run(void *arg)
 	PopActiveSnapshot();
 	settings_pop(level);
 	batch->keep = batch->outcome == BATCH_APPLIED && !batch->rehearsal;
+	if (batch->keep && batch->items[0].pending->chunked && batch->reach != NULL)
+		batch->related_weight = exports_weigh_slice(batch->work->rule, batch->reach, batch->taken);
 	related_rows_close(batch->reach);
 }
 
@@ -304,6 +307,7 @@ batch_attempt(Batch *batch)
 	batch->outcome = BATCH_APPLIED;
 	batch->taken = batch->count;
 	batch->rows = batch->total_rows = batch->shortfall = 0;
+	batch->related_weight = WEIGHT_UNKNOWN;
 	batch->reach = NULL;
 	batch->deadline = 0;
 	batch->changing = false;

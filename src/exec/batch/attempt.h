@@ -37,9 +37,10 @@ typedef struct Batch
 
 	Outcome outcome;
 	int taken;
-	int64 rows;		  /* of the policy's table */
-	int64 total_rows; /* of all tables */
-	int64 shortfall;  /* items that were taken, but whose one row did not go */
+	int64 rows;			  /* of the policy's table */
+	int64 total_rows;	  /* of all tables */
+	int64 shortfall;	  /* items that were taken, but whose one row did not go */
+	int64 related_weight; /* see exports_weigh_slice() */
 	RelatedRows *reach;
 	ErrorData *error;	  /* of a failure, if it has one */
 	TimestampTz deadline; /* of a move to a foreign table, or 0 */

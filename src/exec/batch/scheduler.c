@@ -338,7 +338,7 @@ pop_finished(Scheduler *scheduler, int seen)
 
 /* Record that a partition is partly gone, in the transaction that takes the part. */
 static void
-mark_under_way(const Scheduler *scheduler, Pending *pending)
+mark_under_way(const Scheduler *scheduler, Pending *pending, int64 related_weight)
 {
 	const Rule *rule = scheduler->work->rule;
 	const char *reason = reason_names[pending->unit.reason];
@@ -349,7 +349,7 @@ mark_under_way(const Scheduler *scheduler, Pending *pending)
 		 !run_continue_purge(pending->unit.run, reason, pending->checksum)))
 		pending->unit.run =
 			run_start_purge(rule->policy->name, &pending->key, reason, pending->checksum);
-	rejudge_note_slice(rule, scheduler->plan, pending);
+	rejudge_note_slice(rule, scheduler->plan, pending, related_weight);
 	pending->under_way = true;
 }
 
@@ -382,7 +382,7 @@ accept_batch(Scheduler *scheduler, const Batch *batch)
 	if (first->chunked)
 		drop_loaded(first, 0, batch->taken);
 	if (first->unit.rows > 0)
-		mark_under_way(scheduler, first);
+		mark_under_way(scheduler, first, batch->related_weight);
 
 	ledger_skip(work->ledger, work->rule, REASON_CHANGED,
 				&(Tally){batch->shortfall, batch->shortfall, first->unit.dated, first->unit.time,

@@ -4,7 +4,7 @@
 #ifndef RETENTION_BATCH_UNIT_QUEUE_H
 #define RETENTION_BATCH_UNIT_QUEUE_H
 
-#include "exec/work.h"
+#include "exec/recheck.h"
 
 typedef struct Pending
 {
@@ -26,6 +26,8 @@ typedef struct Pending
 	bool chunked;	/* it is too large for one batch */
 	bool rewritten; /* it is under way, and the rest has changed */
 	bool rehearsed; /* each of its chunks has been tried and undone */
+
+	Recheck related; /* of the rows that its mark covers, while it is under way */
 } Pending;
 
 typedef struct UnitQueue UnitQueue;
