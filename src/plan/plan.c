@@ -228,10 +228,20 @@ mark_kept_by_others(const Rule *rule, PassPlan *plan, bool candidates)
 
 /* Put each unit after those that it waits for, so that every batch is complete in itself. */
 static void
-order_by_needs(PassPlan *plan)
+order_by_needs(const Rule *rule, PassPlan *plan)
 {
-	Store *order = dependencies_order(plan->needs, plan->numbered, &plan->tied);
+	Store *order;
 
+	if (rule->graph->ordered && plan->units->count > 0)
+	{
+		RelatedRows *due = plan_reach_due(rule, plan, false);
+
+		related_rows_add_order(due, &plan->needs);
+		related_rows_close(due);
+	}
+	if (plan->needs == NULL)
+		return;
+	order = dependencies_order(plan->needs, plan->numbered, &plan->tied);
 	if (order != NULL)
 		plan->units = units_in_order(plan->units, order);
 	store_close(order);
@@ -458,8 +468,8 @@ plan_make(const Rule *rule, const Leaves *leaves, PlanPurpose purpose, bool limi
 		if (leaves->detaches)
 			detach_mark_waiting(rule, leaves, plan);
 	} while (rule->terms.narrow != NULL && rule->terms.narrow(plan, rule->terms.narrow_arg));
-	if (plan->needs != NULL && purpose != PLAN_TO_PREVIEW)
-		order_by_needs(plan);
+	if (purpose != PLAN_TO_PREVIEW)
+		order_by_needs(rule, plan);
 	store_close(plan->needs);
 	plan->needs = NULL;
 	plan_recount(plan);

@@ -418,6 +418,25 @@ gather_needs(const RelatedRows *reach, KeptSearch *search)
 	}
 }
 
+/*
+ * Add to "needs" that a unit must not be moved before those whose references it would set to NULL.
+ * This only orders the due units: a row that stays keeps nothing by such a key.
+ */
+void
+related_rows_add_order(const RelatedRows *due, Store **needs)
+{
+	ListCell *cell;
+
+	foreach(cell, due->rule->graph->links)
+	{
+		const Link *link = lfirst(cell);
+		Store *children = due->sets[link->child->number];
+
+		if (link->kind == LINK_AHEAD && due->sets[link->parent->number] != NULL && children != NULL)
+			related_rows_add(needs, find_needs(due, link, &(KeptSearch){0}, children));
+	}
+}
+
 /* Marks (unit, reason, NULL) for the units that a hold or a reference keeps, in order. */
 Store *
 related_rows_find_kept(const RelatedRows *reach, KeptSearch *search)

@@ -41,6 +41,7 @@ typedef struct RelatedRows
 extern char *related_rows_select_list(const Rule *rule, const char *unit);
 extern RelatedRows *related_rows_from(const Rule *rule, Store *seed, bool complete);
 extern Store *related_rows_find_kept(const RelatedRows *reach, KeptSearch *search);
+extern void related_rows_add_order(const RelatedRows *due, Store **needs);
 extern int64 related_rows_count(const RelatedRows *reach, const Table *table, bool own);
 extern char *related_rows_match_sql(const Link *link);
 extern const char *related_rows_own_sql(const Rule *rule, const Table *child);

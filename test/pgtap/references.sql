@@ -52,6 +52,14 @@ CALL refill('ON DELETE SET NULL');
 SELECT retention_add_policy('comments', partition_by => 'id', time_column => 'at', expire_after => '5d', batch_rows => 1, replace => true) \gset
 CALL takes('comments', 'partitions=7 rows=7', '5', 'under a partition policy too');
 
+CREATE TABLE ring (id int PRIMARY KEY, next int REFERENCES ring ON DELETE SET NULL, at timestamptz);
+CREATE TABLE old_ring (LIKE ring);
+INSERT INTO ring SELECT n, n % 5 + 1, ago(20 - n) FROM generate_series(1, 5) n;
+INSERT INTO ring VALUES (6, 1, t0());
+SELECT retention_add_policy('ring', time_column => 'at', expire_after => '5d', batch_rows => 2, move_to => 'old_ring') \gset
+CALL takes('ring', 'rows=5', '6', 'a move takes a cycle of SET NULL keys that is longer than a batch');
+SELECT is(remaining('old_ring', 'next'), '1 2 3 4 5', 'with its references');
+
 CREATE TABLE steps (id int PRIMARY KEY, run int, after int REFERENCES steps);
 INSERT INTO steps SELECT n, n / 10, CASE WHEN n % 10 > 0 THEN n - 1 END FROM generate_series(10, 39) n;
 UPDATE steps SET after = 20 WHERE id = 30;
