@@ -302,12 +302,20 @@ BEGIN
     END LOOP;
 END $$;
 
+-- A move must not set the reference of a row to NULL that it is about to move.
+CREATE VIEW stress.moved_first (unit, other) AS
+SELECT r.unit, u.id
+FROM stress.spec s, stress.reach r JOIN stress.edge e ON e.parent = r.item JOIN stress.item c ON c.id = e.child
+     JOIN stress.unit u ON u.id = coalesce(c.unit, (SELECT min(unit) FROM stress.reach WHERE item = c.id AND related))
+WHERE s.action = 'move' AND r.deleted AND e.on_delete = 'SET NULL' AND NOT e.related AND u.goes;
+
 -- For each unit that goes, the rows that must go at the same time: its own, and those of its cycles.
 CREATE VIEW stress.cycles (unit, row_count, is_cycle) AS
 WITH RECURSIVE path (unit, other) AS (
     SELECT id, id FROM stress.unit WHERE goes
     UNION
-    SELECT path.unit, n.other FROM path JOIN stress.need n ON n.unit = path.other
+    SELECT path.unit, n.other
+    FROM path JOIN (SELECT unit, other FROM stress.need UNION TABLE stress.moved_first) n ON n.unit = path.other
 )
 SELECT mutual.unit, sum(u.row_count), count(*) > 1
 FROM (TABLE path INTERSECT SELECT other, unit FROM path) mutual JOIN stress.unit u ON u.id = mutual.other
