@@ -126,6 +126,7 @@ next_round(Work *work, Round *round)
 	if (work->engine.step_failed)
 		round->precedent.referenced = NULL;
 	work->engine.step_failed = false;
+	work->engine.unranked = (Tally){0};
 	store_close_since_except(round->stores, round->precedent.referenced);
 	MemoryContextReset(round->context);
 	round->sweep = NULL;
@@ -309,8 +310,12 @@ after_sweep(Work *work, const Round *round)
 
 /* Plan again for units that have lost their rank, for as long as that leaves fewer of them. */
 static Phase
-rank_again(Work *work, Round *round, const Tally *unranked)
+rank_again(Work *work, Round *round)
 {
+	const Tally *unranked = &work->engine.unranked;
+
+	if (unranked->units == 0)
+		return PHASE_END;
 	round->setbacks += round->unranked > 0 && unranked->units >= round->unranked;
 	round->unranked = unranked->units;
 	if (round->setbacks < MAX_SETBACKS && !work->ledger->more)
@@ -328,7 +333,6 @@ static Phase
 run_batch(Work *work, Round *round)
 {
 	Progress progress = scheduler_step(round->batches);
-	Tally unranked = scheduler_unranked(round->batches);
 	bool advanced = work->ledger->record->counts.batches > round->progress;
 	bool missed = round->number == 0 && work->ledger->totals.skipped[REASON_CHANGED] > 0 &&
 				  (work->rule->partition == NIL || work->rule->overridden != NULL) &&
@@ -336,12 +340,10 @@ run_batch(Work *work, Round *round)
 
 	if (progress == PROGRESS_MORE)
 		return PHASE_BATCHES;
-	if (progress != PROGRESS_STALE && unranked.units > 0)
-		return rank_again(work, round, &unranked);
 	if (progress == PROGRESS_STALE ||
 		(!work->rule->repeats && (missed || (progress == PROGRESS_AGAIN && advanced))))
 		return next_round(work, round);
-	return PHASE_END;
+	return rank_again(work, round);
 }
 
 /* Can the round go on under the rule as it is bound now?  Batches heed new holds by themselves. */
@@ -453,7 +455,7 @@ step(Work *work)
 			if (round->remote == NULL)
 				round->phase = run_batch(work, round);
 			else if (!shard_step(round->remote))
-				round->phase = PHASE_END;
+				round->phase = rank_again(work, round);
 			break;
 		case PHASE_END:
 			break;
@@ -478,6 +480,7 @@ abandon(Work *work)
 {
 	const Round *round = work->engine.state;
 
+	ledger_overdue(work->ledger, work->rule, &work->engine.unranked);
 	if (round != NULL)
 		tidy_audit(work, round);
 	if (round != NULL && round->batches != NULL)

@@ -35,7 +35,13 @@ typedef struct EngineState
 	void *state;	  /* the engine's own */
 	bool next_writes; /* the next step needs the locks of a batch */
 	bool step_failed; /* a step has failed, which closed the stores that it opened */
-	bool reshaped;	  /* tables or foreign keys have changed: earlier verdicts are void */
+
+	/*
+	 * Due units that were left, because their dataset has lost one that keep_last counted.  Only a
+	 * new plan can tell which of them are now among the newest.
+	 */
+	Tally unranked;
+	bool reshaped; /* tables or foreign keys have changed: earlier verdicts are void */
 } EngineState;
 
 typedef struct Work

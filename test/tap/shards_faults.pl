@@ -114,10 +114,10 @@ subtest 'what the application writes during a pass stays' => sub {
 		"0|10\n5|10\n8|11", 'stay whole');
 
 	start_over(q{partition_by => 'run', keep_last => 10, batch_rows => 10});
-	is(during_pass('DELETE FROM events WHERE run = 19'), 'done|10|0|10',
-		'partitions stay once one that keep_last counted is gone');
+	is(during_pass('DELETE FROM events WHERE run = 19'), 'done|90|0|90',
+		'one more partition stays once one that keep_last counted is gone');
 	start_over(q{time_column => 'at', keep_last => 100, batch_rows => 10});
-	is(during_pass('DELETE FROM events WHERE id = 200'), 'done|10|0|10', 'and so do rows');
+	is(during_pass('DELETE FROM events WHERE id = 200'), 'done|99|0|99', 'and so does one more row');
 };
 
 subtest 'remote locks are not waited out' => sub {

@@ -56,7 +56,6 @@ struct Scheduler
 	int64 dataset;
 	bool again;
 	bool stale;
-	Tally unranked; /* see scheduler_unranked() */
 
 	Tally deferred;		  /* in this turn */
 	int64 batches_before; /* the pass's count of batches when this turn began */
@@ -288,7 +287,7 @@ settle(Scheduler *scheduler, const Pending *pending)
 		tally_add(&scheduler->deferred, &unit);
 	}
 	else if (unit.reason == REASON_KEEP_LAST)
-		tally_add(&scheduler->unranked, &unit);
+		tally_add(&work->engine.unranked, &unit);
 	else if (!reason_is_due(unit.reason))
 	{
 		tally_add(&tally, &unit);
@@ -613,15 +612,4 @@ scheduler_abandon(Scheduler *scheduler)
 
 	ledger_overdue(scheduler->work->ledger, scheduler->work->rule, &rest);
 	ledger_overdue(scheduler->work->ledger, scheduler->work->rule, &scheduler->deferred);
-	ledger_overdue(scheduler->work->ledger, scheduler->work->rule, &scheduler->unranked);
-}
-
-/*
- * The due units that were left, because their dataset has lost one that keep_last counted.  Only a
- * new plan can tell which of them are now among the newest.
- */
-Tally
-scheduler_unranked(const Scheduler *scheduler)
-{
-	return scheduler->unranked;
 }

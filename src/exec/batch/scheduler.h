@@ -19,6 +19,5 @@ typedef enum Progress
 extern Scheduler *scheduler_open(Work *work, PassPlan *plan, int64 unit_base);
 extern Progress scheduler_step(Scheduler *scheduler);
 extern void scheduler_abandon(Scheduler *scheduler);
-extern Tally scheduler_unranked(const Scheduler *scheduler);
 
 #endif

@@ -283,7 +283,9 @@ skip_rows(Work *work, const Piece *piece, Reason reason, int64 rows)
 {
 	const Unit *unit = &piece->unit;
 
-	if (rows > 0)
+	if (reason == REASON_KEEP_LAST)
+		tally_add(&work->engine.unranked, unit);
+	else if (rows > 0)
 		ledger_skip(work->ledger, work->rule, reason,
 					&(Tally){1, rows, unit->dated, unit->time, unit->time});
 }
