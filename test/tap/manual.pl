@@ -37,9 +37,11 @@ sub check_examples
 	my ($page) = @_;
 	my $database = lc basename($page, '.md');
 	my $shown = slurp_file($page);
+	my ($first_line) = $shown =~ /^```sql\n(.*)/mx or return;
 
 	$node->safe_psql('postgres', "CREATE DATABASE $database");
-	$node->safe_psql($database, 'CREATE EXTENSION retention') if $page ne 'README.md';
+	$node->safe_psql($database, 'CREATE EXTENSION retention')
+	  if $first_line !~ /^CREATE[ ]EXTENSION[ ]retention/x;
 	my ($real, @faults) = run_examples($node, $database, $shown);
 	ok(!@faults, "the examples of $page run") or diag join "\n", @faults;
 	if ($ENV{RETENTION_ACCEPTED} && $real ne $shown)
@@ -54,10 +56,7 @@ sub check_examples
 	return;
 }
 
-my %runs = map { ("docs/$_.md" => 1) }
-  qw(applying archive artifacts first_policy holds leaves obligations policies recipes related runs time ttl undo wrong_rows);
-check_examples($_)
-  for grep { $runs{$_} || $_ eq 'README.md' || slurp_file($_) =~ /^```\n\n?```text\n/mx } @pages;
+check_examples($_) for @pages;
 
 sub anchors
 {
