@@ -26,13 +26,13 @@ my $state = state_of('postgres');
 
 sub restore
 {
-	my ($name, $dump, $restore) = @_;
+	my ($name, $dump, $restore, $messages) = @_;
 	my $file = "$directory/$name.dump";
 
 	$node->safe_psql('postgres', "CREATE DATABASE $name") if $name ne 'clean';
 	$node->command_checks_all([ 'pg_dump', @$dump, '-f', $file, 'postgres' ],
 		0, [], [qr/^$/], "$name: the dump");
-	$node->command_checks_all([ @$restore, $file, '-d', $name ], 0, [], [qr/^$/], "$name: the restore");
+	$node->command_checks_all([ @$restore, $file, '-d', $name ], 0, [], [ $messages // qr/^$/ ], "$name: the restore");
 }
 
 sub works_once_resumed
@@ -68,7 +68,10 @@ for my $way (
 }
 
 $node->safe_psql('postgres', 'CREATE DATABASE clean TEMPLATE custom');
-restore('clean', ['-Fc'], [qw(pg_restore --exit-on-error --clean --if-exists)]);
+
+# This drops the held tables first.  Only version 14's pg_restore prints the warnings for that.
+restore('clean', ['-Fc'], [qw(pg_restore --exit-on-error --clean --if-exists)],
+	qr/^(?:pg_restore: WARNING: .* was under hold .*\nDETAIL: .*\n)*$/);
 works_once_resumed('clean');
 
 is( $node->safe_psql(
