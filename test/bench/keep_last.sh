@@ -1,7 +1,6 @@
 # shellcheck shell=bash
-# Each of 25,000 datasets keeps its newest 10 rows of 20
+# Each of 100,000 datasets keeps its newest 10 rows of 20
 
-ROWS=$((ROWS / 4))
 load "CREATE TABLE t AS SELECT id, ts, (id % ($ROWS / 20))::integer AS device, payload FROM events($ROWS)" \
 	'ALTER TABLE t ADD PRIMARY KEY (id)' 'CREATE INDEX ON t (device, ts)'
 policy "dataset_by => 'device', time_column => 'ts', keep_last => 10"

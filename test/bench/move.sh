@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # Half of the rows move to another table
 
-ROWS=$((ROWS / 4))
 load_events
 load 'CREATE TABLE history (LIKE t)'
 policy "$BY_AGE, move_to => 'history'"
