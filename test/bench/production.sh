@@ -19,7 +19,9 @@ before_timing() {
 	await "SELECT replay_lsn >= '$written' FROM pg_stat_replication"
 }
 
-start_bench_server primary shared_buffers=1GB autovacuum=on autovacuum_naptime=1s wal_level=replica max_wal_senders=4
+# Each copy of the database makes checkpoints, which would remove WAL that the standby still needs.
+start_bench_server primary shared_buffers=1GB autovacuum=on autovacuum_naptime=1s wal_level=replica max_wal_senders=4 \
+	wal_keep_size=2GB
 copy_database template1 original
 load "CREATE TABLE t AS SELECT *, NULL::text AS body FROM events(0)" 'ALTER TABLE t ALTER body SET STORAGE EXTERNAL' \
 	"INSERT INTO t SELECT *, CASE WHEN id % 20 = 0 THEN repeat(payload, 50) END FROM events($ROWS)" \
