@@ -5,17 +5,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
 #include "base/attempt.h"
 #include "base/relation.h"
 #include "base/sqltext.h"
 #include "base/statement.h"
+#include "metadata/hold_reads.h"
 #include "plan/cascade_sql.h"
 #include "plan/hold_sets.h"
 #include "plan/hold_zone.h"
@@ -39,32 +37,6 @@ typedef struct HeldSql
 	List *cases; /* for the id of a held row's hold */
 } HeldSql;
 
-static bool
-is_session_function(Oid function, void *arg)
-{
-	return function == F_CURRENT_SETTING_TEXT || function == F_CURRENT_SETTING_TEXT_BOOL ||
-		   function == F_CURRENT_USER || function == F_SESSION_USER ||
-		   function == F_GETPGUSERNAME || function == F_PG_BACKEND_PID ||
-		   function == F_INET_CLIENT_ADDR;
-}
-
-/*
- * Does the expression read a setting or the user of its session?  The SQL keywords of type name are
- * CURRENT_USER and its like.
- */
-static bool
-reads_session(Node *node, void *arg)
-{
-	if (node == NULL)
-		return false;
-	if ((IsA(node, SQLValueFunction) && exprType(node) == NAMEOID) ||
-		check_functions_in_node(node, is_session_function, NULL))
-		return true;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_session, arg, 0);
-	return expression_tree_walker(node, reads_session, arg);
-}
-
 /* Bind the hold's condition as the table's owner, under the settings that it was placed with. */
 Expression *
 hold_bind_condition(const Hold *hold, TimestampTz as_of)
@@ -76,11 +48,13 @@ hold_bind_condition(const Hold *hold, TimestampTz as_of)
 	role_enter(&role, relation_owner(hold->relid), hold->search_path, hold->time_zone);
 	condition = expression_condition(&scope, hold->condition);
 	role_leave(&role);
-	if (reads_session(condition->node, NULL))
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("the condition of a hold cannot read a setting or the user of its session"),
-				errdetail("A pass runs in another session, where it would hold other rows."),
-				errhint("Write the value itself into the condition."));
+	if (hold_reads_session(hold, condition))
+		ereport(
+			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("the condition of a hold cannot read a setting or the user of its session"),
+			errdetail("A pass runs in another session, where it would hold other rows."),
+			errhint(
+				"Write the value itself into the condition, and not a function or view that reads it."));
 	return condition;
 }
 

@@ -108,10 +108,14 @@ SELECT is(current_setting('TimeZone'), 'America/New_York', 'the session keeps it
 
 CALL make('tenants');
 SELECT yearly('tenants') \gset
+CREATE FUNCTION tenant() RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$BEGIN RETURN current_setting('app.tenant', true); END$$;
+CREATE FUNCTION wrapped() RETURNS int LANGUAGE sql AS 'SELECT tenant()';
+CREATE FUNCTION me() RETURNS text RETURN current_user;
+CREATE VIEW mine AS SELECT current_setting('app.tenant', true)::int AS id;
 SELECT throws_like(format('SELECT retention_hold(%L, %L, %L)', 'tenants', 'case', condition), '%of its session',
                    'refused: ' || condition)
 FROM unnest(ARRAY[$$id = current_setting('app.tenant', true)::int$$, 'note = current_user',
-                  'note IN (SELECT session_user)']) condition;
+                  'note IN (SELECT session_user)', 'id = tenant()', 'id = wrapped()', 'note = me()', 'id IN (TABLE mine)']) condition;
 SELECT retention_hold('tenants', 'as 1.0 stored it', 'id = 1') AS stored \gset
 UPDATE _retention.hold SET condition = $$id = current_setting('app.tenant', true)::int$$ WHERE id = :stored;
 DELETE FROM _retention.hold_binding WHERE hold_id = :stored;
