@@ -115,7 +115,7 @@ CREATE FUNCTION stress.receipt_of(person jsonb, request text, dry_run boolean) R
 $$;
 
 -- Returns what kinds of rows the person had, and what became of them, as in 'stored erase'.
-CREATE FUNCTION stress.check_erasure(s stress.spec) RETURNS text[] LANGUAGE plpgsql SET client_min_messages = warning AS $$
+CREATE FUNCTION stress.check_erasure(s stress.spec) RETURNS text[] LANGUAGE plpgsql SET client_min_messages = error AS $$
 DECLARE
     person jsonb := stress.some_person(s);
     request text := 'request of seed ' || s.seed;
