@@ -214,14 +214,10 @@ check_write(const Write *write)
 		refuse_change(write->part);
 }
 
-/*
- * Put the rows of a PutBack back, and fail if any would not be as it was.  Run this through
- * attempt().
- */
-void
-put_back(void *arg)
+/* Write and check the parts that have rows, or those that have references. */
+static void
+write_parts(PutBack *put, bool references)
 {
-	PutBack *put = arg;
 	int count = list_length(put->group->parts);
 	Write *writes = palloc0(sizeof(Write) * count);
 	StoreMark mark = store_mark();
@@ -232,12 +228,12 @@ put_back(void *arg)
 	{
 		const Part *part = writes[i].part = list_nth(put->group->parts, i);
 
+		if (chunk_has_references(part->like) != references || put->rows[i]->count == 0)
+			continue;
 		group_enter(put->group, part->like->relid, &role);
-		if (put->rows[i]->count > 0)
-			(chunk_has_references(part->like) ? update_references : insert_rows)(
-				&writes[i], put->rows[i], put->checked);
+		(references ? update_references : insert_rows)(&writes[i], put->rows[i], put->checked);
 		role_leave(&role);
-		if (writes[i].wanted != NULL && chunk_has_references(part->like))
+		if (writes[i].wanted != NULL && references)
 		{
 			set_unmatched(put->group, put->rows[i], 0, true);
 			set_unmatched(put->group, writes[i].wanted, 2, false);
@@ -254,4 +250,16 @@ put_back(void *arg)
 		role_leave(&role);
 	}
 	store_close_since(mark);
+}
+
+/*
+ * Put the rows of a PutBack back, and fail if any would not be as it was.  Run this through
+ * attempt().  The rows are checked before the references are written, since a row may have lost a
+ * reference before it was purged itself.
+ */
+void
+put_back(void *arg)
+{
+	write_parts(arg, false);
+	write_parts(arg, true);
 }

@@ -286,6 +286,35 @@ restore_strays(Job *job, Store **rows)
 		restore_units(job, rows, first, first);
 }
 
+/* A reference may have found no row only because that row's unit came back after its own. */
+static void
+retry_references(Job *job, Store **rows)
+{
+	UndoGroup *group = job->group;
+	int parts = list_length(group->parts);
+	Store **again = palloc(sizeof(Store *) * parts);
+	int64 count = 0;
+
+	for (int i = 0; i < parts; i++)
+	{
+		again[i] = store_open(rows[i]->desc);
+		for (store_rewind(rows[i]); store_next(rows[i]);)
+		{
+			int row = DatumGetInt32(rows[i]->row->tts_values[0]);
+
+			if (group->taken[row] && group->unmatched[row])
+				store_put_row(again[i], rows[i]->row);
+		}
+		count += again[i]->count;
+	}
+
+	/* Those that find no row now either have been counted as left a second time. */
+	if (count > 0 && try_rows(job, again) == NULL)
+		job->restore->references_left -= count;
+	for (int i = 0; i < parts; i++)
+		store_close(again[i]);
+}
+
 static void
 pick(const Job *job)
 {
@@ -372,6 +401,7 @@ restore_group(Job *job, const List *chunks)
 	restore_picked(job, rows);
 	if (all)
 		restore_strays(job, rows);
+	retry_references(job, rows);
 	count_conflicts(job);
 }
 

@@ -267,6 +267,22 @@ CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw;
 CREATE FOREIGN TABLE far (id int, at timestamptz) SERVER far;
 SELECT refuses($$SELECT add('far')$$, 'undo_for.*foreign', 'a foreign table');
 
+-- Row 2 loses its reference when row 1 goes, and is then purged itself.
+CREATE TABLE linked (id int PRIMARY KEY, run int, at timestamptz, prior int REFERENCES linked ON DELETE SET NULL);
+INSERT INTO linked VALUES (1, 1, '2020-01-01', NULL), (2, 2, '2020-01-02', 1), (3, 3, '2020-01-03', NULL);
+CREATE FUNCTION pass_through() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NEW; END';
+CREATE TRIGGER pass_through BEFORE INSERT ON linked FOR EACH ROW EXECUTE FUNCTION pass_through();
+SELECT retention_add_policy('linked', partition_by => 'run', time_column => 'at', expire_after => '1 day', undo_for => '1 day', batch_rows => 1),
+       purged('linked') \gset
+BEGIN;
+SELECT count(*) FROM retention_restore('linked') \gset
+SELECT prior AS restored_prior FROM linked WHERE id = 2 \gset
+ROLLBACK;
+SELECT is(:'restored_prior'::text, '1', 'a row comes back with the reference that it had lost, beside a trigger');
+INSERT INTO linked VALUES (3, 9, now(), NULL);
+SELECT count(*) FROM retention_restore('linked') \gset
+SELECT is(prior, 1, 'also when a conflict makes the units come back one by one') FROM linked WHERE id = 2;
+
 CREATE ROLE undo_outsider;
 GRANT ALL ON ring TO undo_outsider;
 SET ROLE undo_outsider;
