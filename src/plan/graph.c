@@ -65,7 +65,7 @@ table_add_link_columns(const char *first, const Table *table)
 bool
 table_is_reached_twice(const Table *table)
 {
-	return table->cascaded_to || table->several_links;
+	return table->cascaded_to || table->several_units;
 }
 
 Table *

@@ -20,6 +20,7 @@ typedef struct Table
 	const Related *related; /* its first link; NULL unless it is declared */
 	const char *only_where; /* in SQL: some link's is true; NULL if a link has none */
 	bool several_links;
+	bool several_units;	 /* may each take one of its rows: it or a parent has several links */
 	List *computed;		 /* of Column: the values of joins that the undo store keeps */
 	bool terminal;		 /* its rows are only changed, by SET NULL or SET DEFAULT */
 	bool matters;		 /* a row of it may keep a unit, or goes by the pass's own statement */

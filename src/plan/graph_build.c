@@ -111,6 +111,7 @@ add_related_link(Rule *rule, Graph *graph, Table *child, const Related *related)
 	link->parent =
 		OidIsValid(related->via) ? graph_find_table(graph, related->via, false) : graph_root(graph);
 	link->child = child;
+	child->several_units |= child->several_links || link->parent->several_units;
 	link->source = child->name;
 	if (related->only_where != NULL)
 		link->only_where = expression_condition(&scope, related->only_where);

@@ -216,10 +216,15 @@ follow(const RelatedRows *reach, const Link *link)
 	List *new_values = own ? inherited_values(link) : NIL;
 	char *condition = link->only_where != NULL ? link->only_where->sql : NULL;
 	const char *has_it = !own						  ? "s.unit = p.unit"
-						 : link->child->several_links ? "s.joined AND s.unit = p.unit"
+						 : link->child->several_units ? "s.joined AND s.unit = p.unit"
 													  : "s.joined";
 
-	if (own)
+	/* Each unit that would take such a parent takes its children too. */
+	if (own && link->parent->several_units)
+		parents =
+			psprintf("(SELECT * FROM %s WHERE (heap, tid) IN (SELECT heap, tid FROM %s last))",
+					 parents, last_parents_sql(link, parents));
+	else if (own)
 		parents = last_parents_sql(link, parents);
 	if (known != NULL)
 		condition = sql_and(condition,

@@ -85,6 +85,20 @@ SELECT yearly('teams'), retention_add_related('teams', 'games', 'home::text = id
 SELECT purged('teams') \gset
 SELECT is(remaining('teams'), '2', 'a unit that takes a row itself does not wait for another that would take it too');
 
+CREATE TABLE clubs AS SELECT id, timestamptz '2020-01-01' AS at FROM generate_series(1, 3) id;
+ALTER TABLE clubs ADD PRIMARY KEY (id);
+CREATE TABLE matches (id int PRIMARY KEY, home int, guest int);
+CREATE TABLE goals (match int REFERENCES matches);
+CREATE TABLE members (club int REFERENCES clubs);
+INSERT INTO matches VALUES (1, 1, 2), (2, 3, 1);
+INSERT INTO goals VALUES (1), (2);
+INSERT INTO members VALUES (1);
+SELECT yearly('clubs'), retention_add_related('clubs', 'matches', 'home = id'), retention_add_related('clubs', 'matches', 'guest = id'),
+       retention_add_related('clubs', 'goals', via => 'matches') \gset
+SELECT is(related_count, 4::bigint, 'the children of such a row are counted once') FROM retention_apply('clubs', dry_run => true);
+SELECT purged('clubs') \gset
+SELECT is(remaining('clubs'), '1', 'and go with whichever unit takes it');
+
 -- Expressions
 CREATE TABLE logins (id, email, at) AS VALUES (1, 'A@x', timestamptz '2020-01-01'), (2, 'a@X', t0()), (3, 'B@x', '2020-01-01');
 CREATE TABLE notes (id, kind, email) AS VALUES (1, 'a, b', 'a@x'), (2, 'a, b', 'b@X'), (3, 'c', 'b@x');
