@@ -639,7 +639,9 @@ BEGIN
     PERFORM stress.emit(CASE WHEN h.lapsed THEN 'SELECT retention_release(%s)' ELSE 'SELECT %s' END,
                         format('retention_hold(''c.%s'', ''case %s''%s)', h.relation, number,
                                stress.named('condition', h.condition, 'until', stress.maybe(0.2, '2999-01-01Z'),
-                                            'cascade', h.cascades::text, 'enforce', stress.chance(0.3)::text)));
+                                            'cascade', h.cascades::text,
+                                            -- Such a hold forbids detaching its leaf, which no plan foresees.
+                                            'enforce', (stress.chance(0.3) AND (h.relation, s.leaves) IS DISTINCT FROM ('main_1', 'detach'))::text)));
 END $$;
 
 -- The period ends far from any row's time, since it goes by the real clock.
