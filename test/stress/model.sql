@@ -345,6 +345,7 @@ DECLARE
     total integer := (SELECT sum(row_count) FROM stress.unit u WHERE stress.remains(u));
     goal integer := coalesce(s.shrink_to, s.max_total_rows);
     offer record;
+    last_taken stress.unit.id%TYPE;
     decided boolean := true;
 BEGIN
     IF (total > s.max_total_rows) IS NOT TRUE THEN
@@ -355,6 +356,7 @@ BEGIN
             UPDATE stress.unit SET goes = kept IS NULL, expired = 'max_total_rows' WHERE id = offer.id;
             CONTINUE WHEN offer.kept <> 'archived';
             total := total - offer.row_count;
+            last_taken := offer.id;
             decided := total > goal OR NOT offer.tied;
             EXIT WHEN total <= goal;
         END LOOP;
@@ -367,12 +369,13 @@ BEGIN
         SELECT FROM stress.unit twin
         WHERE twin.expired IS NULL AND twin.age = u.age AND twin.dataset_key IS NOT DISTINCT FROM u.dataset_key);
 
-    -- Where a dataset's floor falls at the end of a tie, the rule may or may not have met its kept rows.
+    -- Where the goal or a dataset's floor falls at the end of a tie, the rule may or may not have met its kept rows.
     RETURN decided AND NOT EXISTS (
         SELECT FROM stress.unit u JOIN stress.unit twin ON twin.age = u.age AND twin.dataset_key IS NOT DISTINCT FROM u.dataset_key
         WHERE u.goes AND u.expired = 'max_total_rows' AND twin.kept IS NOT NULL
-          AND s.min_dataset_rows >= (SELECT sum(row_count) FROM stress.unit rest
-                                     WHERE rest.dataset_key IS NOT DISTINCT FROM u.dataset_key AND stress.remains(rest)));
+          AND (total <= goal AND u.id = last_taken
+               OR s.min_dataset_rows >= (SELECT sum(row_count) FROM stress.unit rest
+                                         WHERE rest.dataset_key IS NOT DISTINCT FROM u.dataset_key AND stress.remains(rest))));
 END $$;
 
 -- A held row goes only with its last parent, and the manual does not say which one that is.
