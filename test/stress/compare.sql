@@ -298,7 +298,9 @@ END $$;
 CREATE FUNCTION stress.check_decided_pass(s stress.spec, taken integer[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     due integer[] := stress.due_rows();
-    limited boolean := (cardinality(due) > s.row_limit) IS TRUE;
+    -- A cycle that passes the limit ends the pass, which cannot know that a trigger would refuse it.
+    limited boolean := (cardinality(due) > s.row_limit
+                        OR cardinality(taken) < cardinality(due) AND stress.cycle_passes_limit(s, cardinality(taken))) IS TRUE;
 BEGIN
     IF limited THEN
         PERFORM stress.check_limit(s, taken, due);
