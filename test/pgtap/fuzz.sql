@@ -149,8 +149,9 @@ INSERT INTO child SELECT * FROM parent UNION ALL VALUES (0, 0, 0, 0, 0, 0, 0, 0,
 \set related 'SELECT related_count FROM retention_apply(''all'')'
 SELECT is_empty(format($$SELECT * FROM lists, attempt(%L, %L, joins) WHERE value IS DISTINCT FROM '1'$$, :'add_join', :'related'),
                 'a join list joins its columns');
+-- Damage can make an expression such as id-9-id, which rightly joins every row.
 SELECT is_empty(format($$SELECT * FROM lists, generate_series(1, 4) n, damage(joins || left('', n)) damaged, attempt(%L, %L, damaged)
-                         WHERE error !~ '^(22|42|54)' OR value > '1'$$, :'add_join', :'related'),
+                         WHERE error !~ '^(22|42|54)' OR value > '1' AND damaged !~ '[-*/]'$$, :'add_join', :'related'),
                 'a damaged one is refused, or works');
 
 -- An expression that is accepted stays inside its brackets: it cannot take a row that is not expired.
