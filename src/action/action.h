@@ -72,6 +72,12 @@ typedef struct Sink
 	/* Instead of that: all of a batch at once, before any key sets a column. */
 	void (*consume_change)(const struct Change *change);
 	void (*consume_leaf)(const struct Rule *rule, Oid leaf);
+	/*
+	 * A short cut, where it alone reads a table that has no links: run the DELETE "sql", take the
+	 * rows that it returns, and count them.  False, with nothing done, if it cannot.
+	 */
+	bool (*consume_returned)(const struct Rule *rule, struct Statement *statement, const char *sql,
+							 int64 *count);
 } Sink;
 
 extern const Action purge_action;

@@ -36,7 +36,10 @@ typedef struct Statement
 	const char *with; /* a WITH query to put before those of a user's statement */
 } Statement;
 
-/* Gets each result row, with all columns extracted.  It must not run SQL or change settings. */
+/*
+ * Gets each result row, with all columns extracted.  It must leave the settings as they are.  It
+ * may run SQL only for the rows of RETURNING, since a query may be running in parallel.
+ */
 typedef void (*RowCallback)(TupleTableSlot *row, void *arg);
 
 extern Statement *statement_create(void);

@@ -11,11 +11,12 @@
 #include "access/xact.h"
 #include "commands/trigger.h"
 #include "executor/executor.h"
+#include "utils/snapmgr.h"
 
+#include "base/settings.h"
 #include "base/sqltext.h"
 #include "exec/change.h"
 #include "exec/key_sets.h"
-#include "utils/snapmgr.h"
 
 /*
  * Must the caller lock every row beforehand, and pass it to change_list_rows()?  It must where
@@ -115,6 +116,17 @@ prepare(const Change *change, Statement *statement)
 	statement->started_arg = change->rule->graph;
 }
 
+/* Run the statement through a sink that needs no store of its rows.  False if there is none. */
+static bool
+run_through_sink(const Rule *rule, Statement *statement, const char *sql, int64 *count)
+{
+	List *sinks = sinks_of(rule, graph_root(rule->graph));
+	const Sink *sink = list_length(sinks) == 1 ? linitial(sinks) : NULL;
+
+	return setting_fast_paths && rule->graph->all_links == NIL && sink != NULL &&
+		   sink->consume_returned != NULL && sink->consume_returned(rule, statement, sql, count);
+}
+
 /* Apply the action to these rows.  Returns their number, which the caller counts. */
 int64
 change_rows(Change *change, const Table *table, Statement *statement, const RowsSql *rows)
@@ -127,6 +139,8 @@ change_rows(Change *change, const Table *table, Statement *statement, const Rows
 	prepare(change, statement);
 	if (change_lists_rows_first(rule->graph) || !rows_are_read(rule, table))
 		return (int64) statement_run(statement, sql, NULL, NULL);
+	if (run_through_sink(rule, statement, sql, &count))
+		return count;
 	removed = statement_store(statement, psprintf("%s RETURNING %s", sql,
 												  removed_list(change, table, rows->tag, "true")));
 	count = removed->count;

@@ -14,13 +14,12 @@
 #include "exec/change.h"
 #include "exec/key_sets.h"
 #include "metadata/private.h"
-#include "metadata/undo_chunk.h"
 #include "metadata/undo_format.h"
 #include "metadata/undo_leaves.h"
+#include "metadata/undo_writer.h"
 #include "plan/related_rows.h"
 #include "plan/rule_undo.h"
 
-#define CHUNK_BYTES (240 * 1024) /* larger buffers cost more in page faults than they save */
 #define LEAF_BLOCKS_AT_ONCE 128
 
 /* Can the rows of one unit leave in several batches? */
@@ -115,61 +114,28 @@ describe_rows(Chunk *chunk, const Rule *rule, const Table *table)
 	}
 }
 
-/* Encode rows until the chunk is full.  With a "heap", only its rows.  False when none is left. */
-static bool
-fill_chunk(Chunk *chunk, StringInfo data, Store *rows, Oid heap, ValueWriter *writers)
-{
-	int width = list_length(chunk->columns);
-	int skipped = rows->desc->natts - width;
-	const Datum *values = rows->row->tts_values;
-	const bool *nulls = rows->row->tts_isnull;
-
-	for (chunk->count = 0; data->len < CHUNK_BYTES;)
-	{
-		if (!store_next(rows))
-			return false;
-		if (OidIsValid(heap) && DatumGetObjectId(values[REMOVED_HEAP]) != heap)
-			continue;
-		for (int i = 0; i < width; i++)
-			format_write(&writers[i], data, values[skipped + i], nulls[skipped + i]);
-		chunk->count++;
-	}
-	return true;
-}
-
-/* Store the last columns of these rows, in as many chunks like this one as they need. */
+/* Store the last columns of these rows, in chunks like this one.  With a "heap", only its rows. */
 static void
 write_chunks(Chunk chunk, Store *rows, Oid heap)
 {
-	int width = list_length(chunk.columns);
-	ValueWriter *writers = palloc(sizeof(ValueWriter) * width);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "retention undo", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller;
+	int skipped = rows->desc->natts - list_length(chunk.columns);
+	const Datum *values = rows->row->tts_values;
+	List *types = NIL;
+	ChunkWriter *writer;
 	RoleSwitch role;
-	bool wanted = chunk.leaves != NIL && rows->count == 0;
 
-	for (int i = 0; i < width; i++)
-	{
-		format_begin_writing(&writers[i],
-							 TupleDescAttr(rows->desc, rows->desc->natts - width + i)->atttypid);
-		chunk.forms = lappend(chunk.forms, unconstify(char *, writers[i].form));
-	}
+	for (int i = skipped; i < rows->desc->natts; i++)
+		types = lappend_oid(types, TupleDescAttr(rows->desc, i)->atttypid);
+	writer = chunk_writer_open(chunk, types);
 	role_enter(&role, GetUserId(), NULL, "UTC");
 	format_fix_settings();
 	store_rewind(rows);
-	caller = MemoryContextSwitchTo(scratch);
-	for (bool more = true; more; MemoryContextReset(scratch))
+	while (store_next(rows))
 	{
-		StringInfoData data;
-
-		initStringInfo(&data);
-		more = fill_chunk(&chunk, &data, rows, heap, writers);
-		if (chunk.count > 0 || wanted)
-			chunk_insert(&chunk, &data);
+		if (!OidIsValid(heap) || DatumGetObjectId(values[REMOVED_HEAP]) == heap)
+			chunk_writer_add(writer, values + skipped, rows->row->tts_isnull + skipped);
 	}
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(scratch);
+	chunk_writer_close(writer, chunk.leaves != NIL && rows->count == 0);
 	role_leave(&role);
 }
 
@@ -306,6 +272,40 @@ undo_keep_change(const Change *change)
 	}
 }
 
+static void
+add_returned_row(TupleTableSlot *row, void *writer)
+{
+	chunk_writer_add(writer, row->tts_values, row->tts_isnull);
+}
+
+/* Encode the rows while the DELETE runs, unless that takes other settings than the DELETE's. */
+static bool
+undo_keep_returned(const Rule *rule, Statement *statement, const char *sql, int64 *count)
+{
+	List *columns = columns_of(rule->relid);
+	List *types = NIL;
+	ChunkWriter *writer;
+	Chunk chunk;
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (format_needs_settings(((Column *) lfirst(cell))->type))
+			return false;
+		types = lappend_oid(types, ((Column *) lfirst(cell))->type);
+	}
+	if (columns == NIL || list_length(undo_homes_of(rule->relid)) > 1)
+		return false;
+	chunk = begin_batch(rule);
+	describe_rows(&chunk, rule, graph_root(rule->graph));
+	writer = chunk_writer_open(chunk, types);
+	*count = (int64) statement_run(
+		statement, psprintf("%s RETURNING %s", sql, strings_join(columns_sql("t", columns), ", ")),
+		add_returned_row, writer);
+	chunk_writer_close(writer, false);
+	return true;
+}
+
 /*
  * Store some rows of a leaf; "rows" is what follows FROM.  With "even_none", an empty chunk is
  * written too.
@@ -373,5 +373,6 @@ const Sink undo_sink = {
 	.paths = PATH_SWEEP | PATH_BATCH | PATH_LEAF,
 	.reads = reads,
 	.consume_change = undo_keep_change,
+	.consume_returned = undo_keep_returned,
 	.consume_leaf = undo_keep_leaf,
 };

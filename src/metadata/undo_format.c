@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "port/pg_bswap.h"
@@ -59,6 +60,32 @@ format_type_of_form(const char *form)
 	format_report_damage();
 }
 
+/* The form in which this base type is stored as its bytes, or NULL if it is printed. */
+static const char *
+raw_form(Oid base)
+{
+	for (size_t i = 0; i < lengthof(forms); i++)
+	{
+		if (forms[i].type == base)
+			return forms[i].name;
+	}
+	return base == VARCHAROID || base == BPCHAROID ? "text" : NULL;
+}
+
+/*
+ * Must values of this type be written in UTC, under the system's search_path and after
+ * format_fix_settings()?  For the other types, any role_enter() will do.
+ */
+bool
+format_needs_settings(Oid type)
+{
+	Oid base = getBaseType(type);
+	Oid output;
+
+	getTypeOutputInfo(base, &output, &(bool){false});
+	return raw_form(base) == NULL && func_volatile(output) != PROVOLATILE_IMMUTABLE;
+}
+
 void
 format_begin_writing(ValueWriter *writer, Oid type)
 {
@@ -66,15 +93,8 @@ format_begin_writing(ValueWriter *writer, Oid type)
 	Oid output;
 
 	fields_lock(base);
-	*writer = (ValueWriter){.form = psprintf("text%s", fields_describe(base)),
-							.raw = base == VARCHAROID || base == BPCHAROID};
-	for (size_t i = 0; i < lengthof(forms); i++)
-	{
-		if (forms[i].type != base)
-			continue;
-		writer->form = forms[i].name;
-		writer->raw = true;
-	}
+	writer->raw = raw_form(base) != NULL;
+	writer->form = writer->raw ? raw_form(base) : psprintf("text%s", fields_describe(base));
 	get_typlenbyval(base, &writer->length, &writer->by_value);
 	getTypeOutputInfo(base, &output, &(bool){false});
 	fmgr_info(output, &writer->output);

@@ -46,6 +46,7 @@ typedef struct StoredValue
 extern void format_fix_settings(void);
 extern void format_report_damage(void) __attribute__((noreturn));
 extern Oid format_type_of_form(const char *form);
+extern bool format_needs_settings(Oid type);
 extern void format_begin_writing(ValueWriter *writer, Oid type);
 extern void format_write(ValueWriter *writer, StringInfo data, Datum value, bool isnull);
 extern void format_begin_reading(ValueReader *reader, const char *form, int encoding,
