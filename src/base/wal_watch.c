@@ -14,6 +14,7 @@
 #include "access/xlog_internal.h"
 #include "access/xlogutils.h"
 #include "catalog/pg_am.h"
+#include "executor/instrument.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/rel.h"
@@ -30,6 +31,11 @@
 #define MAX_OWN 256
 
 #define MAX_HEAPS 64
+
+/* Deleting or updating a row writes at least this much WAL. */
+#define MIN_REMOVAL_BYTES                                                                          \
+	(SizeOfXLogRecord + SizeOfXLogRecordBlockHeader + sizeof(RelFileLocator) +                     \
+	 sizeof(BlockNumber) + SizeOfHeapDelete)
 
 /* Another transaction that has written to a table, and is not yet visible. */
 typedef struct Writer
@@ -50,6 +56,10 @@ struct WalWatch
 	int writer_count;
 	Writer writers[MAX_WRITERS];
 	XLogReaderState *reader;
+
+	/* Of the last poll. */
+	bool settled;		/* its snapshot saw every removal that was in the WAL by then */
+	uint64 other_bytes; /* see bytes_of_others() */
 };
 
 /*
@@ -111,6 +121,13 @@ end_of_wal(void)
 	if (XLogSegmentOffset(end, wal_segment_size) == SizeOfXLogLongPHD)
 		return end - SizeOfXLogLongPHD;
 	return end % XLOG_BLCKSZ == SizeOfXLogShortPHD ? end - SizeOfXLogShortPHD : end;
+}
+
+/* Up to this position, the WAL that this backend has not written, plus all padding and headers. */
+static uint64
+bytes_of_others(XLogRecPtr end)
+{
+	return end - pgWalUsage.wal_bytes;
 }
 
 /* Find the heaps' files.  False if the WAL does not show all their changes. */
@@ -256,27 +273,69 @@ count_ended(WalWatch *watch)
 	}
 }
 
+static bool
+is_watching(const WalWatch *watch, const List *heaps, const RelFileLocator *files)
+{
+	return !XLogRecPtrIsInvalid(watch->read_to) && watch->file_count == list_length(heaps) &&
+		   memcmp(files, watch->files, sizeof(RelFileLocator) * watch->file_count) == 0;
+}
+
+static bool
+awaits_removals(const WalWatch *watch)
+{
+	for (int i = 0; i < watch->writer_count; i++)
+	{
+		if (watch->writers[i].removes)
+			return true;
+	}
+	return watch->unsure;
+}
+
 /* The counts as of the active snapshot, which must have been taken after the previous poll. */
 WalCounts
 wal_watch_poll(WalWatch *watch, const List *heaps)
 {
 	RelFileLocator files[MAX_HEAPS];
 	bool logged = find_files(heaps, files);
-	size_t size = sizeof(RelFileLocator) * list_length(heaps);
 
-	if (logged && !XLogRecPtrIsInvalid(watch->read_to) && watch->file_count == list_length(heaps) &&
-		memcmp(files, watch->files, size) == 0 && catch_up(watch))
+	watch->settled = false;
+	if (logged && is_watching(watch, heaps, files) && catch_up(watch))
+	{
 		count_ended(watch);
+		watch->settled = !awaits_removals(watch);
+		watch->other_bytes = bytes_of_others(watch->read_to);
+	}
 	else
 	{
 		watch->counts.removals++;
 		watch->counts.writes++;
 		watch->read_to = InvalidXLogRecPtr;
 		watch->file_count = logged ? list_length(heaps) : 0;
-		memcpy(watch->files, files, logged ? size : 0);
+		memcpy(watch->files, files, sizeof(RelFileLocator) * watch->file_count);
 		if (logged)
 			start(watch, heaps);
 	}
 	own_count = 0;
 	return watch->counts;
+}
+
+/*
+ * Instead of a poll: is it certain, from the mere amount of WAL, that others have deleted or
+ * updated at most this many rows between the last poll's snapshot and the active one?
+ *
+ * Unread WAL piles up meanwhile.  Before it is too much, the watch starts afresh, so that the next
+ * poll moves the counts once and not twice.
+ */
+bool
+wal_watch_rules_out(WalWatch *watch, const List *heaps, int64 removals)
+{
+	RelFileLocator files[MAX_HEAPS];
+	XLogRecPtr end = end_of_wal();
+
+	if (!watch->settled || !find_files(heaps, files) || !is_watching(watch, heaps, files) ||
+		(int64) ((bytes_of_others(end) - watch->other_bytes) / MIN_REMOVAL_BYTES) > removals)
+		return false;
+	if (end - watch->read_to > MAX_WAL_BYTES / 2)
+		start(watch, heaps);
+	return true;
 }

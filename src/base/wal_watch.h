@@ -20,5 +20,6 @@ typedef struct WalWatch WalWatch;
 
 extern WalWatch *wal_watch_create(void);
 extern WalCounts wal_watch_poll(WalWatch *watch, const List *heaps);
+extern bool wal_watch_rules_out(WalWatch *watch, const List *heaps, int64 removals);
 
 #endif

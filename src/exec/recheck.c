@@ -103,3 +103,16 @@ recheck_end(Recheck *recheck)
 	recheck->microseconds = Max(GetCurrentTimestamp() - recheck->started_at, 1);
 	recheck->costly = recheck->microseconds > COSTLY_MICROSECONDS;
 }
+
+/*
+ * For a question in which inserts do not matter: is it certain that others have deleted or updated
+ * at most this many rows since the last look?  That is known without reading the WAL, or not at
+ * all.
+ */
+bool
+recheck_removed_at_most(Work *work, const Recheck *recheck, int64 rows)
+{
+	return recheck->watched && work_is_quiet(work, work->stamp_after) &&
+		   recheck->changes == work->changes->counts.removals &&
+		   wal_watch_rules_out(work->changes->watch, watched_heaps(work->rule), rows);
+}

@@ -20,5 +20,6 @@ typedef struct Recheck
 extern void recheck_start_watch(Work *work);
 extern bool recheck_begin(Work *work, Recheck *recheck, bool inserts_matter);
 extern void recheck_end(Recheck *recheck);
+extern bool recheck_removed_at_most(Work *work, const Recheck *recheck, int64 rows);
 
 #endif

@@ -158,9 +158,11 @@ static void
 update_cutoff(Sweep *sweep)
 {
 	Work *work = sweep->work;
+	SweepPosition at = sweep_cursor_read(work->sharing.cursor);
+	const char *from = sweep->entered && at.scan == SCAN_INDEX ? at.time : "";
 
 	sweep->cutoff =
-		rule_ranks(work->rule) ? sweep_floor_cutoff(work, &sweep->floor) : work->rule->cutoff;
+		rule_ranks(work->rule) ? sweep_floor_cutoff(work, &sweep->floor, from) : work->rule->cutoff;
 	sweep->left_rows |= sweep->floor.splits_tie;
 	if (sweep->cutoff == NO_TIME)
 		sweep->heaps = NIL;

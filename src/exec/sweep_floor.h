@@ -13,9 +13,14 @@ typedef struct SweepFloor
 	bool found;
 	TimestampTz cutoff; /* rows at or before it may go; NO_TIME if none may */
 	bool splits_tie;	/* some rows with the next time must go too, which takes a plan */
+
+	/* Of the last count. */
+	TimestampTz oldest_kept;
+	bool margin_sought;
+	TimestampTz margin_start; /* of its oldest row; NO_TIME if there are too few */
 } SweepFloor;
 
 extern bool sweep_floor_suits(const Rule *rule);
-extern TimestampTz sweep_floor_cutoff(Work *work, SweepFloor *floor);
+extern TimestampTz sweep_floor_cutoff(Work *work, SweepFloor *floor, const char *from);
 
 #endif

@@ -27,6 +27,12 @@ SELECT is(method, 'sweep', 'do not hold up a sweep') FROM retention_passes WHERE
 SELECT applied('crowd') \gset
 SELECT matches(problem('crowd'), 'no row has a time', 'a table with nothing else is a problem');
 
+CREATE TABLE capped (id, at) AS VALUES (1, ago(1)), (2, ago(2)), (3, 'epoch'), (4, 'epoch'), (5, '1960-01-01'), (6, '1950-01-01');
+CREATE INDEX ON capped (at);
+SELECT retention_add_policy('capped', time_column => 'at', keep_last => 3) \gset
+CALL takes('capped', 'rows=1 skipped=2', '1 2 3 4 5', 'placeholders take no place among the newest rows');
+SELECT is(method, 'sweep', 'in a sweep either') FROM retention_passes WHERE policy = 'capped';
+
 -- Health
 CREATE TABLE texts (id, at) AS VALUES (1, t0()::text), (2, NULL), (3, ''), (4, '0001-01-01 00:00:00 +0000 UTC');
 CREATE TABLE units (id, at) AS VALUES (1, 1782700000000), (2, 0), (3, 253402300799000), (4, 9223372036854775807);

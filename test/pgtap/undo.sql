@@ -21,17 +21,19 @@ CREATE FUNCTION old() RETURNS timestamptz LANGUAGE sql RETURN timestamptz '2020-
 
 -- Values, under settings that differ.
 \i test/lib/undo_values.sql
-SELECT contents('kinds') AS before \gset
-SELECT add('kinds') \gset
+CREATE TABLE scalars AS -- These are encoded while the DELETE runs.
+SELECT at, plain, padded, flag, tiny, big, single, double, exact, day, local, clock, cash, key, raw, doc, parsed, count, place FROM kinds;
+SELECT contents('kinds', 'scalars') AS before \gset
+SELECT add('kinds'), add('scalars') \gset
 SET DateStyle = 'SQL, DMY'; SET IntervalStyle = sql_standard; SET extra_float_digits = -12; SET bytea_output = escape;
 SET TimeZone = 'Asia/Kathmandu';
-SELECT is(purged('kinds'), 4, 'rows of many types are purged');
+SELECT is(purged('kinds') + purged('scalars'), 8, 'rows of many types are purged');
 SET DateStyle = 'German, MDY'; SET IntervalStyle = iso_8601; SET array_nulls = off; SET TimeZone = 'America/St_Johns'; SET xmloption = document;
 SELECT is(count(*), 4::bigint, 'they can be read') FROM retention_purged(NULL::kinds);
-SELECT is(restored('kinds'), 'kinds 4/0', 'and restored');
+SELECT is(restored(name), name || ' 4/0', 'and restored') FROM unnest('{kinds,scalars}'::text[]) name;
 RESET DateStyle; RESET IntervalStyle; RESET extra_float_digits; RESET bytea_output; RESET TimeZone; RESET array_nulls; RESET xmloption;
-SELECT ok(contents('kinds') = :'before', 'exactly as they were');
-SELECT results_eq($$SELECT relation, row_count FROM retention_audit WHERE action = 'restore'$$, $$VALUES ('public.kinds', 4::bigint)$$, 'which is audited');
+SELECT ok(contents('kinds', 'scalars') = :'before', 'exactly as they were');
+SELECT results_eq($$SELECT relation, row_count FROM retention_audit WHERE action = 'restore' AND policy = 'kinds'$$, $$VALUES ('public.kinds', 4::bigint)$$, 'which is audited');
 SELECT refuses($$SELECT restored('kinds')$$, 'nothing to restore', 'and not done twice');
 
 CREATE TABLE plain AS SELECT n AS id, old() + n * interval '1s' AS at, md5(n::text) FROM generate_series(1, 30000) n;
