@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
@@ -92,15 +93,13 @@ count_rows_of(Oid relid)
 	Relation table = table_open(relid, NoLock);
 	int64 count = 0;
 
-	if (table->rd_rel->relkind == RELKIND_RELATION &&
+	if (table->rd_tableam == GetHeapamTableAmRoutine() &&
 		RelationGetNumberOfBlocks(table) <= MAX_SCANNED_BLOCKS)
 	{
 		TableScanDesc scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
-		TupleTableSlot *row = table_slot_create(table, NULL);
 
-		while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+		while (heap_getnext(scan, ForwardScanDirection) != NULL)
 			count++;
-		ExecDropSingleTupleTableSlot(row);
 		table_endscan(scan);
 	}
 	else
