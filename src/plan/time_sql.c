@@ -139,6 +139,21 @@ lower_bound_sql(const Rule *rule, const char *value, const char *least)
 }
 
 /*
+ * True if a native value is no placeholder.  Most values pass by the first comparison.  That is
+ * spelt as a function, so that the planner does not read the start of an index to estimate it.
+ */
+static char *
+no_placeholder_sql(Oid type, const char *value)
+{
+	const char *greater = type == DATEOID		 ? "date_gt"
+						  : type == TIMESTAMPOID ? "timestamp_gt"
+												 : "timestamptz_gt";
+
+	return psprintf("(%s(%s, %s) OR %s <> ALL (%s))", greater, value,
+					native_literal(type, AFTER_PLACEHOLDERS), value, placeholders_sql(type));
+}
+
+/*
  * Would the type's maximum, a placeholder, pass for a valid epoch?  Only that of integer seconds
  * would.
  */
@@ -157,7 +172,7 @@ rule_sql_value_is_dated(const Rule *rule, const char *value)
 	Assert(rule_sql_time_is_ordered(rule));
 
 	if (format->kind == TIME_NATIVE)
-		return psprintf("(%s <> ALL (%s))", value, placeholders_sql(format->type));
+		return no_placeholder_sql(format->type, value);
 	return psprintf("(%s AND %s < %s)",
 					lower_bound_sql(rule, value, epoch_literal(format, EPOCH_RANGE_START)), value,
 					maximum_is_in_range(format) ? psprintf("%d", PG_INT32_MAX)
