@@ -278,7 +278,10 @@ add_returned_row(TupleTableSlot *row, void *writer)
 	chunk_writer_add(writer, row->tts_values, row->tts_isnull);
 }
 
-/* Encode the rows while the DELETE runs, unless that takes other settings than the DELETE's. */
+/*
+ * Encode the rows while the DELETE runs, unless that takes other settings than the DELETE's, or a
+ * function in its condition could change them: even a point's output reads extra_float_digits.
+ */
 static bool
 undo_keep_returned(const Rule *rule, Statement *statement, const char *sql, int64 *count)
 {
@@ -288,6 +291,8 @@ undo_keep_returned(const Rule *rule, Statement *statement, const char *sql, int6
 	Chunk chunk;
 	ListCell *cell;
 
+	if (rule->functions != NIL || rule->reads_other_rows || rule->users_code)
+		return false;
 	foreach(cell, columns)
 	{
 		if (format_needs_settings(((Column *) lfirst(cell))->type))

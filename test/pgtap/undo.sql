@@ -36,6 +36,15 @@ SELECT ok(contents('kinds', 'scalars') = :'before', 'exactly as they were');
 SELECT results_eq($$SELECT relation, row_count FROM retention_audit WHERE action = 'restore' AND policy = 'kinds'$$, $$VALUES ('public.kinds', 4::bigint)$$, 'which is audited');
 SELECT refuses($$SELECT restored('kinds')$$, 'nothing to restore', 'and not done twice');
 
+CREATE FUNCTION careless(id int) RETURNS boolean LANGUAGE sql IMMUTABLE RETURN set_config('extra_float_digits', '-12', true) = id::text;
+CREATE TABLE by_policy AS SELECT 1 AS id, old() AS at, point(pi(), 1) AS place;
+CREATE TABLE by_hold AS TABLE by_policy;
+SELECT contents('by_policy', 'by_hold') AS before, retention_alter_policy(add('by_policy'), keep_if => 'careless(id)'),
+       add('by_hold'), retention_hold('by_hold', 'none', 'careless(id)') \gset
+SELECT is(purged(name) || ' ' || restored(name), format('1 %s 1/0', name), 'a condition changes a setting during the DELETE')
+FROM unnest('{by_policy,by_hold}'::text[]) name;
+SELECT is(contents('by_policy', 'by_hold'), :'before', 'which does not round the stored values');
+
 CREATE TABLE plain AS SELECT n AS id, old() + n * interval '1s' AS at, md5(n::text) FROM generate_series(1, 30000) n;
 SELECT add('plain'), pg_relation_size('plain') AS size \gset
 SELECT purged('plain') \gset
