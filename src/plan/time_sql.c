@@ -140,17 +140,20 @@ lower_bound_sql(const Rule *rule, const char *value, const char *least)
 
 /*
  * True if a native value is no placeholder.  Most values pass by the first comparison.  That is
- * spelt as a function, so that the planner does not read the start of an index to estimate it.
+ * spelt as a function, so that the planner does not read the start of an index to estimate it.  A
+ * shard's column may have a type that the function does not take.
  */
 static char *
-no_placeholder_sql(Oid type, const char *value)
+no_placeholder_sql(const Rule *rule, const char *value)
 {
-	const char *greater = type == DATEOID		 ? "date_gt"
-						  : type == TIMESTAMPOID ? "timestamp_gt"
-												 : "timestamptz_gt";
+	Oid type = rule->time_format->type;
+	const char *name = type == DATEOID		  ? "date"
+					   : type == TIMESTAMPOID ? "timestamp"
+											  : "timestamptz";
+	char *later = psprintf("%s_gt(%s, %s)", name, value, native_literal(type, AFTER_PLACEHOLDERS));
 
-	return psprintf("(%s(%s, %s) OR %s <> ALL (%s))", greater, value,
-					native_literal(type, AFTER_PLACEHOLDERS), value, placeholders_sql(type));
+	return sql_or(rule->foreign ? NULL : later,
+				  psprintf("(%s <> ALL (%s))", value, placeholders_sql(type)));
 }
 
 /*
@@ -172,7 +175,7 @@ rule_sql_value_is_dated(const Rule *rule, const char *value)
 	Assert(rule_sql_time_is_ordered(rule));
 
 	if (format->kind == TIME_NATIVE)
-		return no_placeholder_sql(format->type, value);
+		return no_placeholder_sql(rule, value);
 	return psprintf("(%s AND %s < %s)",
 					lower_bound_sql(rule, value, epoch_literal(format, EPOCH_RANGE_START)), value,
 					maximum_is_in_range(format) ? psprintf("%d", PG_INT32_MAX)

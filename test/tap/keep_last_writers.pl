@@ -15,10 +15,12 @@ $node->safe_psql(
 	CREATE EXTENSION dblink;
 	CREATE TABLE elsewhere (n int);
 	CREATE TABLE commands (batch int, command text);
+	CREATE TABLE own_wal (bytes int);
 	CREATE SEQUENCE batch;
 	CREATE FUNCTION meanwhile() RETURNS trigger LANGUAGE plpgsql SET search_path = public AS $$
 	BEGIN
 		PERFORM dblink_exec('busy', 'INSERT INTO elsewhere VALUES (1)');
+		PERFORM pg_logical_emit_message(false, 'own', repeat('x', bytes)) FROM own_wal;
 		PERFORM dblink_exec('other', command) FROM nextval('batch') n JOIN commands ON batch = n;
 		RETURN NULL;
 	END $$;
@@ -82,5 +84,11 @@ is(outcome('timestamptz', map { $_ => "DELETE FROM log WHERE n / 500 = 100 + $_"
 is(looks($since), 2, 'and counts again only once, when it comes to the margin');
 is(outcome('timestamptz', map { $_ => "DELETE FROM log WHERE n / 1500 = 100 + $_" } 3 .. 12),
 	150000, 'small deletes add up to more than the margin');
+
+$node->safe_psql('postgres', 'INSERT INTO own_wal VALUES (3000000)');
+$since = -s $node->logfile;
+is(outcome('timestamptz', 2 => 'DELETE FROM log WHERE n / 500 = 100'),
+	150000, 'a delete is not forgotten when the pass has written too much WAL to read');
+is(looks($since), 2, 'which costs one more count');
 
 done_testing();
