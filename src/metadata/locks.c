@@ -9,7 +9,6 @@
 #include "access/xlog.h"
 #include "catalog/pg_class.h"
 #include "common/hashfn.h"
-#include "fmgr.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
 #include "utils/inval.h"
@@ -24,8 +23,6 @@ typedef struct HeldLock
 	LOCKMODE mode;
 	bool for_session;
 } HeldLock;
-
-PG_FUNCTION_INFO_V1(retention_pass_is_alive);
 
 LOCKTAG
 lock_tag(LockKind kind, uint32 object)
@@ -219,15 +216,15 @@ locks_release(List **held)
 	*held = NIL;
 }
 
-/* _retention.pass_is_alive(pass_id).  A standby cannot tell, and says yes. */
-Datum
-retention_pass_is_alive(PG_FUNCTION_ARGS)
+/* Does someone hold lock_pass_alive()?  A standby cannot tell, and says yes. */
+bool
+lock_shows_pass_alive(int64 pass_id)
 {
-	LOCKTAG tag = lock_tag(LOCK_ALIVE, (uint32) PG_GETARG_INT64(0));
+	LOCKTAG tag = lock_tag(LOCK_ALIVE, (uint32) pass_id);
 
 	if (RecoveryInProgress() || LockHeldByMe(&tag, AccessExclusiveLock, false) ||
 		LockAcquire(&tag, AccessShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		PG_RETURN_BOOL(true);
+		return true;
 	(void) LockRelease(&tag, AccessShareLock, false);
-	PG_RETURN_BOOL(false);
+	return false;
 }

@@ -40,6 +40,7 @@ extern void lock_wait_for_passes(Oid relid);
 extern void lock_erasures(Oid relid);
 extern bool locks_are_wanted(const List *held);
 extern void lock_pass_alive(int64 pass_id, List **held);
+extern bool lock_shows_pass_alive(int64 pass_id);
 extern void locks_release(List **held);
 
 #endif

@@ -3,6 +3,7 @@
  */
 #include "postgres.h"
 
+#include "fmgr.h"
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
@@ -10,12 +11,22 @@
 #include "base/relation.h"
 #include "base/role.h"
 #include "base/sqltext.h"
+#include "metadata/latest.h"
+#include "metadata/locks.h"
 #include "metadata/passes.h"
 #include "metadata/period_count.h"
 #include "metadata/private.h"
 #include "metadata/row_runs.h"
 #include "metadata/schedule.h"
 #include "metadata/standing.h"
+
+typedef struct Ending
+{
+	int64 pass_id;
+	bool recorded;
+} Ending;
+
+PG_FUNCTION_INFO_V1(retention_pass_is_alive);
 
 const char *const pass_status_names[] = {"done",	"more",	   "busy",	 "paused",
 										 "waiting", "stopped", "failed", "running"};
@@ -99,6 +110,32 @@ write_status(AttemptBody body, void *arg)
 	settings_bound_waits();
 	(void) attempt_yielding(body, arg);
 	settings_pop(level);
+}
+
+static void
+find_ending(void *arg)
+{
+	Ending *ending = arg;
+
+	ending->recorded = catalog_query("SELECT FROM _retention.pass WHERE id = $1 AND "
+									 "status NOT IN ('running', 'interrupted')",
+									 "i", ending->pass_id)
+						   ->count > 0;
+}
+
+/*
+ * _retention.pass_is_alive(pass_id), for a pass that the caller sees as running.  One that has
+ * ended in order since the caller's snapshot was alive then, although its lock is free by now.
+ */
+Datum
+retention_pass_is_alive(PG_FUNCTION_ARGS)
+{
+	Ending ending = {.pass_id = PG_GETARG_INT64(0)};
+
+	if (lock_shows_pass_alive(ending.pass_id))
+		PG_RETURN_BOOL(true);
+	on_latest(find_ending, &ending);
+	PG_RETURN_BOOL(ending.recorded);
 }
 
 static void
